@@ -1,0 +1,1 @@
+"""Bookkeeping: what ebbtide records in the swept database about its own work."""

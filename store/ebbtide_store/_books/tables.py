@@ -1,0 +1,124 @@
+"""The bookkeeping tables. They hold ids, times and counts, never content."""
+
+from sqlalchemy import JSON, BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
+
+from .._time import UtcDateTime
+
+metadata = MetaData()
+
+_BYTES_ORDER = Text().with_variant(Text(collation="C"), "postgresql")
+
+# The key needs no sequence, and serves reading by time, pruning, and counting a batch again.
+audit = Table(
+    "ebbtide_audit",
+    metadata,
+    Column("at", UtcDateTime, primary_key=True),
+    Column("batch", BigInteger, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("action", Text, nullable=False),
+    Column("tenant", Text),
+    Column("layout", Text),
+    Column("owner", Text),
+    Column("context", _BYTES_ORDER),
+    Column("task", Text),
+    Column("reason", Text),
+    Column("actor", Text),
+    Column("run", Text),
+    Column("contexts", Integer),
+    Column("tasks", Integer),
+    Column("messages", Integer),
+    Column("digests", Integer),
+    Column("state_keys", Integer),
+    Index("ebbtide_audit_context", "context"),
+)
+
+holds = Table(
+    "ebbtide_holds",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("owner", Text),
+    Column("context", Text),
+    Column("reason", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("since", UtcDateTime, nullable=False),
+    Column("until", UtcDateTime),
+    Index("ebbtide_holds_tenant", "tenant"),
+    sqlite_autoincrement=True,
+)
+
+pauses = Table(
+    "ebbtide_pauses",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("reason", Text),
+    Column("actor", Text, nullable=False),
+    Column("since", UtcDateTime, nullable=False),
+)
+
+# How a page of ids reaches the server-side loop without becoming SQL text, and how its outcomes return.
+batches = Table(
+    "ebbtide_batches",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("at", UtcDateTime, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+# Single values that all replicas share: the published policy, approved layouts, the pacing clock.
+shared = Table(
+    "ebbtide_shared",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", JSON, nullable=False),
+)
+
+schedules = Table(
+    "ebbtide_schedules",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("operation", Text, primary_key=True),
+    Column("schedule", Text, nullable=False),
+    Column("created_at", UtcDateTime, nullable=False),
+    Column("due_at", UtcDateTime, nullable=False),
+    Column("lease", Text),
+    Column("leased_until", UtcDateTime),
+    Column("started_at", UtcDateTime),
+    Column("progress", JSON(none_as_null=True)),
+    Column("last_run_at", UtcDateTime),
+    Column("last_success_at", UtcDateTime),
+    Column("success_due_at", UtcDateTime, nullable=False),
+    Column("last_error", Text),
+    Index("ebbtide_schedules_due", "due_at"),
+    Index("ebbtide_schedules_lease", "lease"),
+)
+
+failures = Table(
+    "ebbtide_failures",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("layout", Text, nullable=False),
+    Column("unit", Text, nullable=False),
+    Column("key", JSON, nullable=False),
+    Column("context", Text),
+    Column("owner", Text),
+    Column("error", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("failed_at", UtcDateTime, nullable=False),
+    Column("retry_at", UtcDateTime),
+    Column("lease", Text),
+    Index("ebbtide_failures_due", "retry_at"),
+)
+
+# The brake's memory, in seconds. A NULL `applied` is forever.
+windows = Table(
+    "ebbtide_windows",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("applied", Double),
+    Column("approved", Double),
+    Column("waiting", Double),
+    Column("waiting_share", Double),
+)

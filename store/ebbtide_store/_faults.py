@@ -1,0 +1,72 @@
+"""What a database error means, in words that hold none of the data it was about."""
+
+import re
+from dataclasses import dataclass
+
+import psycopg
+from sqlalchemy.exc import DBAPIError
+
+from ._errors import ReadOnlyStore, StoreUnavailable
+
+_LOCKED = ("55P03", "40P01", "SQLITE_BUSY", "SQLITE_LOCKED")
+_READ_ONLY = ("25006", "42501", "SQLITE_READONLY")
+# Not one row's doing: the connection, the disk, the server's state, the schema.
+_GENERAL = (
+    *("08", "25P03", "28", "3D", "3F", "42", "53", "57P", "58"),
+    *("SQLITE_CANTOPEN", "SQLITE_CORRUPT", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_NOTADB", "SQLITE_PERM"),
+)
+_TIMED_OUT = "57014"
+
+
+@dataclass(frozen=True)
+class Fault:
+    code: str
+    message: str = ""
+    constraint: str | None = None
+    stack: str | None = None
+
+    @classmethod
+    def of(cls, error: DBAPIError) -> "Fault":
+        cause = error.orig
+        if not isinstance(cause, psycopg.Error):
+            return cls(getattr(cause, "sqlite_errorname", "SQLITE_ERROR"), str(cause))
+        lost = error.connection_invalidated or isinstance(cause, psycopg.OperationalError)
+        message = cause.diag.message_primary or str(cause).partition("\n")[0]
+        code = cause.sqlstate or ("08000" if lost else "22000")
+        return cls(code, message, cause.diag.constraint_name, cause.diag.context)
+
+    @property
+    def locked(self) -> bool:
+        return self.code.startswith(_LOCKED)
+
+    @property
+    def timed_out(self) -> bool:
+        return self.code == _TIMED_OUT
+
+    @property
+    def general(self) -> bool:
+        return self.code.startswith(_GENERAL + _READ_ONLY) and not self._function
+
+    @property
+    def _function(self) -> str | None:
+        found = re.search(r"^PL/pgSQL function (\S+\(\)) line \d+ at RAISE", self.stack or "", re.MULTILINE)
+        return found[1] if found else None
+
+    def __str__(self) -> str:
+        # A trigger's or a cast's message can quote the row, so those are named and not repeated.
+        if self.general or self.locked or self.timed_out or self.code == "SQLITE_ERROR":
+            return self.message
+        try:
+            name = f"{psycopg.errors.lookup(self.code).__name__} (SQLSTATE {self.code})"
+        except KeyError:
+            name = self.code
+        if self._function:
+            return f"{name} from the trigger function {self._function}"
+        return f"{name} on the constraint {self.constraint}" if self.constraint else name
+
+    def as_error(self, database: str) -> StoreUnavailable:
+        if self.code.startswith(_READ_ONLY):
+            return ReadOnlyStore(
+                f"{database} refused: {self}. Connect to the primary, as a role that has this privilege."
+            )
+        return StoreUnavailable(f"cannot use the database {database}: {self}")

@@ -1,0 +1,1 @@
+"""ebbtide's own store of tasks, conversations and state."""

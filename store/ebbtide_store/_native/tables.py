@@ -1,0 +1,117 @@
+"""The native tables. Every write to a context first updates, and so locks, its row in `contexts`."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, ForeignKeyConstraint, Index, MetaData, Table, Text
+
+from .._time import UtcDateTime
+
+metadata = MetaData()
+
+# Byte order: the same on both databases, and the cheapest to compare.
+_ID = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _key(name: str) -> Column[str]:
+    return Column(name, _ID, primary_key=True)
+
+
+def _time(name: str) -> Column[Any]:
+    return Column(name, UtcDateTime, nullable=False)
+
+
+def _in_context() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"])
+
+
+contexts = Table(
+    "ebbtide_contexts",
+    metadata,
+    _key("tenant"),
+    _key("id"),
+    Column("owner", _ID),
+    _time("created_at"),
+    _time("updated_at"),
+    Index("ebbtide_contexts_idle", "tenant", "updated_at"),
+    Index("ebbtide_contexts_owner", "tenant", "owner"),
+)
+
+tasks = Table(
+    "ebbtide_tasks",
+    metadata,
+    _key("tenant"),
+    _key("id"),
+    Column("context_id", _ID, nullable=False),
+    Column("owner", _ID),
+    Column("state", Text, nullable=False),
+    Column("data", Text, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    _time("created_at"),
+    _time("updated_at"),
+    _in_context(),
+    Index("ebbtide_tasks_context", "tenant", "context_id"),
+    Index("ebbtide_tasks_activity", "tenant", "updated_at", "id"),
+)
+
+messages = Table(
+    "ebbtide_messages",
+    metadata,
+    _key("tenant"),
+    _key("context_id"),
+    Column("seq", BigInteger, primary_key=True),
+    Column("data", Text, nullable=False),
+    _time("created_at"),
+    _in_context(),
+)
+
+digests = Table(
+    "ebbtide_digests",
+    metadata,
+    _key("tenant"),
+    _key("context_id"),
+    Column("through_seq", BigInteger, primary_key=True),
+    Column("data", Text, nullable=False),
+    _time("created_at"),
+    _in_context(),
+)
+
+push_configs = Table(
+    "ebbtide_push_configs",
+    metadata,
+    _key("tenant"),
+    _key("task_id"),
+    _key("id"),
+    Column("owner", _ID),
+    Column("data", Text, nullable=False),
+    _time("updated_at"),
+)
+
+context_state = Table(
+    "ebbtide_context_state",
+    metadata,
+    _key("tenant"),
+    _key("context_id"),
+    _key("name"),
+    Column("data", Text, nullable=False),
+    _in_context(),
+)
+
+# What `contexts` is to a conversation, this is to an owner's state: its lock and its last write.
+users = Table(
+    "ebbtide_users",
+    metadata,
+    _key("tenant"),
+    _key("owner"),
+    _time("updated_at"),
+    Index("ebbtide_users_idle", "tenant", "updated_at"),
+)
+
+user_state = Table(
+    "ebbtide_user_state",
+    metadata,
+    _key("tenant"),
+    _key("owner"),
+    _key("name"),
+    Column("data", Text, nullable=False),
+    ForeignKeyConstraint(["tenant", "owner"], ["ebbtide_users.tenant", "ebbtide_users.owner"]),
+)

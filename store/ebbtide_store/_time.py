@@ -1,0 +1,47 @@
+"""Instants: always aware, always UTC."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import DateTime, Dialect, TypeDecorator
+
+from ._errors import InvalidInput
+
+Clock = Callable[[], datetime]
+
+# A stored time outside this span is a placeholder (zero, infinity), not a date.
+EARLIEST = datetime(1970, 1, 3, tzinfo=UTC)
+LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+def utc(instant: datetime, name: str = "the time") -> datetime:
+    if not isinstance(instant, datetime) or instant.utcoffset() is None:
+        raise InvalidInput(f"{name} must be a datetime with a time zone, such as datetime.now(UTC)")
+    return instant.astimezone(UTC)
+
+
+def cutoff(now: datetime, window: timedelta) -> datetime:
+    """What was last written strictly before this has expired."""
+    now = utc(now, "now")
+    return now - window if window < now - EARLIEST else EARLIEST
+
+
+def iso(instant: datetime) -> str:
+    return utc(instant).isoformat().replace("+00:00", "Z")
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """`timestamptz` on PostgreSQL; on SQLite, UTC text of a fixed width, which sorts in time order."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and utc(value)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
