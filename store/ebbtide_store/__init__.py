@@ -13,19 +13,30 @@ from ._errors import (
     TaskLimitReached,
     TaskNotFound,
 )
+from ._native.listing import ALL_TENANTS
+from ._native.records import Digest, Message, PushConfig, Recap, Task, TaskPage
+from ._native.tenant import Tenant
 from ._store import Store
 
 __all__ = [
+    "ALL_TENANTS",
     "ConcurrentModification",
+    "Digest",
     "EbbtideError",
     "InvalidInput",
     "LayoutMismatch",
+    "Message",
     "OwnerMismatch",
+    "PushConfig",
     "ReadOnlyStore",
+    "Recap",
     "Store",
     "StoreUnavailable",
     "SweepFailed",
+    "Task",
     "TaskAlreadyExists",
     "TaskLimitReached",
     "TaskNotFound",
+    "TaskPage",
+    "Tenant",
 ]

@@ -1,22 +1,61 @@
 """The store: one database, and a view of it for each tenant."""
 
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Self
 
 from sqlalchemy import select
 
 from ._database import Database
+from ._native.listing import DEFAULT_PAGE_SIZE, AllTenants, list_tasks
+from ._native.records import TaskPage
+from ._native.scope import Owner, Scope, Viewer
+from ._native.tenant import Tenant
+from ._native.values import OMITTED, identifier, whole_number
 from ._time import Clock, system_clock
 
 
 class Store:
+    """Open one for each process. Threads may share it."""
+
     def __init__(self, database: Database, max_tasks: int | None) -> None:
         self._database = database
         self._max_tasks = max_tasks
 
     @classmethod
     def open(cls, url: str, *, clock: Clock = system_clock, max_tasks: int | None = 10_000) -> Self:
-        """Connects and migrates, or raises `StoreUnavailable`."""
+        """Connects and migrates, or raises `StoreUnavailable`. `max_tasks` is per tenant; None is no cap."""
+        if max_tasks is not None:
+            whole_number(max_tasks, "max_tasks (None for no cap)", 1)
         return cls(Database(url, clock=clock), max_tasks)
+
+    def tenant(self, name: str) -> Tenant:
+        """That tenant's data. A tenant needs no setting up, and this call does not reach the database."""
+        return Tenant(self._scope(name))
+
+    def list_tasks(
+        self,
+        tenants: Iterable[str] | AllTenants,
+        *,
+        context_id: str | None = None,
+        state: str | None = None,
+        updated_after: datetime | None = None,
+        owner: Owner = OMITTED,
+        require_owner: bool = False,
+        page_size: int = DEFAULT_PAGE_SIZE,
+        page_token: str | None = None,
+    ) -> TaskPage:
+        """`Tasks.list` across these tenants, which may be none. `ALL_TENANTS` is for operations only."""
+        return list_tasks(
+            self._database,
+            tenants,
+            Viewer.of(owner, require_owner),
+            context_id=context_id,
+            state=state,
+            updated_after=updated_after,
+            page_size=page_size,
+            page_token=page_token,
+        )
 
     def ping(self) -> None:
         """Raises `StoreUnavailable` unless the database answers."""
@@ -31,3 +70,6 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _scope(self, tenant: str) -> Scope:
+        return Scope(self._database, identifier(tenant, "tenant"), self._max_tasks)

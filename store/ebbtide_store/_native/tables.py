@@ -51,6 +51,16 @@ tasks = Table(
     _in_context(),
     Index("ebbtide_tasks_context", "tenant", "context_id"),
     Index("ebbtide_tasks_activity", "tenant", "updated_at", "id"),
+    Index("ebbtide_tasks_owner", "tenant", "owner", "updated_at", "id"),
+    Index("ebbtide_tasks_state", "tenant", "state", "updated_at", "id"),
+)
+
+# Never below a tenant's number of tasks, and often above it: sweeps and the janitor leave it alone.
+task_counts = Table(
+    "ebbtide_task_counts",
+    metadata,
+    _key("tenant"),
+    Column("at_most", BigInteger, nullable=False),
 )
 
 messages = Table(
@@ -75,15 +85,18 @@ digests = Table(
     _in_context(),
 )
 
+# No foreign key, because an A2A server sets a config before it first saves the task.
 push_configs = Table(
     "ebbtide_push_configs",
     metadata,
     _key("tenant"),
     _key("task_id"),
     _key("id"),
-    Column("owner", _ID),
+    # In the key, so that one owner's config never displaces another's. Empty for no owner.
+    Column("owner", _ID, primary_key=True, server_default=""),
     Column("data", Text, nullable=False),
     _time("updated_at"),
+    Index("ebbtide_push_configs_task", "task_id"),
 )
 
 context_state = Table(

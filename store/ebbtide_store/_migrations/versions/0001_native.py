@@ -27,10 +27,17 @@ def upgrade() -> None:
         sa.Column("tenant", _ID, nullable=False),
         sa.Column("task_id", _ID, nullable=False),
         sa.Column("id", _ID, nullable=False),
-        sa.Column("owner", _ID, nullable=True),
+        sa.Column("owner", _ID, server_default="", nullable=False),
         sa.Column("data", sa.Text(), nullable=False),
         sa.Column("updated_at", _TIME, nullable=False),
-        sa.PrimaryKeyConstraint("tenant", "task_id", "id"),
+        sa.PrimaryKeyConstraint("tenant", "task_id", "id", "owner"),
+    )
+    op.create_index("ebbtide_push_configs_task", "ebbtide_push_configs", ["task_id"])
+    op.create_table(
+        "ebbtide_task_counts",
+        sa.Column("tenant", _ID, nullable=False),
+        sa.Column("at_most", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant"),
     )
     op.create_table(
         "ebbtide_users",
@@ -85,6 +92,8 @@ def upgrade() -> None:
     )
     op.create_index("ebbtide_tasks_activity", "ebbtide_tasks", ["tenant", "updated_at", "id"])
     op.create_index("ebbtide_tasks_context", "ebbtide_tasks", ["tenant", "context_id"])
+    op.create_index("ebbtide_tasks_owner", "ebbtide_tasks", ["tenant", "owner", "updated_at", "id"])
+    op.create_index("ebbtide_tasks_state", "ebbtide_tasks", ["tenant", "state", "updated_at", "id"])
     op.create_table(
         "ebbtide_user_state",
         sa.Column("tenant", _ID, nullable=False),
