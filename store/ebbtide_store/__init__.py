@@ -1,5 +1,6 @@
 """A tenant-aware store for agents' tasks and conversations, and the engine that expires them."""
 
+from ._engine.report import Swept
 from ._errors import (
     ConcurrentModification,
     EbbtideError,
@@ -16,6 +17,7 @@ from ._errors import (
 from ._native.listing import ALL_TENANTS
 from ._native.records import Digest, Message, PushConfig, Recap, Task, TaskPage
 from ._native.tenant import Tenant
+from ._retention import Retention, RetentionPolicy
 from ._store import Store
 
 __all__ = [
@@ -30,9 +32,12 @@ __all__ = [
     "PushConfig",
     "ReadOnlyStore",
     "Recap",
+    "Retention",
+    "RetentionPolicy",
     "Store",
     "StoreUnavailable",
     "SweepFailed",
+    "Swept",
     "Task",
     "TaskAlreadyExists",
     "TaskLimitReached",

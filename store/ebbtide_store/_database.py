@@ -8,7 +8,19 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import URL, Connection, Engine, Executable, QueuePool, Row, Table, create_engine, exc
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    Executable,
+    QueuePool,
+    Row,
+    Table,
+    create_engine,
+    exc,
+    func,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from . import _schema, _sqlite_functions
@@ -47,6 +59,14 @@ class Database:
 
     def now(self) -> datetime:
         return utc(self._clock(), "the clock's time")
+
+    def server_time(self, connection: Connection) -> datetime:
+        """SQLite has no server, so there it is this machine's time."""
+        return (
+            utc(connection.execute(select(func.clock_timestamp())).scalar_one())
+            if self.postgres
+            else system_clock()
+        )
 
     def close(self) -> None:
         self._closed = True

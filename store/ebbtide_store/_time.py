@@ -45,3 +45,13 @@ class UtcDateTime(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def spell(window: timedelta | None) -> str:
+    """A window as the policy file writes it: `30d`, `1h30m`, `forever`."""
+    if window is None:
+        return "forever"
+    hours, rest = divmod(window.seconds, 3600)
+    seconds = rest % 60 + window.microseconds / 1e6
+    amounts = {"d": window.days, "h": hours, "m": rest // 60, "s": seconds}
+    return "".join(f"{amount:.10g}{unit}" for unit, amount in amounts.items() if amount) or "0s"

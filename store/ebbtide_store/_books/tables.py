@@ -37,13 +37,13 @@ holds = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("tenant", Text, nullable=False),
-    Column("owner", Text),
-    Column("context", Text),
+    Column("owner", Text, nullable=False),
+    Column("context", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("actor", Text, nullable=False),
     Column("since", UtcDateTime, nullable=False),
     Column("until", UtcDateTime),
-    Index("ebbtide_holds_tenant", "tenant"),
+    Index("ebbtide_holds_scope", "tenant", "context", "owner"),
     sqlite_autoincrement=True,
 )
 

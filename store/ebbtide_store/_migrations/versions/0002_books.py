@@ -61,8 +61,8 @@ def upgrade() -> None:
         "ebbtide_holds",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
-        sa.Column("owner", sa.Text(), nullable=True),
-        sa.Column("context", sa.Text(), nullable=True),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("context", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("since", _TIME, nullable=False),
@@ -70,7 +70,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ebbtide_holds_tenant", "ebbtide_holds", ["tenant"])
+    op.create_index("ebbtide_holds_scope", "ebbtide_holds", ["tenant", "context", "owner"])
     op.create_table(
         "ebbtide_pauses",
         sa.Column("tenant", sa.Text(), nullable=False),

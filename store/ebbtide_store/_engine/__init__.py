@@ -1,0 +1,1 @@
+"""The engine: turns a layout into SQL, and deletes by it."""

@@ -1,0 +1,155 @@
+"""The fast path: PostgreSQL runs the same statements in a loop, and commits after each unit.
+
+It saves the round trips, plans each statement once, and waits for the disk once for the batch. A commit
+lost in a crash takes its audit row with it, and the unit is simply deleted again.
+"""
+
+import json
+import secrets
+import threading
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, cast
+
+import psycopg
+from sqlalchemy import ClauseElement, Connection, Dialect, delete, insert, literal_column
+from sqlalchemy.exc import DBAPIError
+
+from .._books.tables import batches
+from .._database import STATEMENT_SECONDS, Database
+from .._faults import Fault
+from . import plain
+from .batch import BATCH_SECONDS, Batch, Refusals, unit_values
+from .report import Candidate
+from .rules import Rules
+from .steps import BATCH_VALUES, RECHECK_VALUES, UNIT_VALUES, steps
+
+# Raised to undo a unit that is not to go after all.
+_UNDO = "EB000"
+
+_LOOP = """
+DECLARE
+    {declarations}
+    ebbtide_body jsonb := (SELECT body FROM ebbtide_batches WHERE id = ebbtide_id);
+    ebbtide_deadline timestamptz := clock_timestamp() + interval '{seconds} seconds';
+    ebbtide_refusals jsonb := '[]';
+    ebbtide_failed boolean := false;
+    ebbtide_units jsonb[] := ARRAY(SELECT jsonb_array_elements(ebbtide_body -> 'units'));
+    ebbtide_unit jsonb;
+    ebbtide_ignored text;
+    ebbtide_constraint text;
+    ebbtide_stack text;
+BEGIN
+    {read_batch}
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    FOREACH ebbtide_unit IN ARRAY ebbtide_units LOOP
+        {read_unit}
+        {guards}
+        ebbtide_ignored := set_config('synchronous_commit', 'off', true);
+        ebbtide_ignored := set_config('plan_cache_mode', 'force_generic_plan', true);
+        ebbtide_ignored := set_config('jit', 'off', true);
+        {tuning}
+        BEGIN
+            {locks}
+            {recheck} INTO {recheck_values};
+            IF ebbtide_verdict <> 'expired' THEN
+                RAISE SQLSTATE '{undo}';
+            END IF;
+            {record};
+            IF NOT FOUND THEN
+                ebbtide_verdict := 'written_since';
+                RAISE SQLSTATE '{undo}';
+            END IF;
+        EXCEPTION WHEN SQLSTATE '{undo}' THEN
+            ebbtide_refusals := ebbtide_refusals || jsonb_build_object(
+                'position', ebbtide_position, 'verdict', ebbtide_verdict);
+        WHEN OTHERS THEN
+            GET STACKED DIAGNOSTICS
+                ebbtide_constraint = CONSTRAINT_NAME, ebbtide_stack = PG_EXCEPTION_CONTEXT;
+            ebbtide_refusals := ebbtide_refusals || jsonb_build_object(
+                'position', ebbtide_position, 'fault', ARRAY[SQLSTATE, ebbtide_constraint, ebbtide_stack]);
+            ebbtide_failed := SQLSTATE <> '55P03' AND (ebbtide_body ->> 'stop_at_failure')::boolean;
+        END;
+        COMMIT AND CHAIN;
+        EXIT WHEN ebbtide_failed OR clock_timestamp() > ebbtide_deadline;
+    END LOOP;
+    -- This last commit is synchronous and writes a row, so it makes all those before it durable.
+    UPDATE ebbtide_batches SET body = ebbtide_refusals WHERE id = ebbtide_id;
+END
+"""
+
+
+def delete_all(database: Database, rules: Rules, batch: Batch, units: Mapping[int, Candidate]) -> Refusals:
+    """Tries the units in order, until the batch's time is up."""
+    body = vars(batch) | {"units": [list(unit_values(*unit).values()) for unit in units.items()]}
+    mine = batches.c.id == batch.batch
+    with database.write() as connection:
+        connection.execute(
+            insert(batches).values(id=batch.batch, at=batch.at, body=json.dumps(body, default=str))
+        )
+    with database.connect() as connection:
+        finished = _run(connection, _loop(rules, connection.dialect, batch.cutoff is None), batch.batch)
+    with database.write() as connection:
+        answer = connection.execute(delete(batches).where(mine).returning(batches.c.body)).scalar_one()
+    refusals = dict(map(_refusal, json.loads(answer))) if finished else {}
+    if finished and not any(isinstance(each, Fault) and each.general for each in refusals.values()):
+        return refusals
+    # The loop cannot say whose fault a timeout or a failed commit was. The plain path can.
+    done, _ = batch.committed(database)
+    return plain.delete(database, rules, batch, {n: unit for n, unit in units.items() if n not in done})
+
+
+def _run(connection: Connection, loop: str, batch: int) -> bool:
+    tag = f"$ebbtide_{secrets.token_hex(8)}$"
+    # statement_timeout cannot be set for one statement outside a transaction.
+    driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+    watchdog = threading.Timer(STATEMENT_SECONDS, driver.cancel_safe)
+    watchdog.daemon = True
+    watchdog.start()
+    try:
+        connection.exec_driver_sql(
+            f"DO {tag} DECLARE ebbtide_id bigint := {batch:d}; BEGIN {loop}; END {tag}"
+        )
+    except DBAPIError as error:
+        if error.connection_invalidated:
+            raise
+        return False
+    finally:
+        watchdog.cancel()
+    return True
+
+
+def _refusal(entry: dict[str, Any]) -> tuple[int, str | Fault]:
+    if "verdict" in entry:
+        return entry["position"], entry["verdict"]
+    code, constraint, stack = entry["fault"]
+    return entry["position"], Fault(code, "", constraint, stack)
+
+
+@lru_cache(maxsize=64)
+def _loop(rules: Rules, dialect: Dialect, erasing: bool) -> str:
+    def text(statement: ClauseElement) -> str:
+        return str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+
+    plan = steps(rules, lambda name, kind: literal_column(f"ebbtide_{name}", kind), erasing=erasing)
+    unit = {**UNIT_VALUES, **{f"key{n}": UNIT_VALUES["owner"] for n in range(len(rules.unit.key))}}
+    types = {name: kind.compile(dialect) for name, kind in {**BATCH_VALUES, **unit, **RECHECK_VALUES}.items()}
+    locks = [
+        *plain.table_locks(rules.unit, dialect),
+        *(f"PERFORM {text(lock).removeprefix('SELECT')}" for lock in plan.locks),
+    ]
+    return _LOOP.format(
+        declarations=" ".join(f"ebbtide_{name} {kind};" for name, kind in types.items()),
+        seconds=BATCH_SECONDS,
+        read_batch=" ".join(f"ebbtide_{name} := ebbtide_body ->> '{name}';" for name in BATCH_VALUES),
+        read_unit=" ".join(f"ebbtide_{name} := ebbtide_unit ->> {n};" for n, name in enumerate(unit)),
+        guards=" ".join(f"ebbtide_ignored := {text(guard)};" for guard in plan.guards),
+        # A plan made while the tables were small must not turn each unit into a scan.
+        tuning="ebbtide_ignored := set_config('enable_seqscan', 'off', true);" if rules.indexed else "",
+        locks=" ".join(f"{lock};" for lock in locks),
+        recheck=text(plan.recheck),
+        recheck_values=", ".join(f"ebbtide_{name}" for name in RECHECK_VALUES),
+        record=text(plan.record),
+        undo=_UNDO,
+    )

@@ -1,0 +1,149 @@
+"""Finds units and says what the rules make of each. Nothing here writes."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import CTE, Connection, Select, Text, bindparam, select
+
+from .._time import EARLIEST, UtcDateTime
+from .model import DEFAULT_TENANT, Expr, Key, Part
+from .report import COUNTS, Candidate, Swept
+from .rules import Match, Rules, Summary, equal, labelled
+from .sql import as_text
+
+PAGE_SIZE = 1000
+
+_TENANT = bindparam("tenant", type_=Text)
+_CUTOFF = bindparam("cutoff", type_=UtcDateTime)
+_HOLDS_AT = bindparam("holds_at", type_=UtcDateTime)
+
+
+def page(
+    connection: Connection,
+    rules: Rules,
+    tenant: str,
+    *,
+    cutoff: datetime | None,
+    holds_at: datetime,
+    after: Key | None = None,
+    scope: Mapping[str, str] | None = None,
+    counted: bool = False,
+) -> tuple[list[Candidate], Key | None]:
+    """The tenant's next units that may have expired, and the key to go on from if there can be more.
+
+    `scope` narrows them to an "owner" or a "context". With no cutoff they are judged for erasure.
+    """
+    scope = scope or {}
+    query = _page_query(
+        rules,
+        tuple(scope),
+        tenant == DEFAULT_TENANT,
+        cutoff is not None,
+        after is not None,
+        counted,
+        PAGE_SIZE,
+    )
+    values = {"tenant": tenant, "cutoff": cutoff, "holds_at": holds_at}
+    values |= {f"only_{role}": value for role, value in scope.items()} | key_values(after or ())
+    found = [_candidate(row, rules, counted) for row in connection.execute(query, values).all()]
+    return [c for c in found if c.tenant == tenant], found[-1].key if len(found) == PAGE_SIZE else None
+
+
+def examine(
+    connection: Connection, rules: Rules, key: Key, *, cutoff: datetime | None, holds_at: datetime
+) -> Candidate | None:
+    """The unit with this key, if it still exists."""
+    values = {"cutoff": cutoff, "holds_at": holds_at} | key_values(key)
+    row = connection.execute(_one_query(rules, cutoff is not None), values).first()
+    return _candidate(row, rules, counted=True) if row else None
+
+
+def key_values(key: Key) -> dict[str, Any]:
+    return {f"key{position}": value for position, value in enumerate(key)}
+
+
+def bound_key(rules: Rules) -> list[Expr]:
+    """Parameters for a unit's key, to be filled by `key_values`."""
+    columns = rules.unit.anchors[0].key
+    return [rules.sql.key_in(bindparam(f"key{n}", type_=Text), column) for n, column in enumerate(columns)]
+
+
+def is_key(key: Sequence[Expr]) -> Match:
+    return lambda columns: equal(columns, key)
+
+
+def among(keys: CTE) -> Match:
+    return lambda columns: sa.tuple_(*columns).in_(select(keys))
+
+
+def anchor_keys(rules: Rules, part: Part) -> Select[Any]:
+    def has_key(columns: Sequence[Expr]) -> Expr:
+        return sa.and_(*(column.is_not(None) for column in columns))
+
+    return rules.rows(part, has_key).add_columns(*labelled(part.key))
+
+
+@lru_cache(maxsize=256)
+def _page_query(
+    rules: Rules, scope: tuple[str, ...], default: bool, aged: bool, resumed: bool, counted: bool, size: int
+) -> Select[Any]:
+    unit = rules.unit
+    # A blank tenant belongs to the default one; any other is a plain equality, which an index serves.
+    exact = unit.tenant_never_blank or not default
+    fixed = unit.tenant_role if exact and not unit.tenant_separator and len(unit.key) > 1 else None
+    order = [position for position, role in enumerate(unit.key) if role != fixed]
+
+    def first_keys(query: Select[Any], key: Sequence[Expr]) -> Select[Any]:
+        return query.distinct().order_by(*(key[position] for position in order)).limit(size)
+
+    # An expired unit has only old rows, so the old rows of the anchors lead to all of them.
+    sources = []
+    for part in unit.anchors:
+        roles = rules.roles(part)
+        source = rules.tenant_source(roles)
+        tenant = as_text(source) if exact and source is not None else rules.tenant(roles)
+        query = anchor_keys(rules, part).where(tenant == _TENANT)
+        for role in scope:
+            query = query.where(as_text(roles.get(role, sa.null())) == bindparam(f"only_{role}", type_=Text))
+        if aged:
+            assert part.time is not None
+            query = query.where(part.time < _CUTOFF)
+        if resumed:
+            after = bound_key(rules)
+            query = query.where(
+                sa.tuple_(*(part.key[n] for n in order)) > sa.tuple_(*(after[n] for n in order))
+            )
+        sources.append(select(first_keys(query, part.key).subquery()))
+    pooled = sa.union_all(*sources).subquery()
+    keys = first_keys(select(pooled), list(pooled.c)).cte("ebbtide_keys")
+    summary = rules.summary(among(keys), counted=counted)
+    return _judged(summary, aged, counted).order_by(*(summary.key[position] for position in order))
+
+
+@lru_cache(maxsize=256)
+def _one_query(rules: Rules, aged: bool) -> Select[Any]:
+    return _judged(rules.summary(is_key(bound_key(rules)), counted=True), aged, counted=True)
+
+
+def _judged(summary: Summary, aged: bool, counted: bool) -> Select[Any]:
+    columns = [
+        summary.tenant,
+        *(summary.role(name) for name in ("owner", "context", "task")),
+        summary.verdict(_CUTOFF if aged else None, _HOLDS_AT),
+        summary.table.c.dated_rows,
+        sa.type_coerce(summary.table.c.newest if counted else sa.null(), UtcDateTime),
+        *(summary.rules.sql.key_out(column) for column in summary.key),
+        *(summary.count(name) for name in COUNTS if counted),
+    ]
+    return select(*(column.label(f"c{n}") for n, column in enumerate(columns))).select_from(summary.table)
+
+
+def _candidate(row: Sequence[Any], rules: Rules, counted: bool) -> Candidate:
+    tenant, owner, context, task, verdict, dated_rows, newest, *rest = row
+    width = len(rules.unit.key)
+    last_write = newest if newest and newest > EARLIEST else None
+    size = Swept(*map(int, rest[width:])) if counted else None
+    return Candidate(tuple(rest[:width]), tenant, owner, context, task, verdict, dated_rows, last_write, size)

@@ -1,0 +1,82 @@
+"""The plain path: Python runs each statement, and each commit waits for the disk."""
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Connection, Dialect, bindparam, func, select
+from sqlalchemy.exc import DBAPIError
+
+from .._database import SCAN_SECONDS, Database
+from .._faults import Fault
+from .batch import BATCH_SECONDS, Batch, Refusals, unit_values
+from .model import Unit
+from .report import Candidate
+from .rules import Rules
+from .steps import Steps, steps
+
+_DURABLE = (
+    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+)
+
+
+def delete(database: Database, rules: Rules, batch: Batch, units: Mapping[int, Candidate]) -> Refusals:
+    """Tries the units in order, until the batch's time is up."""
+    refusals: Refusals = {}
+    deadline = time.monotonic() + BATCH_SECONDS
+    for position, candidate in units.items():
+        outcome = _delete_one(database, rules, batch, vars(batch) | unit_values(position, candidate))
+        if outcome != "expired":
+            refusals[position] = outcome
+        failed = isinstance(outcome, Fault) and not outcome.locked
+        if time.monotonic() > deadline or (failed and batch.stop_at_failure):
+            break
+    return refusals
+
+
+def _delete_one(database: Database, rules: Rules, batch: Batch, values: dict[str, Any]) -> str | Fault:
+    with database.write(SCAN_SECONDS) as connection:
+        try:
+            verdict = _run(connection, rules.unit, _steps(rules, batch.cutoff is None), values)
+            if verdict == "expired":
+                # Inside the `try`, because a deferred constraint fails here.
+                connection.commit()
+            return verdict
+        except DBAPIError as error:
+            fault = Fault.of(error)
+            if fault.general:
+                raise
+            return fault
+        finally:
+            connection.rollback()
+
+
+def _run(connection: Connection, unit: Unit, plan: Steps, values: dict[str, Any]) -> str:
+    def bound() -> dict[str, Any]:
+        return {f"ebbtide_{name}": value for name, value in values.items()}
+
+    if plan.guards:
+        connection.exec_driver_sql(_DURABLE)
+        connection.execute(select(*plan.guards))
+    for statement in table_locks(unit, connection.dialect):
+        connection.exec_driver_sql(statement)
+    for lock in plan.locks:
+        connection.execute(select(func.count()).select_from(lock.subquery()), bound())
+    values |= connection.execute(plan.recheck, bound()).one()._asdict()
+    if values["verdict"] != "expired":
+        return str(values["verdict"])
+    for removal in plan.deletes:
+        connection.execute(removal, bound())
+    recorded = connection.execute(plan.record, bound(), execution_options={"preserve_rowcount": True})
+    return "expired" if recorded.rowcount else "written_since"
+
+
+def table_locks(unit: Unit, dialect: Dialect) -> Sequence[str]:
+    names = map(dialect.identifier_preparer.format_table, unit.table_locks)
+    return [f"LOCK TABLE {name} IN SHARE ROW EXCLUSIVE MODE" for name in names if dialect.name != "sqlite"]
+
+
+@lru_cache(maxsize=64)
+def _steps(rules: Rules, erasing: bool) -> Steps:
+    return steps(rules, lambda name, kind: bindparam(f"ebbtide_{name}", None, type_=kind), erasing=erasing)

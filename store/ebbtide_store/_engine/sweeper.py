@@ -1,0 +1,163 @@
+"""Walks one tenant's units of one kind, a page at a time, and deletes those that may go."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import count
+
+from .._books import pauses
+from .._database import SCAN_SECONDS, Database
+from .._errors import EbbtideError, StoreUnavailable
+from .._faults import Fault
+from .._time import cutoff, spell
+from . import fast, listing, plain
+from .batch import BATCH_SECONDS, Batch
+from .model import WINDOW_OF, Key
+from .pacing import Pacing
+from .report import Candidate, Failure, Progress, Swept
+from .rules import Rules
+
+_REPORTED_WHEN_LISTED = ("held", "unfinished", "undated", "shared")
+
+
+class Paused(EbbtideError):
+    """An operator has paused this tenant."""
+
+
+class Interrupted(StoreUnavailable):
+    """The database was lost during a batch. `batch.committed` can tell later how much of it went."""
+
+    def __init__(self, cause: StoreUnavailable, batch: Batch) -> None:
+        super().__init__(*cause.args)
+        self.batch = batch
+
+
+@dataclass(frozen=True)
+class Order:
+    """Who is deleting, and how. The same for every tenant and layout of one run."""
+
+    # "sweep", "janitor" or "erase".
+    action: str
+    now: datetime
+    run: str
+    actor: str
+    reason: str | None = None
+    dry_run: bool = False
+    stop_at_failure: bool = False
+    fast_path: bool = True
+    pacing: Pacing = field(default_factory=Pacing)
+
+
+@dataclass(frozen=True)
+class Sweeper:
+    database: Database
+    order: Order
+    layout: str
+    rules: Rules
+    tenant: str
+    # None only for erasure.
+    window: timedelta | None
+
+    def __post_init__(self) -> None:
+        assert (self.window is None) == (self.order.action == "erase")
+
+    @property
+    def cutoff(self) -> datetime | None:
+        return None if self.window is None else cutoff(self.order.now, self.window)
+
+    @property
+    def holds_at(self) -> datetime:
+        # Naming a later `now` does not end a hold early.
+        return self.order.now if self.order.dry_run else min(self.order.now, self.database.now())
+
+    def walk(
+        self,
+        after: Key | None = None,
+        *,
+        scope: Mapping[str, str] | None = None,
+        select: Callable[[list[Candidate]], list[Candidate]] = list,
+    ) -> Iterator[Progress]:
+        """Yields at least every second or so, and the caller may stop at any yield."""
+        while True:
+            with self.database.read(SCAN_SECONDS) as connection:
+                found, after = listing.page(
+                    connection,
+                    self.rules,
+                    self.tenant,
+                    cutoff=self.cutoff,
+                    holds_at=self.holds_at,
+                    after=after,
+                    scope=scope,
+                    counted=self.order.dry_run,
+                )
+            yield from self.delete(select([each for each in found if each.verdict == "expired"]))
+            progress = self._progress()
+            progress.kept.update(each.verdict for each in found if each.verdict in _REPORTED_WHEN_LISTED)
+            progress.through = after
+            yield progress
+            if after is None:
+                return
+
+    def examine(self, key: Key) -> Candidate | None:
+        with self.database.read(SCAN_SECONDS) as connection:
+            return listing.examine(connection, self.rules, key, cutoff=self.cutoff, holds_at=self.holds_at)
+
+    def delete(self, expired: Sequence[Candidate]) -> Iterator[Progress]:
+        if self.order.dry_run:
+            size = sum((each.size for each in expired if each.size), Swept())
+            yield Progress(self.layout, self.rules.unit.kind, size, list(expired))
+            return
+        while expired:
+            admitted = self._admit(len(expired))
+            progress, tried = self._delete_batch(expired[:admitted]) if admitted else (self._progress(), 0)
+            expired = expired[tried:]
+            yield progress
+
+    def _admit(self, wanted: int) -> int:
+        if self.order.action == "erase":
+            return wanted
+        if pauses.is_paused(self.database, self.tenant):
+            raise Paused(f"deleting is paused for {self.tenant!r}: `ebbtide resume` lifts that")
+        if self.order.pacing.replicas_behind(self.database):
+            time.sleep(BATCH_SECONDS)
+            return 0
+        admitted, wait = self.order.pacing.admit(self.database, wanted)
+        time.sleep(wait)
+        return admitted
+
+    def _delete_batch(self, units: Sequence[Candidate]) -> tuple[Progress, int]:
+        database, order = self.database, self.order
+        batch = Batch(
+            action=order.action,
+            tenant=self.tenant,
+            layout=self.layout,
+            reason=order.reason or f"{WINDOW_OF[self.rules.unit.kind]} = {spell(self.window)}",
+            actor=order.actor,
+            run=order.run,
+            at=database.now(),
+            cutoff=self.cutoff,
+            holds_at=self.holds_at,
+            stop_at_failure=order.stop_at_failure,
+        )
+        path = fast.delete_all if database.postgres and order.fast_path else plain.delete
+        progress = self._progress()
+        try:
+            refusals = path(database, self.rules, batch, dict(enumerate(units)))
+            deleted, progress.swept = batch.committed(database)
+        except StoreUnavailable as error:
+            raise (Interrupted(error, batch) if type(error) is StoreUnavailable else error) from None
+        progress.deleted = [units[position] for position in deleted]
+        for position, outcome in refusals.items():
+            if not isinstance(outcome, Fault):
+                progress.kept.update({"gone": [], "held": ["held"]}.get(outcome, ["written_since"]))
+            elif outcome.locked:
+                progress.kept["locked"] += 1
+            else:
+                progress.failures.append(Failure(units[position], str(outcome)))
+        tried = next(position for position in count() if position not in deleted and position not in refusals)
+        progress.through = units[tried - 1].key
+        return progress, tried
+
+    def _progress(self) -> Progress:
+        return Progress(self.layout, self.rules.unit.kind)

@@ -1,0 +1,24 @@
+"""The families of tables that ebbtide can sweep. Adding one means a file here and a line below."""
+
+from collections.abc import Mapping
+
+from .a2a_rs import A2aRs
+from .a2a_sdk import A2aSdk
+from .adk import Adk
+from .custom import Custom
+from .langgraph import LangGraph
+from .milo import Milo
+from .native import Native
+from .openai_agents import OpenAiAgents
+from .options import LayoutOptions
+
+KINDS: Mapping[str, type[LayoutOptions]] = {
+    "native": Native,
+    "a2a-sdk": A2aSdk,
+    "adk": Adk,
+    "langgraph": LangGraph,
+    "openai-agents": OpenAiAgents,
+    "a2a-rs": A2aRs,
+    "milo": Milo,
+    "custom": Custom,
+}

@@ -1,0 +1,87 @@
+"""The SQL storage of a2a-rs. A context may have tasks or state and no row in `contexts`."""
+
+from typing import Any, ClassVar
+
+from sqlalchemy import case
+
+from .._engine.model import Part, Unit
+from .._states import SWEEPABLE, a2a_spellings
+from .catalog import Catalog, Shape
+from .options import LayoutOptions
+
+
+class A2aRs(LayoutOptions):
+    shapes: ClassVar = {
+        "tasks": Shape(
+            "id context_id status_state updated_at",
+            "id",
+            "status_message created_at metadata artifacts version",
+        ),
+        "contexts": Shape("id owner updated_at", "id", "created_at"),
+        "task_history": Shape("id task_id timestamp message context_id"),
+        "push_notification_configs": Shape("id task_id url"),
+        "context_digests": Shape("context_id summary created_at"),
+        "context_state": Shape("scope scope_key name updated_at", "scope scope_key name"),
+    }
+    tenant_sources = ("owner", "prefix:SEPARATOR")
+
+    def units(self, catalog: Catalog) -> list[Unit]:
+        tables = {role: catalog.table(role) for role in self.shapes}
+        task, context, event, state = (
+            tables[r].c for r in ("tasks", "contexts", "task_history", "context_state")
+        )
+
+        def part(role: str, key: str, time: str | None, **declared: Any) -> Part:
+            table = tables[role]
+            return Part(
+                table, (table.c[key],), time=catalog.sql.time(table.c[time]) if time else None, **declared
+            )
+
+        def state_of(scope: str) -> Part:
+            # A principal's name can equal a context id.
+            declared = {
+                "where": state.scope == scope,
+                "counts": {"state_keys": 1},
+                "index": ("scope", "scope_key"),
+            }
+            return part("context_state", "scope_key", "updated_at", anchor=True, **declared)
+
+        contexts = part("contexts", "id", "updated_at", anchor=True, attributes={"owner": context.owner})
+        tasks = part(
+            "tasks",
+            "context_id",
+            "updated_at",
+            id=(task.id,),
+            anchor=True,
+            state=task.status_state,
+            sweepable=a2a_spellings(SWEEPABLE),
+            counts={"tasks": 1},
+        )
+        # Through the task, since old rows have no context id. Those with no message are state changes.
+        is_message = case((event.message.is_(None), 0), else_=1)
+        history = part("task_history", "task_id", "timestamp", parent=tasks, counts={"messages": is_message})
+        # SQLite's foreign keys may be off, which lets a digest outlive its `contexts` row.
+        digests = part(
+            "context_digests",
+            "context_id",
+            "created_at",
+            anchor=not catalog.sql.postgres,
+            counts={"digests": 1},
+        )
+        push_configs = part("push_notification_configs", "task_id", None, parent=tasks)
+        context_state, user_state = state_of("context"), state_of("user")
+        conversation = Unit(
+            "context",
+            ("context",),
+            (push_configs, history, tasks, digests, context_state, contexts),
+            locks=(contexts, tasks),
+            last_look=(contexts, tasks, context_state),
+            **self.tenancy,
+        )
+        if conversation.tenant_separator:
+            # User state has no context id, so no prefix can say whose policy and holds govern it.
+            return [conversation]
+        return [
+            conversation,
+            Unit("user_state", ("owner",), (user_state,), last_look=(user_state,), **self.tenancy),
+        ]

@@ -1,0 +1,65 @@
+"""The A2A Python SDK's database task store. A context is one owner's tasks with one context id."""
+
+from typing import ClassVar
+
+from sqlalchemy import Text, case, func, literal
+
+from .._engine.model import Part, Unit
+from .._engine.sql import UNREADABLE
+from .._states import SWEEPABLE, a2a_spellings
+from .catalog import Catalog, Shape
+from .options import LayoutOptions, Zone
+
+
+class A2aSdk(LayoutOptions):
+    shapes: ClassVar = {
+        "tasks": Shape(
+            "id context_id kind status artifacts history metadata",
+            "id",
+            "owner last_updated protocol_version",
+        ),
+        "push_notification_configs": Shape("task_id config_id config_data", optional=True),
+        "task_events": Shape("seq task_id task_version event_data", optional=True),
+        "task_versions": Shape("task_id owner version", "task_id", optional=True),
+    }
+    renamable = tuple(shapes)
+    tenant_sources = ("owner", "prefix:SEPARATOR")
+
+    timezone: Zone = "UTC"
+
+    def units(self, catalog: Catalog) -> list[Unit]:
+        sql, table = catalog.sql, catalog.table("tasks")
+        task = table.c
+        # Version 0.3 wrote no `last_updated`, and its unmigrated table has no `owner` either.
+        time = sql.time(sql.json_text(task.status, "timestamp"), [self.timezone])
+        if "last_updated" in task:
+            time = case(
+                (task.last_updated.is_(None), time), else_=sql.time(task.last_updated, [self.timezone])
+            )
+        owned = "owner" in task
+        if self.tenant_from == "owner" and not owned:
+            catalog.refuse(
+                f"{table.name!r} has no owner column: migrate it with the SDK, or remove tenant_from."
+            )
+        # NULL and '' are different owners, and a key cannot be NULL.
+        owner_key = [func.coalesce(literal("=", Text).concat(task.owner), "", type_=Text)] if owned else []
+        tasks = Part(
+            table,
+            (task.context_id, *owner_key),
+            id=(task.id,),
+            anchor=True,
+            time=case((sql.json_has_nul(task.status), UNREADABLE), else_=time),
+            state=sql.json_text(task.status, "state"),
+            sweepable=a2a_spellings(SWEEPABLE),
+            attributes={"owner": task.owner} if owned else {},
+            counts={"tasks": 1, "messages": sql.json_size(task.history, "array")},
+        )
+        children = {
+            role: Part(child, (child.c.task_id,), parent=tasks)
+            for role in ("push_notification_configs", "task_events", "task_versions")
+            if (child := catalog.table_if_present(role)) is not None
+        }
+        # The versioned writer locks in this order too.
+        locks = (children["task_versions"], tasks) if "task_versions" in children else (tasks,)
+        key = ("context", "owner_key")[: len(tasks.key)]
+        return [Unit("context", key, (*children.values(), tasks), locks, last_look=(tasks,), **self.tenancy)]

@@ -1,0 +1,121 @@
+"""Looks a layout's tables up in the database, and refuses any that are not what it expects."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, TableClause
+from sqlalchemy.engine.interfaces import ReflectedForeignKeyConstraint
+from sqlalchemy.exc import NoSuchTableError, SAWarning
+
+from .._engine.model import Expr
+from .._engine.sql import Sql
+from .._errors import LayoutMismatch
+
+# Reflection warns of column types and expression indexes that it does not know. Neither matters here.
+warnings.filterwarnings("ignore", "Did not recognize type|Skipped unsupported reflection", SAWarning)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A table as its framework makes it. Column names are separated by spaces."""
+
+    columns: str
+    primary_key: str | None = None
+    # Columns that only some versions have. None: any other column is expected.
+    may_have: str | None = None
+    optional: bool = False
+
+
+class Catalog:
+    def __init__(
+        self,
+        connection: Connection,
+        layout: str,
+        schema: str | None,
+        shapes: Mapping[str, Shape],
+        renamed: Mapping[str, str],
+    ) -> None:
+        self.connection = connection
+        self.sql = Sql(connection.dialect.name == "postgresql")
+        self.warnings: list[str] = []
+        # Everything that was read, so that a change in the tables can be told from none.
+        self.seen: dict[str, Any] = {}
+        self._inspector = sa.inspect(connection)
+        self._layout, self._schema, self._shapes, self._renamed = layout, schema, shapes, renamed
+        if schema and not self.sql.postgres and schema != "main":
+            self.refuse("SQLite has no schemas. Remove `schema`.")
+
+    def refuse(self, why: str) -> NoReturn:
+        raise LayoutMismatch(f"[layouts.{self._layout}]: {why}")
+
+    def table(self, role: str) -> TableClause:
+        """The table that plays this part in the framework, under whatever name it has here."""
+        return self.named(self._renamed.get(role, role), self._shapes[role])
+
+    def table_if_present(self, role: str) -> TableClause | None:
+        present = role in self._renamed or self._inspector.has_table(role, self._schema)
+        return self.table(role) if present else None
+
+    def named(self, name: str, shape: Shape) -> TableClause:
+        try:
+            types = {each["name"]: each["type"] for each in self._inspector.get_columns(name, self._schema)}
+        except NoSuchTableError:
+            self.refuse(
+                f"there is no table {name!r}. Check the database URL, `schema` and the table names; "
+                "`ebbtide doctor` lists the layouts that it finds."
+            )
+        columns = (sa.column(column, kind if self.sql.postgres else None) for column, kind in types.items())
+        table = sa.table(name, *columns, schema=self._schema)
+        self.seen[name] = {column: repr(kind) for column, kind in types.items()}
+        self.require(table, shape.columns.split())
+        if shape.primary_key and set(self.primary_key(table)) != set(shape.primary_key.split()):
+            self.refuse(
+                f"the primary key of {name!r} is not ({shape.primary_key.replace(' ', ', ')}), so it is "
+                "another product's table or a version that this ebbtide does not know."
+            )
+        if shape.may_have is not None and (
+            extra := set(types) - {*f"{shape.columns} {shape.may_have}".split()}
+        ):
+            self.warnings.append(f"{name!r} has columns that ebbtide does not know or read: {sorted(extra)}")
+        return table
+
+    def require(self, table: TableClause, columns: Iterable[str]) -> None:
+        if missing := [column for column in columns if column not in table.c]:
+            self.refuse(
+                f"{table.name!r} has no column {', '.join(map(repr, missing))}; it has "
+                f"{', '.join(table.c.keys())}. `ebbtide doctor` lists the layouts that these tables match."
+            )
+
+    def declared_type(self, table: TableClause, column: str) -> sa.types.TypeEngine[Any]:
+        return next(
+            c["type"] for c in self._inspector.get_columns(table.name, self._schema) if c["name"] == column
+        )
+
+    def primary_key(self, table: TableClause) -> list[str]:
+        return self._inspector.get_pk_constraint(table.name, self._schema)["constrained_columns"]
+
+    def references(
+        self, child: TableClause, parent: TableClause | None
+    ) -> list[ReflectedForeignKeyConstraint]:
+        """The child's foreign keys to `parent`, or to any table."""
+        keys = self._inspector.get_foreign_keys(child.name, self._schema)
+        return [key for key in keys if parent is None or key["referred_table"].lower() == parent.name.lower()]
+
+    def index_columns(self, table: TableClause) -> list[list[str | None]]:
+        """The columns of each index that can serve any row of the table."""
+        found: list[list[str | None]] = [list(self.primary_key(table))]
+        for index in self._inspector.get_indexes(table.name, self._schema, include_auto_indexes=True):
+            options = index.get("dialect_options", {})
+            if not any(option.endswith(("_where", "_invalid", "_using")) for option in options):
+                found.append(index["column_names"])
+        return found
+
+    def refuse_if_newer(self, version: Expr, known: int, *where: Expr) -> None:
+        found = self.connection.scalar(sa.select(sa.func.max(version)).where(*where))
+        if found is not None and not (str(found).isdecimal() and int(found) <= known):
+            self.refuse(
+                f"the tables are at version {found!r}, and this ebbtide knows up to {known}. Upgrade it."
+            )

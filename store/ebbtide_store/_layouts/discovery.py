@@ -1,0 +1,85 @@
+"""Finds the known layouts in a database, by their columns."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import SequenceMatcher
+from typing import Any
+
+import sqlalchemy as sa
+
+from .._database import Database
+from .._errors import LayoutMismatch
+from .._native.tables import contexts, users
+from . import KINDS
+from .catalog import Catalog, Shape
+from .native import Native
+from .options import LayoutOptions
+
+# Each table's columns, by its name.
+_Tables = Mapping[str, set[str]]
+
+
+def discover(database: Database) -> list[LayoutOptions]:
+    """Options for each layout found. `native` is found only if it holds data."""
+    found: list[LayoutOptions] = []
+    with database.read() as connection:
+        inspector = sa.inspect(connection)
+        if database.installed and any(connection.scalar(sa.exists(t).select()) for t in (contexts, users)):
+            found.append(Native())
+        for schema in sorted(set(inspector.get_schema_names()) - {"information_schema"}):
+            reflected = inspector.get_multi_columns(schema).items()
+            tables = {name: {column["name"] for column in columns} for (_, name), columns in reflected}
+            where = {} if schema == inspector.default_schema_name else {"schema": schema}
+            for kind, layout in KINDS.items():
+                for renamed in _namings(layout, tables):
+                    found.append(layout.model_validate({"kind": kind, "tables": renamed, **where}))
+    return [options for options in found if _plausible(database, options)]
+
+
+def unnamed(database: Database, named: Iterable[LayoutOptions]) -> list[LayoutOptions]:
+    """The layouts that the database holds and the policy does not sweep."""
+    with database.read() as connection:
+        default_schema = sa.inspect(connection).default_schema_name
+
+    def identity(options: LayoutOptions) -> tuple[Any, ...]:
+        root = next(iter(options.shapes), "")
+        return options.kind, options.schema_name or default_schema, options.tables.get(root, root)
+
+    swept = set(map(identity, named))
+    return [options for options in discover(database) if identity(options) not in swept]
+
+
+def _namings(layout: type[LayoutOptions], tables: _Tables) -> Iterator[dict[str, str]]:
+    """One for each table that could be the layout's first, where all the others are there too."""
+
+    def fits(role: str, shape: Shape) -> list[str]:
+        names = tables if role in layout.renamable else tables.keys() & {role}
+        return sorted(name for name in names if set(shape.columns.split()) <= tables[name])
+
+    candidates = {role: fits(role, shape) for role, shape in layout.shapes.items()}
+    if not candidates or not all(candidates[role] or shape.optional for role, shape in layout.shapes.items()):
+        return
+    root, *others = candidates
+    for root_name in candidates[root]:
+        chosen = {root: root_name}
+        for role in others:
+            if candidates[role] and not (root_name == root and role in candidates[role]):
+                chosen[role] = max(candidates[role], key=lambda name: _likeness(name, root_name))
+        yield {role: name for role, name in chosen.items() if name != role}
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one, other).ratio()
+
+
+def _plausible(database: Database, options: LayoutOptions) -> bool:
+    """A renamed table is a guess, and counts only if the whole layout holds up."""
+    if not options.tables:
+        return True
+    try:
+        with database.read() as connection:
+            options.units(
+                Catalog(connection, options.kind, options.schema_name, options.shapes, options.tables)
+            )
+    except LayoutMismatch:
+        return False
+    return True

@@ -1,0 +1,88 @@
+"""ebbtide's own tables. Every writer locks the context's row and dates it, so that row says it all."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from pydantic import Field, field_validator
+from sqlalchemy import Table, exists, select
+
+from .._engine.model import Part, Unit
+from .._native import tables as t
+from .._states import FINISHED, SWEEPABLE
+from .catalog import Catalog
+from .options import LayoutOptions
+
+
+def _part(table: Table, key: str, **declared: Any) -> Part:
+    return Part(table, tuple(table.c[name] for name in ("tenant", *key.split())), **declared)
+
+
+def _anchor(table: Table, key: str, **declared: Any) -> Part:
+    return _part(table, key, anchor=True, time=table.c.updated_at, **declared)
+
+
+def _unit(kind: Any, key: str, parts: Sequence[Part]) -> Unit:
+    return Unit(kind, ("tenant", *key.split()), tuple(parts), locks=(parts[-1],), tenant_never_blank=True)
+
+
+def _contexts() -> Unit:
+    task_id = t.tasks.c.tenant, t.tasks.c.id
+    tasks = _part(
+        t.tasks, "context_id", id=task_id, state=t.tasks.c.state, sweepable=SWEEPABLE, counts={"tasks": 1}
+    )
+    parts = [
+        _part(t.push_configs, "task_id", parent=tasks),
+        tasks,
+        _part(t.messages, "context_id", counts={"messages": 1}),
+        _part(t.digests, "context_id", counts={"digests": 1}),
+        _part(t.context_state, "context_id", counts={"state_keys": 1}),
+        _anchor(t.contexts, "id", attributes={"owner": t.contexts.c.owner}),
+    ]
+    return _unit("context", "context", parts)
+
+
+def _user_state() -> Unit:
+    parts = [_part(t.user_state, "owner", counts={"state_keys": 1}), _anchor(t.users, "owner")]
+    return _unit("user_state", "owner", parts)
+
+
+def _stray_push_configs() -> Unit:
+    """A2A stores a push config before its task. If the task never came, no context leads to it."""
+    config = t.push_configs.c
+    has_task = exists().where(t.tasks.c.tenant == config.tenant, t.tasks.c.id == config.task_id)
+    strays = _anchor(t.push_configs, "task_id id owner", where=~has_task.correlate_except(t.tasks))
+    return _unit("stray_push_config", "task id owner", [strays])
+
+
+def _finished_tasks() -> Unit:
+    task, context = t.tasks.c, t.contexts.c
+    # A hold on an owner also covers the unowned tasks in that owner's contexts.
+    owner = select(context.owner).where(context.tenant == task.tenant, context.id == task.context_id)
+    finished = _anchor(
+        t.tasks,
+        "id",
+        where=task.state.in_(FINISHED),
+        attributes={
+            "context": task.context_id,
+            "owner": owner.correlate_except(t.contexts).scalar_subquery(),
+        },
+        counts={"tasks": 1},
+    )
+    return _unit("task", "task", [_part(t.push_configs, "task_id"), finished])
+
+
+class Native(LayoutOptions):
+    _UNITS: ClassVar = [_contexts(), _user_state(), _stray_push_configs(), _finished_tasks()]
+
+    kind: str = "native"
+    schema_name: None = Field(default=None, alias="schema")
+
+    def units(self, catalog: Catalog) -> list[Unit]:
+        return list(self._UNITS)
+
+    @field_validator("schema_name", mode="before")
+    @classmethod
+    def _no_schema(cls, _: Any) -> None:
+        raise ValueError(
+            "ebbtide's own tables are in the first schema of the role's search_path: set that instead"
+        )

@@ -1,0 +1,94 @@
+"""What a `[layouts.NAME]` section can say, for every kind of layout."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import cache
+from typing import Annotated, Any, ClassVar
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, field_validator
+
+from .._engine.model import Unit
+from .catalog import Catalog, Shape
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=r"^[^\x00]*$")]
+
+
+def nearest(word: str, choices: Any) -> str:
+    """A clause for an error message: the likely spelling, or else all of them."""
+    close = get_close_matches(word.lower(), list(choices), n=1)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices) or 'nothing'}"
+
+
+@cache
+def _zones() -> dict[str, str]:
+    # PostgreSQL reads a bare "CET" as a fixed offset and Python does not, so only full names will do.
+    return {name.lower(): name for name in available_timezones() if "/" in name or name == "UTC"}
+
+
+def _zone(name: str) -> str:
+    spelt = name.strip().replace(" ", "_").lower()
+    if spelt in _zones():
+        return _zones()[spelt]
+    cities = {key.rpartition("/")[2]: zone for key, zone in _zones().items()}
+    close = get_close_matches(spelt.rpartition("/")[2], cities, n=1, cutoff=0.75)
+    example = cities[close[0]] if close else "Europe/Oslo"
+    raise ValueError(f'{name!r} is not a time zone: write "UTC" or a full name, such as "{example}"')
+
+
+Zone = Annotated[str, AfterValidator(_zone)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class LayoutOptions(Section):
+    # The framework's tables, by their usual names.
+    shapes: ClassVar[Mapping[str, Shape]] = {}
+    # Those that the framework lets an application rename.
+    renamable: ClassVar[tuple[str, ...]] = ()
+    tenant_sources: ClassVar[tuple[str, ...]] = ()
+
+    kind: str
+    schema_name: Name | None = Field(default=None, alias="schema")
+    tables: dict[str, Name] = {}
+    tenant_from: Name | None = None
+    table_lock: bool = False
+
+    def units(self, catalog: Catalog) -> list[Unit]:
+        raise NotImplementedError
+
+    @property
+    def meaning(self) -> dict[str, Any]:
+        """The settings that decide whose a context is and how old. A change to one needs approval."""
+        harmless = {"tables", "table_lock", "children"}
+        return self.model_dump(mode="json", by_alias=True, exclude=harmless, exclude_none=True)
+
+    @property
+    def tenancy(self) -> dict[str, Any]:
+        """`tenant_from`, as arguments for a `Unit`."""
+        source, _, separator = (self.tenant_from or "").partition(":")
+        if source == "prefix":
+            return {"tenant_role": "context", "tenant_separator": separator}
+        return {"tenant_role": "owner"} if source == "owner" else {}
+
+    @field_validator("tables")
+    @classmethod
+    def _known_tables(cls, tables: dict[str, str]) -> dict[str, str]:
+        for role in tables:
+            if role not in cls.renamable:
+                raise ValueError(
+                    f"this layout has no table {role!r} to rename: {nearest(role, cls.renamable)}"
+                )
+        return tables
+
+    @field_validator("tenant_from")
+    @classmethod
+    def _known_source(cls, source: str) -> str:
+        if not cls.tenant_sources:
+            raise ValueError("these tables record their own tenant: remove tenant_from")
+        if not any(re.fullmatch(re.sub(":.*", ":.+", form), source) for form in cls.tenant_sources):
+            raise ValueError(f"write one of {', '.join(map(repr, cls.tenant_sources))}, not {source!r}")
+        return source

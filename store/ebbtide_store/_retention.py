@@ -1,0 +1,83 @@
+"""Deleting from the native store, as a library call. This is the operator's object, not a handler's."""
+
+import logging
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from ._engine.model import WINDOW_OF
+from ._engine.report import Swept
+from ._engine.sweeper import Order, Paused, Sweeper
+from ._errors import InvalidInput, SweepFailed
+from ._layouts.binding import Binder, require_can_delete
+from ._layouts.native import Native
+from ._store import Store
+from ._time import utc
+
+_log = logging.getLogger("ebbtide")
+
+
+@dataclass(frozen=True)
+class RetentionPolicy:
+    """How long data may stay idle. None keeps it for ever."""
+
+    keep_contexts: timedelta | None = None
+    keep_user_state: timedelta | None = None
+
+    def __post_init__(self) -> None:
+        for name, window in vars(self).items():
+            _check_window(name, window)
+
+
+class Retention:
+    """Holds and pauses bind these calls as they bind the worker. The brake and the policy file do not."""
+
+    def __init__(self, store: Store) -> None:
+        if not isinstance(store, Store):
+            raise InvalidInput("Retention needs the Store itself: a tenant's view of it cannot delete by age")
+        self._database = store._database
+        self._binder = Binder(self._database)
+
+    def sweep(self, policy: RetentionPolicy, now: datetime, *, tenant: str | None = None) -> Swept:
+        """Deletes for good the contexts and user state idle for longer than `policy` allows at `now`.
+
+        With no `tenant`, every tenant's. Stops at the first that cannot be deleted, with `SweepFailed`.
+        """
+        return self._run("sweep", vars(policy), now, tenant)
+
+    def cleanup(self, older_than: timedelta | None, now: datetime, *, tenant: str | None = None) -> int:
+        """Evicts the finished tasks that last changed more than `older_than` ago, and says how many."""
+        _check_window("older_than", older_than)
+        return self._run("janitor", {"keep_finished_tasks": older_than}, now, tenant).tasks
+
+    def _run(
+        self, action: str, windows: dict[str, timedelta | None], now: datetime, tenant: str | None
+    ) -> Swept:
+        if tenant is not None and not (isinstance(tenant, str) and tenant):
+            raise InvalidInput("tenant must be a name: leave it out to mean every tenant")
+        order = Order(action, utc(now, "now"), secrets.token_hex(6), "library", stop_at_failure=True)
+        layout = self._binder.bind("native", Native())
+        require_can_delete(self._database, layout)
+        sweepers = (
+            Sweeper(self._database, order, layout.name, rules, name, window)
+            for name in ([tenant] if tenant else sorted(layout.tenants(self._database)))
+            for kind, rules in layout.rules.items()
+            if (window := windows.get(WINDOW_OF[kind]))
+        )
+        swept = Swept()
+        for sweeper in sweepers:
+            try:
+                for progress in sweeper.walk():
+                    swept += progress.swept
+                    for failure in progress.failures:
+                        name = failure.candidate.name
+                        message = f"could not delete {name!r} of tenant {sweeper.tenant!r}: {failure.error}"
+                        raise SweepFailed(message, name, swept)
+            except Paused as paused:
+                _log.warning("%s", paused)
+        return swept
+
+
+def _check_window(name: str, window: timedelta | None) -> None:
+    if window is not None and not (isinstance(window, timedelta) and window > timedelta(0)):
+        raise InvalidInput(f"{name} must be a timedelta above zero, or None to keep for ever; got {window!r}")
