@@ -1,18 +1,21 @@
 """The store: one database, and a view of it for each tenant."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Self
 
 from sqlalchemy import select
 
-from ._database import Database
+from ._database import POOL_SIZE, Database
 from ._native.listing import DEFAULT_PAGE_SIZE, AllTenants, list_tasks
 from ._native.records import TaskPage
 from ._native.scope import Owner, Scope, Viewer
 from ._native.tenant import Tenant
 from ._native.values import OMITTED, identifier, whole_number
 from ._time import Clock, system_clock
+
+DEFAULT_MAX_TASKS = 10_000
 
 
 class Store:
@@ -21,9 +24,14 @@ class Store:
     def __init__(self, database: Database, max_tasks: int | None) -> None:
         self._database = database
         self._max_tasks = max_tasks
+        # For async callers, and started on demand. A stalled database must not use up the event
+        # loop's own threads, which also resolve host names.
+        self._threads = ThreadPoolExecutor(POOL_SIZE, "ebbtide-store")
 
     @classmethod
-    def open(cls, url: str, *, clock: Clock = system_clock, max_tasks: int | None = 10_000) -> Self:
+    def open(
+        cls, url: str, *, clock: Clock = system_clock, max_tasks: int | None = DEFAULT_MAX_TASKS
+    ) -> Self:
         """Connects and migrates, or raises `StoreUnavailable`. `max_tasks` is per tenant; None is no cap."""
         if max_tasks is not None:
             whole_number(max_tasks, "max_tasks (None for no cap)", 1)

@@ -19,9 +19,9 @@ _APPEND = (
     .values(tenant=TENANT, context_id=CONTEXT, seq=_LAST_SEQ.scalar_subquery() + 1, created_at=NOW)
     .returning(messages.c.seq)
 )
-_MESSAGES = select(messages.c["seq", "data", "created_at"]).where(_IN_CONTEXT).order_by(messages.c.seq)
+_MESSAGES = select(*messages.c["seq", "data", "created_at"]).where(_IN_CONTEXT).order_by(messages.c.seq)
 _LATEST_DIGEST = (
-    select(digests.c["through_seq", "data", "created_at"])
+    select(*digests.c["through_seq", "data", "created_at"])
     .where(digests.c.tenant == TENANT, digests.c.context_id == CONTEXT)
     .order_by(digests.c.through_seq.desc())
     .limit(1)

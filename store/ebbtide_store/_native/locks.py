@@ -27,13 +27,15 @@ from .._time import UtcDateTime
 from .scope import TENANT, Viewer
 from .tables import contexts, tasks
 
+Insert = postgresql.Insert | sqlite.Insert
+
 NOW = bindparam("now", type_=UtcDateTime)
 CONTEXT = bindparam("in_context", type_=Text)
 TASK = bindparam("task", type_=Text)
 THE_TASK = (tasks.c.tenant == TENANT) & (tasks.c.id == TASK)
 
 
-def insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
+def insert(dialect: str, table: Table) -> Insert:
     """Like `Database.insert`, for statements that outlive any one database."""
     return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
 
@@ -48,7 +50,7 @@ _TOUCH_CONTEXT = _TOUCH.where(contexts.c.id == CONTEXT).returning(contexts.c.own
 _TOUCH_CONTEXT_OF_TASK = _TOUCH.where(
     contexts.c.id == select(tasks.c.context_id).where(THE_TASK).scalar_subquery()
 ).returning(contexts.c.id)
-_LOCK_TASK = select(tasks.c.context_id, tasks.c.owner, tasks.c.version).where(THE_TASK).with_for_update()
+LOCK_TASK = select(*tasks.c["context_id", "owner", "state", "version"]).where(THE_TASK).with_for_update()
 
 
 @cache
@@ -67,13 +69,13 @@ def open_context(
     """Locks the context, starting it if it is new or has just been swept. Returns its owner."""
     values = {"in_tenant": tenant, "in_context": context_id, "writer": viewer.owner, "now": now}
     owner: str | None = connection.execute(_open(connection.dialect.name), values).scalar_one()
+    _check_owner(context_id, owner, viewer)
     if owner is None and viewer.owner is not None:
         # A task's owner is always its context's, so no part of an owned conversation is open to others.
         for table, key in ((contexts, contexts.c.id), (tasks, tasks.c.context_id)):
             claim = update(table).where(table.c.tenant == tenant, key == context_id)
             connection.execute(claim.values(owner=viewer.owner))
         return viewer.owner
-    _check_owner(context_id, owner, viewer)
     return owner
 
 
@@ -91,7 +93,7 @@ def lock_task(connection: Connection, tenant: str, task_id: str, viewer: Viewer,
     """Locks a task and its context. Let `TaskNotFound` end the transaction, which undoes the new date."""
     key = {"in_tenant": tenant, "task": task_id}
     context_id = connection.scalar(_TOUCH_CONTEXT_OF_TASK, key | {"now": now})
-    row = connection.execute(_LOCK_TASK, key).first() if context_id else None
+    row = connection.execute(LOCK_TASK, key).first() if context_id else None
     # Another context means that the task went while this waited, and its id was used again.
     if row is None or row.context_id != context_id or not viewer.sees(row.owner):
         raise not_found(task_id)

@@ -63,7 +63,7 @@ class PushConfigs:
         """The task's configs by id; none when the task is absent."""
         viewer = Viewer.of(owner, require_owner)
         query = (
-            select(push_configs.c["id", "owner", "data"])
+            select(*push_configs.c["id", "owner", "data"])
             .join(tasks, OF_TASK & LIVE & viewer.filter(tasks.c.owner))
             .where(configs_of(self._scope.tenant, identifier(task_id, "task_id"), viewer))
             .order_by(push_configs.c.id, push_configs.c.owner)

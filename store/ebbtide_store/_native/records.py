@@ -63,7 +63,7 @@ class PushConfig:
     data: Any = field(repr=False)
 
 
-def task_of(row: Row[Any]) -> Task:
+def task_of(row: Row[*tuple[Any, ...]]) -> Task:
     """From a whole row of the tasks table."""
     tenant, task_id, context_id, owner, state, data, version, created_at, updated_at = row
     return Task(tenant, task_id, context_id, owner, state, json.loads(data), version, created_at, updated_at)

@@ -43,7 +43,7 @@ class StateValues(ABC):
 
     def all(self) -> dict[str, Any]:
         """Every name with its value."""
-        return {name: json.loads(data) for name, data in self._read(select(self._table.c["name", "data"]))}
+        return {name: json.loads(data) for name, data in self._read(select(*self._table.c["name", "data"]))}
 
     def remove(self, name: str) -> None:
         """Succeeds whether or not the name is in use."""

@@ -49,7 +49,7 @@ tasks = Table(
     _time("created_at"),
     _time("updated_at"),
     _in_context(),
-    Index("ebbtide_tasks_context", "tenant", "context_id"),
+    Index("ebbtide_tasks_context", "tenant", "context_id", "updated_at", "id"),
     Index("ebbtide_tasks_activity", "tenant", "updated_at", "id"),
     Index("ebbtide_tasks_owner", "tenant", "owner", "updated_at", "id"),
     Index("ebbtide_tasks_state", "tenant", "state", "updated_at", "id"),

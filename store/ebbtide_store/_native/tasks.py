@@ -7,45 +7,35 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, delete, select, update
+from sqlalchemy import Executable, Row, delete, select, update
 
 from .._errors import ConcurrentModification, InvalidInput, TaskAlreadyExists, TaskNotFound
 from .._states import canonical
 from . import cap
 from .listing import DEFAULT_PAGE_SIZE, list_tasks
-from .locks import NOW, TASK, THE_TASK, dated, insert, lock_task, not_found, open_context
+from .locks import NOW, TASK, THE_TASK, Insert, dated, insert, lock_task, not_found, open_context
 from .records import Task, TaskPage, task_of
 from .scope import TENANT, Owner, Scope, Viewer, writer
 from .tables import push_configs, tasks
 from .values import OMITTED, encode, identifier, whole_number
 
+NEXT_VERSION = {"version": tasks.c.version + 1, **dated(tasks)}
 # Sets whichever of `state` and `data` it is run with.
-REWRITE = update(tasks).where(THE_TASK).values(version=tasks.c.version + 1, **dated(tasks))
-_UPDATE = REWRITE.returning(tasks)
+_UPDATE = update(tasks).where(THE_TASK).values(NEXT_VERSION).returning(tasks)
 _GET = select(tasks).where(THE_TASK)
 _DELETE = delete(tasks).where(THE_TASK)
 _DELETE_CONFIGS = delete(push_configs).where(push_configs.c.tenant == TENANT, push_configs.c.task_id == TASK)
 
 
+def new_task(dialect: str) -> Insert:
+    """Is run with `context_id`, `owner`, `state` and `data`."""
+    first_version = {"tenant": TENANT, "id": TASK, "version": 1, "created_at": NOW, "updated_at": NOW}
+    return insert(dialect, tasks).values(first_version)
+
+
 @cache
-def _insert(dialect: str) -> Executable:
-    return (
-        insert(dialect, tasks)
-        .values(tenant=TENANT, id=TASK, version=1, created_at=NOW, updated_at=NOW)
-        .on_conflict_do_nothing()
-        .returning(tasks.c.version)
-    )
-
-
-def insert_task(
-    connection: Connection, scope: Scope, task_id: str, now: datetime, **columns: str | None
-) -> bool:
-    """Adds a task to a context that is already locked. False if its id is in use."""
-    values = {"in_tenant": scope.tenant, "task": task_id, "now": now, **columns}
-    if connection.scalar(_insert(connection.dialect.name), values) is None:
-        return False
-    cap.count_in(connection, scope)
-    return True
+def _create(dialect: str) -> Executable:
+    return new_task(dialect).on_conflict_do_nothing().returning(tasks.c.version)
 
 
 class Tasks:
@@ -78,10 +68,10 @@ class Tasks:
         with scope.database.write() as connection:
             now = scope.database.now()
             owner = open_context(connection, scope.tenant, context_id, viewer, now)
-            if not insert_task(
-                connection, scope, task_id, now, context_id=context_id, owner=owner, state=state, data=text
-            ):
+            row = {"context_id": context_id, "owner": owner, "state": state, "data": text, "now": now}
+            if connection.scalar(_create(connection.dialect.name), self._key(task_id) | row) is None:
                 raise TaskAlreadyExists(f"there is already a task {task_id!r}: update it, or use another id")
+            cap.count_in(connection, scope)
         return Task(scope.tenant, task_id, context_id, owner, state, json.loads(text), 1, now, now)
 
     def get(self, task_id: str, *, owner: Owner = OMITTED, require_owner: bool = False) -> Task:

@@ -9,7 +9,7 @@ from .._errors import InvalidInput
 # A PostgreSQL index entry holds about 2,700 bytes, and the widest key here has four ids.
 MAX_ID_BYTES = 512
 MAX_PAYLOAD_BYTES = 16 * 2**20
-MAX_NESTING = 200
+MAX_NESTING = 100
 MAX_BIGINT = 2**63 - 1
 
 
@@ -51,7 +51,7 @@ def encode(value: Any) -> str:
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"the data is not JSON: {error}") from None
     # Lone surrogates, which no database takes, become JSON's own escapes.
@@ -79,8 +79,8 @@ def _check_shape(value: Any) -> None:
                 level += container.values()
             else:
                 raise InvalidInput("the data is not JSON: every key of an object must be a string")
-    raise _too_deep()
+    raise too_deep()
 
 
-def _too_deep() -> InvalidInput:
+def too_deep() -> InvalidInput:
     return InvalidInput(f"the data is nested more than {MAX_NESTING} levels deep: flatten it")

@@ -91,7 +91,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tenant", "id"),
     )
     op.create_index("ebbtide_tasks_activity", "ebbtide_tasks", ["tenant", "updated_at", "id"])
-    op.create_index("ebbtide_tasks_context", "ebbtide_tasks", ["tenant", "context_id"])
+    op.create_index("ebbtide_tasks_context", "ebbtide_tasks", ["tenant", "context_id", "updated_at", "id"])
     op.create_index("ebbtide_tasks_owner", "ebbtide_tasks", ["tenant", "owner", "updated_at", "id"])
     op.create_index("ebbtide_tasks_state", "ebbtide_tasks", ["tenant", "state", "updated_at", "id"])
     op.create_table(
