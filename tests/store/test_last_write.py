@@ -5,7 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from ebbtide_store import ConcurrentModification, Store, TaskAlreadyExists, TaskNotFound
+from ebbtide_store import (
+    ConcurrentModification,
+    InvalidInput,
+    Retention,
+    Store,
+    TaskAlreadyExists,
+    TaskNotFound,
+)
 from ebbtide_store._native.tables import contexts, messages, push_configs, tasks, users
 from tests.store.support import empty, everything, rows
 from tests.support.data import DAY, NOW, sql
@@ -85,6 +92,12 @@ def test_reads_and_refused_writes_change_nothing(store, acme, clock):
     with pytest.raises(TaskAlreadyExists):
         acme.tasks.create("t1", context_id="new")
     assert everything(store) == before
+
+
+def test_what_a_request_handler_holds_cannot_sweep(acme):
+    for held in (acme, acme.tasks, acme.conversations, acme.state, acme.push_configs):
+        with pytest.raises(InvalidInput, match="needs the Store"):
+            Retention(held)
 
 
 def behind(url, lock, deletions, write):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, ForeignKeyConstraint, Index, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, ForeignKeyConstraint, Index, MetaData, Table, Text, text
 
 from .._time import UtcDateTime
 
@@ -93,7 +93,7 @@ push_configs = Table(
     _key("task_id"),
     _key("id"),
     # In the key, so that one owner's config never displaces another's. Empty for no owner.
-    Column("owner", _ID, primary_key=True, server_default=""),
+    Column("owner", _ID, primary_key=True, server_default=text("''")),
     Column("data", Text, nullable=False),
     _time("updated_at"),
     Index("ebbtide_push_configs_task", "task_id"),

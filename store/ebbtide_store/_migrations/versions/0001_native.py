@@ -27,7 +27,7 @@ def upgrade() -> None:
         sa.Column("tenant", _ID, nullable=False),
         sa.Column("task_id", _ID, nullable=False),
         sa.Column("id", _ID, nullable=False),
-        sa.Column("owner", _ID, server_default="", nullable=False),
+        sa.Column("owner", _ID, server_default=sa.text("''"), nullable=False),
         sa.Column("data", sa.Text(), nullable=False),
         sa.Column("updated_at", _TIME, nullable=False),
         sa.PrimaryKeyConstraint("tenant", "task_id", "id", "owner"),
