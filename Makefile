@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: help demo test lint tools bench chaos image-check
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv-demo/installed ## watch a real worker sweep sample data; needs only Python 3.11+
+	@.venv-demo/bin/ebbtide demo
+
+test: tools lint ## lint, types and every test
+	$(BIN)/pytest -n 3
+
+lint: .venv/installed ## style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+tools: ## install the servers that the tests start, or say what to install
+	@scripts/install-tools
+
+bench: .venv/installed ## measure speed and memory on a throwaway PostgreSQL
+	@scripts/install-tools postgresql redis-server pgbouncer
+	$(BIN)/python -m bench
+
+chaos: .venv/installed ## break servers and workers under load, then check the data
+	@scripts/install-tools postgresql redis-server
+	$(BIN)/python -m chaos
+
+image-check: .venv/installed ## build the image with buildah, as root, and run it; BASE=... replaces its base
+	@scripts/install-tools postgresql
+	BASE=$(BASE) $(BIN)/pytest tests/deploy/check_image.py
+
+.venv/bin/pip .venv-demo/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "ebbtide needs Python 3.11 or newer. Name one: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $(@:/bin/pip=)
+
+.venv-demo/installed: pyproject.toml constraints.txt | .venv-demo/bin/pip
+	@echo "Installing ebbtide into .venv-demo; this happens once."
+	@.venv-demo/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	@touch $@
