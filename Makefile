@@ -40,7 +40,7 @@ image-check: .venv/installed ## build the image with buildah, as root, and run i
 
 .venv-demo/installed: pyproject.toml constraints.txt | .venv-demo/bin/pip
 	@echo "Installing ebbtide into .venv-demo; this happens once."
-	@.venv-demo/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable .
+	@.venv-demo/bin/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable .
 	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt | .venv/bin/pip

@@ -5,12 +5,16 @@ from hypothesis import HealthCheck, settings
 
 from ebbtide_store import Store
 from tests.support.data import Clock
+from tests.support.deployment import Deployment
 from tests.support.servers import Postgres, Redis
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Tests start Python many times, and each start would compile every library again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # No test may reach a database or broker that the developer's shell names.
 for name in list(os.environ):
@@ -55,3 +59,9 @@ def clock():
 def store(url, clock):
     with Store.open(url, clock=clock) as opened:
         yield opened
+
+
+@pytest.fixture
+def deployment(tmp_path, url):
+    with Deployment(tmp_path, url) as made:
+        yield made

@@ -2,11 +2,12 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from sqlalchemy import (
     URL,
@@ -31,6 +32,7 @@ from ._urls import UnusableUrl, display, parse_url
 
 # "create" may make a SQLite file, "write" may add ebbtide's tables, "read" changes nothing.
 Access = Literal["create", "write", "read"]
+_T = TypeVar("_T")
 
 POOL_SIZE = 10
 CONNECT_SECONDS = 5
@@ -131,6 +133,12 @@ class Database:
                 connection.exec_driver_sql(begin)
             yield connection
             connection.commit()
+
+
+def chunks(values: Iterable[_T]) -> Iterator[list[_T]]:
+    """Few enough at a time to be the parameters of one statement."""
+    remaining = iter(values)
+    return iter(lambda: list(islice(remaining, 2000)), [])
 
 
 def _postgres_engine(url: URL) -> Engine:

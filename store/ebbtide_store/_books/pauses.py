@@ -3,7 +3,7 @@
 from collections.abc import Container
 from typing import Any
 
-from sqlalchemy import Row, delete, select
+from sqlalchemy import ColumnElement, Row, delete, exists, or_, select
 
 from .._database import Database
 from .._errors import InvalidInput
@@ -39,6 +39,11 @@ def resume(database: Database, tenant: str | None, *, actor: str) -> bool:
 
 def in_force(database: Database) -> dict[str, Row[Any]]:
     return {row.tenant: row for row in database.books(select(pauses))}
+
+
+def stop(tenant: ColumnElement[str]) -> ColumnElement[bool]:
+    """`stops`, as SQL."""
+    return exists().where(or_(pauses.c.tenant == EVERYONE, pauses.c.tenant == tenant))
 
 
 def stops(paused: Container[str], tenant: str) -> bool:

@@ -1,17 +1,20 @@
 """Finds units and says what the rules make of each. Nothing here writes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import CTE, Connection, Select, Text, bindparam, select
+from sqlalchemy import CTE, Connection, Row, Select, Text, bindparam, select
 
+from .._books.holds import describe as describe_hold
+from .._books.tables import holds
+from .._database import SCAN_SECONDS, Database
 from .._time import EARLIEST, UtcDateTime
 from .model import DEFAULT_TENANT, Expr, Key, Part
 from .report import COUNTS, Candidate, Swept
-from .rules import Match, Rules, Summary, equal, labelled
+from .rules import Match, Rules, Summary, blocks, equal, labelled
 from .sql import as_text
 
 PAGE_SIZE = 1000
@@ -59,6 +62,48 @@ def examine(
     values = {"cutoff": cutoff, "holds_at": holds_at} | key_values(key)
     row = connection.execute(_one_query(rules, cutoff is not None), values).first()
     return _candidate(row, rules, counted=True) if row else None
+
+
+def in_scope(database: Database, rules: Rules, tenant: str, scope: Mapping[str, str]) -> Iterator[Candidate]:
+    """Every unit of an owner or with a context id, whatever its age."""
+    after = None
+    while True:
+        with database.read(SCAN_SECONDS) as connection:
+            found, after = page(
+                connection,
+                rules,
+                tenant,
+                cutoff=None,
+                holds_at=database.now(),
+                after=after,
+                scope=scope,
+                counted=True,
+            )
+        yield from found
+        if after is None:
+            return
+
+
+def blocking_tasks(connection: Connection, rules: Rules, key: Key) -> list[Row[Any, Any]]:
+    """The id and state of some tasks that keep this context."""
+    queries = [
+        rules.rows(part, is_key(bound_key(rules)))
+        .add_columns(part.id[-1], sa.func.substr(part.state, 1, 64))
+        .where(blocks(part))
+        for part in rules.unit.parts
+        if part.state is not None
+    ]
+    return [row for query in queries for row in connection.execute(query.limit(20), key_values(key))]
+
+
+def holds_on(connection: Connection, rules: Rules, key: Key, at: datetime) -> list[dict[str, Any]]:
+    if not rules.holds_exist:
+        return []
+    summary = rules.summary(is_key(bound_key(rules)))
+    query = (
+        select(holds).join(summary.table, sa.or_(*summary.hold_conditions(_HOLDS_AT))).order_by(holds.c.id)
+    )
+    return [describe_hold(row) for row in connection.execute(query, {"holds_at": at} | key_values(key))]
 
 
 def key_values(key: Key) -> dict[str, Any]:

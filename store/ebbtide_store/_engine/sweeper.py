@@ -91,10 +91,14 @@ class Sweeper:
                     scope=scope,
                     counted=self.order.dry_run,
                 )
-            yield from self.delete(select([each for each in found if each.verdict == "expired"]))
+            unreported = iter(found)
+            for progress in self.delete(select([each for each in found if each.verdict == "expired"])):
+                if progress.through:
+                    _count_kept(progress, unreported)
+                yield progress
             progress = self._progress()
-            progress.kept.update(each.verdict for each in found if each.verdict in _REPORTED_WHEN_LISTED)
-            progress.through = after
+            progress.through = after or (found[-1].key if found else None)
+            _count_kept(progress, unreported)
             yield progress
             if after is None:
                 return
@@ -104,9 +108,9 @@ class Sweeper:
             return listing.examine(connection, self.rules, key, cutoff=self.cutoff, holds_at=self.holds_at)
 
     def delete(self, expired: Sequence[Candidate]) -> Iterator[Progress]:
-        if self.order.dry_run:
+        if self.order.dry_run and expired:
             size = sum((each.size for each in expired if each.size), Swept())
-            yield Progress(self.layout, self.rules.unit.kind, size, list(expired))
+            yield Progress(self.layout, self.rules.unit.kind, size, list(expired), through=expired[-1].key)
             return
         while expired:
             admitted = self._admit(len(expired))
@@ -161,3 +165,12 @@ class Sweeper:
 
     def _progress(self) -> Progress:
         return Progress(self.layout, self.rules.unit.kind)
+
+
+def _count_kept(progress: Progress, listed: Iterator[Candidate]) -> None:
+    """Only as far as the progress reaches, so that a walk resumed from there counts each unit once."""
+    for each in listed:
+        if each.verdict in _REPORTED_WHEN_LISTED:
+            progress.kept[each.verdict] += 1
+        if each.key == progress.through:
+            return

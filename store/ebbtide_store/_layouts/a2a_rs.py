@@ -25,6 +25,10 @@ class A2aRs(LayoutOptions):
     }
     tenant_sources = ("owner", "prefix:SEPARATOR")
 
+    @property
+    def hides_user_state(self) -> bool:
+        return "tenant_separator" in self.tenancy
+
     def units(self, catalog: Catalog) -> list[Unit]:
         tables = {role: catalog.table(role) for role in self.shapes}
         task, context, event, state = (
@@ -78,7 +82,7 @@ class A2aRs(LayoutOptions):
             last_look=(contexts, tasks, context_state),
             **self.tenancy,
         )
-        if conversation.tenant_separator:
+        if self.hides_user_state:
             # User state has no context id, so no prefix can say whose policy and holds govern it.
             return [conversation]
         return [

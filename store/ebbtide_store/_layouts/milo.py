@@ -33,6 +33,7 @@ class Milo(LayoutOptions):
         tasks = Part(
             task,
             key[task],
+            id=(task.c.task_id,),
             anchor=True,
             time=updated,
             state=task.c.state,

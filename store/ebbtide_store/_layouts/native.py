@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
-from sqlalchemy import Table, exists, select
+from sqlalchemy import Table, select
 
 from .._engine.model import Part, Unit
 from .._native import tables as t
@@ -46,33 +46,39 @@ def _user_state() -> Unit:
     return _unit("user_state", "owner", parts)
 
 
-def _stray_push_configs() -> Unit:
-    """A2A stores a push config before its task. If the task never came, no context leads to it."""
-    config = t.push_configs.c
-    has_task = exists().where(t.tasks.c.tenant == config.tenant, t.tasks.c.id == config.task_id)
-    strays = _anchor(t.push_configs, "task_id id owner", where=~has_task.correlate_except(t.tasks))
-    return _unit("stray_push_config", "task id owner", [strays])
+def _push_configs() -> list[Unit]:
+    """Those that an owner's contexts do not lead to."""
+    config, task = t.push_configs.c, t.tasks.c
+    its_task = select(task.context_id).where(task.tenant == config.tenant, task.id == config.task_id)
+    its_task = its_task.correlate_except(t.tasks)
+    # A2A stores a push config before its task, and the task may never come.
+    stray = _anchor(t.push_configs, "task_id id owner", where=~its_task.exists())
+    on_unowned_task = _anchor(
+        t.push_configs,
+        "task_id id owner",
+        where=(config.owner != "") & its_task.where(task.owner.is_(None)).exists(),
+        attributes={"context": its_task.scalar_subquery()},
+    )
+    return [
+        _unit("stray_push_config", "task id owner", [stray]),
+        _unit("unowned_task_push_config", "task id owner", [on_unowned_task]),
+    ]
 
 
 def _finished_tasks() -> Unit:
-    task, context = t.tasks.c, t.contexts.c
-    # A hold on an owner also covers the unowned tasks in that owner's contexts.
-    owner = select(context.owner).where(context.tenant == task.tenant, context.id == task.context_id)
+    task = t.tasks.c
     finished = _anchor(
         t.tasks,
         "id",
         where=task.state.in_(FINISHED),
-        attributes={
-            "context": task.context_id,
-            "owner": owner.correlate_except(t.contexts).scalar_subquery(),
-        },
+        attributes={"context": task.context_id, "owner": task.owner},
         counts={"tasks": 1},
     )
     return _unit("task", "task", [_part(t.push_configs, "task_id"), finished])
 
 
 class Native(LayoutOptions):
-    _UNITS: ClassVar = [_contexts(), _user_state(), _stray_push_configs(), _finished_tasks()]
+    _UNITS: ClassVar = [_contexts(), _user_state(), *_push_configs(), _finished_tasks()]
 
     kind: str = "native"
     schema_name: None = Field(default=None, alias="schema")

@@ -67,6 +67,11 @@ class LayoutOptions(Section):
         return self.model_dump(mode="json", by_alias=True, exclude=harmless, exclude_none=True)
 
     @property
+    def hides_user_state(self) -> bool:
+        """Whether the tables hold user state that these options put out of ebbtide's reach."""
+        return False
+
+    @property
     def tenancy(self) -> dict[str, Any]:
         """`tenant_from`, as arguments for a `Unit`."""
         source, _, separator = (self.tenant_from or "").partition(":")

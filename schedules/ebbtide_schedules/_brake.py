@@ -1,0 +1,163 @@
+"""The brake: a window cut so far that it newly expires much of a tenant's data waits for approval."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Any, Literal
+
+from sqlalchemy import Row, select, update
+
+from ebbtide_store._books import audit
+from ebbtide_store._books.tables import windows
+from ebbtide_store._database import SCAN_SECONDS, Database, chunks
+from ebbtide_store._engine import census
+from ebbtide_store._engine.model import GOVERNS
+from ebbtide_store._layouts.binding import Layout
+from ebbtide_store._time import cutoff, spell
+
+from ._policy import Policy, Windows
+
+# What a review may write down. A file that is not the database's policy must not lengthen a window:
+# the real policy would then look like a cut.
+Remember = Literal["nothing", "cuts", "everything"]
+_Key = tuple[str, str]
+_row = windows.c
+
+
+@dataclass(frozen=True)
+class Cut:
+    tenant: str
+    window: str
+    applied: timedelta | None
+    wanted: timedelta
+    # Of what the window governs, the part that only the shorter one expires. None: cannot be told yet.
+    share: float | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"applied": spell(self.applied), "wanted": spell(self.wanted)}
+
+    def __str__(self) -> str:
+        effect = "" if self.share is None else f", newly expiring {self.share:.0%}"
+        return f"{self.window} cut from {spell(self.applied)} to {spell(self.wanted)}{effect}"
+
+
+@dataclass
+class InForce:
+    """The windows to delete by, for each tenant reviewed."""
+
+    windows: dict[str, Windows]
+    braked: list[Cut] = field(default_factory=list)
+
+
+def review(
+    database: Database,
+    policy: Policy,
+    layouts: Sequence[Layout],
+    tenants: Collection[str],
+    remember: Remember,
+) -> InForce:
+    in_force = InForce({tenant: policy.of(tenant).windows for tenant in tenants})
+    rows = _rows(database, tenants)
+    if remember != "nothing":
+        enrol(database, policy, {tenant for tenant in tenants if (tenant, "keep_contexts") not in rows})
+    changes: dict[_Key, dict[str, Any]] = {}
+    unjudged = []
+    for key, row in rows.items():
+        wanted = in_force.windows[row.tenant][row.name]
+        cut = _cut(row, wanted)
+        if cut is None:
+            if remember == "everything" and (row.applied != _seconds(wanted) or row.waiting):
+                changes[key] = _accepted(wanted, keeping=row.approved)
+        elif row.approved == _seconds(wanted):
+            changes[key] = _accepted(wanted)
+        elif row.waiting == _seconds(wanted):
+            in_force.braked.append(replace(cut, share=row.waiting_share))
+        else:
+            unjudged.append(cut)
+    # While a layout is stopped its data cannot be counted, so no cut can be shown to be small.
+    for cut in measure(database, layouts, unjudged) if len(layouts) == len(policy.layouts) else unjudged:
+        if cut.share is not None and cut.share <= policy.brake.max_share:
+            changes[cut.tenant, cut.window] = _accepted(cut.wanted)
+            continue
+        in_force.braked.append(cut)
+        if cut.share is not None:
+            changes[cut.tenant, cut.window] = {"waiting": _seconds(cut.wanted), "waiting_share": cut.share}
+    for cut in in_force.braked:
+        in_force.windows[cut.tenant][cut.window] = cut.applied
+    if changes and remember != "nothing":
+        with database.write() as connection:
+            for (tenant, name), values in sorted(changes.items()):
+                connection.execute(update(windows).filter_by(tenant=tenant, name=name), values)
+    return in_force
+
+
+def enrol(database: Database, policy: Policy, tenants: Collection[str]) -> None:
+    """A new tenant starts from the policy as it is, and so do all when the first window is ever set."""
+    if tenants and (policy.windows_set or database.books(select(_row.tenant).limit(1))):
+        rows = [
+            {"tenant": tenant, "name": name, "applied": _seconds(window)}
+            for tenant in sorted(tenants)
+            for name, window in policy.of(tenant).windows.items()
+        ]
+        with database.write() as connection:
+            connection.execute(database.insert(windows).on_conflict_do_nothing(), rows)
+
+
+def unapproved(database: Database, policy: Policy, tenant: str | None) -> list[Cut]:
+    """Every window in the policy that is shorter than the one last applied."""
+    rows = _rows(database, [tenant] if tenant else None).values()
+    cuts = ((row, _cut(row, policy.of(row.tenant).windows[row.name])) for row in rows)
+    return [cut for row, cut in cuts if cut and row.approved != _seconds(cut.wanted)]
+
+
+def approve(database: Database, cuts: Sequence[Cut], actor: str) -> None:
+    """An approval is for one exact window, and waits until a policy asks for it."""
+    with database.write() as connection:
+        for cut in cuts:
+            row = update(windows).filter_by(tenant=cut.tenant, name=cut.window)
+            connection.execute(row.values(approved=_seconds(cut.wanted)))
+            audit.record(connection, database.now(), "approve", actor, tenant=cut.tenant, reason=str(cut))
+
+
+def measure(database: Database, layouts: Sequence[Layout], cuts: Sequence[Cut]) -> list[Cut]:
+    """The cuts with their shares. By the clock, never a run's `now`, which could make any cut look small."""
+    now, measured = database.now(), []
+    for name in {cut.window for cut in cuts}:
+        theirs = {cut.tenant: cut for cut in cuts if cut.window == name}
+        shorter = {tenant: cutoff(now, cut.wanted) for tenant, cut in theirs.items()}
+        longer = {tenant: cutoff(now, cut.applied) for tenant, cut in theirs.items() if cut.applied}
+        governed, newly = Counter[str](), Counter[str]()
+        with database.read(SCAN_SECONDS) as connection:
+            for rules in filter(None, (layout.rules.get(GOVERNS[name]) for layout in layouts)):
+                for tenant, _, units in census.ages(connection, rules, []):
+                    governed[tenant] += units
+                for sign, cutoffs in ((1, shorter), (-1, longer)):
+                    for tally in census.tally(connection, rules, cutoffs, now):
+                        # What a hold keeps today goes when it is released, so it counts.
+                        newly[tally.tenant] += sign * tally.units * (tally.verdict in ("expired", "held"))
+        measured += [replace(cut, share=newly[t] / (governed[t] or 1)) for t, cut in theirs.items()]
+    return sorted(measured, key=lambda cut: (cut.tenant, cut.window))
+
+
+def _rows(database: Database, tenants: Collection[str] | None) -> Mapping[_Key, Row[Any]]:
+    queries = (
+        [select(windows)]
+        if tenants is None
+        else [select(windows).where(_row.tenant.in_(some)) for some in chunks(tenants)]
+    )
+    return {(row.tenant, row.name): row for query in queries for row in database.books(query)}
+
+
+def _cut(row: Row[Any], wanted: timedelta | None) -> Cut | None:
+    applied = row.applied and timedelta(seconds=row.applied)
+    is_shorter = wanted is not None and (applied is None or wanted < applied)
+    return Cut(row.tenant, row.name, applied, wanted) if wanted and is_shorter else None
+
+
+def _accepted(window: timedelta | None, keeping: float | None = None) -> dict[str, Any]:
+    return {"applied": _seconds(window), "approved": keeping, "waiting": None, "waiting_share": None}
+
+
+def _seconds(window: timedelta | None) -> float | None:
+    return window.total_seconds() if window else None

@@ -1,0 +1,72 @@
+"""Lengths of time as people write them. What could mean two things is refused."""
+
+import re
+from datetime import timedelta
+
+_SECONDS = {
+    **dict.fromkeys(("ms", "millisecond", "milliseconds"), 0.001),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86_400),
+    **dict.fromkeys(("w", "wk", "wks", "week", "weeks"), 604_800),
+}
+_CALENDAR = re.compile(r"mo|mos|mon|months?|y|yrs?|years?")
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_TERM = re.compile(rf"({_NUMBER})\s*([A-Za-z]+)(?:\s*,)?(?:\s+and\b)?\s*")
+_ISO = re.compile(rf"P((?:{_NUMBER}[YMWD])*)(?:T((?:{_NUMBER}[HMS])+))?", re.IGNORECASE)
+_LONGEST_TEXT = 100
+# Longer than any stored time is old, and short enough to add to any date.
+_LONGEST = timedelta(days=365_000)
+_EXAMPLES = 'such as "30d", "12 hours" or "1h30m"'
+
+
+def parse_window(value: object) -> timedelta | None:
+    """A duration, or None for "forever"."""
+    if isinstance(value, str) and value.strip().lower() == "forever":
+        return None
+    return parse_duration(value, f'{_EXAMPLES}, or "forever"')
+
+
+def parse_duration(value: object, examples: str = _EXAMPLES) -> timedelta:
+    text = str(value).strip()
+    if len(text) > _LONGEST_TEXT:
+        raise ValueError(f"is longer than {_LONGEST_TEXT} characters: write a duration, {examples}")
+    if text.startswith("-") or re.fullmatch(r"0+(\.0+)?", text):
+        raise ValueError(f"{text!r} is not above zero: write a duration, {examples}")
+    if re.fullmatch(_NUMBER, text):
+        raise ValueError(f'{text} has no unit: write "{text}d" for days, or "{text}h" for hours')
+    terms = _as_terms(text)
+    if not terms or _TERM.sub("", terms):
+        raise ValueError(f"{text!r} is not a duration: write a number and a unit, {examples}")
+    amounts = [(_number(number), _unit(number, unit)) for number, unit in _TERM.findall(terms)]
+    if len({unit for _, unit in amounts}) < len(amounts):
+        raise ValueError(f"{text!r} gives one unit twice: write a duration, {examples}")
+    duration = timedelta(
+        seconds=min(sum(number * unit for number, unit in amounts), _LONGEST.total_seconds())
+    )
+    if not duration:
+        raise ValueError(f"{text!r} is not above zero: write a duration, {examples}")
+    return duration
+
+
+def _as_terms(text: str) -> str:
+    """ISO 8601 in the everyday form. There M is months before the T, and minutes after it."""
+    iso = _ISO.fullmatch(text)
+    return iso[1].lower().replace("m", "mo") + (iso[2] or "").lower() if iso else text
+
+
+def _number(text: str) -> float:
+    if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", text):
+        raise ValueError(f"{text} may be a fraction or thousands: write a whole number")
+    return float(text)
+
+
+def _unit(number: str, unit: str) -> float:
+    if unit == "M":
+        raise ValueError(f'{number}M may be minutes or months: write "{number}m" for minutes, or give days')
+    if _CALENDAR.fullmatch(unit.lower()):
+        raise ValueError('months and years vary in length: write days, such as "30d" or "365d"')
+    if unit.lower() not in _SECONDS:
+        raise ValueError(f"{unit!r} is not a unit: use s, m, h, d or w, or their names")
+    return _SECONDS[unit.lower()]

@@ -1,0 +1,171 @@
+"""Reads a policy file, and says everything that is wrong with it at once."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from ebbtide_store import InvalidInput
+from ebbtide_store._layouts.options import nearest
+
+from ._policy import Policy, TenantPolicy, layout_class
+
+DEFAULT_PATH = Path("ebbtide.toml")
+MAX_BYTES = 4 * 2**20
+_MOST_PROBLEMS = 20
+
+_Place = Sequence[str | int]
+_Problem = tuple[_Place, str]
+
+
+class PolicyInvalid(InvalidInput):
+    """The policy cannot be used, so nothing is deleted by it."""
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    policy: Policy
+    text: str
+    # None when there is no file, which keeps everything.
+    name: str | None
+
+    def line(self, tenant: str, key: str) -> str:
+        """Where the tenant's value for `key` comes from."""
+        own = self.policy.tenants.get(tenant)
+        place = ("tenants", tenant, key) if own and key in own.model_fields_set else ("defaults", key)
+        if place not in self._lines:
+            return f"no line sets {key}, so it is forever"
+        return f"{self.name}:{self._lines[place]} ({_dotted(place)})"
+
+    @cached_property
+    def _lines(self) -> dict[tuple[str | int, ...], int]:
+        return _line_numbers(self.text)
+
+
+def read(path: Path | None) -> tuple[str, str | None]:
+    """The text and name of the file. Only the default, asked for with None, may be absent."""
+    source = path or DEFAULT_PATH
+    try:
+        with source.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise PolicyInvalid(f"{source} is over {MAX_BYTES >> 20} MiB: list only tenants that differ")
+        return content.decode("utf-8-sig"), str(source)
+    except UnicodeDecodeError:
+        raise PolicyInvalid(f"{source} is not UTF-8 text: save it as UTF-8") from None
+    except OSError as error:
+        if path is None and isinstance(error, FileNotFoundError):
+            return "", None
+        raise PolicyInvalid(
+            f"cannot read the policy file {source}: {error.strerror}. Check its path."
+        ) from None
+
+
+def load(path: Path | None) -> PolicyFile:
+    return parse(*read(path))
+
+
+def parse(text: str, name: str | None) -> PolicyFile:
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise PolicyInvalid(
+            f"{name} is not valid TOML: {cause}. Give each key and section once, and put text in straight "
+            'quotes, as in keep_contexts = "30d".'
+        ) from None
+    problems: list[_Problem] = []
+    sections = document.pop("layouts", {})
+    if not isinstance(sections, dict):
+        problems.append((["layouts"], "write each as a section, such as [layouts.adk]"))
+    elif layouts := dict(_layouts(sections, problems)):
+        document["layouts"] = layouts
+    policy = _validated(Policy, document, [], problems)
+    if problems:
+        raise PolicyInvalid(_report(name, text, problems))
+    return PolicyFile(policy, text, name)
+
+
+def _layouts(sections: dict[str, Any], problems: list[_Problem]) -> Iterator[tuple[str, Any]]:
+    for name, section in sections.items():
+        try:
+            model = layout_class(name, section)
+        except ValueError as error:
+            problems.append((["layouts", name], str(error)))
+            continue
+        section = {"kind": name} | section if isinstance(section, dict) else section
+        if options := _validated(model, section, ["layouts", name], problems):
+            yield name, options
+
+
+def _validated(model: type[BaseModel], value: Any, place: _Place, problems: list[_Problem]) -> Any:
+    try:
+        return model.model_validate(value)
+    except ValidationError as invalid:
+        for error in invalid.errors():
+            message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+            if error["type"] == "extra_forbidden":
+                message = _unknown_key(model, error["loc"], error["input"])
+            elif error["type"] in ("model_type", "dict_type"):
+                message = f"must be a section, written [{_dotted([*place, *error['loc']])}]"
+            elif error["type"] == "missing":
+                message = "is missing: add it"
+            problems.append(([*place, *error["loc"]], message))
+        return None
+
+
+def _unknown_key(model: type[BaseModel], place: _Place, value: Any) -> str:
+    key = str(place[-1])
+    if model is Policy and len(place) == 1 and key in TenantPolicy.model_fields:
+        return "belongs under [defaults] or [tenants.NAME]"
+    if key in Policy.model_fields and not isinstance(value, dict):
+        return "belongs at the top of the file, before any section"
+    if place[0] == "tenants" and isinstance(value, dict):
+        return f'a name with a dot needs quotes: [tenants."{place[1]}.{key}"]'
+    if len(place) > 1:
+        held = model.model_fields[str(place[0])].annotation
+        model = next(t for t in (held, *get_args(held)) if isinstance(t, type) and issubclass(t, BaseModel))
+    return f"unknown key: {nearest(key, [each.alias or name for name, each in model.model_fields.items()])}"
+
+
+def _report(name: str | None, text: str, problems: list[_Problem]) -> str:
+    numbers = _line_numbers(text)
+    lines = [f"{name} is not a valid policy:"]
+    for place, message in problems[:_MOST_PROBLEMS]:
+        number = numbers.get(tuple(place))
+        lines.append(
+            f"  {f'line {number}: ' if number else ''}{_dotted(place) + ': ' if place else ''}{message}"
+        )
+    if len(problems) > _MOST_PROBLEMS:
+        lines.append(f"  and {len(problems) - _MOST_PROBLEMS} more")
+    return "\n".join(lines)
+
+
+def _dotted(place: _Place) -> str:
+    return ".".join(str(s) if re.fullmatch(r"[\w-]+", str(s)) else json.dumps(s) for s in place)
+
+
+def _line_numbers(text: str) -> dict[tuple[str | int, ...], int]:
+    """tomllib reports no positions, so each line is read again as a document of its own."""
+
+    def places(value: Any, above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+        for key, inner in value.items() if isinstance(value, dict) else ():
+            yield (*above, key)
+            yield from places(inner, (*above, key))
+
+    numbers: dict[tuple[str | int, ...], int] = {}
+    section: tuple[str, ...] = ()
+    for number, line in enumerate(text.split("\n"), 1):
+        is_header = line.lstrip().startswith("[")
+        with suppress(tomllib.TOMLDecodeError):
+            for place in places(tomllib.loads(line.strip()), () if is_header else section):
+                numbers.setdefault(place, number)
+                section = place if is_header else section
+    return numbers

@@ -1,0 +1,105 @@
+"""One database, one policy: workers publish their file there, and jobs read the newest."""
+
+import secrets
+import threading
+import time
+from pathlib import Path
+
+from ebbtide_store._books import audit, shared
+from ebbtide_store._database import Database
+
+from . import _policy_file
+from ._policy import Policy
+from ._policy_file import PolicyFile, PolicyInvalid
+
+# The text is apart from its small header, which is all that most readers need.
+_HEADER, _TEXT = "policy", "policy_text"
+# A changed file must read the same after this long, in case an editor was halfway through it.
+_SETTLE_SECONDS = 0.25
+
+
+class Published:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cached: tuple[str, PolicyFile] | None = None
+
+    def problem(self) -> str | None:
+        """Why deleting is paused, if a worker has found its file invalid."""
+        return (shared.get(self._database, _HEADER) or {}).get("error") or None
+
+    def last_valid(self) -> PolicyFile | None:
+        header = shared.get(self._database, _HEADER)
+        if not header:
+            return None
+        if not self._cached or self._cached[0] != header["edition"]:
+            stored = shared.get(self._database, _TEXT)
+            self._cached = stored["edition"], _policy_file.parse(stored["text"], stored["name"])
+        return self._cached[1]
+
+    def publish(self, file: PolicyFile, actor: str) -> None:
+        database, edition, digest = self._database, secrets.token_hex(8), file.policy.digest
+        with database.write() as connection:
+            before = shared.lock(database, connection, _HEADER, {})
+            shared.put(database, connection, _HEADER, {"edition": edition, "digest": digest})
+            shared.put(
+                database, connection, _TEXT, {"edition": edition, "text": file.text, "name": file.name}
+            )
+            if before.get("digest") != digest:
+                audit.record(connection, database.now(), "publish", actor, reason=f"policy {digest}")
+        self._cached = edition, file
+
+    def report_invalid(self, error: str) -> None:
+        with self._database.write() as connection:
+            header = shared.lock(self._database, connection, _HEADER, {})
+            shared.put(self._database, connection, _HEADER, header | {"error": error})
+
+
+class Watcher:
+    """Keeps one worker's file published."""
+
+    def __init__(self, published: Published, path: Path | None, started_with: PolicyFile, actor: str) -> None:
+        self._published, self._actor = published, actor
+        # Once there is a file, its going is a fault and not a wish to keep everything.
+        self._path = Path(started_with.name) if started_with.name else path
+        self._seen: tuple[str, str | None] | str = started_with.text, started_with.name
+        self._lock = threading.Lock()
+        self.error: str | None = None
+        published.publish(started_with, actor)
+
+    def check(self) -> bool:
+        """Publishes a change, or the reason that it cannot be used. Says whether there was one."""
+        with self._lock:
+            found = self._read()
+            if found == self._seen:
+                return False
+            time.sleep(_SETTLE_SECONDS)
+            if found != self._read():
+                return False
+            try:
+                if isinstance(found, str):
+                    raise PolicyInvalid(found)
+                file = _policy_file.parse(*found)
+            except PolicyInvalid as invalid:
+                self.error = str(invalid)
+                self._published.report_invalid(self.error)
+            else:
+                self._published.publish(file, self._actor)
+                self.error, self._path = None, Path(file.name) if file.name else None
+            self._seen = found
+            return True
+
+    def current(self) -> Policy:
+        """The policy that a job must use now."""
+        self.check()
+        if problem := self.error or self._published.problem():
+            raise PolicyInvalid(f"deleting is paused until the policy is mended. {problem}")
+        file = self._published.last_valid()
+        if file is None:
+            raise PolicyInvalid("the published policy is gone from the database: restart a worker")
+        return file.policy
+
+    def _read(self) -> tuple[str, str | None] | str:
+        try:
+            return _policy_file.read(self._path)
+        except PolicyInvalid as unreadable:
+            return str(unreadable)

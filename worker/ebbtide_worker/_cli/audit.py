@@ -1,0 +1,87 @@
+"""`audit`."""
+
+import csv as csv_module
+import sys
+from collections.abc import Iterable
+from datetime import datetime, time
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ebbtide_store import InvalidInput
+from ebbtide_store._books import audit as book
+from ebbtide_store._engine.report import COUNTS
+from ebbtide_store._time import iso
+
+from .. import _inputs
+from .options import AnyTenant, Context, Json, Owner, checked, time_or_none
+from .output import amounts, printable, records, say, to_json
+from .session import session
+
+_TABLE_ROWS = 50
+_Action = Literal[
+    "sweep", "janitor", "erase", "erasure", "hold", "release", "approve", "pause", "resume", "publish"
+]
+_Time = Annotated[
+    str | None, typer.Option(metavar="TIME", help="A time with its offset, or a whole day in UTC.")
+]
+
+
+def audit(
+    tenant: AnyTenant = None,
+    context: Context = None,
+    owner: Owner = None,
+    action: Annotated[_Action | None, typer.Option(help="Only this action.")] = None,
+    run: Annotated[str | None, typer.Option(callback=checked, help="Only this run.")] = None,
+    since: _Time = None,
+    until: _Time = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help=f"Default: {_TABLE_ROWS} in a table, else all.")
+    ] = None,
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    json: Json = False,
+) -> None:
+    """Show every deletion, hold, approval and pause, newest first."""
+    if csv and json:
+        raise InvalidInput("give --csv or --json, not both")
+    end = None if until is None else _inputs.instant(until, "--until", time_of_day=time.max)
+    only = {"tenant": tenant, "context": context, "owner": owner, "action": action, "run": run}
+    with session(uses_policy=False) as opened:
+        rows = book.read(opened.database, since=time_or_none(since, "--since"), until=end, **only)
+        if csv or json:
+            (_write_csv if csv else _write_json)(islice(rows, limit))
+            return
+        shown = [row | {"deleted": _deleted(row)} for row in islice(rows, limit or _TABLE_ROWS)]
+        records(
+            shown,
+            "at action tenant owner context deleted reason actor run",
+            none="The audit has no such rows.",
+        )
+        if next(rows, None):
+            say("There are older rows: raise --limit, or use --json or --csv.", stderr=True)
+
+
+def _deleted(row: dict[str, Any]) -> str | None:
+    return None if row["contexts"] is None else amounts({name: row[name] for name in COUNTS})
+
+
+def _write_json(rows: Iterable[dict[str, Any]]) -> None:
+    """One array, written as it is read."""
+    print("[", end="")
+    for number, row in enumerate(rows):
+        print("," * bool(number), to_json(row, indent=None), sep="\n", end="")
+    print("\n]")
+
+
+def _write_csv(rows: Iterable[dict[str, Any]]) -> None:
+    writer = csv_module.writer(sys.stdout)
+    writer.writerow(book.COLUMNS)
+    writer.writerows([_csv_cell(value) for value in row.values()] for row in rows)
+
+
+def _csv_cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return iso(value) if isinstance(value, datetime) else value
+    # A spreadsheet runs a cell that starts so as a formula, unless an apostrophe comes first.
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)

@@ -1,0 +1,64 @@
+"""`explain`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from .._operator import explain as explainer
+from .options import Json, Now, Tenant, checked, time_or_none
+from .output import amounts, cell, print_json, say
+from .session import session
+
+_SENTENCES = {
+    "forever": "is kept for ever",
+    "recent": "is kept: it is recent, and expires at {expires} unless it is written again",
+    "held": "is kept: it is under a legal hold",
+    "unfinished": "is kept: it has unfinished work",
+    "undated": "is kept: one of its rows has no usable time, or its rows name different tenants",
+    "expired": "expired at {expires}, and goes at the next sweep",
+}
+
+
+def explain(
+    context: Annotated[str, typer.Argument(callback=checked, help="The conversation's id.")],
+    tenant: Tenant,
+    now: Now = None,
+    json: Json = False,
+) -> None:
+    """Say why a context is kept, when it expires, or when it was deleted. Read only."""
+    with session() as opened:
+        at = time_or_none(now, "--now") or opened.database.now()
+        report = explainer.explain(opened.ready().refuse_mismatch(), opened.file, tenant, context, at)
+    if json:
+        print_json(report)
+        return
+    for found in report["found"]:
+        _show_found(context, found)
+    if report["found"]:
+        say(f"  window {report['window']}: {report['policy_line']}")
+        if report["braked"]:
+            say(f"  braked: {report['braked']}; the earlier window holds until `ebbtide approve`", "red")
+        if report["paused"]:
+            say("  deleting is paused for this tenant", "yellow")
+    for row in report["deleted"]:
+        say(f"{context} was deleted at {cell(row['at'])} by {row['action']} run {row['run']}", "bold")
+        say(f"  from {row['layout']}, by {row['actor']}, because: {row['reason']}")
+    for reason in report["stopped"].values():
+        say(f"Not looked in: {reason}", "red")
+    if report["status"] == "unknown":
+        say(f"Tenant {tenant} has no context {context}, and the audit has no record of deleting one.")
+
+
+def _show_found(context: str, found: dict[str, Any]) -> None:
+    whose = f", owner {found['owner']}" if found["owner"] else ""
+    sentence = _SENTENCES[found["status"]].format(expires=cell(found["expires"]))
+    say(f"{context} ({found['layout']}{whose}) {sentence}", "bold")
+    say(f"  last write {cell(found['last_write'])}; {amounts(found['size'])}")
+    for task in found["blocking_tasks"]:
+        say(f"  task {task['task']} is {task['state'] or 'in no known state'}, which blocks a sweep")
+    for hold in found["holds"]:
+        say(
+            f"  hold {hold['id']}{' until ' + cell(hold['until']) if hold['until'] else ''}: {hold['reason']}"
+        )
+    if failure := found["failure"]:
+        say(f"  {failure['state']} after {failure['attempts']} failed attempts: {failure['error']}", "red")

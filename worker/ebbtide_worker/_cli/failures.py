@@ -1,0 +1,35 @@
+"""`failures list` and `failures retry`."""
+
+import typer
+
+from ebbtide_schedules import _failures
+
+from .options import AnyTenant, Context, Json
+from .output import print_json, records, say
+from .running import conclude
+from .session import session
+
+app = typer.Typer(no_args_is_help=True, help="Contexts that could not be deleted.")
+
+
+@app.command("list")
+def list_(tenant: AnyTenant = None, json: Json = False) -> None:
+    """Show the contexts that wait for a retry or are quarantined."""
+    with session(uses_policy=False) as opened:
+        rows = [_failures.describe(row) for row in _failures.listed(opened.database, tenant=tenant)]
+    if json:
+        print_json(rows)
+    else:
+        records(rows, "tenant layout kind context state attempts retry_at error", none="Nothing has failed.")
+
+
+@app.command()
+def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False) -> None:
+    """Try them again now, with a fresh set of attempts. Every rule is checked anew."""
+    with session(write=True) as opened:
+        ready = opened.ready(deleting=True).refuse_mismatch()
+        opened.finish_in_hand_on_signal()
+        rows = _failures.revive(opened.database, tenant=tenant, context=context)
+        result = opened.runner.retry(ready, rows)
+    say(f"Retried {len(rows):,}.", stderr=json)
+    conclude(result, json)

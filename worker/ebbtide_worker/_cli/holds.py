@@ -1,0 +1,66 @@
+"""`hold add`, `hold list` and `hold release`."""
+
+from datetime import time
+from typing import Annotated
+
+import typer
+
+from ebbtide_store._books import holds
+
+from .. import _inputs
+from .._operator import holding
+from .options import AnyTenant, Context, Json, Owner, Reason, Tenant, checked
+from .output import print_json, records, say
+from .session import session
+
+app = typer.Typer(no_args_is_help=True, help="Legal holds, which stop every way of deleting.")
+
+
+@app.command()
+def add(
+    tenant: Tenant,
+    reason: Annotated[str, typer.Option(callback=checked, help="Why, such as a case number.")],
+    owner: Owner = None,
+    context: Context = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it ends; a date means that day's end, UTC.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Hold a tenant, an owner or a context. Once this returns, nothing that it covers is deleted."""
+    end = None if until is None else _inputs.instant(until, "--until", time_of_day=time.max)
+    with session(write=True) as opened:
+        details = {"reason": reason, "until": end, "actor": opened.settings.actor}
+        hold = holding.place(opened.ready(), tenant, owner=owner, context=context, **details)
+    for warning in hold["warnings"]:
+        say(f"Warning: {warning}", "yellow", stderr=True)
+    if json:
+        print_json(hold)
+    else:
+        say(f"Hold {hold['id']} is in force.")
+
+
+@app.command("list")
+def list_(tenant: AnyTenant = None, json: Json = False) -> None:
+    """Show the holds in force."""
+    with session(uses_policy=False) as opened:
+        rows = [holds.describe(hold) for hold in holds.in_force(opened.database, tenant)]
+    if json:
+        print_json(rows)
+    else:
+        records(rows, "id tenant owner context reason actor since until", none="No hold is in force.")
+
+
+@app.command()
+def release(
+    hold_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**31 - 1)],
+    reason: Reason = None,
+    json: Json = False,
+) -> None:
+    """End a hold. What it kept past its window goes at the next run."""
+    with session(write=True, uses_policy=False) as opened:
+        hold = holds.release(opened.database, hold_id, actor=opened.settings.actor, reason=reason)
+    if json:
+        print_json(holds.describe(hold))
+    else:
+        say(f"Hold {hold_id} is released.")

@@ -1,0 +1,31 @@
+"""Options that several commands share."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from .. import _inputs
+
+
+def checked(parameter: typer.CallbackParam, value: str | None) -> str | None:
+    """An unset shell variable gives an empty option, which must not come to mean "all"."""
+    return None if value is None else _inputs.text(value, parameter.opts[0])
+
+
+def time_or_none(value: str | None, option: str) -> datetime | None:
+    return None if value is None else _inputs.instant(value, option)
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count what would go, over a read-only connection.")]
+Tenant = Annotated[str, typer.Option("--tenant", callback=checked, help="The tenant.")]
+AnyTenant = Annotated[str | None, typer.Option("--tenant", callback=checked, help="Only this tenant.")]
+Owner = Annotated[str | None, typer.Option("--owner", callback=checked, help="An end user of the tenant.")]
+Context = Annotated[str | None, typer.Option("--context", callback=checked, help="A conversation's id.")]
+Reason = Annotated[str | None, typer.Option("--reason", callback=checked, help="Why, for the audit.")]
+Now = Annotated[
+    str | None,
+    typer.Option("--now", metavar="TIME", help="Judge ages as at this time, e.g. 2027-01-05T03:00Z."),
+]

@@ -1,0 +1,133 @@
+"""`run`, `sweep`, `janitor` and `check`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from ebbtide_schedules import _policy_file
+from ebbtide_store._engine.report import COUNTS
+
+from .._exit import FAILED
+from .._result import Result
+from .._runs import Runner
+from .options import AnyTenant, DryRun, Json, Now, time_or_none
+from .output import amounts, console, print_json, records, say, table
+from .session import environment, session
+
+
+def run(
+    keep_trying: Annotated[
+        bool,
+        typer.Option("--keep-trying", help="If the start fails, log why and try again instead of exiting."),
+    ] = False,
+) -> None:
+    """Run the service: worker, beat and HTTP together."""
+    settings = environment()
+    # Only this command needs Celery, which is slow to load.
+    from .._service import sidecar
+
+    raise typer.Exit(sidecar.run(settings, keep_trying=keep_trying))
+
+
+def sweep(tenant: AnyTenant = None, dry_run: DryRun = False, now: Now = None, json: Json = False) -> None:
+    """Delete idle contexts and idle user state, once, for good."""
+    _run_once("sweep", tenant, dry_run, now, json)
+
+
+def janitor(tenant: AnyTenant = None, dry_run: DryRun = False, now: Now = None, json: Json = False) -> None:
+    """Evict finished tasks, once, and leave their conversations."""
+    _run_once("janitor", tenant, dry_run, now, json)
+
+
+def check(
+    file: Annotated[Path | None, typer.Argument(help="Default: EBBTIDE_POLICY, or ebbtide.toml.")] = None,
+    json: Json = False,
+) -> None:
+    """Validate a policy file and show how it was read. Needs no database."""
+    policy = _policy_file.load(file or environment().policy or _policy_file.DEFAULT_PATH).policy
+    defaults, tenants = (
+        policy.defaults.describe(),
+        {name: policy.of(name).describe() for name in policy.tenants},
+    )
+    if json:
+        print_json(
+            {
+                "digest": policy.digest,
+                "layouts": list(policy.layouts),
+                "defaults": defaults,
+                "tenants": tenants,
+            }
+        )
+        return
+    table(
+        ["tenant", *defaults],
+        [[name, *each.values()] for name, each in [("(defaults)", defaults), *tenants.items()]],
+    )
+    say(f"Valid. Layouts: {', '.join(policy.layouts)}.")
+
+
+def _run_once(operation: str, tenant: str | None, dry_run: bool, now: str | None, json: bool) -> None:
+    at = time_or_none(now, "--now")
+    with session(write=not dry_run) as opened, _progress_bar(opened.runner, operation):
+        policy = opened.own_file.policy
+        opened.finish_in_hand_on_signal()
+        result = opened.runner.run(
+            operation, lambda: policy, tenant=tenant, dry_run=dry_run, now=at, remember=opened.remember
+        )
+    conclude(result, json)
+
+
+def conclude(result: Result, json: bool) -> None:
+    if json:
+        print_json(result.as_json())
+    else:
+        show(result)
+    if result.error:
+        say(f"ebbtide: {result.error}", "red", stderr=True)
+    raise typer.Exit(0 if result.ok else FAILED)
+
+
+def show(result: Result, *, stderr: bool = False) -> None:
+    if len(result.by_tenant) > 1:
+        rows = ([tenant, *vars(swept).values()] for tenant, swept in result.by_tenant.items())
+        table(["tenant", *(name.replace("_", " ") for name in COUNTS)], rows, stderr=stderr)
+    say(
+        f"{'Would delete' if result.order.dry_run else 'Deleted'} {amounts(result.swept)}.",
+        "bold",
+        stderr=stderr,
+    )
+    if +result.kept:
+        say(f"Kept: {amounts(result.kept)}.", stderr=stderr)
+    for cut in result.braked:
+        say(
+            f"Braked for {cut.tenant}: {cut}. The earlier window holds until `ebbtide approve`.",
+            "red",
+            stderr=stderr,
+        )
+    if result.paused:
+        say(f"Paused until `ebbtide resume`: {', '.join(result.paused)}.", "yellow", stderr=stderr)
+    for reason in result.stopped.values():
+        say(reason, "red", stderr=stderr)
+    if result.failed:
+        say(f"{result.failures_by_tenant.total():,} could not be deleted:", "red", stderr=stderr)
+        records(result.failed, "tenant layout context error", none="", stderr=stderr)
+
+
+@contextmanager
+def _progress_bar(runner: Runner, operation: str) -> Iterator[None]:
+    screen = console(stderr=True)
+    columns = (
+        TextColumn(operation),
+        BarColumn(),
+        TextColumn("{task.completed:,.0f} deleted"),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        # Counting first would cost a second pass over the backlog, so the bar has no end.
+        task = bar.add_task(operation, total=None)
+        runner.observer = lambda _tenant, _operation, progress: bar.advance(task, len(progress.deleted))
+        yield

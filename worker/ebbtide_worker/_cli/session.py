@@ -1,0 +1,79 @@
+"""What every one-off command starts from: the settings, the database and a policy."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from ebbtide_schedules import _brake, _policy_file
+from ebbtide_schedules._policy_file import PolicyFile
+from ebbtide_schedules._published import Published
+from ebbtide_store._database import Database
+
+from .. import _logs
+from .._logs import log
+from .._ready import Ready
+from .._runs import Runner
+from .._settings import Settings
+
+
+def environment() -> Settings:
+    settings = Settings.from_environment()
+    _logs.configure(settings.log_level)
+    return settings
+
+
+@dataclass
+class Session:
+    settings: Settings
+    database: Database
+    runner: Runner
+
+    @cached_property
+    def published(self) -> PolicyFile | None:
+        return Published(self.database).last_valid()
+
+    @cached_property
+    def own_file(self) -> PolicyFile:
+        """The file that this command deletes by."""
+        file = _policy_file.load(self.settings.policy)
+        if file.name is None:
+            log.warning(
+                "no_policy", advice="there is no ebbtide.toml and no EBBTIDE_POLICY, so everything is kept"
+            )
+        if self.published and self.published.policy.digest != file.policy.digest:
+            log.warning(
+                "policy_differs", advice="this command's policy is not the one that the workers published"
+            )
+        return file
+
+    @cached_property
+    def file(self) -> PolicyFile:
+        """For commands that apply no window: their own file or, where there is none, the published one."""
+        absent = _policy_file.read(self.settings.policy)[1] is None
+        return self.published if absent and self.published else self.own_file
+
+    @property
+    def remember(self) -> _brake.Remember:
+        own, published = self.own_file, self.published
+        is_the_policy = own.policy.digest == published.policy.digest if published else own.name is not None
+        return "everything" if is_the_policy else "cuts" if own.name else "nothing"
+
+    def ready(self, file: PolicyFile | None = None, *, deleting: bool = False) -> Ready:
+        return self.runner.prepare((file or self.file).policy, deleting=deleting)
+
+    def finish_in_hand_on_signal(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self.runner.stopping.set())
+
+
+@contextmanager
+def session(*, write: bool = False, uses_policy: bool = True) -> Iterator[Session]:
+    """Without `write`, the database is opened read-only, and not even ebbtide's own tables are created."""
+    settings = environment()
+    if uses_policy:
+        # Before the database is touched.
+        _policy_file.load(settings.policy)
+    with closing(Database(settings.database, access="write" if write else "read")) as database:
+        yield Session(settings, database, Runner(database, settings.actor))

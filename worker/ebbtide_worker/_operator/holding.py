@@ -1,0 +1,64 @@
+"""What a hold really covers, so that none passes for protection that it is not."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Row
+
+from ebbtide_schedules._layout_brake import Change
+from ebbtide_store import InvalidInput, LayoutMismatch
+from ebbtide_store._books import holds
+from ebbtide_store._database import Database
+from ebbtide_store._engine import listing
+from ebbtide_store._engine.model import Key
+from ebbtide_store._layouts.binding import Binder, Layout
+
+from .._ready import Ready, never_seen
+
+
+def place(
+    ready: Ready, tenant: str, *, owner: str | None, context: str | None, **details: Any
+) -> dict[str, Any]:
+    ownerless = (
+        [layout.name for layout in ready.layouts if not layout.records_owner] if owner and not context else []
+    )
+    if ownerless and len(ownerless) == len(ready.policy.layouts):
+        raise InvalidInput(
+            f"{', '.join(ownerless)} records no owner, so a hold on one cannot find their data. "
+            "Hold each context with --context, or the whole tenant."
+        )
+    hold = holds.add(ready.database, tenant, owner=owner, context=context, **details)
+    warnings = [
+        f"{name} records no owner, so this hold keeps all the tenant's data there" for name in ownerless
+    ]
+    if tenant not in (known := ready.tenants()):
+        warnings.append(f"the hold covers nothing yet: {never_seen(tenant, known)}")
+    elif not any(next(_covered(ready.database, layout, hold), None) for layout in ready.layouts):
+        warnings.append("the hold covers nothing yet: no data has that owner or context. Check the spelling.")
+    return holds.describe(hold) | {"warnings": warnings}
+
+
+def no_longer_matching(database: Database, change: Change) -> list[dict[str, Any]]:
+    """The holds that cover something under the layout's old settings and not under its new ones."""
+    after = Binder(database).bind(change.layout, change.after)
+    try:
+        before = Binder(database).bind(change.layout, change.before)
+    except LayoutMismatch:
+        before = None
+
+    def loses_data(hold: Row[Any]) -> bool:
+        covered = set(_covered(database, after, hold))
+        if before is None:
+            return not covered
+        moved = change.before.schema_name != change.after.schema_name
+        return any(not covered if moved else each not in covered for each in _covered(database, before, hold))
+
+    return [holds.describe(hold) for hold in holds.in_force(database) if loses_data(hold)]
+
+
+def _covered(database: Database, layout: Layout, hold: Row[Any]) -> Iterator[tuple[str, Key]]:
+    named = {role: value for role in ("owner", "context") if (value := getattr(hold, role))}
+    for kind, rules in layout.rules.items():
+        if kind != "task" and (rules.unit.records("context") or not hold.context):
+            scope = {role: value for role, value in named.items() if rules.unit.records(role)}
+            yield from ((kind, unit.key) for unit in listing.in_scope(database, rules, hold.tenant, scope))

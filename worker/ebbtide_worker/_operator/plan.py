@@ -1,0 +1,119 @@
+"""What a policy would delete, and when, and what it would keep."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from ebbtide_schedules import _brake
+from ebbtide_schedules._policy import Windows
+from ebbtide_store import Swept
+from ebbtide_store._books import pauses
+from ebbtide_store._database import SCAN_SECONDS
+from ebbtide_store._engine import census
+from ebbtide_store._engine.model import GOVERNS
+from ebbtide_store._engine.rules import Rules
+from ebbtide_store._time import cutoff, spell
+
+from .._ready import Ready, cutoffs
+from .._survey import BLOCKED_REASONS
+
+HORIZONS = {"now": timedelta(0), "within_7_days": timedelta(days=7), "within_30_days": timedelta(days=30)}
+_BANDS = [timedelta(hours=1), *(timedelta(days=days) for days in (1, 7, 30, 90, 180, 365))]
+
+
+def plan(
+    ready: Ready, now: datetime, tenant: str | None = None, compared_to: Ready | None = None
+) -> dict[str, Any]:
+    """As the next run would act, brake included.
+
+    With `compared_to`, the policy in force, it is `ready` as if approved, and how the two differ.
+    """
+    database = ready.database
+    tenants = [tenant] if tenant else sorted(ready.tenants())
+    in_force = _brake.review(database, ready.policy, ready.layouts, tenants, "nothing")
+    windows = {t: ready.policy.of(t).windows for t in tenants} if compared_to else in_force.windows
+    paused = pauses.in_force(database)
+    if compared_to:
+        before = _brake.review(database, compared_to.policy, compared_to.layouts, tenants, "nothing").windows
+    report: dict[str, dict[str, Any]] = {
+        t: {"paused": pauses.stops(paused, t), "braked": []} for t in tenants
+    }
+    for cut in in_force.braked:
+        report[cut.tenant]["braked"].append(cut.as_json())
+    swept = Swept()
+    with database.read(SCAN_SECONDS) as connection:
+        for name in GOVERNS:
+            effects, size = _effects(connection, ready, windows, name, now)
+            swept += size if name != "keep_finished_tasks" else Swept()
+            old = _effects(connection, compared_to, before, name, now)[0] if compared_to else {}
+            for each, effect in effects.items():
+                if each in old:
+                    effect["in_force"] = {key: old[each][key] for key in ("window", *HORIZONS)}
+                    effect["difference"] = {key: effect[key] - old[each][key] for key in HORIZONS}
+                report[each][name] = effect
+        for each, bands in _idle(connection, ready, windows, now).items():
+            report[each]["idle"] = bands
+    stopped = {name: str(error) for name, error in ready.stopped.items()}
+    return {"now": now, "swept": vars(swept), "stopped": stopped, "tenants": report}
+
+
+def _governed(ready: Ready, name: str) -> list[Rules]:
+    return [layout.rules[GOVERNS[name]] for layout in ready.layouts if GOVERNS[name] in layout.rules]
+
+
+def _effects(
+    connection: Connection, ready: Ready, windows: Mapping[str, Windows], name: str, now: datetime
+) -> tuple[dict[str, dict[str, Any]], Swept]:
+    """For each tenant, what one window does; and the size of all that it deletes now."""
+    counts, size = defaultdict[str, Counter[str]](Counter), Swept()
+    for rules in _governed(ready, name):
+        for tenant, _, units in census.ages(connection, rules, []):
+            counts[tenant]["total"] += units
+        for horizon, ahead in HORIZONS.items():
+            then = now + ahead
+            for tally in census.tally(
+                connection, rules, cutoffs(windows, name, then), then, counted=not ahead
+            ):
+                if tally.verdict == "expired":
+                    counts[tally.tenant][horizon] += tally.units
+                    size += Swept() if ahead else tally.size
+                elif not ahead:
+                    counts[tally.tenant][tally.verdict] += tally.units
+    effects = {}
+    for tenant in windows:
+        count = counts[tenant]
+        blocked = {reason: count[reason] for reason in BLOCKED_REASONS}
+        effects[tenant] = {
+            "window": spell(windows[tenant][name]),
+            **{key: count[key] for key in ("total", *HORIZONS)},
+            "kept": {"recent": count["total"] - count["now"] - sum(blocked.values()), **blocked},
+        }
+    return effects, size
+
+
+def _idle(
+    connection: Connection, ready: Ready, windows: Mapping[str, Windows], now: datetime
+) -> dict[str, list[dict[str, Any]]]:
+    """Each tenant's contexts by idle age. Its window is one of the edges, so that no band straddles it."""
+    edges = sorted({*_BANDS, *filter(None, (each["keep_contexts"] for each in windows.values()))})
+    counts = defaultdict[str, Counter[int]](Counter)
+    for rules in _governed(ready, "keep_contexts"):
+        for tenant, band, units in census.ages(connection, rules, [cutoff(now, edge) for edge in edges]):
+            counts[tenant][band] += units
+    return {tenant: _bands(counts[tenant], edges, each["keep_contexts"]) for tenant, each in windows.items()}
+
+
+def _bands(
+    counts: Counter[int], edges: Sequence[timedelta], window: timedelta | None
+) -> list[dict[str, Any]]:
+    bands, contexts, lower = [], 0, timedelta(0)
+    for number, edge in enumerate([*edges, None]):
+        contexts += counts[number]
+        if edge is None or edge in _BANDS or edge == window:
+            past = window is not None and lower >= window
+            bands.append({"from": spell(lower), "to": spell(edge), "contexts": contexts, "past_window": past})
+            contexts, lower = 0, edge or lower
+    return bands

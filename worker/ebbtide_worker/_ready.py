@@ -1,0 +1,148 @@
+"""A policy set against the database: which of its layouts may be swept, and what is amiss."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from ebbtide_schedules import _layout_brake
+from ebbtide_schedules._policy import Policy, Windows
+from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
+from ebbtide_store._database import SCAN_SECONDS, Database
+from ebbtide_store._engine import census
+from ebbtide_store._engine.model import GOVERNS, WINDOW_OF, WINDOWS_OF
+from ebbtide_store._engine.rules import Rules
+from ebbtide_store._layouts import discovery
+from ebbtide_store._layouts.binding import Binder, Layout, require_can_delete
+from ebbtide_store._layouts.options import nearest
+from ebbtide_store._time import cutoff, spell
+
+from ._logs import log
+
+_MOST_CLOCK_LEAD = timedelta(minutes=5)
+# How many old units one look for work judges before it takes "many" for an answer.
+_LOOK_LIMIT = 5000
+_MOST_TENANT_WARNINGS = 20
+
+
+class ClockAhead(EbbtideError):
+    """This machine would take data for older than it is."""
+
+
+class AwaitsApproval(EbbtideError):
+    """A layout's meaning has changed."""
+
+
+@dataclass(frozen=True)
+class Ready:
+    database: Database
+    policy: Policy
+    layouts: list[Layout]
+    stopped: dict[str, EbbtideError]
+
+    def refuse_mismatch(self) -> "Ready":
+        """At a start, tables that cannot be swept are an error. Later they stop only their own layout."""
+        for error in self.stopped.values():
+            if not isinstance(error, AwaitsApproval):
+                raise error
+        return self
+
+    def tenants(self) -> set[str]:
+        return {tenant for layout in self.layouts for tenant in layout.tenants(self.database)}
+
+    def units(self, operation: str) -> Iterator[tuple[Layout, Rules, str]]:
+        """What the operation deletes, in order, each with the name of its window."""
+        for layout in self.layouts:
+            for kind, rules in layout.rules.items():
+                if WINDOW_OF[kind] in WINDOWS_OF[operation]:
+                    yield layout, rules, WINDOW_OF[kind]
+
+    def with_work(
+        self, operation: str, windows: Mapping[str, Windows], now: datetime, *, or_blocked: bool = False
+    ) -> set[str]:
+        """Which of these tenants have something expired: a few queries, however many tenants."""
+        busy: set[str] = set()
+        for _, rules, name in self.units(operation):
+            while unknown := cutoffs({t: w for t, w in windows.items() if t not in busy}, name, now):
+                with self.database.read(SCAN_SECONDS) as connection:
+                    tallies = census.tally(connection, rules, unknown, now, limit=_LOOK_LIMIT)
+                if sum(tally.units for tally in tallies) < _LOOK_LIMIT:
+                    busy |= {
+                        t.tenant
+                        for t in tallies
+                        if t.verdict == "expired" or (or_blocked and t.verdict != "recent")
+                    }
+                    break
+                busy |= {tally.tenant for tally in tallies}
+        return busy
+
+    def warn(self, known_tenants: Collection[str]) -> list[str]:
+        """Logs all that could make a healthy-looking run miss data. Returns the kinds of layout not named."""
+        unnamed = discovery.unnamed(self.database, self.policy.layouts.values())
+        for event, fields in self._warnings(known_tenants):
+            log.warning(event, **fields)
+        for options in unnamed:
+            advice = "its data is not swept: `ebbtide doctor` prints the section to add"
+            log.warning("layout_not_named", layout=options.kind, schema=options.schema_name, advice=advice)
+        return [options.kind for options in unnamed]
+
+    def _warnings(self, known: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        strangers = [tenant for tenant in self.policy.tenants if tenant not in known]
+        for tenant in strangers[:_MOST_TENANT_WARNINGS]:
+            yield (
+                "tenant_never_seen",
+                {"tenant": tenant, "advice": never_seen(tenant, known), "in_all": len(strangers)},
+            )
+        for name, error in self.stopped.items():
+            yield "layout_stopped", {"layout": name, "error": str(error)}
+        for layout in self.layouts:
+            for window in sorted(self.policy.windows_set):
+                if layout.rules and GOVERNS[window] not in layout.rules:
+                    advice = f"{window} does not apply to this layout, and deletes nothing in it"
+                    yield "window_does_not_apply", {"layout": layout.name, "window": window, "advice": advice}
+            for statement in layout.missing_indexes:
+                yield (
+                    "index_missing",
+                    {"layout": layout.name, "advice": f"sweeps are slow until you run: {statement}"},
+                )
+            for warning in layout.warnings:
+                yield "layout_warning", {"layout": layout.name, "advice": warning}
+
+
+def prepare(database: Database, binder: Binder, policy: Policy, *, deleting: bool) -> Ready:
+    if deleting:
+        _refuse_clock_ahead(database)
+    layouts: dict[str, Layout] = {}
+    stopped: dict[str, EbbtideError] = {}
+    for name, options in policy.layouts.items():
+        try:
+            layout = binder.bind(name, options)
+            if deleting:
+                require_can_delete(database, layout)
+            layouts[name] = layout
+        except (LayoutMismatch, ReadOnlyStore) as error:
+            stopped[name] = error
+    options_of = {name: layout.options for name, layout in layouts.items()}
+    for change in _layout_brake.unapproved(database, options_of, remember=deleting):
+        del layouts[change.layout]
+        stopped[change.layout] = AwaitsApproval(f"{change}: it is stopped until `ebbtide approve`")
+    return Ready(database, policy, list(layouts.values()), stopped)
+
+
+def cutoffs(windows: Mapping[str, Windows], name: str, now: datetime) -> dict[str, datetime]:
+    return {tenant: cutoff(now, window) for tenant, each in windows.items() if (window := each[name])}
+
+
+def never_seen(tenant: str, known: Collection[str]) -> str:
+    hint = nearest(tenant, known)
+    return "the store has no data of this tenant" + (f": {hint}" if hint.endswith("?") else "")
+
+
+def _refuse_clock_ahead(database: Database) -> None:
+    with database.connect() as connection:
+        lead = database.now() - database.server_time(connection)
+    if lead > _MOST_CLOCK_LEAD:
+        amount = spell(timedelta(seconds=round(lead.total_seconds())))
+        raise ClockAhead(
+            f"this machine's clock is {amount} ahead of the database's, so nothing is deleted: set it"
+        )

@@ -1,0 +1,1 @@
+"""The long-running worker: Celery, the tick, metrics and health."""

@@ -1,0 +1,117 @@
+"""The Celery application, and how a `Service` starts and stops with its worker."""
+
+import os
+import sys
+import threading
+import warnings
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from celery import Celery, signals
+from celery.exceptions import SecurityWarning
+from kombu.exceptions import OperationalError
+
+from ebbtide_store import EbbtideError, InvalidInput
+
+from .. import _logs
+from .._exit import status_for
+from .._settings import Settings
+from . import tasks
+from .broker import BrokerDown, broker_for
+from .scheduler import TICK_SECONDS
+from .service import THREADS, Service
+
+# Orchestrators commonly kill after 10 s. A transaction cut short rolls back, so leaving is always safe.
+_SHUTDOWN_SECONDS = 8
+
+# It concerns pickle, and only JSON is accepted.
+warnings.filterwarnings("ignore", category=SecurityWarning)
+
+
+class Worker:
+    """One Celery application, and its service once a worker runs on it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._broker = settings, broker_for(settings)
+        self._service: Service | None = None
+        self.exit_status = 0
+        # Set apart from `broker_url` and `result_backend`, which a host's CELERY_* variables override.
+        self.app = Celery("ebbtide", backend=self._broker.results_url, set_as_current=False)
+        self.app.conf.update(
+            broker_read_url=self._broker.url,
+            broker_write_url=self._broker.url,
+            broker_transport_options=self._broker.transport_options,
+            broker_connection_retry_on_startup=True,
+            broker_connection_max_retries=None,
+            result_backend_transport_options={"global_keyprefix": f"{settings.name}:"},
+            task_default_queue=settings.name,
+            # Threads, so that one process holds the counters.
+            worker_pool="threads",
+            worker_concurrency=THREADS,
+            worker_prefetch_multiplier=0,
+            worker_redirect_stdouts=False,
+            beat_scheduler="celery.beat:Scheduler",
+            beat_max_loop_interval=1,
+            beat_schedule={
+                "tick": {
+                    "task": "ebbtide.tick",
+                    "schedule": TICK_SECONDS,
+                    # Long ago, so that the first tick goes at once.
+                    "last_run_at": datetime.fromtimestamp(0, UTC),
+                }
+            },
+        )
+        tasks.register(self.app, self.service)
+        signals.setup_logging.connect(self._set_up_logging)
+        signals.worker_init.connect(self._start_with_worker)
+        signals.worker_shutting_down.connect(self._stop)
+
+    def service(self) -> Service:
+        if self._service is None:
+            self._service = Service(self._settings, self._broker, self._send)
+        return self._service
+
+    def _send(self, task: str, arguments: dict[str, Any]) -> None:
+        try:
+            self.app.send_task(task, kwargs=arguments, ignore_result=True)
+        except OperationalError:
+            raise BrokerDown(
+                f"{self._broker.name} did not take a job: it is sent again when its lease ends"
+            ) from None
+
+    def _set_up_logging(self, **_: Any) -> None:
+        _logs.configure(self._settings.log_level)
+
+    def _start_with_worker(self, sender: Any, **_: Any) -> None:
+        if sender.app is not self.app:
+            return
+        self._set_up_logging()
+        try:
+            if "thread" not in str(sender.pool_cls) and "solo" not in str(sender.pool_cls):
+                raise InvalidInput("ebbtide needs Celery's threads pool: leave out --pool")
+            self.service()
+        except EbbtideError as error:
+            _logs.log.error("start_failed", error=str(error))
+            # Celery swallows any Exception that a signal handler raises.
+            sys.exit(status_for(error))
+
+    def _stop(self, **_: Any) -> None:
+        if self._service:
+            self._service.runner.stopping.set()
+            deadline = threading.Timer(_SHUTDOWN_SECONDS, lambda: os._exit(self.exit_status))
+            deadline.daemon = True
+            deadline.start()
+
+
+@cache
+def _worker_from_environment() -> Worker:
+    try:
+        return Worker(Settings.from_environment())
+    except EbbtideError as error:
+        print(f"ebbtide: {error}", file=sys.stderr)
+        sys.exit(status_for(error))
+
+
+def app_from_environment() -> Celery:
+    return _worker_from_environment().app

@@ -1,0 +1,131 @@
+"""Gauges read from the database in the background, so that a scrape costs no query."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from ebbtide_schedules import _due, _failures
+from ebbtide_schedules._policy import Policy
+from ebbtide_store._books import pauses
+from ebbtide_store._database import Database
+from ebbtide_store._layouts import KINDS, discovery
+
+from .._ready import Ready
+from .._survey import BLOCKED_REASONS, Backlog, backlogs
+from .metrics import ALL_TENANTS, Metrics
+from .throttle import Throttle
+
+_Fold = Callable[[list[float]], float]
+# For each gauge: its labels, how tenants past the cap fold into one, and its help.
+_GAUGES: dict[str, tuple[str, _Fold, str]] = {
+    "overdue_contexts": ("tenant", sum, "Contexts that have expired and are still there."),
+    "overdue_seconds": ("tenant", max, "How long ago the oldest overdue context expired."),
+    "blocked_contexts": ("tenant reason", sum, "Contexts past their window that are kept."),
+    "brake_waiting": ("tenant", sum, "Shortened windows that wait for approval."),
+    "tasks": ("tenant", sum, "Tasks in the native store."),
+    "failed_contexts": ("tenant state", sum, "Contexts that could not be deleted."),
+    "paused_since_timestamp_seconds": ("tenant", min, "When the pause in force began."),
+    "last_success_timestamp_seconds": ("tenant operation", min, "When a run last ended with no fault."),
+    "success_due_timestamp_seconds": (
+        "tenant operation",
+        min,
+        "When two scheduled runs will have been missed.",
+    ),
+    "schedule_interval_seconds": ("tenant operation", max, "The longest gap between scheduled runs."),
+    "layout_stopped": ("layout", max, "1 if a named layout is refused or waits for approval."),
+    "unswept_layout": ("layout", max, "1 if the database holds this layout and the policy does not name it."),
+    "survey_timestamp_seconds": ("", max, "When the overdue and blocked gauges were computed."),
+    "policy_valid": ("", max, "0 while deleting is paused by a policy file that does not validate."),
+    "database_up": ("", max, "1 if the database answered the latest check."),
+    "last_tick_timestamp_seconds": ("", max, "When a tick last came through this worker's broker."),
+}
+_Values = Iterable[tuple[tuple[str, ...], float]]
+
+
+class Gauges(Collector):
+    def __init__(self, database: Database, metrics: Metrics) -> None:
+        self._database, self._metrics = database, metrics
+        self._families: dict[str, GaugeMetricFamily] = {}
+        self._tenants: list[str] = []
+        self._discovery, self._discovered_under = Throttle(30), ""
+        metrics.registry.register(self)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        return iter(list(self._families.values()))
+
+    def set(self, name: str, value: float) -> None:
+        self._put(name, [((), value)])
+
+    def refresh_books(self, policy: Policy) -> None:
+        rows = _due.everything(self._database)
+        # Those that the policy names come first, then the oldest, so that all replicas label the same ones.
+        self._tenants = list(dict.fromkeys([*policy.tenants, *(row.tenant for row in rows)]))
+        self._metrics.start_at_zero(self._tenants, policy.layouts)
+        succeeded = (row for row in rows if row.last_success_at)
+        self._put(
+            "last_success_timestamp_seconds",
+            (((r.tenant, r.operation), r.last_success_at.timestamp()) for r in succeeded),
+        )
+        self._put(
+            "success_due_timestamp_seconds",
+            (((r.tenant, r.operation), r.success_due_at.timestamp()) for r in rows),
+        )
+        gaps = {(r.operation, r.schedule): r.tenant for r in rows}
+        seconds = {
+            key: policy.of(tenant).cadence(key[0]).longest_gap().total_seconds()
+            for key, tenant in gaps.items()
+        }
+        self._put(
+            "schedule_interval_seconds",
+            (((r.tenant, r.operation), seconds[r.operation, r.schedule]) for r in rows),
+        )
+        failed = {row.tenant: row for row in _failures.counts(self._database)}
+        self._put(
+            "failed_contexts",
+            (
+                ((tenant, state), getattr(failed.get(tenant), state, 0))
+                for tenant in {*self._tenants, *failed}
+                for state in ("retrying", "quarantined")
+            ),
+        )
+        paused = pauses.in_force(self._database).items()
+        self._put(
+            "paused_since_timestamp_seconds", (((t or ALL_TENANTS,), p.since.timestamp()) for t, p in paused)
+        )
+
+    def refresh_backlog(self, ready: Ready) -> None:
+        found = backlogs(ready, self._tenants, self._database.now())
+        nothing = Backlog()
+        each = [(tenant, found.get(tenant, nothing)) for tenant in self._tenants]
+        self._put("overdue_contexts", (((tenant,), b.overdue) for tenant, b in each))
+        self._put("overdue_seconds", (((tenant,), b.overdue_seconds) for tenant, b in each))
+        self._put(
+            "blocked_contexts", (((t, why), b.blocked[why]) for t, b in each for why in BLOCKED_REASONS)
+        )
+        self._put("brake_waiting", (((tenant,), len(b.braked)) for tenant, b in each))
+        self._put("tasks", (((tenant,), b.tasks) for tenant, b in each))
+        self._put("layout_stopped", (((name,), name in ready.stopped) for name in ready.policy.layouts))
+        self.set("survey_timestamp_seconds", time.time())
+
+    def refresh_unswept(self, policy: Policy) -> None:
+        if self._discovery.due or policy.digest != self._discovered_under:
+            with self._discovery.turn():
+                unnamed = {
+                    options.kind for options in discovery.unnamed(self._database, policy.layouts.values())
+                }
+            self._put("unswept_layout", (((kind,), 1) for kind in KINDS if kind in unnamed))
+            self._discovered_under = policy.digest
+
+    def _put(self, name: str, values: _Values) -> None:
+        labels, fold, description = _GAUGES[name]
+        groups: dict[tuple[str, ...], list[float]] = {}
+        for key, value in values:
+            if labels.startswith("tenant") and key[0] != ALL_TENANTS:
+                key = (self._metrics.label(key[0]), *key[1:])
+            groups.setdefault(key, []).append(value)
+        family = GaugeMetricFamily(f"ebbtide_{name}", description, labels=labels.split())
+        for key, group in sorted(groups.items()):
+            family.add_metric(key, fold(group))
+        self._families[name] = family

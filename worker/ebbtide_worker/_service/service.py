@@ -1,0 +1,168 @@
+"""All that one worker process holds, and the background loops that keep it current."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import select
+
+from ebbtide_schedules import _due, _policy_file
+from ebbtide_schedules._published import Published, Watcher
+from ebbtide_store import EbbtideError, StoreUnavailable
+from ebbtide_store._database import Database
+
+from .._logs import log
+from .._runs import Runner
+from .._settings import Settings
+from . import http
+from .broker import Broker, BrokerDown
+from .gauges import Gauges
+from .health import Health
+from .metrics import Metrics
+from .scheduler import TICK_SECONDS, Scheduler, Send
+
+THREADS = 4
+_REPEAT_ERROR_SECONDS = 60
+
+
+class Service:
+    def __init__(self, settings: Settings, broker: Broker, send: Send) -> None:
+        """Raises `EbbtideError`, having published nothing, if the worker should not start."""
+        file = _policy_file.load(settings.policy)
+        if file.name is None:
+            log.warning("no_policy", advice="there is no ebbtide.toml, so everything is kept")
+        # A new file could hold only ebbtide's own tables.
+        native = any(options.kind == "native" for options in file.policy.layouts.values())
+        self._database = Database(settings.database, access="create" if native else "write")
+        self._broker, self._health, self._published = broker, Health(), Published(self._database)
+        self._logged: dict[tuple[str, str], float] = {}
+        self._manual_runs: list[object] = []
+        self.metrics = Metrics(settings.max_tenant_labels)
+        self.runner = Runner(self._database, f"worker:{settings.actor}", self.metrics.observe)
+        self._gauges = Gauges(self._database, self.metrics)
+        server = None
+        try:
+            ready = self.runner.prepare(file.policy, deleting=True).refuse_mismatch()
+            checks = {
+                "/healthz": lambda: self._health.problem(time.time()),
+                "/readyz": self._database_problem,
+            }
+            server = http.serve(settings.address, self.metrics.registry, checks)
+            self.watcher = Watcher(self._published, settings.policy, file, self.runner.actor)
+            _due.enrol(self._database, file.policy, {*ready.tenants(), *file.policy.tenants}, reschedule=True)
+            self._gauges.refresh_books(file.policy)
+        except BaseException:
+            if server:
+                server.shutdown()
+                server.server_close()
+            self._database.close()
+            raise
+        self.scheduler = Scheduler(self.runner, self.watcher.current, self.metrics, send)
+        self._every(1, self._watch_policy)
+        self._every(1, self._refresh_books)
+        self._every(1, self._refresh_backlog)
+        self._every(TICK_SECONDS, self._watch_broker)
+        self._every(_due.LEASE.total_seconds() / 4, self.scheduler.renew_leases)
+        log.info(
+            "started",
+            database=self._database.name,
+            broker=broker.name,
+            listen=settings.listen,
+            policy=file.name,
+        )
+
+    def tick(self) -> None:
+        self._note_tick(time.time())
+        self._broker.mark_tick()
+        self._broker.prune()
+        self.scheduler.tick()
+
+    @contextmanager
+    def manual_run(self, operation: str) -> Iterator[None]:
+        started, token = time.monotonic(), object()
+        self._manual_runs.append(token)
+        try:
+            yield
+        finally:
+            self._manual_runs.remove(token)
+            self.metrics.ran(operation, time.monotonic() - started)
+
+    @contextmanager
+    def surviving(self, what: str) -> Iterator[None]:
+        """For work that nobody waits on: logs what goes wrong, and an outage only once a minute."""
+        try:
+            yield
+        except EbbtideError as error:
+            now = time.monotonic()
+            self._logged = {key: at for key, at in self._logged.items() if now - at < _REPEAT_ERROR_SECONDS}
+            if (key := (what, str(error))) not in self._logged:
+                self._logged = self._logged | {key: now}
+                log.error(f"{what}_failed", error=str(error))
+        except Exception:
+            log.exception(f"{what}_failed")
+
+    def _every(self, seconds: float, step: Callable[[], Any]) -> None:
+        def loop() -> None:
+            while True:
+                with self.surviving(step.__name__.lstrip("_")):
+                    step()
+                if self.runner.stopping.wait(seconds):
+                    return
+
+        threading.Thread(target=loop, name=step.__name__, daemon=True).start()
+
+    def _watch_policy(self) -> None:
+        if self.watcher.check():
+            self.metrics.changed()
+            if self.watcher.error:
+                self._gauges.set("policy_valid", 0)
+                log.error(
+                    "policy_invalid", error=self.watcher.error, advice="deleting is paused until it is mended"
+                )
+            else:
+                log.info("policy_reloaded")
+
+    def _refresh_books(self) -> None:
+        valid = not self.watcher.error
+        try:
+            valid = not self._published.problem() and valid
+            self._gauges.set("database_up", 1)
+        except StoreUnavailable:
+            self._gauges.set("database_up", 0)
+            raise
+        finally:
+            self._gauges.set("policy_valid", valid)
+        if self.metrics.books.due and (file := self._published.last_valid()):
+            with self.metrics.books.turn():
+                self._gauges.refresh_books(file.policy)
+
+    def _refresh_backlog(self) -> None:
+        if self.metrics.backlog.due and (file := self._published.last_valid()):
+            with self.metrics.backlog.turn():
+                self._gauges.refresh_backlog(self.runner.prepare(file.policy, deleting=True))
+            self._gauges.refresh_unswept(file.policy)
+
+    def _watch_broker(self) -> None:
+        # While long runs ordered by hand fill every thread, ticks wait, and a restart would only harm.
+        if len(self._manual_runs) >= THREADS:
+            self._health.saw_broker(time.time(), up=False)
+        try:
+            self._note_tick(self._broker.last_tick())
+        except BrokerDown:
+            self._note_tick(0)
+            self._health.saw_broker(time.time(), up=False)
+            raise
+        self._health.saw_broker(time.time(), up=True)
+
+    def _note_tick(self, at: float) -> None:
+        self._health.last_tick = max(self._health.last_tick, at)
+        self._gauges.set("last_tick_timestamp_seconds", self._health.last_tick)
+
+    def _database_problem(self) -> str | None:
+        try:
+            self._database.books(select(1))
+        except StoreUnavailable:
+            return "the database cannot be reached"
+        return None

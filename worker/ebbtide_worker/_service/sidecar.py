@@ -1,0 +1,57 @@
+"""`ebbtide run`: worker, beat and HTTP in one process, which ends if any of them does."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from typing import Any
+
+from celery import beat, signals
+
+from ebbtide_store import EbbtideError
+
+from .._exit import FAILED
+from .._logs import log
+from .._settings import Settings
+from .app import Worker
+
+_START_AGAIN_SECONDS = 5
+
+
+def run(settings: Settings, *, keep_trying: bool) -> int:
+    # Until Celery puts in its own handlers, there is no work to finish.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    worker = Worker(settings)
+    stopping = _started(worker, keep_trying)
+
+    def run_beat() -> None:
+        try:
+            beat.Service(worker.app, scheduler_cls=beat.Scheduler).start()
+        except Exception:
+            log.exception("beat_failed")
+        if not stopping.is_set():
+            worker.exit_status = FAILED
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def start_beat(**_: Any) -> None:
+        threading.Thread(target=run_beat, name="beat", daemon=True).start()
+
+    signals.worker_ready.connect(start_beat)
+    name = f"{settings.name}-{os.getpid()}@{socket.gethostname()}"
+    alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+    worker.app.Worker(hostname=name, quiet=True, **alone).start()
+    log.info("stopped")
+    return worker.exit_status if stopping.is_set() else FAILED
+
+
+def _started(worker: Worker, keep_trying: bool) -> threading.Event:
+    while True:
+        try:
+            return worker.service().runner.stopping
+        except EbbtideError as error:
+            if not keep_trying:
+                raise
+            log.error("start_failed", error=str(error), advice=f"trying again in {_START_AGAIN_SECONDS} s")
+        time.sleep(_START_AGAIN_SECONDS)

@@ -1,0 +1,34 @@
+"""Keeps background work to a small share of the time, however large the database."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SHARE = 0.004
+_HURRIED_SHARE = 0.05
+_LONGEST_SECONDS = 900
+
+
+class Throttle:
+    def __init__(self, at_least_seconds: float) -> None:
+        self._at_least = at_least_seconds
+        self._last: float | None = None
+        # The cheaper of the last two turns counts, so that one slow moment does not cause a long gap.
+        self._costs = (0.0, 0.0)
+        self._share = _SHARE
+
+    def hurry(self) -> None:
+        """Something is known to have changed."""
+        self._share = _HURRIED_SHARE
+
+    @property
+    def due(self) -> bool:
+        gap = max(self._at_least, min(min(self._costs) / self._share, _LONGEST_SECONDS))
+        return self._last is None or time.monotonic() - self._last >= gap
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        started, self._share = time.monotonic(), _SHARE
+        yield
+        self._last = time.monotonic()
+        self._costs = self._costs[1], self._last - started
