@@ -10,9 +10,13 @@ from ._errors import ReadOnlyStore, StoreUnavailable
 
 _LOCKED = ("55P03", "40P01", "SQLITE_BUSY", "SQLITE_LOCKED")
 _READ_ONLY = ("25006", "42501", "SQLITE_READONLY")
-# Not one row's doing: the connection, the disk, the server's state, the schema.
+# Not one row's doing, whatever was running: the connection, the disk, the server's state.
+_SERVER = ("08", "25P03", "53", "57P", "58")
+# Nor are these, unless a trigger met them: the role, the schema, the file.
 _GENERAL = (
-    *("08", "25P03", "28", "3D", "3F", "42", "53", "57P", "58"),
+    *_SERVER,
+    *_READ_ONLY,
+    *("28", "3D", "3F", "42"),
     *("SQLITE_CANTOPEN", "SQLITE_CORRUPT", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_NOTADB", "SQLITE_PERM"),
 )
 _TIMED_OUT = "57014"
@@ -45,16 +49,21 @@ class Fault:
 
     @property
     def general(self) -> bool:
-        return self.code.startswith(_GENERAL + _READ_ONLY) and not self._function
+        return self.code.startswith(_SERVER if self._function else _GENERAL) and not self._raised
+
+    @property
+    def _raised(self) -> bool:
+        return (self.stack or "").partition("\n")[0].endswith(" at RAISE")
 
     @property
     def _function(self) -> str | None:
-        found = re.search(r"^PL/pgSQL function (\S+\(\)) line \d+ at RAISE", self.stack or "", re.MULTILINE)
+        found = re.search(r"^PL/pgSQL function (\S+\(\)) line \d+ at ", self.stack or "", re.MULTILINE)
         return found[1] if found else None
 
     def __str__(self) -> str:
         # A trigger's or a cast's message can quote the row, so those are named and not repeated.
-        if self.general or self.locked or self.timed_out or self.code == "SQLITE_ERROR":
+        plain = self.general or self.locked or self.timed_out or self.code == "SQLITE_ERROR"
+        if plain and self.message and not self._raised:
             return self.message
         try:
             name = f"{psycopg.errors.lookup(self.code).__name__} (SQLSTATE {self.code})"

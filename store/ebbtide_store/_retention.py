@@ -11,6 +11,7 @@ from ._engine.sweeper import Order, Paused, Sweeper
 from ._errors import InvalidInput, SweepFailed
 from ._layouts.binding import Binder, require_can_delete
 from ._layouts.native import Native
+from ._native.values import identifier
 from ._store import Store
 from ._time import utc
 
@@ -32,17 +33,21 @@ class RetentionPolicy:
 class Retention:
     """Holds and pauses bind these calls as they bind the worker. The brake and the policy file do not."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, fast_path: bool = True) -> None:
+        """Without `fast_path`, PostgreSQL is sent plain statements and no PL/pgSQL loop."""
         if not isinstance(store, Store):
             raise InvalidInput("Retention needs the Store itself: a tenant's view of it cannot delete by age")
         self._database = store._database
         self._binder = Binder(self._database)
+        self._fast_path = fast_path
 
     def sweep(self, policy: RetentionPolicy, now: datetime, *, tenant: str | None = None) -> Swept:
         """Deletes for good the contexts and user state idle for longer than `policy` allows at `now`.
 
         With no `tenant`, every tenant's. Stops at the first that cannot be deleted, with `SweepFailed`.
         """
+        if not isinstance(policy, RetentionPolicy):
+            raise InvalidInput("policy must be a RetentionPolicy, such as RetentionPolicy(keep_contexts=...)")
         return self._run("sweep", vars(policy), now, tenant)
 
     def cleanup(self, older_than: timedelta | None, now: datetime, *, tenant: str | None = None) -> int:
@@ -53,9 +58,9 @@ class Retention:
     def _run(
         self, action: str, windows: dict[str, timedelta | None], now: datetime, tenant: str | None
     ) -> Swept:
-        if tenant is not None and not (isinstance(tenant, str) and tenant):
-            raise InvalidInput("tenant must be a name: leave it out to mean every tenant")
-        order = Order(action, utc(now, "now"), secrets.token_hex(6), "library", stop_at_failure=True)
+        tenant = None if tenant is None else identifier(tenant, "tenant (leave it out for every tenant)")
+        now, run = utc(now, "now"), secrets.token_hex(6)
+        order = Order(action, now, run, "library", stop_at_failure=True, fast_path=self._fast_path)
         layout = self._binder.bind("native", Native())
         require_can_delete(self._database, layout)
         sweepers = (

@@ -21,7 +21,10 @@ def system_clock() -> datetime:
 def utc(instant: datetime, name: str = "the time") -> datetime:
     if not isinstance(instant, datetime) or instant.utcoffset() is None:
         raise InvalidInput(f"{name} must be a datetime with a time zone, such as datetime.now(UTC)")
-    return instant.astimezone(UTC)
+    try:
+        return instant.astimezone(UTC)
+    except OverflowError:
+        raise InvalidInput(f"{name} must fall between the years 1 and 9999 in UTC") from None
 
 
 def cutoff(now: datetime, window: timedelta) -> datetime:
