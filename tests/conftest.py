@@ -1,4 +1,6 @@
+import logging
 import os
+from logging.handlers import BufferingHandler
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +22,16 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 for name in list(os.environ):
     if name.startswith(("EBBTIDE_", "CELERY_", "PG", "CONVERSATION_STORE_URL")):
         del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def fast_path_never_gives_way():
+    """The plain path would hide a broken fast path from every test."""
+    logger, seen = logging.getLogger("ebbtide.fast_path"), BufferingHandler(1000)
+    logger.addHandler(seen)
+    yield
+    logger.removeHandler(seen)
+    assert [record.getMessage() for record in seen.buffer] == []
 
 
 @pytest.fixture(scope="session")

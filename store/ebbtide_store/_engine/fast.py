@@ -5,6 +5,7 @@ lost in a crash takes its audit row with it, and the unit is simply deleted agai
 """
 
 import json
+import logging
 import secrets
 import threading
 from collections.abc import Mapping
@@ -12,7 +13,8 @@ from functools import lru_cache
 from typing import Any, cast
 
 import psycopg
-from sqlalchemy import ClauseElement, Connection, Dialect, delete, insert, literal_column
+from sqlalchemy import BindParameter, ClauseElement, Connection, Dialect, delete, insert, literal_column
+from sqlalchemy.dialects.postgresql.base import PGCompiler
 from sqlalchemy.exc import DBAPIError
 
 from .._books.tables import batches
@@ -23,6 +25,8 @@ from .batch import BATCH_SECONDS, Batch, Refusals, unit_values
 from .report import Candidate
 from .rules import Rules
 from .steps import BATCH_VALUES, RECHECK_VALUES, UNIT_VALUES, steps
+
+_log = logging.getLogger("ebbtide.fast_path")
 
 # Raised to undo a unit that is not to go after all.
 _UNDO = "EB000"
@@ -89,18 +93,22 @@ def delete_all(database: Database, rules: Rules, batch: Batch, units: Mapping[in
             insert(batches).values(id=batch.batch, at=batch.at, body=json.dumps(body, default=str))
         )
     with database.connect() as connection:
-        finished = _run(connection, _loop(rules, connection.dialect, batch.cutoff is None), batch.batch)
+        broken = _run(connection, _loop(rules, connection.dialect, batch.cutoff is None), batch.batch)
     with database.write() as connection:
         answer = connection.execute(delete(batches).where(mine).returning(batches.c.body)).scalar_one()
-    refusals = dict(map(_refusal, json.loads(answer))) if finished else {}
-    if finished and not any(isinstance(each, Fault) and each.general for each in refusals.values()):
+    refusals = dict(map(_refusal, json.loads(answer))) if not broken else {}
+    broken = broken or next((f for f in refusals.values() if isinstance(f, Fault) and f.general), None)
+    if not broken:
         return refusals
     # The loop cannot say whose fault a timeout or a failed commit was. The plain path can.
     done, _ = batch.committed(database)
-    return plain.delete(database, rules, batch, {n: unit for n, unit in units.items() if n not in done})
+    refusals = plain.delete(database, rules, batch, {n: unit for n, unit in units.items() if n not in done})
+    if broken.general:
+        _log.warning("the fast path failed on layout %s, and the plain path did not: %s", batch.layout, broken)
+    return refusals
 
 
-def _run(connection: Connection, loop: str, batch: int) -> bool:
+def _run(connection: Connection, loop: str, batch: int) -> Fault | None:
     tag = f"$ebbtide_{secrets.token_hex(8)}$"
     # statement_timeout cannot be set for one statement outside a transaction.
     driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
@@ -114,10 +122,10 @@ def _run(connection: Connection, loop: str, batch: int) -> bool:
     except DBAPIError as error:
         if error.connection_invalidated:
             raise
-        return False
+        return Fault.of(error)
     finally:
         watchdog.cancel()
-    return True
+    return None
 
 
 def _refusal(entry: dict[str, Any]) -> tuple[int, str | Fault]:
@@ -127,10 +135,18 @@ def _refusal(entry: dict[str, Any]) -> tuple[int, str | Fault]:
     return entry["position"], Fault(code, "", constraint, stack)
 
 
+class _LiteralCompiler(PGCompiler):
+    """For a layout's own constants. The `literal_binds` option alone misses those in a CTE's RETURNING."""
+
+    def visit_bindparam(self, bindparam: BindParameter[Any], *_: Any, **options: Any) -> str:
+        options["literal_binds"] = True
+        return str(super().visit_bindparam(bindparam, **options))  # type: ignore[no-untyped-call]
+
+
 @lru_cache(maxsize=64)
 def _loop(rules: Rules, dialect: Dialect, erasing: bool) -> str:
     def text(statement: ClauseElement) -> str:
-        return str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+        return str(_LiteralCompiler(dialect, statement))
 
     plan = steps(rules, lambda name, kind: literal_column(f"ebbtide_{name}", kind), erasing=erasing)
     unit = {**UNIT_VALUES, **{f"key{n}": UNIT_VALUES["owner"] for n in range(len(rules.unit.key))}}
