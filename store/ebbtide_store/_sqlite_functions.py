@@ -1,6 +1,7 @@
 """Readers for values that SQLite does not type. Each gives NULL for junk, so one row cannot fail a query."""
 
 import json
+import re
 import sqlite3
 import uuid
 from collections.abc import Callable
@@ -8,22 +9,26 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from ._engine.sql import EARLIEST_NUMBER, LOCAL_TIME, OFFSET
 from ._time import EARLIEST, LATEST
 
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
-_SHORTEST_TIME = len("2000-01-01 00:00")
+_ISO_TIME = re.compile(f"{LOCAL_TIME}{OFFSET}?".encode())
+_SHAPES = {"array": list, "object": dict}
 
 
-def _stored(instant: datetime) -> str | None:
-    if not EARLIEST <= instant < LATEST:
+def _stored(instant: datetime, earliest: datetime = EARLIEST) -> str | None:
+    if not earliest <= instant < LATEST:
         return None
     return instant.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "microseconds")
 
 
 def _time(value: bytes | float, zone: str, ticks_per_second: int | None) -> str | None:
     if not isinstance(value, bytes):
-        return _stored(datetime.fromtimestamp(value / ticks_per_second, UTC)) if ticks_per_second else None
-    if len(value) < _SHORTEST_TIME:
+        if not ticks_per_second:
+            return None
+        return _stored(datetime.fromtimestamp(value / ticks_per_second, UTC), EARLIEST_NUMBER)
+    if not _ISO_TIME.fullmatch(value):
         return None
     instant = datetime.fromisoformat(value.decode())
     if instant.tzinfo:
@@ -47,9 +52,9 @@ def _json_text(document: bytes, key: str) -> str | None:
     return value.encode().decode() if isinstance(value, str) else json.dumps(value)
 
 
-def _json_size(document: bytes) -> int | None:
+def _json_size(document: bytes, shape: str) -> int | None:
     value = json.loads(document)
-    return len(value) if isinstance(value, list | dict) else None
+    return len(value) if type(value) is _SHAPES[shape] else None
 
 
 def _null_for_junk(read: Callable[..., Any]) -> Callable[..., Any]:

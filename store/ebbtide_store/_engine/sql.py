@@ -3,27 +3,47 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import CTE, LargeBinary, Text, case, cast, func, literal
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import TypeEngine
 
 from .._time import EARLIEST, LATEST, UtcDateTime
 from .model import Expr
 
+
+class _Instant(FunctionElement[datetime]):
+    """A constant that keeps its type when written out. PostgreSQL would take a bare one for text."""
+
+    type = UtcDateTime()
+    inherit_cache = True
+
+
+@compiles(_Instant)
+def _write_instant(instant: _Instant, compiler: SQLCompiler, **options: Any) -> str:
+    constant = compiler.process(instant.clauses, **options)
+    return constant if compiler.dialect.name == "sqlite" else f"CAST({constant} AS timestamptz)"
+
+
 # The time of a row whose own cannot be read. Being before every cutoff, it gets the unit looked at.
-UNREADABLE: Expr = literal(EARLIEST - timedelta(days=1), UtcDateTime)
+UNREADABLE: Expr = _Instant(literal(EARLIEST - timedelta(days=1), UtcDateTime))
 # The time of a row that has none but whose arrival is a write: it is counted, and dates nothing.
-UNTIMED: Expr = literal(EARLIEST, UtcDateTime)
+UNTIMED: Expr = _Instant(literal(EARLIEST, UtcDateTime))
 
 # Exactly the ISO 8601 times that exist, because one failed cast would fail the whole query.
 _DAY = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
 _LEAP_YEAR = "2000|19([79][26]|8[048])|2[0-9](0[48]|[2468][048]|[13579][26])"
 _CLOCK = "[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,9})?)?"
-_LOCAL_TIME = f"^((197[1-9]|19[89][0-9]|2[0-9][0-9][0-9])-({_DAY})|({_LEAP_YEAR})-02-29){_CLOCK}"
-_OFFSET = "(Z|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)"
+LOCAL_TIME = f"((197[1-9]|19[89][0-9]|2[0-9][0-9][0-9])-({_DAY})|({_LEAP_YEAR})-02-29){_CLOCK}"
+OFFSET = "(Z|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)"
+# A number read in too small a unit lands in 1970, and would make everything look ancient.
+EARLIEST_NUMBER = datetime(2000, 1, 1, tzinfo=UTC)
 _BACKSLASH = func.chr(92, type_=Text)
 
 
@@ -44,12 +64,14 @@ class Sql:
         if isinstance(value.type, sa.DateTime):
             instant = value if value.type.timezone else _latest_reading(value, zones)
             return case((value.between(literal(EARLIEST), literal(LATEST)), instant), else_=UNREADABLE)
-        if ticks:
-            plausible = cast(value, sa.Double).between(EARLIEST.timestamp() * ticks, LATEST.timestamp() * ticks)
-            return case((plausible, func.to_timestamp(cast(value, sa.Double) / ticks)), else_=UNREADABLE)
+        if ticks and is_number(value.type):
+            low, high = (literal(int(t.timestamp()) * ticks, sa.Numeric) for t in (EARLIEST_NUMBER, LATEST))
+            instant = func.to_timestamp(cast(value, sa.Double) / ticks)
+            return case((value.between(low, high), instant), else_=UNREADABLE)
+        text = as_text(value)
         return case(
-            (value.regexp_match(f"{_LOCAL_TIME}{_OFFSET}$"), cast(value, UtcDateTime)),
-            (value.regexp_match(f"{_LOCAL_TIME}$"), _latest_reading(cast(value, sa.DateTime), zones)),
+            (text.regexp_match(f"^{LOCAL_TIME}{OFFSET}$"), cast(text, UtcDateTime)),
+            (text.regexp_match(f"^{LOCAL_TIME}$"), _latest_reading(cast(text, sa.DateTime), zones)),
             else_=UNREADABLE,
         )
 
@@ -60,23 +82,26 @@ class Sql:
     def json_text(self, document: Expr, key: str) -> Expr:
         if not self.postgres:
             return func.ebbtide_json_text(cast(document, LargeBinary), key, type_=Text)
-        if not isinstance(document.type, JSONB):
-            # `->>` raises on an escaped NUL or a lone surrogate anywhere in the document.
-            document = cast(func.replace(cast(document, Text), _BACKSLASH + "u", _BACKSLASH + "n"), sa.JSON)
-        return document.op("->>", return_type=Text)(literal(key, Text))
+        readable = document if isinstance(document.type, JSONB) else _without_unicode_escapes(document)
+        return readable.op("->>", return_type=Text)(literal(key, Text))
 
-    def json_has_nul(self, document: Expr) -> Expr:
+    def json_is_junk(self, document: Expr) -> Expr:
+        """Whether it holds a NUL or, as only SQLite allows, is no JSON object at all."""
         backslash = _BACKSLASH if self.postgres else literal("\\", Text)
         escapes_only = func.replace(cast(document, Text), backslash + backslash, "")
-        return self._position(escapes_only, backslash + "u0000") > 0
+        has_nul = self._position(escapes_only, backslash + "u0000") > 0
+        if self.postgres:
+            return has_nul
+        return has_nul | func.ebbtide_json_size(cast(document, LargeBinary), "object").is_(None)
 
     def json_size(self, document: Expr, shape: str) -> Expr:
         """The number of elements of an "array" or keys of an "object"; 0 for anything else."""
         if not self.postgres:
-            return func.coalesce(func.ebbtide_json_size(cast(document, LargeBinary)), 0)
-        value = cast(func.replace(cast(document, Text), _BACKSLASH + "u", _BACKSLASH + "n"), sa.JSON)
-        keys = sa.select(func.count()).select_from(func.json_object_keys(value).table_valued("name"))
-        size = func.json_array_length(value) if shape == "array" else keys.scalar_subquery()
+            return func.coalesce(func.ebbtide_json_size(cast(document, LargeBinary), shape), 0)
+        value = cast(document, sa.JSON)
+        names = func.json_object_keys(_without_unicode_escapes(document)).table_valued("name")
+        keys = sa.select(func.count()).select_from(names).scalar_subquery()
+        size = func.json_array_length(value) if shape == "array" else keys
         return case((func.json_typeof(value) == shape, size), else_=0)
 
     def prefix(self, text: Expr, separator: str) -> Expr:
@@ -114,10 +139,21 @@ def as_text(value: Expr) -> Expr:
     return value if _is_text(value) else cast(value, Text)
 
 
+def is_number(kind: TypeEngine[Any]) -> bool:
+    return isinstance(kind, sa.Integer | sa.Float | sa.Numeric)
+
+
+def _without_unicode_escapes(document: Expr) -> Expr:
+    """Reading any key of `json` raises on an escaped NUL or a lone surrogate anywhere in it."""
+    return cast(func.replace(cast(document, Text), _BACKSLASH + "u", _BACKSLASH + "n"), sa.JSON)
+
+
 def _is_text(value: Expr) -> bool:
     return type(value.type) in (Text, sa.TEXT, sa.String, sa.VARCHAR)
 
 
 def _latest_reading(local: Expr, zones: Sequence[str | None]) -> Expr:
-    readings = [func.timezone(zone, local) if zone else cast(local, UtcDateTime) for zone in zones]
+    readings = [
+        func.timezone(zone, local) if zone else cast(local, UtcDateTime) for zone in dict.fromkeys(zones)
+    ]
     return func.greatest(*readings) if len(readings) > 1 else readings[0]

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from sqlalchemy import case
+from sqlalchemy import case, exists
 
 from .._engine.model import Part, Unit
 from .._states import SWEEPABLE, a2a_spellings
@@ -22,6 +22,9 @@ class A2aRs(LayoutOptions):
         "push_notification_configs": Shape("id task_id url"),
         "context_digests": Shape("context_id summary created_at"),
         "context_state": Shape("scope scope_key name updated_at", "scope scope_key name"),
+        # Added after 0.7.0.
+        "task_events": Shape("task_id id kind payload created_at", optional=True),
+        "task_artifacts": Shape("task_id artifact_id body", optional=True),
     }
     tenant_sources = ("owner", "prefix:SEPARATOR")
 
@@ -30,7 +33,11 @@ class A2aRs(LayoutOptions):
         return "tenant_separator" in self.tenancy
 
     def units(self, catalog: Catalog) -> list[Unit]:
-        tables = {role: catalog.table(role) for role in self.shapes}
+        tables = {
+            role: catalog.table(role)
+            for role, shape in self.shapes.items()
+            if not shape.optional or catalog.has(role)
+        }
         task, context, event, state = (
             tables[r].c for r in ("tasks", "contexts", "task_history", "context_state")
         )
@@ -61,23 +68,31 @@ class A2aRs(LayoutOptions):
             sweepable=a2a_spellings(SWEEPABLE),
             counts={"tasks": 1},
         )
-        # Through the task, since old rows have no context id. Those with no message are state changes.
-        is_message = case((event.message.is_(None), 0), else_=1)
-        history = part("task_history", "task_id", "timestamp", parent=tasks, counts={"messages": is_message})
-        # SQLite's foreign keys may be off, which lets a digest outlive its `contexts` row.
-        digests = part(
-            "context_digests",
+        # SQLite's foreign keys may be off, which lets a row outlive the one that it refers to.
+        may_stand_alone = not catalog.sql.postgres
+        # A row with no message is a change of state.
+        messages = {"messages": case((event.message.is_(None), 0), else_=1)}
+        # Through the task, since old rows have no context id; then those that only their context id leads to.
+        history = part("task_history", "task_id", "timestamp", parent=tasks, counts=messages)
+        its_task = exists().where(task.id == event.task_id, task.context_id == event.context_id)
+        stray_history = part(
+            "task_history",
             "context_id",
-            "created_at",
-            anchor=not catalog.sql.postgres,
-            counts={"digests": 1},
+            "timestamp",
+            where=~its_task.correlate_except(tables["tasks"]),
+            anchor=may_stand_alone,
+            counts=messages,
         )
-        push_configs = part("push_notification_configs", "task_id", None, parent=tasks)
+        digests = part(
+            "context_digests", "context_id", "created_at", anchor=may_stand_alone, counts={"digests": 1}
+        )
+        times = {"push_notification_configs": None, "task_events": "created_at", "task_artifacts": None}
+        of_tasks = [part(role, "task_id", times[role], parent=tasks) for role in times if role in tables]
         context_state, user_state = state_of("context"), state_of("user")
         conversation = Unit(
             "context",
             ("context",),
-            (push_configs, history, tasks, digests, context_state, contexts),
+            (*of_tasks, stray_history, history, tasks, digests, context_state, contexts),
             locks=(contexts, tasks),
             last_look=(contexts, tasks, context_state),
             **self.tenancy,

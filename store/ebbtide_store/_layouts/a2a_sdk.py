@@ -33,9 +33,9 @@ class A2aSdk(LayoutOptions):
         # Version 0.3 wrote no `last_updated`, and its unmigrated table has no `owner` either.
         time = sql.time(sql.json_text(task.status, "timestamp"), [self.timezone])
         if "last_updated" in task:
-            time = case(
-                (task.last_updated.is_(None), time), else_=sql.time(task.last_updated, [self.timezone])
-            )
+            # The SDK writes this one in UTC, so a zone named for the older rows must not make it older.
+            updated = sql.time(task.last_updated, [self.timezone, "UTC"])
+            time = case((task.last_updated.is_(None), time), else_=updated)
         owned = "owner" in task
         if self.tenant_from == "owner" and not owned:
             catalog.refuse(
@@ -48,7 +48,7 @@ class A2aSdk(LayoutOptions):
             (task.context_id, *owner_key),
             id=(task.id,),
             anchor=True,
-            time=case((sql.json_has_nul(task.status), UNREADABLE), else_=time),
+            time=case((sql.json_is_junk(task.status), UNREADABLE), else_=time),
             state=sql.json_text(task.status, "state"),
             sweepable=a2a_spellings(SWEEPABLE),
             attributes={"owner": task.owner} if owned else {},

@@ -25,7 +25,7 @@ class Adk(LayoutOptions):
 
     def units(self, catalog: Catalog) -> list[Unit]:
         if (metadata := catalog.table_if_present("adk_internal_metadata")) is not None:
-            catalog.refuse_if_newer(metadata.c.value, _NEWEST_SCHEMA, metadata.c.key == "schema_version")
+            catalog.expect_version(metadata.c.value, _NEWEST_SCHEMA, metadata.c.key == "schema_version")
         return [self._sessions(catalog), *self._user_state(catalog)]
 
     def _sessions(self, catalog: Catalog) -> Unit:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, TableClause
+from sqlalchemy import ColumnClause, Connection, TableClause
 from sqlalchemy.engine.interfaces import ReflectedForeignKeyConstraint
 from sqlalchemy.exc import NoSuchTableError, SAWarning
 
@@ -43,21 +43,28 @@ class Catalog:
         self.warnings: list[str] = []
         # Everything that was read, so that a change in the tables can be told from none.
         self.seen: dict[str, Any] = {}
+        # The tables that hold a version, each with the query that reads it and the newest that is known.
+        self.versions: dict[TableClause, tuple[sa.Select[Any], int]] = {}
         self._inspector = sa.inspect(connection)
-        self._layout, self._schema, self._shapes, self._renamed = layout, schema, shapes, renamed
+        self.layout, self._schema, self._shapes, self._renamed = layout, schema, shapes, renamed
         if schema and not self.sql.postgres and schema != "main":
             self.refuse("SQLite has no schemas. Remove `schema`.")
 
     def refuse(self, why: str) -> NoReturn:
-        raise LayoutMismatch(f"[layouts.{self._layout}]: {why}")
+        raise LayoutMismatch(f"[layouts.{self.layout}]: {why}")
 
     def table(self, role: str) -> TableClause:
         """The table that plays this part in the framework, under whatever name it has here."""
         return self.named(self._renamed.get(role, role), self._shapes[role])
 
+    def has(self, role: str) -> bool:
+        return role in self._renamed or self._inspector.has_table(role, self._schema)
+
     def table_if_present(self, role: str) -> TableClause | None:
-        present = role in self._renamed or self._inspector.has_table(role, self._schema)
-        return self.table(role) if present else None
+        return self.table(role) if self.has(role) else None
+
+    def is_view(self, name: str) -> bool:
+        return name in self._inspector.get_view_names(self._schema)
 
     def named(self, name: str, shape: Shape) -> TableClause:
         try:
@@ -67,7 +74,11 @@ class Catalog:
                 f"there is no table {name!r}. Check the database URL, `schema` and the table names; "
                 "`ebbtide doctor` lists the layouts that it finds."
             )
-        columns = (sa.column(column, kind if self.sql.postgres else None) for column, kind in types.items())
+        # SQLite holds any value in any column, but turns numbers to text in a column of text.
+        columns = (
+            sa.column(column, kind if self.sql.postgres or isinstance(kind, sa.String) else None)
+            for column, kind in types.items()
+        )
         table = sa.table(name, *columns, schema=self._schema)
         self.seen[name] = {column: repr(kind) for column, kind in types.items()}
         self.require(table, shape.columns.split())
@@ -113,9 +124,26 @@ class Catalog:
                 found.append(index["column_names"])
         return found
 
-    def refuse_if_newer(self, version: Expr, known: int, *where: Expr) -> None:
-        found = self.connection.scalar(sa.select(sa.func.max(version)).where(*where))
-        if found is not None and not (str(found).isdecimal() and int(found) <= known):
-            self.refuse(
-                f"the tables are at version {found!r}, and this ebbtide knows up to {known}. Upgrade it."
-            )
+    def expect_version(self, version: ColumnClause[Any], newest: int, *where: Expr) -> None:
+        """For `refuse_newer_versions`, which can run only once the role is known to be able to read."""
+        assert isinstance(version.table, TableClause)
+        self.versions[version.table] = sa.select(version).where(*where), newest
+
+    def refuse_newer_versions(self) -> None:
+        for query, newest in self.versions.values():
+            for found in self.connection.scalars(query).all():
+                if not (str(found).isdecimal() and int(found) <= newest):
+                    self.refuse(
+                        f"the tables are at version {found!r:.20}, and this ebbtide knows up to {newest}. "
+                        "Upgrade it."
+                    )
+
+    def quoted(self, table: TableClause) -> str:
+        return self._undoubled(self.connection.dialect.identifier_preparer.format_table(table))
+
+    def quoted_name(self, name: str) -> str:
+        return self._undoubled(self.connection.dialect.identifier_preparer.quote(name))
+
+    def _undoubled(self, sql: str) -> str:
+        """SQLAlchemy doubles each % in a name for psycopg, which is wrong in a value or on a screen."""
+        return sql.replace("%%", "%") if self.sql.postgres else sql

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from sqlalchemy import TableClause
 
 from .._engine.model import Expr, Part, Unit
+from .._engine.sql import UNTIMED, is_number
 from .catalog import Catalog, Shape
 from .options import LayoutOptions, Name, Section, Zone
 
@@ -52,14 +53,21 @@ class Custom(LayoutOptions):
             if child.table in earlier or child.parent not in (None, *earlier):
                 raise ValueError(f"list {child.table!r} once, and after its `parent`")
             earlier.append(child.table)
+        if any(name.lower().startswith("ebbtide_") for name in earlier):
+            raise ValueError("tables named ebbtide_* are ebbtide's own: [layouts.native] sweeps those")
         return self
 
+    @property
+    def table_names(self) -> set[str]:
+        return {self.table, *(child.table for child in self.children)}
+
     def units(self, catalog: Catalog) -> list[Unit]:
-        table = catalog.named(self.table, Shape(""))
+        table = _table(catalog, self.table, self.key)
         named = {
             role: column for role, column in {"tenant": self.tenant, "owner": self.owner}.items() if column
         }
-        catalog.require(table, [*self.key, self.time, *named.values()])
+        catalog.require(table, [self.time, *named.values()])
+        self._remark(catalog, table)
         role_of = {column: role for role, column in named.items()}
         role_of[next(column for column in reversed(self.key) if column not in role_of)] = "context"
         roles = tuple(role_of.get(column, f"key_{column}") for column in self.key)
@@ -84,38 +92,36 @@ class Custom(LayoutOptions):
             )
         ]
 
+    def _remark(self, catalog: Catalog, table: TableClause) -> None:
+        if "creat" in self.time.lower() and not any(child.time for child in self.children):
+            catalog.warnings.append(
+                f"`time` is {self.time!r}. If that is not moved by every write, conversations still in use "
+                "will be deleted: name a column that is, or give the messages' table a `time`."
+            )
+        if left_out := {self.tenant, self.owner}.intersection(catalog.primary_key(table)) - {*self.key}:
+            catalog.warnings.append(
+                f"`key` leaves out {sorted(map(str, left_out))} of the primary key, so conversations that "
+                "share an id are taken for one. Add it to each `key`."
+            )
+
     def _child(self, catalog: Catalog, child: Child, parent: Part, root: Part) -> Part:
-        table = catalog.named(child.table, Shape(""))
-        catalog.require(table, [*child.key, *filter(None, [child.time])])
-        target = [column.name for column in parent.id]
-        if len(child.key) != len(target):
-            catalog.refuse(
-                f"the `key` of {child.table!r} needs one column for each of {target} in its parent."
-            )
-        links = [
-            dict(zip(each["constrained_columns"], each["referred_columns"], strict=True))
-            for each in catalog.references(table, parent.table)
-        ]
-        if links and not any(
-            link.items() <= dict(zip(child.key, target, strict=True)).items() for link in links
-        ):
-            catalog.refuse(
-                f"{child.table!r} refers to its parent by {links[0]}, which its `key` does not match."
-            )
+        table = _table(catalog, child.table, child.key)
+        catalog.require(table, filter(None, [child.time]))
+        _refuse_wrong_link(catalog, table, child.key, parent)
         return Part(
             table,
             tuple(table.c[column] for column in child.key),
             parent=None if parent is root else parent,
             id=tuple(table.c[column] for column in catalog.primary_key(table)),
-            time=self._time(catalog, table, child.time) if child.time else None,
+            # Even with no time, a row that arrives during the sweep keeps its conversation.
+            time=self._time(catalog, table, child.time) if child.time else UNTIMED,
             counts={} if child.counts == "nothing" else {child.counts: 1},
         )
 
     def _time(self, catalog: Catalog, table: TableClause, column: str) -> Expr:
         declared = catalog.declared_type(table, column)
-        number = isinstance(declared, sa.Integer | sa.Float) or (
-            catalog.sql.postgres and isinstance(declared, sa.Numeric)
-        )
+        # SQLite calls any type that it does not know numeric, `timestamptz` among them.
+        number = is_number(declared) if catalog.sql.postgres else isinstance(declared, sa.Integer | sa.Float)
         if number and not self.time_unit:
             catalog.refuse(
                 f'{table.name}.{column} is a number: say what it counts, with time_unit = "s" or "ms".'
@@ -127,3 +133,42 @@ class Custom(LayoutOptions):
         # With no zone named, a time with no offset is UTC or the database's own, whichever keeps it longer.
         zones = [self.timezone] if self.timezone else ["UTC", None]
         return catalog.sql.time(table.c[column], zones, _TICKS.get(self.time_unit or ""))
+
+
+def _table(catalog: Catalog, name: str, key: tuple[str, ...]) -> TableClause:
+    table = catalog.named(name, Shape(""))
+    if catalog.is_view(name):
+        catalog.refuse(f"{name!r} is a view, which could hide a recent row. Name the table under it.")
+    catalog.require(table, key)
+    for column in key:
+        declared = catalog.declared_type(table, column)
+        if isinstance(declared, sa.types.NullType if catalog.sql.postgres else sa.LargeBinary):
+            catalog.refuse(f"{name}.{column} cannot be a `key`: use text, a number or a uuid column.")
+    return table
+
+
+def _refuse_wrong_link(catalog: Catalog, table: TableClause, key: tuple[str, ...], parent: Part) -> None:
+    """A wrong `key` would delete the rows of other conversations."""
+    target, above = [column.name for column in parent.id], parent.table.name
+    if not target:
+        catalog.refuse(f"{above!r} has no primary key, so it cannot be the `parent` of {table.name!r}.")
+    if len(key) != len(target):
+        catalog.refuse(f"the `key` of {table.name!r} needs one column for each of {target} in {above!r}.")
+    links = [
+        dict(zip(each["constrained_columns"], each["referred_columns"], strict=True))
+        for each in catalog.references(table, parent.table)
+    ]
+    if any(link.items() <= dict(zip(key, target, strict=True)).items() for link in links):
+        return
+    if links:
+        catalog.refuse(f"{table.name!r} refers to {above!r} by {links[0]}, which its `key` does not match.")
+    for other in catalog.references(table, None):
+        if set(other["constrained_columns"]) == set(key):
+            catalog.refuse(
+                f"the `key` of {table.name!r} refers to {other['referred_table']!r}, not to {above!r}. "
+                "Check its `key` and `parent`."
+            )
+    if list(key) == catalog.primary_key(table) == ["id"]:
+        catalog.refuse(
+            f"the `key` of {table.name!r} is its own id: name the column that refers to {above!r}."
+        )

@@ -1,8 +1,7 @@
 """Finds the known layouts in a database, by their columns."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from difflib import SequenceMatcher
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -35,17 +34,25 @@ def discover(database: Database) -> list[LayoutOptions]:
     return [options for options in found if _plausible(database, options)]
 
 
-def unnamed(database: Database, named: Iterable[LayoutOptions]) -> list[LayoutOptions]:
-    """The layouts that the database holds and the policy does not sweep."""
+def unnamed(database: Database, named: Collection[LayoutOptions]) -> list[LayoutOptions]:
+    """The layouts that the database holds and the policy does not sweep, or sweeps only some tables of."""
     with database.read() as connection:
-        default_schema = sa.inspect(connection).default_schema_name
+        default = sa.inspect(connection).default_schema_name
 
-    def identity(options: LayoutOptions) -> tuple[Any, ...]:
-        root = next(iter(options.shapes), "")
-        return options.kind, options.schema_name or default_schema, options.tables.get(root, root)
+    def is_swept(found: LayoutOptions) -> bool:
+        alike = [
+            options
+            for options in named
+            if options.kind in (found.kind, "custom")
+            and (options.schema_name or default) == (found.schema_name or default)
+        ]
+        if isinstance(found, Native):
+            return any(isinstance(options, Native) for options in alike)
+        root = next(iter(found.shapes))
+        tables = {found.tables.get(root, root), *found.tables.values()}
+        return tables <= {name for options in alike for name in options.table_names}
 
-    swept = set(map(identity, named))
-    return [options for options in discover(database) if identity(options) not in swept]
+    return [found for found in discover(database) if not is_swept(found)]
 
 
 def _namings(layout: type[LayoutOptions], tables: _Tables) -> Iterator[dict[str, str]]:

@@ -3,9 +3,10 @@
 from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator
+from sqlalchemy import case
 
 from .._engine.model import Part, Unit
-from .._engine.sql import UNTIMED
+from .._engine.sql import UNREADABLE, UNTIMED
 from .catalog import Catalog, Shape
 from .options import LayoutOptions, Name
 
@@ -38,7 +39,7 @@ class LangGraph(LayoutOptions):
         if self.tenant_from == "owner" and not self.owner_from:
             catalog.refuse('tenant_from = "owner" needs owner_from = "metadata:KEY".')
         if (migrations := catalog.table_if_present("checkpoint_migrations")) is not None:
-            catalog.refuse_if_newer(migrations.c.v, _NEWEST_MIGRATION)
+            catalog.expect_version(migrations.c.v, _NEWEST_MIGRATION)
         if sql.postgres:
             others = [catalog.table("checkpoint_blobs"), catalog.table("checkpoint_writes")]
             time = sql.time(sql.json_text(table.c.checkpoint, "ts"))
@@ -51,6 +52,9 @@ class LangGraph(LayoutOptions):
             for role, source in {"tenant": self.tenant_from, "owner": self.owner_from}.items()
             if source and source.startswith(_METADATA)
         }
+        if attributes and not sql.postgres:
+            # Otherwise it would fall to the default tenant, and escape its own policy and holds.
+            time = case((sql.json_is_junk(table.c.metadata), UNREADABLE), else_=time)
         checkpoints = Part(
             table, (table.c.thread_id,), anchor=True, time=time, attributes=attributes, counts={"messages": 1}
         )

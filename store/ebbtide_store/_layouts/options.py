@@ -67,6 +67,10 @@ class LayoutOptions(Section):
         return self.model_dump(mode="json", by_alias=True, exclude=harmless, exclude_none=True)
 
     @property
+    def table_names(self) -> set[str]:
+        return {self.tables.get(role, role) for role in self.shapes}
+
+    @property
     def hides_user_state(self) -> bool:
         """Whether the tables hold user state that these options put out of ebbtide's reach."""
         return False
