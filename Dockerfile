@@ -2,14 +2,16 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
-ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+# As variables, the constraints also pin the build backend: the first in older pips, the second in newer.
+ENV PIP_CONSTRAINT=/src/constraints.txt PIP_BUILD_CONSTRAINT=/src/constraints.txt \
+    PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 COPY constraints.txt pyproject.toml README.md LICENSE ./
 COPY store store
 COPY schedules schedules
 COPY worker worker
 RUN python3 -m venv /opt/ebbtide \
- && /opt/ebbtide/bin/pip install --constraint constraints.txt . \
+ && /opt/ebbtide/bin/pip install . \
  && /opt/ebbtide/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE}

@@ -1,80 +1,107 @@
-"""Builds the Dockerfile and runs the image on a read-only root: `make image-check`.
+"""Builds the Dockerfile and runs the image: `make image-check`.
 
-It needs root, buildah and crun, and so is named for `pytest` to pass over unless asked.
+It needs root and buildah, and so is named for `pytest` to pass over unless asked.
 """
 
+import contextlib
 import json
 import os
-from datetime import UTC, datetime
+import re
+import signal
+from importlib.metadata import distributions
+from pathlib import Path
 from uuid import uuid4
 
+import psutil
 import pytest
+from packaging.utils import canonicalize_name
 
-from ebbtide_store import Store
-from tests.deploy.support import ROOT, Process, get, run
-from tests.support.data import DAY, sql
+from tests.deploy.support import PINNED, ROOT, Failed, Program, conversations, run, write_conversations
 from tests.support.servers import free_port
 
 pytestmark = pytest.mark.timeout(900)
 
+GIVEN_BY_THE_RUNTIME = ("dev", "proc", "run", "sys", "tmp")
+
+
+class Image:
+    def __init__(self, name):
+        self.config = json.loads(run("buildah", "inspect", "--type=image", name))["OCIv1"]["config"]
+        self.container = run("buildah", "from", "--pull-never", name).strip()
+        self.files = Path(run("buildah", "mount", self.container).strip())
+
+    def command(self, *arguments, options=()):
+        """Runs as the image's user, with no capabilities, and by default its own entry point."""
+        # `buildah run` has no --read-only, so each folder of the image is mounted read-only over itself.
+        folders = (path for path in self.files.iterdir() if path.is_dir() and not path.is_symlink())
+        mounts = [f"--volume={p}:/{p.name}:ro" for p in folders if p.name not in GIVEN_BY_THE_RUNTIME]
+        arguments = arguments or self.config["Entrypoint"] + self.config["Cmd"]
+        confined = ["--network=host", "--no-hosts", "--cap-drop=ALL", *mounts, *options]
+        return ["buildah", "run", *confined, self.container, "--", *arguments]
+
 
 @pytest.fixture(scope="module")
 def image():
-    """The image's configuration, and its files."""
     name = f"ebbtide-check-{uuid4().hex}"
     base = [f"--build-arg=BASE={os.environ['BASE']}"] if os.environ.get("BASE") else []
     run("buildah", "build", "--network=host", *base, "--tag", name, ROOT)
-    container = run("buildah", "from", "--pull-never", name).strip()
-    config = json.loads(run("buildah", "inspect", "--type=image", name))["OCIv1"]["config"]
-    yield config, run("buildah", "mount", container).strip()
-    run("buildah", "rm", container)
+    built = Image(name)
+    yield built
+    run("buildah", "rm", built.container)
     run("buildah", "rmi", name)
 
 
-def start(image, folder, **environment):
-    """Runs the default command as PID 1, as the image's user, with no capabilities, on the host's network."""
-    config, files = image
-    uid, gid = map(int, config["User"].split(":"))
-    assert uid > 0
-    policy = folder / "policy"
+@contextlib.contextmanager
+def service(image, folder, url):
+    """The default command, and its process as the host sees it."""
+    policy, port = folder / "policy", free_port()
     policy.mkdir(mode=0o755)
     (policy / "ebbtide.toml").write_text('[defaults]\nkeep_contexts = "30d"\nsweep_schedule = "every 1h"\n')
-    env = dict(item.split("=", 1) for item in config["Env"]) | environment
-    spec = {
-        "ociVersion": "1.0.0",
-        "root": {"path": files, "readonly": True},
-        "process": {
-            "args": config["Entrypoint"] + config["Cmd"],
-            "env": [f"{name}={value}" for name, value in env.items()],
-            "cwd": config["WorkingDir"],
-            "user": {"uid": uid, "gid": gid},
-            "noNewPrivileges": True,
-        },
-        "mounts": [
-            {"destination": "/proc", "type": "proc", "source": "proc"},
-            {"destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]},
-            {"destination": "/tmp", "type": "tmpfs", "source": "tmpfs", "options": ["mode=1777"]},
-            {"destination": "/etc/ebbtide", "type": "bind", "source": str(policy), "options": ["bind", "ro"]},
-        ],
-        "linux": {"namespaces": [{"type": "pid"}, {"type": "mount"}]},
-    }
-    (folder / "config.json").write_text(json.dumps(spec))
-    return Process(["crun", "run", "--bundle", folder, uuid4().hex], folder / "log")
+    options = [f"--env=EBBTIDE_DATABASE_URL={url}", f"--env=EBBTIDE_LISTEN=127.0.0.1:{port}"]
+    command = image.command(options=[*options, f"--volume={policy}:/etc/ebbtide:ro"])
+    with Program(command, folder / "log", port) as container:
+        container.ready()
+        family = psutil.Process(container.popen.pid).children(recursive=True)
+        [process] = [member for member in family if member.name() == "ebbtide"]
+        try:
+            yield container, process
+        finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
-def test_it_refuses_to_start_without_a_database_url(image, tmp_path):
-    with start(image, tmp_path) as container:
-        assert container.process.wait(60) == 2
-        assert "EBBTIDE_DATABASE_URL" in container.log.read_text()
+def test_it_holds_only_pinned_packages(image):
+    [folder] = image.files.glob("opt/ebbtide/lib/*/site-packages")
+    installed = {canonicalize_name(each.name): each.version for each in distributions(path=[str(folder)])}
+    assert {name for name, version in installed.items() if PINNED.get(name) != version} == {"ebbtide"}
 
 
-def test_it_sweeps_and_stops_on_sigterm(image, pg_url, tmp_path):
-    assert "EBBTIDE_LISTEN=0.0.0.0:9712" in image[0]["Env"]
-    for days in (1, 40):
-        with Store.open(pg_url, clock=lambda days=days: datetime.now(UTC) - days * DAY) as store:
-            store.tenant("acme").conversations.append(f"{days}d", {"text": "hello"})
-    port = free_port()
-    with start(image, tmp_path, EBBTIDE_DATABASE_URL=pg_url, EBBTIDE_LISTEN=f"127.0.0.1:{port}") as container:
-        container.wait_for(lambda: get(port, "/readyz")[0] == 200, "readiness")
-        container.wait_for(lambda: sql(pg_url, "SELECT id FROM ebbtide_contexts") == [("1d",)], "the sweep")
-        assert container.stop() == 0
+@pytest.mark.parametrize("folder", ["/var/tmp", "/opt/ebbtide", "/etc/ebbtide"])
+def test_these_checks_run_on_read_only_folders(image, folder):
+    with pytest.raises(Failed, match="Read-only file system"):
+        run(*image.command("touch", f"{folder}/file"))
+
+
+def test_it_refuses_to_start_without_a_database_url(image):
+    with pytest.raises(Failed, match=r"(?s)exited 2.*EBBTIDE_DATABASE_URL is not set"):
+        run(*image.command(), timeout=60)
+
+
+def test_it_sweeps_unprivileged_and_stops_on_sigterm(image, pg_url, tmp_path):
+    assert "EBBTIDE_LISTEN=0.0.0.0:9712" in image.config["Env"]
+    write_conversations(pg_url, ["acme"], 1, 40)
+    with service(image, tmp_path, pg_url) as (container, process):
+        container.wait_for(lambda: conversations(pg_url) == {("acme", "1d")}, "the sweep")
+        assert {*process.uids(), *process.gids()} == {10001}
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        masks = dict(re.findall(r"(\w+):\t([0-9a-f]{16})$", status, re.M))
+        assert int(masks["CapEff"], 16) == 0
+        # PID 1 gets only the signals that it has a handler for.
+        assert int(masks["SigCgt"], 16) & 1 << signal.SIGTERM - 1
+        process.terminate()
+        assert container.popen.wait(30) == 0
+        assert container.events("stopped")
+
+
+def test_the_demo_runs_in_it(image):
+    assert "ebbtide_swept_total" in run(*image.command("ebbtide", "demo"))

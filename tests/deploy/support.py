@@ -1,24 +1,30 @@
-"""Running the deployment tools, and starting a worker as a container would."""
+"""Running the deployment tools, and data for them to act on."""
 
-import contextlib
-import http.client
 import os
+import re
 import signal
 import subprocess
 import sys
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import yaml
 
+from ebbtide_store import Store
+from tests.support.data import DAY, Clock, sql
+from tests.support.deployment import Process
 from tests.support.servers import program, wait_until
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm" / "ebbtide"
 ALERTS = CHART / "files" / "alerts.yaml"
+CONSTRAINTS = ROOT / "constraints.txt"
+PINNED = dict(re.findall(r"^([\w-]+)==([\w.]+)$", CONSTRAINTS.read_text(), re.M))
 BIN = Path(sys.executable).parent
 EVERY_OPTION = yaml.safe_load(Path(__file__).with_name("every_option.yaml").read_text())
 LEAST = {"database": {"existingSecret": "agent-database"}}
+MONITORED = {"podMonitor": {"enabled": True}, "prometheusRule": {"enabled": True}}
 
 
 class Failed(Exception):
@@ -52,40 +58,44 @@ def container_of(pod_spec):
     return container
 
 
-def get(port, path):
-    """The status and the body; no status while nothing listens."""
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=20)) as connection:
-        try:
-            connection.request("GET", path)
-            response = connection.getresponse()
-        except ConnectionError:
-            return None, ""
-        return response.status, response.read().decode()
+def write_conversations(url, tenants, *idle_days):
+    """Gives each tenant a conversation of each age, named after it: `40d`."""
+    for days in idle_days:
+        with Store.open(url, clock=Clock(datetime.now(UTC) - days * DAY)) as store:
+            for tenant in tenants:
+                store.tenant(tenant).conversations.append(f"{days}d", {"text": "hello"}, owner="u1")
 
 
-class Process:
-    """Stops with SIGTERM, as a container does."""
+def conversations(url):
+    return set(sql(url, "SELECT tenant, id FROM ebbtide_contexts"))
 
-    def __init__(self, command, log, **options):
-        self.log = log
-        with log.open("w") as output:
-            self.process = subprocess.Popen([*map(str, command)], stdout=output, stderr=output, **options)
+
+def create_sessions_tables(url):
+    """The least that passes for the `openai-agents` layout."""
+    sessions = "session_id text PRIMARY KEY, created_at timestamp, updated_at timestamp"
+    messages = "id int PRIMARY KEY, session_id text, message_data text, created_at timestamp"
+    sql(url, f"CREATE TABLE agent_sessions ({sessions})")
+    sql(url, f"CREATE TABLE agent_messages ({messages})")
+
+
+class Program(Process):
+    """A `Process` of any command."""
+
+    def __init__(self, command, log_path, port=None, **options):
+        self.port, self.log_path = port, log_path
+        with log_path.open("w") as log:
+            self.popen = subprocess.Popen([*map(str, command)], stdout=log, stderr=log, **options)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-        print(self.log.read_text()[-4000:])
+        self.stop(signal.SIGKILL)
+        print(self.log[-4000:])
 
     def wait_for(self, condition, what):
         def met():
-            assert self.process.poll() is None, f"exited {self.process.returncode} before {what}"
+            assert self.popen.poll() is None, f"exited {self.popen.returncode} before {what}"
             return condition()
 
         return wait_until(met, what)
-
-    def stop(self):
-        self.process.send_signal(signal.SIGTERM)
-        return self.process.wait(30)

@@ -9,7 +9,7 @@ import re
 import pytest
 import yaml
 
-from tests.deploy.support import ALERTS, LEAST, ROOT, render, run
+from tests.deploy.support import ALERTS, LEAST, MONITORED, ROOT, render, run
 from tests.support.servers import program
 
 HOUR, DAY, WEEK = 3600, 86400, 7 * 86400
@@ -71,6 +71,7 @@ CASES = {
         ([due("nightly", 0), due("nightly", DAY, instance="b")], "2h", []),
         ([due("nightly", 0), due("weekly", 0), paused("weekly")], "2h", [NIGHTLY | SWEEP]),
         ([due("nightly", 0), paused("*")], "2h", []),
+        ([due("__other__", 0), paused("__other__")], "2h", [{"tenant": "__other__"} | SWEEP]),
         (
             [due("nightly", 0), due("nightly", DAY, job=OTHER), paused("*", job=OTHER)],
             "2h",
@@ -149,8 +150,7 @@ def promtool_test(folder, groups, cases):
 def groups(request):
     if request.param == "file":
         return yaml.safe_load(ALERTS.read_text())["groups"]
-    values = LEAST | {"podMonitor": {"enabled": True}, "prometheusRule": {"enabled": True}}
-    return render(values)["PrometheusRule"]["spec"]["groups"]
+    return render(LEAST | MONITORED)["PrometheusRule"]["spec"]["groups"]
 
 
 @pytest.mark.parametrize("alert", NAMES)

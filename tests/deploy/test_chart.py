@@ -7,9 +7,17 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from tests.deploy.support import CHART, EVERY_OPTION, LEAST, ROOT, Failed, container_of, helm, render
-
-MONITORED = {"podMonitor": {"enabled": True}, "prometheusRule": {"enabled": True}}
+from tests.deploy.support import (
+    CHART,
+    EVERY_OPTION,
+    LEAST,
+    MONITORED,
+    ROOT,
+    Failed,
+    container_of,
+    helm,
+    render,
+)
 
 
 def pod(objects):

@@ -8,7 +8,7 @@ from secrets import token_hex
 import httpx
 import pytest
 
-from tests.deploy.support import CHART, EVERY_OPTION, Process, container_of, helm, run
+from tests.deploy.support import CHART, EVERY_OPTION, Program, container_of, helm, run
 from tests.support.servers import free_port, program, wait_until
 
 
@@ -44,8 +44,8 @@ def cluster(tmp_path):
     }
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
     with (
-        Process(etcd, tmp_path / "etcd.log", cwd=tmp_path),
-        Process(server, tmp_path / "apiserver.log", cwd=tmp_path) as process,
+        Program(etcd, tmp_path / "etcd.log", cwd=tmp_path),
+        Program(server, tmp_path / "apiserver.log", cwd=tmp_path) as process,
     ):
         process.wait_for(key.exists, "its certificate")
         trust = ssl.create_default_context(cafile=certificate)
@@ -89,9 +89,8 @@ def add_operator_kind(cluster, kind):
 
 def admitted_pod(cluster, deployment):
     """Does the absent controller's work, so that admission judges and amends the pod."""
-    template = cluster.get(f"/apis/apps/v1/namespaces/agents/deployments/{deployment}").json()["spec"][
-        "template"
-    ]
+    stored = cluster.get(f"/apis/apps/v1/namespaces/agents/deployments/{deployment}").json()
+    template = stored["spec"]["template"]
     template["metadata"]["name"] = deployment
     return create(cluster, "/api/v1/namespaces/agents/pods", template)["spec"]
 
@@ -118,10 +117,8 @@ def test_both_modes_install_in_a_restricted_namespace_and_upgrade(cluster, host_
         assert "celery -A ebbtide_worker call ebbtide.sweep" in notes
 
     assert not has_token(container_of(admitted_pod(cluster, "main-ebbtide")))
-    assert [has_token(container) for container in admitted_pod(cluster, "agent")["containers"]] == [
-        True,
-        False,
-    ]
+    agent, sidecar = admitted_pod(cluster, "agent")["containers"]
+    assert has_token(agent) and not has_token(sidecar)
 
     policy = {"defaults": {"keep_contexts": "90d"}}
     deploy("upgrade", "agent", host_chart, values={"ebbtide": {"policy": policy}})

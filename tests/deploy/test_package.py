@@ -13,10 +13,9 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.deploy.support import ROOT, run
+from tests.deploy.support import CONSTRAINTS, PINNED, ROOT, run
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
-CONSTRAINTS = ROOT / "constraints.txt"
 
 
 @pytest.fixture(scope="module")
@@ -78,9 +77,9 @@ def needs(requirement, seen):
                     needs(child, seen)
 
 
-def test_all_that_the_image_installs_is_pinned():
-    seen = set()
-    for dependency in PROJECT["project"]["dependencies"]:
-        needs(Requirement(dependency), seen)
-    pinned = re.findall(r"^([\w-]+)==[\w.]+$", CONSTRAINTS.read_text(), re.M)
-    assert {name for name, _ in seen} - set(pinned) == set()
+def test_all_that_the_image_and_the_tests_install_is_pinned():
+    project, seen = PROJECT["project"], set()
+    for group in (project["dependencies"], *project["optional-dependencies"].values()):
+        for dependency in group:
+            needs(Requirement(dependency), seen)
+    assert {name for name, _ in seen} - PINNED.keys() == set()

@@ -8,22 +8,20 @@ import itertools
 import json
 import re
 import shlex
-from datetime import UTC, datetime
 
-from ebbtide_store import Store
 from tests.deploy.support import (
     BIN,
     CHART,
     EVERY_OPTION,
     LEAST,
-    Process,
+    Program,
     container_of,
-    get,
+    conversations,
     helm,
     render,
     run,
+    write_conversations,
 )
-from tests.support.data import DAY, sql
 from tests.support.servers import free_port
 
 _versions = itertools.count()
@@ -41,11 +39,10 @@ def project(folder, objects):
     (folder / "..next").replace(folder / "..data")
 
 
-class Container(Process):
+class Container(Program):
     def __init__(self, objects, secrets, root):
         pod = objects["Deployment"]["spec"]["template"]["spec"]
         self.spec = container_of(pod)
-        self.port = self.spec["ports"][0]["containerPort"]
         mounts = {mount["name"]: mount["mountPath"] for mount in self.spec["volumeMounts"]}
         for path in mounts.values():
             (root / path[1:]).mkdir(parents=True)
@@ -61,20 +58,11 @@ class Container(Process):
             else:
                 value = re.sub("^/", f"{root}/", variable["value"])
             self.env[variable["name"]] = value
-        super().__init__(self.spec["command"] + self.spec["args"], root / "log", env=self.env, cwd=root)
+        command, port = self.spec["command"] + self.spec["args"], self.spec["ports"][0]["containerPort"]
+        super().__init__(command, root / "log", port, env=self.env, cwd=root)
 
     def execute(self, *command):
         return run(*command, env=self.env, cwd="/")
-
-
-def write(url, days_ago, *tenants):
-    with Store.open(url, clock=lambda: datetime.now(UTC) - days_ago * DAY) as store:
-        for tenant in tenants:
-            store.tenant(tenant).conversations.append(f"{days_ago}d", {"text": "hello"})
-
-
-def left(url):
-    return set(sql(url, "SELECT tenant, id FROM ebbtide_contexts"))
 
 
 def commands_in_notes(values):
@@ -84,8 +72,7 @@ def commands_in_notes(values):
 
 def test_standalone_sweeps_by_its_policy_and_answers_its_probes_and_notes(pg_url, redis, tmp_path):
     bank = 'eu "bank".no'
-    for days_ago in (1, 10, 40):
-        write(pg_url, days_ago, "acme", "007", bank)
+    write_conversations(pg_url, ["acme", "007", bank], 1, 10, 40)
     values = EVERY_OPTION | {"port": free_port()}
     secrets = {"agent-database": {"url": pg_url}, "agent-redis": {"redis-url": redis.url}}
     kept = {("acme", "1d"), ("acme", "10d"), (bank, "1d"), ("007", "1d"), ("007", "10d"), ("007", "40d")}
@@ -93,8 +80,8 @@ def test_standalone_sweeps_by_its_policy_and_answers_its_probes_and_notes(pg_url
     with Container(render(values), secrets, tmp_path) as container:
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
             path = container.spec[probe]["httpGet"]["path"]
-            container.wait_for(lambda path=path: get(container.port, path)[0] == 200, probe)
-        container.wait_for(lambda: left(pg_url) == kept, "the scheduled sweep")
+            container.wait_for(lambda path=path: container.get(path)[0] == 200, probe)
+        container.wait_for(lambda: conversations(pg_url) == kept, "the scheduled sweep")
 
         call, result = commands_in_notes(values)
         task = container.execute(*call).strip()
@@ -104,8 +91,7 @@ def test_standalone_sweeps_by_its_policy_and_answers_its_probes_and_notes(pg_url
 
 
 def test_a_sidecar_outlasts_a_bad_policy_and_picks_up_the_mended_one(host_chart, pg_url, tmp_path):
-    for days_ago in (1, 40):
-        write(pg_url, days_ago, "acme")
+    write_conversations(pg_url, ["acme"], 1, 40)
     port = free_port()
 
     def rendered(window):
@@ -113,18 +99,17 @@ def test_a_sidecar_outlasts_a_bad_policy_and_picks_up_the_mended_one(host_chart,
         return render({"ebbtide": {"port": port, "policy": policy}}, host_chart)
 
     with Container(rendered("30"), {"agent-database": {"url": pg_url}}, tmp_path) as container:
-        container.wait_for(lambda: "keep_contexts" in container.log.read_text(), "the error")
-        assert len(left(pg_url)) == 2
+        container.wait_for(lambda: "keep_contexts" in container.log, "the error")
+        assert len(conversations(pg_url)) == 2
         project(container.policy_folder, rendered("30d"))
-        container.wait_for(lambda: left(pg_url) == {("acme", "1d")}, "the sweep")
+        container.wait_for(lambda: conversations(pg_url) == {("acme", "1d")}, "the sweep")
         assert container.stop() == 0
 
 
 def test_default_values_delete_nothing(pg_url, tmp_path):
-    write(pg_url, 4000, "acme")
+    write_conversations(pg_url, ["acme"], 4000)
     objects = render(LEAST | {"port": free_port()})
     with Container(objects, {"agent-database": {"url": pg_url}}, tmp_path) as container:
-        report = json.loads(container.execute("ebbtide", "sweep", "--json"))
-        container.wait_for(lambda: get(container.port, "/readyz")[0] == 200, "readiness")
+        report = json.loads(container.ready().execute("ebbtide", "sweep", "--json"))
     assert set(report["swept"].values()) == {0}
-    assert left(pg_url) == {("acme", "4000d")}
+    assert conversations(pg_url) == {("acme", "4000d")}

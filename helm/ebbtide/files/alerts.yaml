@@ -16,10 +16,11 @@ groups:
           runbook_url: docs/runbook.md#ebbtidedataoverdue
 
       - alert: EbbtideNoSuccessfulRun
-        # The gauge holds the time of the tenant's own second missed run. A pause has its own alert.
+        # The gauge holds the time of the tenant's own second missed run. A pause has its own alert,
+        # but one paused tenant must not hide the rest of those folded into __other__.
         expr: |
           time() - max by (namespace, job, tenant, operation) (ebbtide_success_due_timestamp_seconds{job=~"ebbtide.*"}) > 1800
-            unless on (namespace, job, tenant) ebbtide_paused_since_timestamp_seconds{job=~"ebbtide.*"}
+            unless on (namespace, job, tenant) ebbtide_paused_since_timestamp_seconds{job=~"ebbtide.*", tenant!="__other__"}
             unless on (namespace, job) ebbtide_paused_since_timestamp_seconds{job=~"ebbtide.*", tenant="*"}
         for: 30m
         labels: {severity: critical}
