@@ -54,7 +54,7 @@ def tally(
         select(
             windows.c.tenant,
             summary.verdict(windows.c.cutoff, literal(holds_at, UtcDateTime)).label("verdict"),
-            summary.table.c.newest,
+            summary.last_write.label("newest"),
             *(summary.count(name).label(name) for name in COUNTS),
         )
         .join_from(summary.table, windows, summary.tenant == windows.c.tenant)

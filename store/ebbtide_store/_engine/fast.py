@@ -8,15 +8,16 @@ import json
 import logging
 import secrets
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, cast
 
 import psycopg
-from sqlalchemy import BindParameter, ClauseElement, Connection, Dialect, delete, insert, literal_column
+from sqlalchemy import BindParameter, ClauseElement, Connection, Dialect, literal_column
 from sqlalchemy.dialects.postgresql.base import PGCompiler
 from sqlalchemy.exc import DBAPIError
 
+from .._books.audit import new_batch
 from .._books.tables import batches
 from .._database import STATEMENT_SECONDS, Database
 from .._faults import Fault
@@ -24,7 +25,7 @@ from . import plain
 from .batch import BATCH_SECONDS, Batch, Refusals, unit_values
 from .report import Candidate
 from .rules import Rules
-from .steps import BATCH_VALUES, RECHECK_VALUES, UNIT_VALUES, steps
+from .steps import BATCH_VALUES, RECHECK_VALUES, UNIT_VALUES, Step, steps
 
 _log = logging.getLogger("ebbtide.fast_path")
 
@@ -38,8 +39,6 @@ DECLARE
     ebbtide_deadline timestamptz := clock_timestamp() + interval '{seconds} seconds';
     ebbtide_refusals jsonb := '[]';
     ebbtide_failed boolean := false;
-    ebbtide_units jsonb[] := ARRAY(SELECT jsonb_array_elements(ebbtide_body -> 'units'));
-    ebbtide_unit jsonb;
     ebbtide_ignored text;
     ebbtide_constraint text;
     ebbtide_stack text;
@@ -47,8 +46,9 @@ BEGIN
     {read_batch}
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    FOREACH ebbtide_unit IN ARRAY ebbtide_units LOOP
-        {read_unit}
+    FOREACH {unit_values} IN ARRAY
+        ARRAY(SELECT ROW({read_unit}) FROM jsonb_array_elements(ebbtide_body -> 'units') AS unit)
+    LOOP
         {guards}
         ebbtide_ignored := set_config('synchronous_commit', 'off', true);
         ebbtide_ignored := set_config('plan_cache_mode', 'force_generic_plan', true);
@@ -56,6 +56,7 @@ BEGIN
         {tuning}
         BEGIN
             {locks}
+            {removals}
             {recheck} INTO {recheck_values};
             IF ebbtide_verdict <> 'expired' THEN
                 RAISE SQLSTATE '{undo}';
@@ -84,18 +85,20 @@ END
 """
 
 
-def delete_all(database: Database, rules: Rules, batch: Batch, units: Mapping[int, Candidate]) -> Refusals:
+def delete(database: Database, rules: Rules, batch: Batch, units: Mapping[int, Candidate]) -> Refusals:
     """Tries the units in order, until the batch's time is up."""
     body = vars(batch) | {"units": [list(unit_values(*unit).values()) for unit in units.items()]}
-    mine = batches.c.id == batch.batch
+    parcel = new_batch()
     with database.write() as connection:
         connection.execute(
-            insert(batches).values(id=batch.batch, at=batch.at, body=json.dumps(body, default=str))
+            batches.insert().values(id=parcel, at=batch.at, body=json.dumps(body, default=str))
         )
     with database.connect() as connection:
-        broken = _run(connection, _loop(rules, connection.dialect, batch.cutoff is None), batch.batch)
+        broken = _run(connection, _loop(rules, connection.dialect, batch.cutoff is None), parcel)
     with database.write() as connection:
-        answer = connection.execute(delete(batches).where(mine).returning(batches.c.body)).scalar_one()
+        answer = connection.execute(
+            batches.delete().filter_by(id=parcel).returning(batches.c.body)
+        ).scalar_one()
     refusals = dict(map(_refusal, json.loads(answer))) if not broken else {}
     broken = broken or next((f for f in refusals.values() if isinstance(f, Fault) and f.general), None)
     if not broken:
@@ -104,11 +107,13 @@ def delete_all(database: Database, rules: Rules, batch: Batch, units: Mapping[in
     done, _ = batch.committed(database)
     refusals = plain.delete(database, rules, batch, {n: unit for n, unit in units.items() if n not in done})
     if broken.general:
-        _log.warning("the fast path failed on layout %s, and the plain path did not: %s", batch.layout, broken)
+        _log.warning(
+            "the fast path failed on layout %s, and the plain path did not: %s", batch.layout, broken
+        )
     return refusals
 
 
-def _run(connection: Connection, loop: str, batch: int) -> Fault | None:
+def _run(connection: Connection, loop: str, parcel: int) -> Fault | None:
     tag = f"$ebbtide_{secrets.token_hex(8)}$"
     # statement_timeout cannot be set for one statement outside a transaction.
     driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
@@ -117,7 +122,7 @@ def _run(connection: Connection, loop: str, batch: int) -> Fault | None:
     watchdog.start()
     try:
         connection.exec_driver_sql(
-            f"DO {tag} DECLARE ebbtide_id bigint := {batch:d}; BEGIN {loop}; END {tag}"
+            f"DO {tag} DECLARE ebbtide_id bigint := {parcel:d}; BEGIN {loop}; END {tag}"
         )
     except DBAPIError as error:
         if error.connection_invalidated:
@@ -148,9 +153,14 @@ def _loop(rules: Rules, dialect: Dialect, erasing: bool) -> str:
     def text(statement: ClauseElement) -> str:
         return str(_LiteralCompiler(dialect, statement))
 
+    def removal(step: Step) -> str:
+        into = f" INTO {_variables(step.into)}" if step.into else ""
+        rowcount = f" GET DIAGNOSTICS ebbtide_{step.rowcount_into} = ROW_COUNT;" if step.rowcount_into else ""
+        return f"{text(step.statement)}{into};{rowcount}"
+
     plan = steps(rules, lambda name, kind: literal_column(f"ebbtide_{name}", kind), erasing=erasing)
-    unit = {**UNIT_VALUES, **{f"key{n}": UNIT_VALUES["owner"] for n in range(len(rules.unit.key))}}
-    types = {name: kind.compile(dialect) for name, kind in {**BATCH_VALUES, **unit, **RECHECK_VALUES}.items()}
+    unit = [*UNIT_VALUES, *(f"key{n}" for n in range(len(rules.unit.key)))]
+    types = {name: kind.compile(dialect) for name, kind in plan.variables.items()}
     locks = [
         *plain.table_locks(rules.unit, dialect),
         *(f"PERFORM {text(lock).removeprefix('SELECT')}" for lock in plan.locks),
@@ -159,13 +169,19 @@ def _loop(rules: Rules, dialect: Dialect, erasing: bool) -> str:
         declarations=" ".join(f"ebbtide_{name} {kind};" for name, kind in types.items()),
         seconds=BATCH_SECONDS,
         read_batch=" ".join(f"ebbtide_{name} := ebbtide_body ->> '{name}';" for name in BATCH_VALUES),
-        read_unit=" ".join(f"ebbtide_{name} := ebbtide_unit ->> {n};" for n, name in enumerate(unit)),
+        unit_values=_variables(unit),
+        read_unit=", ".join(f"CAST(unit ->> {n} AS {types[name]})" for n, name in enumerate(unit)),
         guards=" ".join(f"ebbtide_ignored := {text(guard)};" for guard in plan.guards),
         # A plan made while the tables were small must not turn each unit into a scan.
         tuning="ebbtide_ignored := set_config('enable_seqscan', 'off', true);" if rules.indexed else "",
         locks=" ".join(f"{lock};" for lock in locks),
+        removals=" ".join(map(removal, plan.removals)),
         recheck=text(plan.recheck),
-        recheck_values=", ".join(f"ebbtide_{name}" for name in RECHECK_VALUES),
+        recheck_values=_variables(RECHECK_VALUES),
         record=text(plan.record),
         undo=_UNDO,
     )
+
+
+def _variables(names: Iterable[str]) -> str:
+    return ", ".join(f"ebbtide_{name}" for name in names)

@@ -179,7 +179,7 @@ def _judged(summary: Summary, aged: bool, counted: bool) -> Select[Any]:
         *(summary.role(name) for name in ("owner", "context", "task")),
         summary.verdict(_CUTOFF if aged else None, _HOLDS_AT),
         summary.table.c.dated_rows,
-        sa.type_coerce(summary.table.c.newest if counted else sa.null(), UtcDateTime),
+        summary.last_write if counted else sa.null(),
         *(summary.rules.sql.key_out(column) for column in summary.key),
         *(summary.count(name) for name in COUNTS if counted),
     ]

@@ -47,6 +47,8 @@ class Part:
     where: Expr | None = None
     # Whether a row here is enough for the unit to exist.
     anchor: bool = False
+    # Whether a key constraint allows a unit one such row at most, which is cheaper to judge.
+    single: bool = False
     # When the row was last written; built by `Sql.time`.
     time: Expr | None = None
     # A task's state, and the spellings of the states that do not block.

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from sqlalchemy import Connection, Dialect, bindparam, func, select
@@ -63,11 +64,15 @@ def _run(connection: Connection, unit: Unit, plan: Steps, values: dict[str, Any]
         connection.exec_driver_sql(statement)
     for lock in plan.locks:
         connection.execute(select(func.count()).select_from(lock.subquery()), bound())
+    for step in plan.removals:
+        result = connection.execute(step.statement, bound())
+        if step.into:
+            values |= dict(zip(step.into, result.one_or_none() or repeat(None), strict=False))
+        if step.rowcount_into:
+            values[step.rowcount_into] = result.rowcount
     values |= connection.execute(plan.recheck, bound()).one()._asdict()
     if values["verdict"] != "expired":
         return str(values["verdict"])
-    for removal in plan.deletes:
-        connection.execute(removal, bound())
     recorded = connection.execute(plan.record, bound(), execution_options={"preserve_rowcount": True})
     return "expired" if recorded.rowcount else "written_since"
 

@@ -4,22 +4,32 @@ Each table of a unit gives *facts*, one row of them for each of its own. A *summ
 facts into one row, and `verdict` reads that.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import FromClause, Select, Subquery, Text, case, cast, func, literal, null, select
+from sqlalchemy.types import TypeEngine
 
 from .._books.holds import covers
 from .._time import UtcDateTime
 from .model import DEFAULT_TENANT, Expr, Part, Unit
+from .report import COUNTS
 from .sql import UNTIMED, Sql, as_text
 
 # Given a table's key columns, says which units are meant.
 Match = Callable[[Sequence[Expr]], Expr]
 
 _ZERO, _ONE = sa.literal_column("0", sa.Integer), sa.literal_column("1", sa.Integer)
+
+
+class Total(NamedTuple):
+    aggregate: str
+    fact: str
+
+    def over(self, facts: FromClause) -> Expr:
+        return getattr(func, self.aggregate)(facts.c[self.fact])  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,50 +59,31 @@ class Rules:
             found = match(part.key)
         return found if part.where is None else sa.and_(found, part.where)
 
-    def facts(self, part: Part, *, counted: bool) -> list[Expr]:
+    def totals(self, facts: Collection[str]) -> dict[str, Total]:
+        """What a summary holds, given the names of the facts that it has to go on."""
         unit = self.unit
-        facts: dict[str, Expr] = {"written": cast(null(), UtcDateTime) if part.time is None else part.time}
-        if any(each.state is not None for each in unit.parts):
-            facts["unfinished"] = _ZERO if part.state is None else case((blocks(part), _ONE), else_=_ZERO)
-        for role in unit.attributes:
-            facts[role] = as_text(part.attributes.get(role, null()))
-        for name in self.counted if counted else ():
-            amount = part.counts.get(name, 0)
-            facts[name] = sa.literal_column(str(amount), sa.Integer) if isinstance(amount, int) else amount
-        return [fact.label(name) for name, fact in facts.items()]
-
-    @property
-    def counted(self) -> list[str]:
-        return sorted({name for part in self.unit.parts for name in part.counts})
+        totals = {
+            "newest": Total("max", "written"),
+            "oldest": Total("min", "written"),
+            "dated_rows": Total("count", "written"),
+            **{name: Total("max", name) for name in ("unfinished", *unit.attributes)},
+            **{f"least_{role}": Total("min", role) for role in unit.attributes if unit.attributes_vary},
+            **{name: Total("sum", name) for name in COUNTS},
+        }
+        return {name: total for name, total in totals.items() if total.fact in facts}
 
     def summary(self, match: Match, *, counted: bool = False) -> "Summary":
         """One row for each matching unit. Counting what it holds means reading more tables."""
+        facts = {part: theirs for part in self.unit.parts if (theirs := facts_of(part, counted=counted))}
+        absent = {name: _blank(name) for theirs in facts.values() for name in theirs}
         selects = [
-            self.rows(part, match).add_columns(*labelled(unit_key(part)), *self.facts(part, counted=counted))
-            for part in self.unit.parts
-            if gives_facts(part, counted)
+            self.rows(part, match).add_columns(*labelled(unit_key(part)), *named(absent | theirs))
+            for part, theirs in facts.items()
         ]
-        facts = sa.union_all(*selects).subquery("facts")
-        key = list(facts.c)[: len(self.unit.key)]
-        return self.fold(facts, key, grouped=True)
-
-    def fold(self, facts: Subquery, key: Sequence[Expr], *, grouped: bool) -> "Summary":
-        unit, written = self.unit, facts.c.written
-        totals: dict[str, Expr] = {
-            "newest": func.max(written),
-            "oldest": func.min(written),
-            "dated_rows": func.count(written),
-        }
-        for name in ("unfinished", *unit.attributes):
-            if name in facts.c:
-                totals[name] = func.max(facts.c[name])
-        for role in unit.attributes if unit.attributes_vary else ():
-            totals[f"mixed_{role}"] = func.min(facts.c[role]) != func.max(facts.c[role])
-        totals |= {name: func.sum(facts.c[name]) for name in self.counted if name in facts.c}
-        query = select(*(total.label(name) for name, total in totals.items()))
-        if not grouped:
-            return Summary(self, query.subquery("summary"), key)
-        table = query.add_columns(*key).group_by(*key).subquery("summary")
+        pooled = sa.union_all(*selects).subquery("facts")
+        key = list(pooled.c)[: len(self.unit.key)]
+        totals = {name: total.over(pooled) for name, total in self.totals(absent).items()}
+        table = select(*named(totals), *key).group_by(*key).subquery("summary")
         return Summary(self, table, list(table.c)[-len(key) :])
 
     def roles(self, part: Part) -> dict[str, Expr]:
@@ -129,6 +120,13 @@ class Summary:
     def tenant(self) -> Expr:
         return self.rules.tenant(self._roles)
 
+    @property
+    def last_write(self) -> Expr:
+        """`UNTIMED` where none can be read, since Python could not decode a junk value."""
+        return sa.type_coerce(
+            case((self.table.c.newest > UNTIMED, self.table.c.newest), else_=UNTIMED), UtcDateTime
+        )
+
     def role(self, name: str) -> Expr:
         return as_text(self._roles.get(name, null()))
 
@@ -139,7 +137,8 @@ class Summary:
 
     def mixed(self, role: str) -> Expr:
         """Whether the unit's rows name more than one tenant, or owner."""
-        return self.table.c.get(f"mixed_{role}", sa.false())
+        least = self.table.c.get(f"least_{role}")
+        return sa.false() if least is None else least != self.table.c[role]
 
     def hold_conditions(self, at: Expr) -> list[Expr]:
         unit = self.rules.unit
@@ -172,8 +171,28 @@ class Summary:
         return case(*((applies, reason) for reason, applies in reasons.items()), else_="expired")
 
 
-def gives_facts(part: Part, counted: bool) -> bool:
-    return part.time is not None or part.state is not None or (counted and bool(part.counts))
+def facts_of(part: Part, *, counted: bool) -> dict[str, Expr]:
+    facts = {role: as_text(value) for role, value in part.attributes.items()}
+    if part.time is not None:
+        facts["written"] = part.time
+    if part.state is not None:
+        facts["unfinished"] = case((blocks(part), _ONE), else_=_ZERO)
+    for name, amount in part.counts.items() if counted else ():
+        facts[name] = sa.literal_column(str(amount), sa.Integer) if isinstance(amount, int) else amount
+    return facts
+
+
+def fact_type(name: str) -> TypeEngine[Any]:
+    return UtcDateTime() if name == "written" else sa.Integer() if name in ("unfinished", *COUNTS) else Text()
+
+
+def _blank(name: str) -> Expr:
+    """Stands in for a fact in the rows of a table that does not have it."""
+    return _ZERO if isinstance(fact_type(name), sa.Integer) else cast(null(), fact_type(name))
+
+
+def named(columns: Mapping[str, Expr]) -> list[Expr]:
+    return [column.label(name) for name, column in columns.items()]
 
 
 def blocks(part: Part) -> Expr:

@@ -1,7 +1,10 @@
 """The statements of one unit's transaction. The plain path and the fast path both run exactly these."""
 
-from collections.abc import Callable, Mapping
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +17,7 @@ from .._time import UtcDateTime
 from .listing import is_key
 from .model import Expr, Part
 from .report import COUNTS
-from .rules import Match, Rules, Summary, gives_facts
+from .rules import Match, Rules, Summary, Total, fact_type, facts_of, named
 
 # Well under PostgreSQL's deadlock_timeout, so that it is never the writer who is made to fail.
 LOCK_WAIT = "50ms"
@@ -36,39 +39,59 @@ Variable = Callable[[str, TypeEngine[Any]], Expr]
 
 
 @dataclass(frozen=True)
+class Step:
+    statement: Select[Any] | sa.Delete | sa.Update
+    # The variables that take the columns of its one row,
+    into: Sequence[str] = ()
+    # or the one that takes the number of rows it changed.
+    rowcount_into: str | None = None
+
+
+@dataclass(frozen=True)
 class Steps:
+    """In the order that they run."""
+
     # Orders this transaction against the placing of a hold, and stops it from waiting on writers.
     guards: list[Expr]
     locks: list[Select[Any]]
+    # Each table's rows go, and say what they were. Judging the very rows deleted leaves no gap: one that
+    # arrived a moment ago is either among them, and spoils the verdict, or not deleted at all.
+    removals: list[Step]
     # Gives RECHECK_VALUES. Anything but "expired" must be rolled back.
     recheck: Select[Any]
-    deletes: list[sa.Delete | sa.Update]
     # The last look and the audit row. If it inserts nothing, the transaction must be rolled back.
     record: sa.Insert
+    variables: Mapping[str, TypeEngine[Any]]
 
 
-def steps(rules: Rules, variable: Variable, *, erasing: bool) -> Steps:
-    unit = rules.unit
-    value = {
-        name: variable(name, kind) for name, kind in {**BATCH_VALUES, **UNIT_VALUES, **RECHECK_VALUES}.items()
-    }
+def steps(rules: Rules, make_variable: Variable, *, erasing: bool) -> Steps:
+    unit, variables = rules.unit, {}
+
+    def variable(name: str, kind: TypeEngine[Any]) -> Expr:
+        variables[name] = kind
+        return make_variable(name, kind)
+
+    given = {**BATCH_VALUES, **UNIT_VALUES, **RECHECK_VALUES}
+    value = {name: variable(name, kind) for name, kind in given.items()}
     key = [rules.sql.key_in(variable(f"key{n}", _TEXT), c) for n, c in enumerate(unit.anchors[0].key)]
     match = is_key(key)
-    removals = {part: _removal(rules, part, match) for part in unit.parts}
-    record = _record(rules, match, value)
-    if not rules.sql.postgres:
-        # BEGIN IMMEDIATE has shut every writer out, so nothing can change between these statements.
-        recheck = _recheck(_summary(rules, match, key, {}), value, erasing)
-        return Steps([], [], recheck, list(removals.values()), record)
 
-    # One statement deletes and judges the very rows that it deleted. A row that arrived a moment ago is
-    # then either among them, and spoils the verdict, or not deleted at all.
-    removed = {
-        part: statement.returning(*rules.facts(part, counted=True)).cte(f"ebbtide_removed{number}")
-        for number, (part, statement) in enumerate(removals.items())
-    }
-    deleted = {part: rows for part, rows in removed.items() if part.reset is None}
-    recheck = _recheck(_summary(rules, match, key, deleted), value, erasing).add_cte(*removed.values())
+    removals: list[Step] = []
+    subtotals = defaultdict(list)
+    totals = rules.totals({name for part in unit.parts for name in facts_of(part, counted=True)})
+    for number, part in enumerate(unit.parts):
+        theirs = rules.totals(facts_of(part, counted=True))
+        into = {f"part{number}_{name}": total for name, total in theirs.items()}
+        removals += _removal(rules, part, match, into)
+        for name, (holder, total) in zip(theirs, into.items(), strict=True):
+            kind = _INTEGER if total.aggregate == "count" else fact_type(total.fact)
+            subtotals[name].append(variable(holder, kind))
+    combined = {name: _combined(rules, total, subtotals[name]) for name, total in totals.items()}
+    summary = Summary(rules, select(*named(combined)).subquery("summary"), key)
+    recheck, record = _recheck(summary, value, erasing), _record(rules, match, value)
+    if not rules.sql.postgres:
+        # BEGIN IMMEDIATE has shut every writer out.
+        return Steps([], [], removals, recheck, record, variables)
     guards: list[Expr] = [
         func.pg_advisory_xact_lock_shared(sa.literal(HOLDS_LOCK, sa.BigInteger)),
         func.set_config("lock_timeout", LOCK_WAIT, sa.true()),
@@ -77,23 +100,43 @@ def steps(rules: Rules, variable: Variable, *, erasing: bool) -> Steps:
         rules.rows(part, match).add_columns(sa.true()).with_for_update(nowait=True, of=part.table)
         for part in unit.locks
     ]
-    return Steps(guards, locks, recheck, [], record)
+    return Steps(guards, locks, removals, recheck, record, variables)
 
 
-def _removal(rules: Rules, part: Part, match: Match) -> sa.Delete | sa.Update:
-    statement = sa.delete(part.table) if part.reset is None else sa.update(part.table).values(**part.reset)
-    return statement.where(rules.condition(part, match))
+def _removal(rules: Rules, part: Part, match: Match, into: Mapping[str, Total]) -> list[Step]:
+    """Each table by the cheapest statement that gives its totals, since starting one is most of its cost."""
+    facts = facts_of(part, counted=True)
+    removal = sa.delete(part.table) if part.reset is None else sa.update(part.table).values(**part.reset)
+    removal = removal.where(rules.condition(part, match))
+    if not facts:
+        return [Step(removal)]
+    if len(facts) == 1 and any(isinstance(amount, int) and amount == 1 for amount in part.counts.values()):
+        return [Step(removal, rowcount_into=next(iter(into)))]
+
+    def totals(rows: sa.FromClause) -> Step:
+        return Step(select(*(total.over(rows) for total in into.values())), list(into))
+
+    if part.reset is not None or not rules.sql.postgres:
+        # An update would return the new values, so read the locked rows first.
+        return [totals(rules.rows(part, match).add_columns(*named(facts)).subquery()), Step(removal)]
+    if part.single:
+        own = (sa.literal(1) if total.aggregate == "count" else facts[total.fact] for total in into.values())
+        return [Step(removal.returning(*(each.label(None) for each in own)), list(into))]
+    return [totals(removal.returning(*named(facts)).cte("ebbtide_removed"))]
 
 
-def _summary(rules: Rules, match: Match, key: list[Expr], deleted: Mapping[Part, sa.CTE]) -> Summary:
-    facts = [
-        select(deleted[part])
-        if part in deleted
-        else rules.rows(part, match).add_columns(*rules.facts(part, counted=True))
-        for part in rules.unit.parts
-        if gives_facts(part, counted=True)
-    ]
-    return rules.fold(sa.union_all(*facts).subquery("facts"), key, grouped=False)
+def _combined(rules: Rules, total: Total, subtotals: Sequence[Expr]) -> Expr:
+    if total.aggregate in ("count", "sum"):
+        return reduce(operator.add, (func.coalesce(each, 0) for each in subtotals))
+    if len(subtotals) == 1:
+        return subtotals[0]
+    if rules.sql.postgres:
+        return (func.greatest if total.aggregate == "max" else func.least)(
+            *subtotals, type_=subtotals[0].type
+        )
+    # SQLite's max(a, b) is NULL if either is. Its aggregate passes over NULL.
+    rows = sa.union_all(*(select(each.label(total.fact)) for each in subtotals)).subquery()
+    return select(total.over(rows)).scalar_subquery()
 
 
 def _recheck(summary: Summary, value: Mapping[str, Expr], erasing: bool) -> Select[Any]:

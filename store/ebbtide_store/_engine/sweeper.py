@@ -1,7 +1,9 @@
 """Walks one tenant's units of one kind, a page at a time, and deletes those that may go."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import count
@@ -12,13 +14,15 @@ from .._errors import EbbtideError, StoreUnavailable
 from .._faults import Fault
 from .._time import cutoff, spell
 from . import fast, listing, plain
-from .batch import BATCH_SECONDS, Batch
+from .batch import BATCH_SECONDS, Batch, Refusals
 from .model import WINDOW_OF, Key
 from .pacing import Pacing
 from .report import Candidate, Failure, Progress, Swept
 from .rules import Rules
 
 _REPORTED_WHEN_LISTED = ("held", "unfinished", "undated", "shared")
+# Fewer units than this do not repay another connection.
+_FEWEST_SHARED = 100
 
 
 class Paused(EbbtideError):
@@ -79,9 +83,23 @@ class Sweeper:
         select: Callable[[list[Candidate]], list[Candidate]] = list,
     ) -> Iterator[Progress]:
         """Yields at least every second or so, and the caller may stop at any yield."""
-        while True:
+        for found, last in self._pages(after, scope):
+            unreported = iter(found)
+            for progress in self.delete(select([each for each in found if each.verdict == "expired"])):
+                if progress.through:
+                    _count_kept(progress, unreported)
+                yield progress
+            progress = self._progress()
+            progress.through = last or (found[-1].key if found else None)
+            _count_kept(progress, unreported)
+            yield progress
+
+    def _pages(
+        self, after: Key | None, scope: Mapping[str, str] | None
+    ) -> Iterator[tuple[list[Candidate], Key | None]]:
+        def page(after: Key | None) -> tuple[list[Candidate], Key | None]:
             with self.database.read(SCAN_SECONDS) as connection:
-                found, after = listing.page(
+                return listing.page(
                     connection,
                     self.rules,
                     self.tenant,
@@ -91,17 +109,23 @@ class Sweeper:
                     scope=scope,
                     counted=self.order.dry_run,
                 )
-            unreported = iter(found)
-            for progress in self.delete(select([each for each in found if each.verdict == "expired"])):
-                if progress.through:
-                    _count_kept(progress, unreported)
-                yield progress
-            progress = self._progress()
-            progress.through = after or (found[-1].key if found else None)
-            _count_kept(progress, unreported)
-            yield progress
-            if after is None:
-                return
+
+        found, after = page(after)
+        with ThreadPoolExecutor(1) as pool:
+            while after is not None:
+                # The next page is listed while this one is deleted.
+                following = pool.submit(page, after) if self._connections > 1 else None
+                yield found, after
+                found, after = following.result() if following else page(after)
+        yield found, None
+
+    @property
+    def _connections(self) -> int:
+        """More than one only where they would not get in each other's way."""
+        apart = self.rules.indexed and not self.rules.unit.table_locks
+        return (
+            self.order.pacing.connections if self.database.postgres and self.order.fast_path and apart else 1
+        )
 
     def examine(self, key: Key) -> Candidate | None:
         with self.database.read(SCAN_SECONDS) as connection:
@@ -114,8 +138,8 @@ class Sweeper:
             return
         while expired:
             admitted = self._admit(len(expired))
-            progress, tried = self._delete_batch(expired[:admitted]) if admitted else (self._progress(), 0)
-            expired = expired[tried:]
+            progress, left = self._delete_batch(expired[:admitted]) if admitted else (self._progress(), [])
+            expired = [*left, *expired[admitted:]]
             yield progress
 
     def _admit(self, wanted: int) -> int:
@@ -130,7 +154,8 @@ class Sweeper:
         time.sleep(wait)
         return admitted
 
-    def _delete_batch(self, units: Sequence[Candidate]) -> tuple[Progress, int]:
+    def _delete_batch(self, units: Sequence[Candidate]) -> tuple[Progress, list[Candidate]]:
+        """Also gives the units that there was no time for."""
         database, order = self.database, self.order
         batch = Batch(
             action=order.action,
@@ -144,24 +169,35 @@ class Sweeper:
             holds_at=self.holds_at,
             stop_at_failure=order.stop_at_failure,
         )
-        path = fast.delete_all if database.postgres and order.fast_path else plain.delete
         progress = self._progress()
         try:
-            refusals = path(database, self.rules, batch, dict(enumerate(units)))
+            refusals = self._share_out(batch, units)
             deleted, progress.swept = batch.committed(database)
         except StoreUnavailable as error:
             raise (Interrupted(error, batch) if type(error) is StoreUnavailable else error) from None
         progress.deleted = [units[position] for position in deleted]
-        for position, outcome in refusals.items():
+        tried = next(position for position in count() if position not in deleted and position not in refusals)
+        # A unit refused beyond a gap is tried again, so that a walk resumed at the gap counts it once.
+        for position, outcome in sorted(each for each in refusals.items() if each[0] < tried):
             if not isinstance(outcome, Fault):
                 progress.kept.update({"gone": [], "held": ["held"]}.get(outcome, ["written_since"]))
             elif outcome.locked:
                 progress.kept["locked"] += 1
             else:
                 progress.failures.append(Failure(units[position], str(outcome)))
-        tried = next(position for position in count() if position not in deleted and position not in refusals)
         progress.through = units[tried - 1].key
-        return progress, tried
+        return progress, [units[n] for n in range(tried, len(units)) if n not in deleted]
+
+    def _share_out(self, batch: Batch, units: Sequence[Candidate]) -> Refusals:
+        path = fast.delete if self.database.postgres and self.order.fast_path else plain.delete
+        size = max(_FEWEST_SHARED, math.ceil(len(units) / self._connections))
+        first, *others = (dict(enumerate(units[n : n + size], n)) for n in range(0, len(units), size))
+        with ThreadPoolExecutor() as pool:
+            started = [pool.submit(path, self.database, self.rules, batch, share) for share in others]
+            refusals = path(self.database, self.rules, batch, first)
+        for each in started:
+            refusals |= each.result()
+        return refusals
 
     def _progress(self) -> Progress:
         return Progress(self.layout, self.rules.unit.kind)

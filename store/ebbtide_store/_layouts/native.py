@@ -18,7 +18,7 @@ def _part(table: Table, key: str, **declared: Any) -> Part:
 
 
 def _anchor(table: Table, key: str, **declared: Any) -> Part:
-    return _part(table, key, anchor=True, time=table.c.updated_at, **declared)
+    return _part(table, key, anchor=True, single=True, time=table.c.updated_at, **declared)
 
 
 def _unit(kind: Any, key: str, parts: Sequence[Part]) -> Unit:
