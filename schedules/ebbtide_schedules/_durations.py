@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from itertools import pairwise
 
 _SECONDS = {
     **dict.fromkeys(("ms", "millisecond", "milliseconds"), 0.001),
@@ -40,8 +41,9 @@ def parse_duration(value: object, examples: str = _EXAMPLES) -> timedelta:
     if not terms or _TERM.sub("", terms):
         raise ValueError(f"{text!r} is not a duration: write a number and a unit, {examples}")
     amounts = [(_number(number), _unit(number, unit)) for number, unit in _TERM.findall(terms)]
-    if len({unit for _, unit in amounts}) < len(amounts):
-        raise ValueError(f"{text!r} gives one unit twice: write a duration, {examples}")
+    # "1m 15d" most likely means a month and a half.
+    if any(later >= earlier for (_, earlier), (_, later) in pairwise(amounts)):
+        raise ValueError(f"{text!r} is unclear: give each unit once, largest first (m is minutes)")
     duration = timedelta(
         seconds=min(sum(number * unit for number, unit in amounts), _LONGEST.total_seconds())
     )

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from ._policy import Policy, TenantPolicy, layout_class
 DEFAULT_PATH = Path("ebbtide.toml")
 MAX_BYTES = 4 * 2**20
 _MOST_PROBLEMS = 20
+_LONGEST_NAME_SHOWN = 255
+_BELONGS_TO_A_TENANT = "belongs under [defaults] or [tenants.NAME]"
 
 _Place = Sequence[str | int]
 _Problem = tuple[_Place, str]
@@ -61,7 +64,8 @@ def read(path: Path | None) -> tuple[str, str | None]:
     except UnicodeDecodeError:
         raise PolicyInvalid(f"{source} is not UTF-8 text: save it as UTF-8") from None
     except OSError as error:
-        if path is None and isinstance(error, FileNotFoundError):
+        # A link that leads nowhere is a broken mount, not a choice to keep everything.
+        if path is None and isinstance(error, FileNotFoundError) and not source.is_symlink():
             return "", None
         raise PolicyInvalid(
             f"cannot read the policy file {source}: {error.strerror}. Check its path."
@@ -76,11 +80,7 @@ def parse(text: str, name: str | None) -> PolicyFile:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise PolicyInvalid(
-            f"{name} is not valid TOML: {cause}. Give each key and section once, and put text in straight "
-            'quotes, as in keep_contexts = "30d".'
-        ) from None
+        raise PolicyInvalid(f"{name} is not valid TOML: {_syntax_problem(text, error)}") from None
     problems: list[_Problem] = []
     sections = document.pop("layouts", {})
     if not isinstance(sections, dict):
@@ -91,6 +91,20 @@ def parse(text: str, name: str | None) -> PolicyFile:
     if problems:
         raise PolicyInvalid(_report(name, text, problems))
     return PolicyFile(policy, text, name)
+
+
+def _syntax_problem(text: str, error: Exception) -> str:
+    """Quotes no line, because a file named by mistake may hold secrets."""
+    if not isinstance(error, tomllib.TOMLDecodeError):
+        return "a value is too long or too deeply nested"
+    where = re.search(r"at line (\d+), column (\d+)", str(error))
+    found = text.split("\n")[int(where[1]) - 1][int(where[2]) - 1 :][:1] if where else ""
+    if not found.isascii():
+        character = unicodedata.name(found, ascii(found))
+        return f'{error}. That is a {character}: outside straight quotes ("), use only plain ASCII.'
+    if found == "\r":
+        return f"{error}. Save it with LF or CRLF line endings."
+    return f'{error}. Give each key and section once, and put text in quotes, as in keep_contexts = "30d".'
 
 
 def _layouts(sections: dict[str, Any], problems: list[_Problem]) -> Iterator[tuple[str, Any]]:
@@ -110,23 +124,29 @@ def _validated(model: type[BaseModel], value: Any, place: _Place, problems: list
         return model.model_validate(value)
     except ValidationError as invalid:
         for error in invalid.errors():
-            message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
-            if error["type"] == "extra_forbidden":
+            message = re.sub("^(Input|String) should", "must", error["msg"].removeprefix("Value error, "))
+            where = [*place, *error["loc"]]
+            if where[-1:] == ["[key]"] and error["type"].startswith("string"):
+                where, message = where[:-1], f"the name {message}"
+            elif where[:1] == ["tenants"] and len(where) == 2 and where[1] in TenantPolicy.model_fields:
+                message = _BELONGS_TO_A_TENANT
+            elif error["type"] == "extra_forbidden":
                 message = _unknown_key(model, error["loc"], error["input"])
             elif error["type"] in ("model_type", "dict_type"):
-                message = f"must be a section, written [{_dotted([*place, *error['loc']])}]"
+                message = f"must be a section, written [{_dotted(where)}]"
             elif error["type"] == "missing":
                 message = "is missing: add it"
-            problems.append(([*place, *error["loc"]], message))
+            problems.append((where, message))
         return None
 
 
 def _unknown_key(model: type[BaseModel], place: _Place, value: Any) -> str:
     key = str(place[-1])
     if model is Policy and len(place) == 1 and key in TenantPolicy.model_fields:
-        return "belongs under [defaults] or [tenants.NAME]"
-    if key in Policy.model_fields and not isinstance(value, dict):
-        return "belongs at the top of the file, before any section"
+        return _BELONGS_TO_A_TENANT
+    if key in Policy.model_fields:
+        home = f"in a section of its own, [{key}]" if isinstance(value, dict) else "before the first section"
+        return f"is the same for all tenants, and belongs {home}"
     if place[0] == "tenants" and isinstance(value, dict):
         return f'a name with a dot needs quotes: [tenants."{place[1]}.{key}"]'
     if len(place) > 1:
@@ -137,9 +157,14 @@ def _unknown_key(model: type[BaseModel], place: _Place, value: Any) -> str:
 
 def _report(name: str | None, text: str, problems: list[_Problem]) -> str:
     numbers = _line_numbers(text)
+
+    def line_of(place: _Place) -> int:
+        """What is missing has no line, so its section's will do."""
+        return numbers.get(tuple(place)) or (line_of(place[:-1]) if place else 0)
+
     lines = [f"{name} is not a valid policy:"]
-    for place, message in problems[:_MOST_PROBLEMS]:
-        number = numbers.get(tuple(place))
+    for place, message in sorted(problems, key=lambda problem: line_of(problem[0]))[:_MOST_PROBLEMS]:
+        number = line_of(place)
         lines.append(
             f"  {f'line {number}: ' if number else ''}{_dotted(place) + ': ' if place else ''}{message}"
         )
@@ -149,7 +174,10 @@ def _report(name: str | None, text: str, problems: list[_Problem]) -> str:
 
 
 def _dotted(place: _Place) -> str:
-    return ".".join(str(s) if re.fullmatch(r"[\w-]+", str(s)) else json.dumps(s) for s in place)
+    names = (str(step)[:_LONGEST_NAME_SHOWN] for step in place)
+    return ".".join(
+        n if re.fullmatch("[A-Za-z0-9_-]+", n) else json.dumps(n, ensure_ascii=False) for n in names
+    )
 
 
 def _line_numbers(text: str) -> dict[tuple[str | int, ...], int]:
@@ -164,7 +192,7 @@ def _line_numbers(text: str) -> dict[tuple[str | int, ...], int]:
     section: tuple[str, ...] = ()
     for number, line in enumerate(text.split("\n"), 1):
         is_header = line.lstrip().startswith("[")
-        with suppress(tomllib.TOMLDecodeError):
+        with suppress(ValueError, RecursionError):
             for place in places(tomllib.loads(line.strip()), () if is_header else section):
                 numbers.setdefault(place, number)
                 section = place if is_header else section

@@ -1,13 +1,22 @@
 """Database URLs as people have them, turned into the two drivers that ebbtide ships."""
 
+import re
 from pathlib import Path
 
+import psycopg
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from ._errors import InvalidInput, StoreUnavailable
 
-_DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "sqlite": "sqlite"}
+_BACKENDS = ("postgres", "postgresql", "sqlite")
+# These keep a driver from preparing statements behind PgBouncer, which ebbtide never does.
+_OTHER_DRIVERS_TUNING = (
+    "prepared_statement_cache_size",
+    "statement_cache_size",
+    "prepare_threshold",
+    "pgbouncer",
+)
 _FORMS = "write postgresql://USER:PASSWORD@HOST:5432/DATABASE or sqlite:///PATH"
 
 
@@ -16,24 +25,35 @@ class UnusableUrl(StoreUnavailable, InvalidInput):
 
 
 def parse_url(text: str | URL) -> URL:
+    text = text.strip() if isinstance(text, str) else text
     try:
-        url = make_url(text.strip() if isinstance(text, str) else text)
+        url = make_url(text)
     except (ArgumentError, ValueError):
         raise UnusableUrl(f"the database URL cannot be read: {_FORMS}") from None
     backend = url.get_backend_name()
-    if backend not in _DRIVERS:
+    if backend not in _BACKENDS:
         raise UnusableUrl(f"ebbtide works on PostgreSQL and SQLite, not {backend!r}: {_FORMS}")
-    if "@" in (url.host or "") or (url.host and "@" in (url.database or "")):
+    return _sqlite_url(url) if backend == "sqlite" else _postgres_url(url, str(text))
+
+
+def _postgres_url(url: URL, text: str) -> URL:
+    after_user = text.partition("://")[2].partition(":")[2]
+    if "@" in (url.host or "") or (url.password is not None and re.search(r"(@|\?\w+=).*@", after_user)):
         # Part of the password has been read as the host, which errors would print.
-        raise UnusableUrl("the database URL is ambiguous: in the password, write @ as %40 and / as %2F")
-    if backend == "sqlite":
-        return _sqlite_url(url)
-    query = dict(url.query)
-    if url.drivername.endswith("+asyncpg"):
-        query.pop("prepared_statement_cache_size", None)
-        if "ssl" in query:
-            query["sslmode"] = query.pop("ssl")
-    return url.set(drivername=_DRIVERS[backend], query=query)
+        raise UnusableUrl("the database URL is ambiguous: in the password, write @ as %40")
+    query = {name: value for name, value in url.query.items() if name not in _OTHER_DRIVERS_TUNING}
+    if ssl := query.pop("ssl", None):
+        query["sslmode"] = {"true": "require", "false": "disable"}.get(str(ssl).lower(), ssl)
+    known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
+    if unknown := sorted(query.keys() - known):
+        raise UnusableUrl(f"PostgreSQL has no connection option {unknown[0]!r}: take it out of the URL")
+    url = url.set(drivername="postgresql+psycopg", query=query)
+    try:
+        options = url.get_dialect()().create_connect_args(url)[1]
+        psycopg.conninfo.timeout_from_conninfo(options)
+    except (ArgumentError, psycopg.Error, TypeError):
+        raise UnusableUrl("the database URL's host, port or connect_timeout cannot be read") from None
+    return url
 
 
 def _sqlite_url(url: URL) -> URL:

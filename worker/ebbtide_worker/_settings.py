@@ -2,8 +2,10 @@
 
 import os
 import pwd
+import re
 import socket
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,7 +13,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ebbtide_store import InvalidInput
+from ebbtide_store._urls import UnusableUrl, parse_url
 
+_PREFIX = "EBBTIDE_"
 _DEFAULT_DATABASE = "sqlite:///ebbtide.db"
 
 
@@ -28,15 +32,45 @@ def _checked_address(text: str) -> str:
 
 
 def _redis_url(text: str) -> str:
-    if text and not text.startswith(("redis://", "rediss://")):
-        raise ValueError("write redis://HOST:6379/0 or rediss://…, or leave it unset for the embedded broker")
+    # The errors of the URL parsers downstream quote what they took for the port, which can be the password.
+    login, place = r"([^/?#]*@)?", r"([^/?#@:\[\]]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?"
+    if text and not re.fullmatch(rf"rediss?://{login}{place}(/[0-9]*)?(\?[^@]*)?", text):
+        raise ValueError(
+            "write redis://:PASSWORD@HOST:6379/0 or rediss://…, with the password percent-encoded, "
+            "or leave it unset for the embedded broker"
+        )
     return text
 
 
 def _path(text: object) -> object:
-    if text == "":
+    if not str(text).strip():
         raise ValueError("name the policy file, or leave it unset for ebbtide.toml")
     return text
+
+
+def _queue_name(text: str) -> str:
+    if not re.fullmatch("[A-Za-z0-9_.-]{1,200}", text):
+        raise ValueError("write up to 200 letters, digits, dots, dashes or underscores")
+    return text
+
+
+def _shared_database(text: str, variable: str) -> str:
+    try:
+        url = parse_url(text)
+    except UnusableUrl as error:
+        raise UnusableUrl(f"{variable}: {error}") from None
+    if url.drivername == "sqlite" and not url.database:
+        raise UnusableUrl(f"{variable} names a database in memory, which is always empty: name a file")
+    return text
+
+
+def _refuse_misspelling(known: list[str]) -> None:
+    """Only near misses, because Kubernetes sets EBBTIDE_PORT and more for a Service of that name."""
+    given = [name.removeprefix(_PREFIX) for name in map(str.upper, os.environ) if name.startswith(_PREFIX)]
+    for name in given:
+        for meant in get_close_matches(name, known, n=1, cutoff=0.82):
+            if meant not in given:
+                raise InvalidInput(f"{_PREFIX}{name} is not a setting: did you mean {_PREFIX}{meant}?")
 
 
 def _whoami() -> str:
@@ -47,13 +81,13 @@ def _whoami() -> str:
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="EBBTIDE_", str_strip_whitespace=True, frozen=True)
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, str_strip_whitespace=True, frozen=True)
 
     database_url: str | None = Field(default=None, repr=False)
     milo_url: str | None = Field(default=None, validation_alias="CONVERSATION_STORE_URL", repr=False)
     require_database_url: bool = False
     broker_url: Annotated[str, AfterValidator(_redis_url)] = Field(default="", repr=False)
-    name: str = Field(default="ebbtide", pattern=r"^[A-Za-z0-9_.-]{1,200}$")
+    name: Annotated[str, AfterValidator(_queue_name)] = "ebbtide"
     policy: Annotated[Path | None, BeforeValidator(_path)] = None
     listen: Annotated[str, AfterValidator(_checked_address)] = "127.0.0.1:9712"
     max_tenant_labels: int = Field(default=200, ge=1)
@@ -62,12 +96,13 @@ class Settings(BaseSettings):
 
     @classmethod
     def from_environment(cls) -> "Settings":
+        _refuse_misspelling([name.upper() for name in cls.model_fields])
         try:
             return cls()
         except ValidationError as invalid:
             # Without the values, one of which may hold a password.
             problems = (
-                f"EBBTIDE_{str(error['loc'][0]).upper()}: {error['msg'].removeprefix('Value error, ')}"
+                f"{_PREFIX}{str(error['loc'][0]).upper()}: {error['msg'].removeprefix('Value error, ')}"
                 for error in invalid.errors()
             )
             raise InvalidInput("; ".join(problems)) from None
@@ -75,10 +110,13 @@ class Settings(BaseSettings):
     @property
     def database(self) -> str:
         # A variable that is set, even to nothing, is never passed over for the next.
-        named = [url for url in (self.database_url, self.milo_url) if url is not None]
-        if not named and self.require_database_url:
+        if self.database_url is not None:
+            return _shared_database(self.database_url, "EBBTIDE_DATABASE_URL")
+        if self.milo_url is not None:
+            return _shared_database(self.milo_url, "CONVERSATION_STORE_URL")
+        if self.require_database_url:
             raise InvalidInput("EBBTIDE_DATABASE_URL is not set: set it to the database to sweep")
-        return named[0] if named else _DEFAULT_DATABASE
+        return _DEFAULT_DATABASE
 
     @property
     def address(self) -> tuple[str, int]:

@@ -1,5 +1,6 @@
 """The `ebbtide` command."""
 
+import io
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
@@ -46,6 +47,9 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot spell must not cost the report of what was deleted.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="ebbtide")
     except EbbtideError as error:

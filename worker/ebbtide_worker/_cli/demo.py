@@ -1,13 +1,14 @@
 """`demo`: sample data and the real service, in a scratch folder."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from http.client import HTTPConnection
 from pathlib import Path
@@ -43,6 +44,8 @@ _Counts = dict[str, list[int]]
 
 def demo() -> None:
     """Sweep sample data with the real service. Touches no database of yours."""
+    # Unwinds as Ctrl-C does, so that neither the service nor the folder is left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="ebbtide-demo-") as scratch:
         url = f"sqlite:///{scratch}/demo.db"
         Path(scratch, "ebbtide.toml").write_text(_POLICY)
@@ -109,8 +112,8 @@ def _metrics_once_all_have_run(process: subprocess.Popen[bytes], port: int, log:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         time.sleep(0.2)
-        with suppress(ConnectionError):
-            connection = HTTPConnection("127.0.0.1", port, timeout=_PATIENCE_SECONDS)
+        connection = HTTPConnection("127.0.0.1", port, timeout=_PATIENCE_SECONDS)
+        with suppress(ConnectionError), closing(connection):
             connection.request("GET", "/metrics")
             lines = connection.getresponse().read().decode().splitlines()
             # A sweep and a janitor run for each tenant.

@@ -31,5 +31,7 @@ def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False)
         opened.finish_in_hand_on_signal()
         rows = _failures.revive(opened.database, tenant=tenant, context=context)
         result = opened.runner.retry(ready, rows)
-    say(f"Retried {len(rows):,}.", stderr=json)
+        if opened.runner.stopping.is_set():
+            result.error = "told to stop before all were retried: run it again to finish"
+    say(f"Found {len(rows):,} to retry.", stderr=json)
     conclude(result, json)

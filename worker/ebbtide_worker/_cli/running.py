@@ -1,5 +1,7 @@
 """`run`, `sweep`, `janitor` and `check`."""
 
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +11,17 @@ import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ebbtide_schedules import _policy_file
+from ebbtide_schedules._policy import Policy
+from ebbtide_store._engine.model import WINDOWS_OF
 from ebbtide_store._engine.report import COUNTS
+from ebbtide_store._time import spell
 
+from .. import _logs
 from .._exit import FAILED
 from .._result import Result
-from .._runs import Runner
 from .options import AnyTenant, DryRun, Json, Now, time_or_none
-from .output import amounts, console, print_json, records, say, table
-from .session import environment, session
+from .output import amounts, console, print_json, records, say, table, warn
+from .session import Session, environment, session
 
 
 def run(
@@ -49,32 +54,36 @@ def check(
 ) -> None:
     """Validate a policy file and show how it was read. Needs no database."""
     policy = _policy_file.load(file or environment().policy or _policy_file.DEFAULT_PATH).policy
-    defaults, tenants = (
-        policy.defaults.describe(),
-        {name: policy.of(name).describe() for name in policy.tenants},
-    )
+    defaults = policy.defaults.describe()
+    tenants = {name: policy.of(name).describe() for name in policy.tenants}
+    warnings = list(_surprises(policy))
     if json:
-        print_json(
-            {
-                "digest": policy.digest,
-                "layouts": list(policy.layouts),
-                "defaults": defaults,
-                "tenants": tenants,
-            }
-        )
+        read = {"layouts": list(policy.layouts), "defaults": defaults, "tenants": tenants}
+        print_json({"digest": policy.digest, **read, "warnings": warnings})
         return
-    table(
-        ["tenant", *defaults],
-        [[name, *each.values()] for name, each in [("(defaults)", defaults), *tenants.items()]],
-    )
+    sections = [("(defaults)", defaults), *tenants.items()]
+    table(["tenant", *defaults], [[name, *each.values()] for name, each in sections])
     say(f"Valid. Layouts: {', '.join(policy.layouts)}.")
+    warn(warnings)
+
+
+def _surprises(policy: Policy) -> Iterator[str]:
+    """What is valid, and yet may not be what was meant."""
+    if not policy.windows_set:
+        yield "every window is forever, so nothing is deleted"
+    for name, section in [("[defaults]", policy.defaults), *policy.tenants.items()]:
+        for key in WINDOWS_OF["sweep"]:
+            if re.fullmatch("[0-9]+m", written := spell(section.windows[key])):
+                yield f"{key} of {name} is {written}, and m is minutes: for months, write days"
 
 
 def _run_once(operation: str, tenant: str | None, dry_run: bool, now: str | None, json: bool) -> None:
     at = time_or_none(now, "--now")
-    with session(write=not dry_run) as opened, _progress_bar(opened.runner, operation):
+    with session(write=not dry_run) as opened, _progress_bar(opened, operation, dry_run):
         policy = opened.own_file.policy
-        opened.finish_in_hand_on_signal()
+        # A dry run has nothing in hand, so Ctrl-C may end it at once.
+        if not dry_run:
+            opened.finish_in_hand_on_signal()
         result = opened.runner.run(
             operation, lambda: policy, tenant=tenant, dry_run=dry_run, now=at, remember=opened.remember
         )
@@ -118,16 +127,16 @@ def show(result: Result, *, stderr: bool = False) -> None:
 
 
 @contextmanager
-def _progress_bar(runner: Runner, operation: str) -> Iterator[None]:
-    screen = console(stderr=True)
-    columns = (
-        TextColumn(operation),
-        BarColumn(),
-        TextColumn("{task.completed:,.0f} deleted"),
-        TimeElapsedColumn(),
-    )
-    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+def _progress_bar(opened: Session, operation: str, dry_run: bool) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    count = TextColumn("counting" if dry_run else "{task.completed:,.0f} deleted")
+    columns = TextColumn(operation), BarColumn(), count, TimeElapsedColumn()
+    with Progress(*columns, console=console(stderr=True), transient=True) as bar:
+        # The bar has taken standard error over, and prints what is written there above itself.
+        _logs.configure(opened.settings.log_level)
         # Counting first would cost a second pass over the backlog, so the bar has no end.
         task = bar.add_task(operation, total=None)
-        runner.observer = lambda _tenant, _operation, progress: bar.advance(task, len(progress.deleted))
+        opened.runner.observer = lambda _tenant, _operation, batch: bar.advance(task, len(batch.deleted))
         yield
