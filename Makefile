@@ -7,7 +7,7 @@ help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv-demo/installed ## watch a real worker sweep sample data; needs only Python 3.11+
-	@.venv-demo/bin/ebbtide demo
+	@PYTHONDONTWRITEBYTECODE= .venv-demo/bin/ebbtide demo
 
 test: tools lint ## lint, types and every test
 	$(BIN)/pytest -n 3
@@ -40,10 +40,11 @@ image-check: .venv/installed ## build the image with buildah, as root, and run i
 
 .venv-demo/installed: pyproject.toml constraints.txt | .venv-demo/bin/pip
 	@echo "Installing ebbtide into .venv-demo; this happens once."
-	@.venv-demo/bin/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable .
+	@.venv-demo/bin/pip install -qq --no-compile --constraint constraints.txt --editable .
 	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install -qq --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+		--constraint constraints.txt --build-constraint constraints.txt --editable '.[dev]'
 	@touch $@

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tests.deploy.support import ALERTS, LEAST, MONITORED, ROOT, render, run
+from tests.support.deployment import Deployment
 from tests.support.servers import program
 
 HOUR, DAY, WEEK = 3600, 86400, 7 * 86400
@@ -171,3 +172,10 @@ def test_each_alert_links_to_its_runbook_entry():
     assert re.findall(r"^## (Ebbtide\w+)$", (ROOT / "docs" / "runbook.md").read_text(), re.M) == NAMES
     links = re.findall(r"runbook_url: (\S+)", ALERTS.read_text())
     assert links == [f"docs/runbook.md#{name.lower()}" for name in NAMES]
+
+
+def test_the_runbook_names_real_commands_and_options(sqlite_url, tmp_path):
+    commands = set(re.findall(r"`ebbtide\s+([^`]+)`", (ROOT / "docs" / "runbook.md").read_text()))
+    assert "failures retry" in commands
+    for command in commands:
+        assert Deployment(tmp_path, sqlite_url).command(*command.split(), "--help").status == 0, command

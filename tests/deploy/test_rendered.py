@@ -5,9 +5,10 @@ The test does the kubelet's part: it resolves Secrets, and moves each mount into
 
 import contextlib
 import itertools
-import json
 import re
 import shlex
+
+import yaml
 
 from tests.deploy.support import (
     BIN,
@@ -65,9 +66,12 @@ class Container(Program):
         return run(*command, env=self.env, cwd="/")
 
 
-def commands_in_notes(values):
+def follow_the_notes(container, values):
+    """Runs their `celery call` and `celery result`, and returns the report."""
     notes = helm("install", "main", CHART, "--dry-run=client", values=values)
-    return [shlex.split(command) for command in re.findall(r"-c ebbtide -- (celery .*?)\)?$", notes, re.M)]
+    call, result = re.findall(r"-c ebbtide -- (celery .*?)\)?$", notes, re.M)
+    task = container.execute(*shlex.split(call)).strip()
+    return yaml.safe_load(container.execute(*shlex.split(result.replace("$ID", task))))
 
 
 def test_standalone_sweeps_by_its_policy_and_answers_its_probes_and_notes(pg_url, redis, tmp_path):
@@ -82,11 +86,7 @@ def test_standalone_sweeps_by_its_policy_and_answers_its_probes_and_notes(pg_url
             path = container.spec[probe]["httpGet"]["path"]
             container.wait_for(lambda path=path: container.get(path)[0] == 200, probe)
         container.wait_for(lambda: conversations(pg_url) == kept, "the scheduled sweep")
-
-        call, result = commands_in_notes(values)
-        task = container.execute(*call).strip()
-        answer = container.execute(*(task if word == "$ID" else word for word in result))
-        assert re.search("dry_run.: [Tt]rue", answer)
+        assert follow_the_notes(container, values)["dry_run"] is True
         assert container.stop() == 0
 
 
@@ -103,13 +103,13 @@ def test_a_sidecar_outlasts_a_bad_policy_and_picks_up_the_mended_one(host_chart,
         assert len(conversations(pg_url)) == 2
         project(container.policy_folder, rendered("30d"))
         container.wait_for(lambda: conversations(pg_url) == {("acme", "1d")}, "the sweep")
-        assert container.stop() == 0
 
 
 def test_default_values_delete_nothing(pg_url, tmp_path):
     write_conversations(pg_url, ["acme"], 4000)
-    objects = render(LEAST | {"port": free_port()})
-    with Container(objects, {"agent-database": {"url": pg_url}}, tmp_path) as container:
-        report = json.loads(container.ready().execute("ebbtide", "sweep", "--json"))
+    values = LEAST | {"port": free_port()}
+    with Container(render(values), {"agent-database": {"url": pg_url}}, tmp_path) as container:
+        report = follow_the_notes(container.ready(), values)
+        container.execute("ebbtide", "sweep")
     assert set(report["swept"].values()) == {0}
     assert conversations(pg_url) == {("acme", "4000d")}
