@@ -38,7 +38,7 @@ class Cut:
         return vars(self) | {"applied": spell(self.applied), "wanted": spell(self.wanted)}
 
     def __str__(self) -> str:
-        effect = "" if self.share is None else f", newly expiring {self.share:.0%}"
+        effect = "" if self.share is None else f", newly expiring {self.share * 100:.3g}%"
         return f"{self.window} cut from {spell(self.applied)} to {spell(self.wanted)}{effect}"
 
 
@@ -66,12 +66,12 @@ def review(
     for key, row in rows.items():
         wanted = in_force.windows[row.tenant][row.name]
         cut = _cut(row, wanted)
-        if cut is None:
-            if remember == "everything" and (row.applied != _seconds(wanted) or row.waiting):
-                changes[key] = _accepted(wanted, keeping=row.approved)
-        elif row.approved == _seconds(wanted):
-            changes[key] = _accepted(wanted)
-        elif row.waiting == _seconds(wanted):
+        approved = wanted is not None and row.approved == _seconds(wanted)
+        if cut is None or approved:
+            # Only the database's own policy uses an approval up: a trial by hand leaves it for the deploy.
+            if remember == "everything" and (row.applied != _seconds(wanted) or row.waiting or approved):
+                changes[key] = _accepted(wanted) | ({"approved": None} if approved else {})
+        elif row.waiting == _seconds(wanted) and row.waiting_share > policy.brake.max_share:
             in_force.braked.append(replace(cut, share=row.waiting_share))
         else:
             unjudged.append(cut)
@@ -111,13 +111,31 @@ def unapproved(database: Database, policy: Policy, tenant: str | None) -> list[C
     return [cut for row, cut in cuts if cut and row.approved != _seconds(cut.wanted)]
 
 
-def approve(database: Database, cuts: Sequence[Cut], actor: str) -> None:
+def approvals(database: Database, tenant: str | None) -> list[Cut]:
+    """The approved windows that no policy has asked for yet."""
+    rows = _rows(database, [tenant] if tenant else None).values()
+    return [
+        Cut(r.tenant, r.name, _window(r.applied), timedelta(seconds=r.approved)) for r in rows if r.approved
+    ]
+
+
+def approve(database: Database, cuts: Sequence[Cut], actor: str, *, withdrawn: Sequence[Cut] = ()) -> None:
     """An approval is for one exact window, and waits until a policy asks for it."""
+    steps = [(cut, None, f"withdrawn: {cut}") for cut in withdrawn]
+    granted = [(cut, _seconds(cut.wanted), str(cut)) for cut in cuts]
     with database.write() as connection:
-        for cut in cuts:
+        # In the order that a review locks the rows.
+        for cut, seconds, why in sorted(
+            [*steps, *granted], key=lambda step: (step[0].tenant, step[0].window)
+        ):
             row = update(windows).filter_by(tenant=cut.tenant, name=cut.window)
-            connection.execute(row.values(approved=_seconds(cut.wanted)))
-            audit.record(connection, database.now(), "approve", actor, tenant=cut.tenant, reason=str(cut))
+            connection.execute(row.values(approved=seconds))
+            audit.record(connection, database.now(), "approve", actor, tenant=cut.tenant, reason=why)
+
+
+def enrolled(database: Database) -> set[str]:
+    """The tenants that have had data under a window, whether or not any is left."""
+    return {row.tenant for row in database.books(select(_row.tenant).distinct())}
 
 
 def measure(database: Database, layouts: Sequence[Layout], cuts: Sequence[Cut]) -> list[Cut]:
@@ -150,13 +168,17 @@ def _rows(database: Database, tenants: Collection[str] | None) -> Mapping[_Key, 
 
 
 def _cut(row: Row[Any], wanted: timedelta | None) -> Cut | None:
-    applied = row.applied and timedelta(seconds=row.applied)
+    applied = _window(row.applied)
     is_shorter = wanted is not None and (applied is None or wanted < applied)
     return Cut(row.tenant, row.name, applied, wanted) if wanted and is_shorter else None
 
 
-def _accepted(window: timedelta | None, keeping: float | None = None) -> dict[str, Any]:
-    return {"applied": _seconds(window), "approved": keeping, "waiting": None, "waiting_share": None}
+def _accepted(window: timedelta | None) -> dict[str, Any]:
+    return {"applied": _seconds(window), "waiting": None, "waiting_share": None}
+
+
+def _window(seconds: float | None) -> timedelta | None:
+    return timedelta(seconds=seconds) if seconds else None
 
 
 def _seconds(window: timedelta | None) -> float | None:

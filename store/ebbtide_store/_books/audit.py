@@ -14,6 +14,9 @@ from .tables import audit
 COLUMNS = [column.name for column in audit.c if column.name not in ("batch", "position")]
 _KEY = tuple_(*audit.primary_key)
 _PAGE = 5000
+_DURABLE = (
+    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+)
 
 
 def new_batch() -> int:
@@ -21,7 +24,15 @@ def new_batch() -> int:
     return (time.time_ns() // 1000 << 10) | secrets.randbits(10)
 
 
+def make_durable(connection: Connection) -> None:
+    """This transaction's commit will wait for the disk, whatever the server's default."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(_DURABLE)
+
+
 def record(connection: Connection, at: datetime, action: str, actor: str, **fields: Any) -> None:
+    """What an operator was told is done, such as a hold, must outlive a crash."""
+    make_durable(connection)
     row = {"at": at, "batch": new_batch(), "position": 0, "action": action, "actor": actor}
     connection.execute(insert(audit), row | fields)
 

@@ -1,9 +1,10 @@
 """`audit`."""
 
 import csv as csv_module
+import re
 import sys
 from collections.abc import Iterable
-from datetime import datetime, time
+from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any, Literal
 
@@ -14,12 +15,13 @@ from ebbtide_store._books import audit as book
 from ebbtide_store._engine.report import COUNTS
 from ebbtide_store._time import iso
 
-from .. import _inputs
-from .options import AnyTenant, Context, Json, Owner, checked, time_or_none
+from .options import AnyTenant, Context, Json, Owner, checked, end_or_none, time_or_none
 from .output import amounts, printable, records, say, to_json
 from .session import session
 
 _TABLE_ROWS = 50
+# A spreadsheet runs a cell that starts so, unless an apostrophe comes first. Some split cells at semicolons.
+_BEFORE_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[=+@-])""")
 _Action = Literal[
     "sweep", "janitor", "erase", "erasure", "hold", "release", "approve", "pause", "resume", "publish"
 ]
@@ -45,17 +47,19 @@ def audit(
     """Show every deletion, hold, approval and pause, newest first."""
     if csv and json:
         raise InvalidInput("give --csv or --json, not both")
-    end = None if until is None else _inputs.instant(until, "--until", time_of_day=time.max)
+    start, end = time_or_none(since, "--since"), end_or_none(until, "--until")
+    if start and end and start >= end:
+        raise InvalidInput("--since must be before --until")
     only = {"tenant": tenant, "context": context, "owner": owner, "action": action, "run": run}
     with session(uses_policy=False) as opened:
-        rows = book.read(opened.database, since=time_or_none(since, "--since"), until=end, **only)
+        rows = book.read(opened.database, since=start, until=end, **only)
         if csv or json:
             (_write_csv if csv else _write_json)(islice(rows, limit))
             return
         shown = [row | {"deleted": _deleted(row)} for row in islice(rows, limit or _TABLE_ROWS)]
         records(
             shown,
-            "at action tenant owner context deleted reason actor run",
+            "at action tenant owner context task deleted reason actor run",
             none="The audit has no such rows.",
         )
         if next(rows, None):
@@ -83,5 +87,4 @@ def _write_csv(rows: Iterable[dict[str, Any]]) -> None:
 def _csv_cell(value: Any) -> Any:
     if not isinstance(value, str):
         return iso(value) if isinstance(value, datetime) else value
-    # A spreadsheet runs a cell that starts so as a formula, unless an apostrophe comes first.
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+    return printable(_BEFORE_FORMULA.sub("'", value))

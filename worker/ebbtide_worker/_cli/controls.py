@@ -1,61 +1,76 @@
 """`approve`, `pause` and `resume`."""
 
-from ebbtide_schedules import _brake, _layout_brake, _policy_file
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ebbtide_schedules import _policy_file
 from ebbtide_store._books import pauses
 
-from .._logs import log
-from .._operator import holding
-from .._ready import never_seen
+from .._exit import FAILED
+from .._operator import approval, reach
 from .options import AnyTenant, Json, Reason, Yes
-from .output import confirm, print_json, records, say
-from .session import session
+from .output import confirmed, print_json, records, say, warn
+from .session import environment, session
 
 
-def approve(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> None:
+def approve(
+    tenant: AnyTenant = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: EBBTIDE_POLICY, or ebbtide.toml.")
+    ] = None,
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
     """Accept the shortened windows, and changed layouts, in this policy file."""
-    with session(write=True) as opened:
-        database, actor = opened.database, opened.settings.actor
-        file = _policy_file.load(opened.settings.policy or _policy_file.DEFAULT_PATH)
+    file = _policy_file.load(policy or environment().policy or _policy_file.DEFAULT_PATH)
+    with session(write=True, uses_policy=False) as opened:
         ready = opened.ready(file).refuse_mismatch()
-        cuts = _brake.measure(database, ready.layouts, _brake.unapproved(database, file.policy, tenant))
-        changes = _layout_brake.unapproved(database, file.policy.layouts, remember=False)
-        if tenant and changes:
-            log.warning(
-                "layout_not_approved", advice="a layout serves every tenant: approve it without --tenant"
-            )
-            changes = []
-        lost = [hold for change in changes for hold in holding.no_longer_matching(database, change)]
-        for line in [*(f"{cut.tenant}: {cut}" for cut in cuts), *map(str, changes)]:
-            say(line, stderr=json)
-        if lost:
-            say(
-                "These holds would no longer match all that they protect. Place them again:",
-                "red",
-                stderr=json,
-            )
-            records(lost, "id tenant owner context reason", none="", stderr=json)
-        if (cuts or changes) and not yes:
-            confirm("Approve? What this expires is then deleted for good.")
-        _brake.approve(database, cuts, actor)
-        _layout_brake.approve(database, changes, actor)
+        asked = approval.request(ready, tenant)
+        _show(asked, stderr=json)
+        if tenant:
+            warn(reach.if_unknown(ready, tenant))
+            warn(f"{reason}, with no --tenant" for reason in ready.stopped.values())
+        needed = bool(asked.cuts or asked.changes)
+        agreed = yes or not needed or confirmed("Approve? What this expires is then deleted for good.")
+        if agreed:
+            approval.grant(ready, asked, opened.settings.actor)
     if json:
-        windows = [cut.as_json() for cut in cuts]
-        print_json({"windows": windows, "layouts": [*map(str, changes)], "holds_no_longer_matching": lost})
-    else:
-        say("Approved." if cuts or changes else f"Nothing in {file.name} needs approval.")
+        print_json({"approved": agreed and needed} | asked.as_json())
+    elif agreed:
+        say(
+            "Approved."
+            if needed
+            else f"Nothing in {file.name} needs approval{f' for {tenant}' * bool(tenant)}."
+        )
+    raise typer.Exit(0 if agreed else FAILED)
+
+
+def _show(asked: approval.Request, *, stderr: bool) -> None:
+    for cut in asked.withdrawn:
+        say(f"{cut.tenant}: this withdraws the earlier approval of {cut}", "yellow", stderr=stderr)
+    for line in [*(f"{cut.tenant}: {cut}" for cut in asked.cuts), *map(str, asked.changes)]:
+        say(line, stderr=stderr)
+    if lost := asked.holds_no_longer_matching:
+        say(
+            "These holds would no longer match all that they protect. Place them anew first:",
+            "red",
+            stderr=stderr,
+        )
+        records(lost, "id tenant owner context reason", none="", stderr=stderr)
 
 
 def pause(tenant: AnyTenant = None, reason: Reason = None, json: Json = False) -> None:
     """Stop deleting, on every replica, until `resume`. Erasure still works."""
-    # It reads no policy file, so that it works when the file is the trouble.
     with session(write=True, uses_policy=False) as opened:
         changed = pauses.pause(opened.database, tenant, actor=opened.settings.actor, reason=reason)
-        if tenant and opened.published and tenant not in (known := opened.ready(opened.published).tenants()):
-            log.warning("tenant_never_seen", tenant=tenant, advice=never_seen(tenant, known))
-    if json:
-        print_json({"tenant": tenant, "paused": True, "changed": changed})
-    else:
-        say(f"Deleting {'is' if changed else 'was already'} paused for {tenant or 'all tenants'}.")
+        if json:
+            print_json({"tenant": tenant, "paused": True, "changed": changed})
+        else:
+            say(f"Deleting {'is' if changed else 'was already'} paused for {tenant or 'all tenants'}.")
+        if tenant:
+            warn(reach.if_unknown(opened.ready(opened.file_that_works), tenant))
 
 
 def resume(tenant: AnyTenant = None, json: Json = False) -> None:

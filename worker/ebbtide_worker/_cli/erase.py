@@ -1,13 +1,16 @@
 """`erase`."""
 
+from functools import partial
+
 import typer
 
 from .._exit import FAILED
 from .._operator import erasure
 from .options import Context, DryRun, Json, Owner, Reason, Tenant, Yes
-from .output import amounts, confirm, print_json, records, say
-from .running import show
+from .output import amounts, cell, confirmed, print_json, records, say, scope_of
 from .session import session
+
+_MOST_SHOWN = 20
 
 
 def erase(
@@ -22,33 +25,47 @@ def erase(
     """Delete one person's data, or one context, now: whatever its age, unless it is held."""
     scope = erasure.Scope(tenant, owner, context)
     with session(write=not dry_run) as opened:
-        ready = opened.ready(deleting=not dry_run).refuse_mismatch()
-        if dry_run or not yes:
+        ready = opened.ready(deleting=not dry_run)
+        if not ready.layouts:
+            # While any layout can be searched, one that cannot only makes the erasure partial.
+            ready.refuse_mismatch()
+        agreed = yes and not dry_run
+        if not agreed:
             receipt = erasure.preview(opened.runner, ready, scope)
-        if not (dry_run or yes):
+        if not (agreed or dry_run):
             _show(receipt, stderr=True)
-            confirm("Erase it for good?")
-        if not dry_run:
+            agreed = confirmed("Erase it for good?")
+        if agreed:
             opened.finish_in_hand_on_signal()
             receipt = erasure.erase(opened.runner, ready, scope, reason)
+    declined = not (agreed or dry_run)
     if json:
         print_json(receipt.as_json())
-    else:
+    elif not declined:
         _show(receipt)
-    raise typer.Exit(0 if receipt.ok else FAILED)
+    raise typer.Exit(0 if receipt.ok and not declined else FAILED)
 
 
 def _show(receipt: erasure.Receipt, *, stderr: bool = False) -> None:
-    whose = ", ".join(f"{role} {value}" for role, value in vars(receipt.scope).items() if value)
-    say(f"Erasure of {whose}", stderr=stderr)
-    show(receipt, stderr=stderr)
+    tell, order = partial(say, stderr=stderr), receipt.order
+    tell(f"Erasure of {scope_of(vars(receipt.scope))}")
+    if receipt.going:
+        records(receipt.going[:_MOST_SHOWN], "layout kind name owner", none="", stderr=stderr)
+    if len(receipt.going) > _MOST_SHOWN:
+        tell("and more")
+    tell(f"{'Would delete' if order.dry_run else 'Deleted'} {amounts(receipt.swept)}.", "bold")
+    if receipt.failed:
+        records(receipt.failed, "layout context error", none="", stderr=stderr)
+    if receipt.left and receipt.remaining:
+        tell(f"{'Would remain' if order.dry_run else 'Remaining'}: {amounts(receipt.remaining)}.", "red")
+        rows = [row | {"holds": " ".join(map(str, row["holds"])) or None} for row in receipt.left]
+        records(rows, "layout kind name reason holds", none="", stderr=stderr)
     for layout, why in receipt.not_searched.items():
-        say(f"Not searched: {layout}, because {why}.", "red", stderr=stderr)
-    if receipt.remaining_units:
-        say(f"Remaining: {amounts(receipt.remaining)}.", "red", stderr=stderr)
-        records(receipt.listed, "layout kind name reason", none="", stderr=stderr)
+        tell(f"Not searched: {layout}: {why}", "red")
+    for warning in receipt.warnings:
+        tell(f"Warning: {warning}", "yellow")
     if receipt.error:
-        say(receipt.error, "red", stderr=stderr)
-    if not receipt.order.dry_run:
+        tell(receipt.error, "red")
+    if not order.dry_run:
         outcome = "Complete: a second look found nothing left" if receipt.ok else "PARTIAL"
-        say(f"{outcome}. Run {receipt.order.run}, at {receipt.as_json()['now']}.", "bold")
+        tell(f"{outcome}. Run {order.run}, at {cell(order.now)}.", "bold")

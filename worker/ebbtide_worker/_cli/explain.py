@@ -5,13 +5,15 @@ from typing import Annotated, Any
 import typer
 
 from .._operator import explain as explainer
+from .._operator import reach
 from .options import Json, Now, Tenant, checked, time_or_none
-from .output import amounts, cell, print_json, say
+from .output import amounts, cell, print_json, say, warn
 from .session import session
 
 _SENTENCES = {
     "forever": "is kept for ever",
     "recent": "is kept: it is recent, and expires at {expires} unless it is written again",
+    "recent and blocked": "is kept: it is recent until {expires}, and then as long as what follows lasts",
     "held": "is kept: it is under a legal hold",
     "unfinished": "is kept: it has unfinished work",
     "undated": "is kept: one of its rows has no usable time, or its rows name different tenants",
@@ -28,7 +30,10 @@ def explain(
     """Say why a context is kept, when it expires, or when it was deleted. Read only."""
     with session() as opened:
         at = time_or_none(now, "--now") or opened.database.now()
-        report = explainer.explain(opened.ready().refuse_mismatch(), opened.file, tenant, context, at)
+        ready = opened.ready().refuse_mismatch()
+        report = explainer.explain(ready, opened.file, tenant, context, at)
+        if report["status"] == "unknown":
+            warn(reach.if_unknown(ready, tenant))
     if json:
         print_json(report)
         return
@@ -41,18 +46,23 @@ def explain(
         if report["paused"]:
             say("  deleting is paused for this tenant", "yellow")
     for row in report["deleted"]:
-        say(f"{context} was deleted at {cell(row['at'])} by {row['action']} run {row['run']}", "bold")
-        say(f"  from {row['layout']}, by {row['actor']}, because: {row['reason']}")
+        say(f"{_named(context, row)} was deleted at {cell(row['at'])}", "bold")
+        say(f"  by {row['action']} run {row['run']} of {row['actor']}, because: {row['reason']}")
     for reason in report["stopped"].values():
         say(f"Not looked in: {reason}", "red")
     if report["status"] == "unknown":
         say(f"Tenant {tenant} has no context {context}, and the audit has no record of deleting one.")
 
 
+def _named(context: str, row: dict[str, Any]) -> str:
+    whose = f", owner {row['owner']}" if row["owner"] else ""
+    return f"{context} ({row['layout']}{whose})"
+
+
 def _show_found(context: str, found: dict[str, Any]) -> None:
-    whose = f", owner {found['owner']}" if found["owner"] else ""
-    sentence = _SENTENCES[found["status"]].format(expires=cell(found["expires"]))
-    say(f"{context} ({found['layout']}{whose}) {sentence}", "bold")
+    blocked = found["status"] == "recent" and bool(found["blocking_tasks"] or found["holds"])
+    sentence = _SENTENCES[found["status"] + " and blocked" * blocked].format(expires=cell(found["expires"]))
+    say(f"{_named(context, found)} {sentence}", "bold")
     say(f"  last write {cell(found['last_write'])}; {amounts(found['size'])}")
     for task in found["blocking_tasks"]:
         say(f"  task {task['task']} is {task['state'] or 'in no known state'}, which blocks a sweep")

@@ -1,16 +1,14 @@
 """`hold add`, `hold list` and `hold release`."""
 
-from datetime import time
 from typing import Annotated
 
 import typer
 
 from ebbtide_store._books import holds
 
-from .. import _inputs
 from .._operator import holding
-from .options import AnyTenant, Context, Json, Owner, Reason, Tenant, checked
-from .output import print_json, records, say
+from .options import AnyTenant, Context, Json, Owner, Reason, Tenant, checked, end_or_none
+from .output import cell, print_json, records, say, scope_of, warn
 from .session import session
 
 app = typer.Typer(no_args_is_help=True, help="Legal holds, which stop every way of deleting.")
@@ -28,16 +26,16 @@ def add(
     json: Json = False,
 ) -> None:
     """Hold a tenant, an owner or a context. Once this returns, nothing that it covers is deleted."""
-    end = None if until is None else _inputs.instant(until, "--until", time_of_day=time.max)
-    with session(write=True) as opened:
+    end = end_or_none(until, "--until")
+    with session(write=True, uses_policy=False) as opened:
+        ready = opened.ready(opened.file_that_works)
         details = {"reason": reason, "until": end, "actor": opened.settings.actor}
-        hold = holding.place(opened.ready(), tenant, owner=owner, context=context, **details)
-    for warning in hold["warnings"]:
-        say(f"Warning: {warning}", "yellow", stderr=True)
+        hold = holding.place(ready, tenant, owner=owner, context=context, **details)
+    warn(hold["warnings"])
     if json:
         print_json(hold)
     else:
-        say(f"Hold {hold['id']} is in force.")
+        say(f"Hold {hold['id']} is in force on {scope_of(hold)}, until {cell(end or 'it is released')}.")
 
 
 @app.command("list")
@@ -59,8 +57,10 @@ def release(
 ) -> None:
     """End a hold. What it kept past its window goes at the next run."""
     with session(write=True, uses_policy=False) as opened:
-        hold = holds.release(opened.database, hold_id, actor=opened.settings.actor, reason=reason)
+        hold = holds.describe(
+            holds.release(opened.database, hold_id, actor=opened.settings.actor, reason=reason)
+        )
     if json:
-        print_json(holds.describe(hold))
+        print_json(hold)
     else:
-        say(f"Hold {hold_id} is released.")
+        say(f"Hold {hold_id} on {scope_of(hold)} is released.")

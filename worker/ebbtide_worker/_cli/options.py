@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from datetime import datetime
+from datetime import datetime, time
 from typing import Annotated
 
 import typer
@@ -15,6 +15,11 @@ def checked(parameter: typer.CallbackParam, value: str | None) -> str | None:
 
 def time_or_none(value: str | None, option: str) -> datetime | None:
     return None if value is None else _inputs.instant(value, option)
+
+
+def end_or_none(value: str | None, option: str) -> datetime | None:
+    """A bare date means the end of that day."""
+    return None if value is None else _inputs.instant(value, option, time_of_day=time.max)
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]

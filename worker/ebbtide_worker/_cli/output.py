@@ -6,16 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-import typer
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from ebbtide_store import Swept
 from ebbtide_store._time import iso, utc
-
-from .._exit import FAILED
 
 # In a pipe nothing is wrapped, so that each row stays one line for grep.
 _PIPE_WIDTH = 10_000
@@ -36,6 +34,11 @@ def say(line: str = "", style: str = "", *, stderr: bool = False) -> None:
     console(stderr=stderr).print(Text(printable(line), style), soft_wrap=True)
 
 
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}", "yellow", stderr=True)
+
+
 def to_json(value: Any, indent: int | None = 2) -> str:
     return json.dumps(value, indent=indent, default=iso)
 
@@ -50,26 +53,43 @@ def cell(value: Any) -> str:
     return "-" if value is None else f"{value:,}" if type(value) is int else printable(str(value))
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], *, stderr: bool = False) -> None:
-    listed = list(rows)
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for position, header in enumerate(headers):
-        numeric = any(type(row[position]) is int for row in listed)
-        grid.add_column(header, justify="right" if numeric else "left", overflow="fold")
-    for row in listed:
-        grid.add_row(*(Text(cell(value)) for value in row))
-    console(stderr=stderr).print(grid)
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[Any]], *, crop: bool = False, stderr: bool = False
+) -> None:
+    """With `crop`, each row stays on one line of a terminal, at the cost of its first and last cells."""
+    console(stderr=stderr).print(_grid(headers, list(rows), crop))
 
 
 def records(rows: Sequence[Mapping[str, Any]], columns: str, *, none: str, stderr: bool = False) -> None:
-    """A table of these space-separated keys, or the sentence `none`."""
+    """A table of these space-separated keys, or the sentence `none`. A list, if the table would not fit."""
     if not rows:
         say(none, stderr=stderr)
         return
-    keys = columns.split()
-    table(
-        [key.replace("_", " ") for key in keys], ([row[key] for key in keys] for row in rows), stderr=stderr
-    )
+    keys, screen = columns.split(), console(stderr=stderr)
+    headers = [key.replace("_", " ") for key in keys]
+    # An id is to be typed again, so it gets no separator of thousands.
+    values = [[str(row[key]) if key == "id" else row[key] for key in keys] for row in rows]
+    grid = _grid(headers, values, crop=False)
+    if screen.measure(grid, options=screen.options.update_width(_PIPE_WIDTH)).maximum <= screen.width:
+        screen.print(grid)
+        return
+    for row in values:
+        first, *rest = (f"{name} {cell(v)}" for name, v in zip(headers, row, strict=True) if v is not None)
+        screen.print(Text(first, "bold"), Padding.indent(Text("; ".join(rest)), 2))
+
+
+def _grid(headers: Sequence[str], rows: Sequence[Sequence[Any]], crop: bool) -> Table:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for position, header in enumerate(headers):
+        grid.add_column(
+            Text(header, no_wrap=crop),
+            justify="right" if any(type(row[position]) is int for row in rows) else "left",
+            overflow="ellipsis" if crop else "fold",
+            no_wrap=crop and 0 < position < len(headers) - 1,
+        )
+    for row in rows:
+        grid.add_row(*(Text(cell(value), no_wrap=crop) for value in row))
+    return grid
 
 
 def amounts(counts: Swept | Mapping[str, int]) -> str:
@@ -81,9 +101,15 @@ def amounts(counts: Swept | Mapping[str, int]) -> str:
     return ", ".join(named) or "nothing"
 
 
-def confirm(question: str) -> None:
-    """Goes on only after a yes."""
+def scope_of(row: Mapping[str, Any]) -> str:
+    """Such as "tenant acme, owner u1"."""
+    return ", ".join(f"{role} {row[role]}" for role in ("tenant", "owner", "context") if row[role])
+
+
+def confirmed(question: str) -> bool:
+    """Only a yes is a yes: no input, as under cron, is a no."""
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        say("Nothing was changed. To go ahead without being asked, add --yes.", stderr=True)
-        raise typer.Exit(FAILED)
+    if sys.stdin and sys.stdin.readline().strip().lower() in ("y", "yes"):
+        return True
+    say("Nothing was changed. To go ahead without being asked, add --yes.", stderr=True)
+    return False

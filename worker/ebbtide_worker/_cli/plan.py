@@ -8,8 +8,9 @@ import typer
 from ebbtide_schedules import _policy_file
 
 from .._operator import plan as planner
+from .._operator import reach
 from .options import AnyTenant, Json, Now, time_or_none
-from .output import amounts, print_json, say, table
+from .output import amounts, print_json, say, table, warn
 from .session import session
 
 _NOUNS = {
@@ -17,6 +18,7 @@ _NOUNS = {
     "keep_user_state": "user state",
     "keep_finished_tasks": "finished tasks",
 }
+_FIGURES = ["window", "total", "go now", "in 7d", "in 30d"]
 _BAR_WIDTH = 30
 _TENANTS_IN_FULL = 10
 
@@ -35,36 +37,58 @@ def plan(
         ready = opened.ready(_policy_file.load(policy) if policy else None).refuse_mismatch()
         ready.warn(ready.tenants())
         report = planner.plan(ready, at, tenant, opened.ready(opened.published) if policy else None)
+        warn(reach.if_unknown(ready, tenant) if tenant else ())
     if json:
         print_json(report)
         return
-    tenants = sorted(report["tenants"].items(), key=lambda item: -item[1]["keep_contexts"]["now"])
+    tenants = sorted(report["tenants"].items(), key=lambda item: _weight(item[1]), reverse=True)
     for name, entry in tenants[:_TENANTS_IN_FULL]:
         _show_tenant(name, entry)
     if rest := tenants[_TENANTS_IN_FULL:]:
-        columns = ["window", "total", *planner.HORIZONS]
         say("Contexts of the other tenants (--tenant shows one in full)", "bold")
-        table(
-            ["tenant", *columns],
-            ([name, *(entry["keep_contexts"][c] for c in columns)] for name, entry in rest),
-        )
+        rows = ([name, *_figures(entry["keep_contexts"]), _note(entry)] for name, entry in rest)
+        table(["tenant", *_FIGURES, ""], rows)
     for reason in report["stopped"].values():
         say(reason, "red")
-    say(f"A sweep now{', once approved,' if policy else ''} would delete {amounts(report['swept'])}.", "bold")
+    entries = report["tenants"].values()
+    conditions = {
+        "approved": policy and (report["stopped"] or any(entry["braked"] for entry in entries)),
+        "resumed": any(entry["paused"] for entry in entries),
+    }
+    once = " and ".join(word for word, applies in conditions.items() if applies)
+    say(f"A sweep now{f', once {once},' * bool(once)} would delete {amounts(report['swept'])}.", "bold")
+    if evicted := sum(entry["keep_finished_tasks"]["now"] for entry in entries):
+        say(f"The janitor, run first, would evict {amounts({'tasks': evicted})}.")
+
+
+def _weight(entry: dict[str, Any]) -> tuple[Any, ...]:
+    """What a reader must not miss comes first."""
+    return bool(entry["braked"]), any(_differs(entry[key]) for key in _NOUNS), entry["keep_contexts"]["now"]
+
+
+def _differs(effect: dict[str, Any]) -> bool:
+    return "in_force" in effect and any(effect[key] != value for key, value in effect["in_force"].items())
+
+
+def _note(entry: dict[str, Any]) -> str:
+    notes = {"braked": entry["braked"], "changed": _weight(entry)[1], "paused": entry["paused"]}
+    return ", ".join(note for note, applies in notes.items() if applies)
+
+
+def _figures(effect: dict[str, Any]) -> list[Any]:
+    return [effect[key] for key in ("window", "total", *planner.HORIZONS)]
 
 
 def _show_tenant(name: str, entry: dict[str, Any]) -> None:
     say(name + " (paused)" * entry["paused"], "bold")
-    effects = {noun: entry[key] for key, noun in _NOUNS.items() if entry[key]["total"]}
-    rows = (
-        [noun, e["window"], e["total"], *(e[horizon] for horizon in planner.HORIZONS), amounts(e["kept"])]
-        for noun, e in effects.items()
-    )
-    table(["", "window", "total", "go now", "in 7 days", "in 30 days", "kept now"], rows)
+    effects = {
+        noun: entry[key] for key, noun in _NOUNS.items() if entry[key]["total"] or _differs(entry[key])
+    }
+    rows = ([noun, *_figures(effect), amounts(effect["kept"])] for noun, effect in effects.items())
+    if effects:
+        table(["", *_FIGURES, "kept now"], rows)
     for noun, effect in effects.items():
-        if "in_force" in effect and (
-            any(effect["difference"].values()) or effect["in_force"]["window"] != effect["window"]
-        ):
+        if _differs(effect):
             changes = ", ".join(f"{n:+,} {key.replace('_', ' ')}" for key, n in effect["difference"].items())
             say(f"  {noun}, against {effect['in_force']['window']} in force: {changes}", "yellow")
     for cut in entry["braked"]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ebbtide_schedules import _brake, _policy_file
-from ebbtide_schedules._policy_file import PolicyFile
+from ebbtide_schedules._policy_file import PolicyFile, PolicyInvalid
 from ebbtide_schedules._published import Published
 from ebbtide_store._database import Database
 
@@ -53,6 +53,15 @@ class Session:
         """For commands that apply no window: their own file or, where there is none, the published one."""
         absent = _policy_file.read(self.settings.policy)[1] is None
         return self.published if absent and self.published else self.own_file
+
+    @cached_property
+    def file_that_works(self) -> PolicyFile:
+        """For a hold or a pause, which must not wait until a broken file is mended."""
+        try:
+            return self.file
+        except PolicyInvalid as invalid:
+            log.warning("policy_invalid", error=str(invalid), advice="going on without this file")
+            return self.published or _policy_file.parse("", None)
 
     @property
     def remember(self) -> _brake.Remember:

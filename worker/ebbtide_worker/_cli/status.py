@@ -1,18 +1,22 @@
 """`status`."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any
 
 import typer
 
 from ebbtide_schedules._published import Published
+from ebbtide_store._engine.model import WINDOWS_OF
 
 from .._operator import status as reporter
 from .options import AnyTenant, Json
-from .output import cell, print_json, say, table
+from .output import amounts, cell, print_json, say, table
 from .session import session
 
-_ROWS = 20
+# With the lines around them, these fill a terminal of 24 lines.
+_ROWS = 12
+_DETAILS = 2
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -25,49 +29,85 @@ def status(
     # The published policy comes first, so that this works when the local file is the trouble.
     with session(uses_policy=False) as opened:
         ready = opened.ready(opened.published or opened.own_file)
-        report = reporter.status(ready, opened.database.now(), tenant)
+        report = reporter.status(ready, opened.database.now(), tenant, scheduled=bool(opened.published))
         report |= {"published": bool(opened.published), "policy_error": Published(opened.database).problem()}
+        source = (
+            "as published by a worker"
+            if opened.published
+            else f"{opened.own_file.name or 'none'} (no worker has run)"
+        )
     if json:
         print_json(report)
         return
-    source = "as published by a worker" if report["published"] else "from this file; no worker has run here"
-    say(f"{report['database']}; layouts: {', '.join(report['layouts']) or 'none'}; policy {source}")
+    say(report["database"], "bold")
+    say(f"Layouts: {', '.join(report['layouts']) or 'none'}. Policy: {source}.")
+    limits = {name: value for name, value in report["pacing"].items() if value and name != "waiting"}
+    if limits:
+        say(f"Pacing: {', '.join(f'{name} {value}' for name, value in limits.items())}.")
+    for notice in _notices(report):
+        say(notice, "red")
+    if tenant:
+        _show_one(report["tenants"][0])
+    else:
+        _show_many(report["tenants"], None if everyone else _ROWS, report["now"])
+
+
+def _notices(report: dict[str, Any]) -> Iterator[str]:
+    """What holds up every tenant."""
     if report["policy_error"]:
-        say(
-            f"Deleting is paused until the policy is mended: {' '.join(report['policy_error'].split())}",
-            "red",
-        )
-    for reason in [
-        *report["stopped"].values(),
-        *(f"{kind} is in the database but not in the policy" for kind in report["not_named"]),
-    ]:
-        say(reason, "red")
-    for pause in (pause for pause in report["pauses"] if pause["tenant"] is None):
-        say(
-            f"All tenants paused since {cell(pause['since'])} by {pause['actor']}: {cell(pause['reason'])}",
-            "red",
-        )
-    tenants = report["tenants"]
-    shown = tenants if everyone else tenants[:_ROWS]
-    headers = ["tenant", "keeps*", "swept", "next", "overdue", "blocked", "holds", "needs attention"]
-    table(headers, (_row(entry, report["now"]) for entry in shown))
-    say("* contexts / user state / finished tasks", "dim")
+        yield f"Deleting is paused until the policy is mended: {' '.join(report['policy_error'].split())}"
+    yield from report["stopped"].values()
+    yield from (f"{kind} is in the database but not in the policy" for kind in report["not_named"])
+    for pause in report["pauses"]:
+        if pause["tenant"] is None:
+            why = f": {pause['reason']}" * bool(pause["reason"])
+            yield f"All tenants paused since {cell(pause['since'])} by {pause['actor']}{why}"
+    if report["pacing"]["waiting"]:
+        yield f"Deleting waits: {report['pacing']['waiting']}"
+
+
+def _show_many(tenants: list[dict[str, Any]], most: int | None, now: datetime) -> None:
+    shown = tenants[:most]
+    headers = ["tenant", "keeps*", "ran", "next", "overdue", "holds", "needs attention"]
+    table(headers, (_row(entry, now) for entry in shown), crop=True)
+    say("* contexts/user state/finished tasks; - is forever", "dim")
     if rest := tenants[len(shown) :]:
         troubled = sum(bool(entry["attention"]) for entry in rest)
         say(f"{len(rest):,} more tenants, of which {troubled:,} need attention: --all shows them.")
+    details = [f"{entry['tenant']}: {trouble}" for entry in tenants for trouble in entry["attention"]]
+    for line in details[:_DETAILS]:
+        say(line, "yellow")
+    if details[_DETAILS:]:
+        say("--tenant T explains the rest.")
 
 
 def _row(entry: dict[str, Any], now: datetime) -> list[Any]:
     return [
         entry["tenant"],
-        "/".join(entry["policy"].values()),
+        "/".join(entry["in_force"].values()).replace("forever", "-"),
         _relative(entry["sweep"]["last_run"], now, "{} ago"),
-        _relative(entry["sweep"]["next_run"], now, "{} late"),
+        "paused" if entry["paused"] else _relative(entry["sweep"]["next_run"], now, "{} late"),
         entry["overdue"],
-        sum(entry["blocked"].values()),
         entry["holds"],
-        "; ".join(entry["attention"]) or ("" if entry["has_data"] else "(has no data)"),
+        ", ".join(dict.fromkeys(trouble.partition(":")[0] for trouble in entry["attention"])),
     ]
+
+
+def _show_one(entry: dict[str, Any]) -> None:
+    say(entry["tenant"] + " (has no data)" * (not entry["has_data"]), "bold")
+    for name, window in entry["in_force"].items():
+        say(f"  {name} = {window}")
+    for cut in entry["approved_ahead"]:
+        say(f"  approved ahead: {cut['window']} = {cut['wanted']}")
+    for operation in WINDOWS_OF:
+        runs = entry[operation]
+        say(f"  {operation}: {runs['schedule']}; next run {cell(runs['next_run'])}")
+        say(f"    last run {cell(runs['last_run'])}; last success {cell(runs['last_success'])}")
+    say(f"  overdue: {amounts({'contexts': entry['overdue']})}")
+    say(f"  kept past the window: {amounts(entry['blocked'])}")
+    say(f"  holds in force: {entry['holds']:,}")
+    for trouble in entry["attention"]:
+        say(f"  {trouble}", "yellow")
 
 
 def _relative(instant: datetime | None, now: datetime, past: str) -> str | None:

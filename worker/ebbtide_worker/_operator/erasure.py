@@ -2,25 +2,30 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from ebbtide_store import EbbtideError, InvalidInput, Swept
 from ebbtide_store._books import audit
+from ebbtide_store._database import SCAN_SECONDS
 from ebbtide_store._engine import listing
 from ebbtide_store._engine.report import Candidate
 from ebbtide_store._engine.rules import Rules
 from ebbtide_store._engine.sweeper import Sweeper
 from ebbtide_store._layouts import discovery
 
-from .._logs import log
-from .._ready import Ready, never_seen
+from .._ready import Ready
 from .._result import Result
 from .._runs import Runner
+from . import reach
 
 # How long to come back for what a writer had locked.
 _PATIENCE_SECONDS = 3
 _MOST_LISTED = 100
+
+# A unit, with its layout's name and its rules.
+_Found = tuple[str, Rules, Candidate]
 
 
 @dataclass(frozen=True)
@@ -45,87 +50,104 @@ class Receipt(Result):
     scope: Scope = field(kw_only=True)
     # Layouts in which this person's data could not be looked for, and why.
     not_searched: dict[str, str] = field(default_factory=dict)
-    remaining: Swept = field(default_factory=Swept)
-    remaining_units: int = 0
-    listed: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # What the last look found that cannot, or could not, be deleted. None if there was no such look.
+    remaining: Swept | None = None
+    # Some of that by name and, in a preview, some of what would go.
+    left: list[dict[str, Any]] = field(default_factory=list)
+    going: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        return super().ok and not (self.not_searched or self.remaining_units)
-
-    def note_remaining(self, layout: str, kind: str, unit: Candidate) -> None:
-        self.remaining += unit.size or Swept()
-        self.remaining_units += 1
-        self.kept["held"] += unit.verdict == "held"
-        if len(self.listed) < _MOST_LISTED:
-            reason = "not deleted" if unit.verdict == "expired" else unit.verdict
-            self.listed.append({"layout": layout, "kind": kind, "name": unit.name, "reason": reason})
+        return super().ok and not (self.not_searched or self.left)
 
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | {
             **vars(self.scope),
             "complete": self.ok,
             "not_searched": self.not_searched,
-            "remaining": dict(vars(self.remaining)),
-            "kept": self.listed,
+            "warnings": self.warnings,
+            "remaining": self.remaining and dict(vars(self.remaining)),
+            "kept": self.left,
+            **({"would_erase": self.going} if self.order.dry_run else {}),
         }
 
 
 def preview(runner: Runner, ready: Ready, scope: Scope) -> Receipt:
     """What `erase` would delete, and what it would have to leave."""
-    receipt, owners = _receipt(runner, ready, scope, dry_run=True), set()
-    for layout, rules, unit in _look(ready, scope):
-        owners.add(unit.owner)
-        if unit.verdict == "expired":
-            receipt.by_tenant[scope.tenant] += unit.size or Swept()
-        else:
-            receipt.note_remaining(layout, rules.unit.kind, unit)
-    if len(owners) > 1:
-        raise InvalidInput(f"{len(owners)} owners have a context {scope.context!r}: name the owner as well")
-    if not owners and scope.tenant not in (known := ready.tenants()):
-        log.warning("tenant_never_seen", tenant=scope.tenant, advice=never_seen(scope.tenant, known))
+    receipt, found = _receipt(runner, ready, scope, dry_run=True), _unambiguous(ready, scope)
+    going = [(layout, rules, unit) for layout, rules, unit in found if unit.verdict == "expired"]
+    for _, _, unit in going:
+        receipt.by_tenant[scope.tenant] += unit.size or Swept()
+    receipt.going = [_named(*each) for each in going[:_MOST_LISTED]]
+    _note_remaining(ready, receipt, [each for each in found if each[2].verdict != "expired"])
     return receipt
 
 
 def erase(runner: Runner, ready: Ready, scope: Scope, reason: str | None) -> Receipt:
-    preview(runner, ready, scope)
+    _unambiguous(ready, scope)
     # The plain path, because each of its commits waits for the disk.
     receipt = _receipt(runner, ready, scope, reason=reason or "erasure request", fast_path=False)
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    try:
+    with _noting_error(receipt):
         while _pass(runner, ready, receipt) and time.monotonic() < deadline:
             time.sleep(0.2)
-        receipt.kept["held"] = 0
-        for layout, rules, unit in _look(ready, scope):
-            receipt.note_remaining(layout, rules.unit.kind, unit)
-        order, outcome = receipt.order, "complete" if receipt.ok else "partial"
-        with ready.database.write() as connection:
-            why = f"{outcome}: {order.reason}"
-            audit.record(
-                connection,
-                ready.database.now(),
-                "erasure",
-                order.actor,
-                **vars(scope),
-                reason=why,
-                run=order.run,
-            )
-    except EbbtideError as error:
-        receipt.error = str(error)
+    # Also after an error: an erasure that broke off is the one whose record matters most.
+    with _noting_error(receipt):
+        _note_remaining(ready, receipt, list(_look(ready, scope)))
+    with _noting_error(receipt), ready.database.write() as connection:
+        order, now = receipt.order, ready.database.now()
+        why = f"{'complete' if receipt.ok else 'partial'}: {order.reason}"
+        audit.record(connection, now, "erasure", order.actor, **vars(scope), reason=why, run=order.run)
     return receipt
+
+
+@contextmanager
+def _noting_error(receipt: Receipt) -> Iterator[None]:
+    try:
+        yield
+    except EbbtideError as error:
+        receipt.error = receipt.error or str(error)
 
 
 def _receipt(runner: Runner, ready: Ready, scope: Scope, **how: Any) -> Receipt:
     begun = runner.begin(ready, "erase", **how)
     receipt = Receipt(begun.order, stopped=begun.stopped, scope=scope, not_searched=dict(begun.stopped))
     for options in discovery.unnamed(ready.database, ready.policy.layouts.values()):
-        receipt.not_searched[options.kind] = "the database holds it, and the policy does not name it"
+        name = options.kind + f" in the schema {options.schema_name}" * bool(options.schema_name)
+        receipt.not_searched[name] = "the policy does not name it; `ebbtide doctor` prints the section to add"
     for layout in ready.layouts if scope.owner else ():
         if not layout.records_owner:
-            receipt.not_searched[layout.name] = "it records no owner: erase by context instead"
+            receipt.not_searched[layout.name] = "it records no owner; erase there with --context alone"
         elif layout.options.hides_user_state and not scope.context:
             receipt.not_searched[layout.name] = "under a tenant prefix, its user state has no tenant"
+    receipt.warnings = reach.under_another_tenant(ready, scope.tenant) + reach.if_unknown(ready, scope.tenant)
     return receipt
+
+
+def _unambiguous(ready: Ready, scope: Scope) -> list[_Found]:
+    """All that is in scope. A context id alone must not stand for several people's conversations."""
+    found = list(_look(ready, scope))
+    owners = sorted({unit.owner or "" for _, _, unit in found})
+    if len(owners) > 1 and not scope.owner:
+        some = ", ".join(repr(owner) if owner else "no owner" for owner in owners[:5])
+        raise InvalidInput(f"{len(owners)} owners have a context {scope.context!r} ({some}): add --owner")
+    return found
+
+
+def _note_remaining(ready: Ready, receipt: Receipt, found: list[_Found]) -> None:
+    left = []
+    with ready.database.read(SCAN_SECONDS) as connection:
+        for layout, rules, unit in found[:_MOST_LISTED]:
+            holds = [h["id"] for h in listing.holds_on(connection, rules, unit.key, ready.database.now())]
+            reason = "not deleted" if unit.verdict == "expired" else unit.verdict
+            left.append(_named(layout, rules, unit) | {"reason": reason, "holds": holds})
+    receipt.left, receipt.remaining = left, sum((unit.size or Swept() for _, _, unit in found), Swept())
+    receipt.kept["held"] = sum(unit.verdict == "held" for _, _, unit in found)
+
+
+def _named(layout: str, rules: Rules, unit: Candidate) -> dict[str, Any]:
+    return {"layout": layout, "kind": rules.unit.kind, "name": unit.name, "owner": unit.owner}
 
 
 def _targets(ready: Ready, scope: Scope) -> Iterator[tuple[str, Rules]]:
@@ -137,7 +159,7 @@ def _targets(ready: Ready, scope: Scope) -> Iterator[tuple[str, Rules]]:
                 yield layout.name, rules
 
 
-def _look(ready: Ready, scope: Scope) -> Iterator[tuple[str, Rules, Candidate]]:
+def _look(ready: Ready, scope: Scope) -> Iterator[_Found]:
     for layout, rules in _targets(ready, scope):
         for unit in listing.in_scope(ready.database, rules, scope.tenant, scope.narrowing):
             yield layout, rules, unit

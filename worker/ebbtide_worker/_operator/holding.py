@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Row
 
 from ebbtide_schedules._layout_brake import Change
-from ebbtide_store import InvalidInput, LayoutMismatch
+from ebbtide_store import InvalidInput, LayoutMismatch, StoreUnavailable
 from ebbtide_store._books import holds
 from ebbtide_store._database import Database
 from ebbtide_store._engine import listing
@@ -14,28 +14,42 @@ from ebbtide_store._engine.model import Key
 from ebbtide_store._layouts.binding import Binder, Layout
 
 from .._ready import Ready, never_seen
+from . import reach
 
 
 def place(
     ready: Ready, tenant: str, *, owner: str | None, context: str | None, **details: Any
 ) -> dict[str, Any]:
-    ownerless = (
-        [layout.name for layout in ready.layouts if not layout.records_owner] if owner and not context else []
-    )
-    if ownerless and len(ownerless) == len(ready.policy.layouts):
+    ready = reach.as_approved(ready)
+    ownerless = [layout for layout in ready.layouts if owner and not context and not layout.records_owner]
+    if len(ownerless) == len(ready.policy.layouts):
         raise InvalidInput(
-            f"{', '.join(ownerless)} records no owner, so a hold on one cannot find their data. "
-            "Hold each context with --context, or the whole tenant."
+            f"{', '.join(layout.name for layout in ownerless)} records no owner, so a hold on one cannot "
+            "find their data. Hold each context with --context, or the whole tenant."
         )
     hold = holds.add(ready.database, tenant, owner=owner, context=context, **details)
     warnings = [
-        f"{name} records no owner, so this hold keeps all the tenant's data there" for name in ownerless
+        *(
+            f"{layout.name} records no owner, so this hold keeps all the tenant's data there"
+            for layout in ownerless
+            if reach.has_tenant(layout, tenant)
+        ),
+        *reach.under_another_tenant(ready, tenant),
+        *(f"what it covers in {name} could not be checked: {error}" for name, error in ready.stopped.items()),
     ]
-    if tenant not in (known := ready.tenants()):
-        warnings.append(f"the hold covers nothing yet: {never_seen(tenant, known)}")
-    elif not any(next(_covered(ready.database, layout, hold), None) for layout in ready.layouts):
-        warnings.append("the hold covers nothing yet: no data has that owner or context. Check the spelling.")
+    try:
+        warnings += _covering_nothing(ready, hold)
+    except StoreUnavailable as error:
+        # The hold is placed, and an error would say that it is not.
+        warnings.append(f"what it covers could not be checked: {error}")
     return holds.describe(hold) | {"warnings": warnings}
+
+
+def _covering_nothing(ready: Ready, hold: Row[Any]) -> Iterator[str]:
+    if hold.tenant not in (known := ready.tenants()):
+        yield f"the hold covers nothing yet: {never_seen(hold.tenant, known)}"
+    elif not any(next(_covered(ready.database, layout, hold), None) for layout in ready.layouts):
+        yield "the hold covers nothing yet: no data has that owner or context, so check the spelling"
 
 
 def no_longer_matching(database: Database, change: Change) -> list[dict[str, Any]]:

@@ -19,6 +19,7 @@ from ebbtide_store._time import cutoff, spell
 
 from .._ready import Ready, cutoffs
 from .._survey import BLOCKED_REASONS
+from . import reach
 
 HORIZONS = {"now": timedelta(0), "within_7_days": timedelta(days=7), "within_30_days": timedelta(days=30)}
 _BANDS = [timedelta(hours=1), *(timedelta(days=days) for days in (1, 7, 30, 90, 180, 365))]
@@ -31,8 +32,11 @@ def plan(
 
     With `compared_to`, the policy in force, it is `ready` as if approved, and how the two differ.
     """
-    database = ready.database
-    tenants = [tenant] if tenant else sorted(ready.tenants())
+    database, waiting = ready.database, ready.stopped
+    ready = reach.as_approved(ready) if compared_to else ready
+    tenants = (
+        [tenant] if tenant else sorted(ready.tenants() | (compared_to.tenants() if compared_to else set()))
+    )
     in_force = _brake.review(database, ready.policy, ready.layouts, tenants, "nothing")
     windows = {t: ready.policy.of(t).windows for t in tenants} if compared_to else in_force.windows
     paused = pauses.in_force(database)
@@ -56,7 +60,7 @@ def plan(
                 report[each][name] = effect
         for each, bands in _idle(connection, ready, windows, now).items():
             report[each]["idle"] = bands
-    stopped = {name: str(error) for name, error in ready.stopped.items()}
+    stopped = {name: str(error) for name, error in waiting.items()}
     return {"now": now, "swept": vars(swept), "stopped": stopped, "tenants": report}
 
 
@@ -86,10 +90,12 @@ def _effects(
     for tenant in windows:
         count = counts[tenant]
         blocked = {reason: count[reason] for reason in BLOCKED_REASONS}
+        rest = count["total"] - count["now"] - sum(blocked.values())
+        forever = 0 if windows[tenant][name] else rest
         effects[tenant] = {
             "window": spell(windows[tenant][name]),
             **{key: count[key] for key in ("total", *HORIZONS)},
-            "kept": {"recent": count["total"] - count["now"] - sum(blocked.values()), **blocked},
+            "kept": {"forever": forever, "recent": rest - forever, **blocked},
         }
     return effects, size
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from ebbtide_schedules import _due, _failures
+from ebbtide_schedules import _brake, _due, _failures
+from ebbtide_store import ReadOnlyStore
 from ebbtide_store._books import holds, pauses
 from ebbtide_store._engine.model import WINDOWS_OF
+from ebbtide_store._engine.pacing import Pacing
 from ebbtide_store._layouts import discovery
 from ebbtide_store._time import spell
 
@@ -18,37 +20,48 @@ from .._survey import BLOCKED_REASONS, Backlog, backlogs
 _LATE = timedelta(minutes=5)
 
 
-def status(ready: Ready, now: datetime, only: str | None = None) -> dict[str, Any]:
+def status(ready: Ready, now: datetime, only: str | None, *, scheduled: bool) -> dict[str, Any]:
+    """`scheduled` is whether a worker has ever run here. Without one, no run is due, and none is late."""
     database, policy = ready.database, ready.policy
     runs = defaultdict[str, dict[str, Any]](dict)
     for row in _due.everything(database):
         runs[row.tenant][row.operation] = row
     known = ready.tenants()
+    seen = known | _brake.enrolled(database)
     tenants = [only] if only else sorted({*known, *runs, *policy.tenants})
     backlog_of = backlogs(ready, tenants, now)
     failures = {row.tenant: row for row in _failures.counts(database)}
     held = Counter(hold.tenant for hold in holds.in_force(database))
     paused = pauses.in_force(database)
+    approved = defaultdict[str, list[dict[str, Any]]](list)
+    for cut in _brake.approvals(database, only):
+        approved[cut.tenant].append(cut.as_json())
     report: list[dict[str, Any]] = []
     for tenant in tenants:
         backlog, rules = backlog_of.get(tenant) or Backlog(), policy.of(tenant)
-        entry = {
+        in_force = rules.windows | {cut.window: cut.applied for cut in backlog.braked}
+        entry: dict[str, Any] = {
             "tenant": tenant,
             "has_data": tenant in known,
             "policy": {name: spell(window) for name, window in rules.windows.items()},
-            **{op: _runs(runs[tenant].get(op), str(rules.cadence(op))) for op in WINDOWS_OF},
+            "in_force": {name: spell(window) for name, window in in_force.items()},
+            **{op: _runs(runs[tenant].get(op), str(rules.cadence(op)), scheduled) for op in WINDOWS_OF},
             "overdue": backlog.overdue,
             "overdue_seconds": round(backlog.overdue_seconds),
             "blocked": {reason: backlog.blocked[reason] for reason in BLOCKED_REASONS},
             "failures": {s: getattr(failures.get(tenant), s, 0) for s in ("retrying", "quarantined")},
             "braked": [cut.as_json() for cut in backlog.braked],
+            "approved_ahead": approved[tenant],
             "holds": held[tenant],
             "paused": pauses.stops(paused, tenant),
         }
-        late = backlog.overdue_seconds > 2 * rules.cadence("sweep").longest_gap().total_seconds()
-        entry["attention"] = [*map(str, backlog.braked), *_attention(entry, now, tenant in paused, late)]
+        entry["attention"] = [f"braked: {cut}; see `ebbtide approve`" for cut in backlog.braked]
+        entry["attention"] += _attention(entry, now, paused.get(tenant), rules.cadence("sweep").longest_gap())
+        # Where a layout is stopped, its tenants cannot be seen.
+        if tenant not in seen and (only or tenant in policy.tenants) and not ready.stopped:
+            entry["attention"].append("never seen: the store has had no data of this tenant; check the name")
         report.append(entry)
-    report.sort(key=lambda entry: (not entry["braked"], -len(entry["attention"]), -entry["overdue"]))
+    report.sort(key=_urgency, reverse=True)
     return {
         "now": now,
         "database": database.name,
@@ -56,31 +69,57 @@ def status(ready: Ready, now: datetime, only: str | None = None) -> dict[str, An
         "stopped": {name: str(error) for name, error in ready.stopped.items()},
         "not_named": [options.kind for options in discovery.unnamed(database, policy.layouts.values())],
         "pauses": [row._asdict() | {"tenant": row.tenant or None} for row in paused.values()],
+        "pacing": _pacing(ready),
         "tenants": report,
     }
 
 
-def _runs(row: Any, schedule: str) -> dict[str, Any]:
-    columns = {
-        "last_run": "last_run_at",
-        "last_success": "last_success_at",
-        "last_error": "last_error",
-        "next_run": "due_at",
+def _urgency(entry: dict[str, Any]) -> tuple[Any, ...]:
+    failures = entry["failures"]
+    # A tenant with no data is in no danger, and a policy can name hundreds.
+    troubles = bool(entry["attention"]), entry["has_data"], len(entry["attention"])
+    return bool(entry["braked"]), failures["quarantined"], failures["retrying"], troubles, entry["overdue"]
+
+
+def _pacing(ready: Ready) -> dict[str, Any]:
+    pacing = Pacing(**vars(ready.policy.pacing))
+    try:
+        lag = pacing.replica_lag(ready.database)
+        waiting = lag and f"a replica lags by {lag.total_seconds():,.1f}s"
+    except ReadOnlyStore as hidden:
+        waiting = str(hidden)
+    return {
+        "contexts_per_second": pacing.contexts_per_second,
+        "max_replica_lag": pacing.max_replica_lag and spell(pacing.max_replica_lag),
+        "waiting": waiting,
     }
-    return {"schedule": schedule} | {name: getattr(row, column, None) for name, column in columns.items()}
 
 
-def _attention(entry: dict[str, Any], now: datetime, paused: bool, long_overdue: bool) -> Iterator[str]:
-    yield from (f"{count} {state}" for state, count in entry["failures"].items() if count)
+def _runs(row: Any, schedule: str, scheduled: bool) -> dict[str, Any]:
+    return {
+        "schedule": schedule,
+        "last_run": row and row.last_run_at,
+        "last_success": row and row.last_success_at,
+        "last_error": row and row.last_error,
+        "next_run": row.due_at if row and scheduled else None,
+    }
+
+
+def _attention(entry: dict[str, Any], now: datetime, pause: Any, between_sweeps: timedelta) -> Iterator[str]:
+    """Each is a short label, a colon, and the detail."""
+    for state, count in entry["failures"].items():
+        if count:
+            yield f"{count:,} {state}: see `ebbtide failures list`"
     for operation in WINDOWS_OF:
         error, due = entry[operation]["last_error"], entry[operation]["next_run"]
         if error and not error.startswith("braked") and not any(entry["failures"].values()):
-            yield f"last {operation}: {error}"
+            yield f"{operation} failed: {error}"
         if due and now - due > _LATE and not entry["paused"]:
-            yield f"{operation} is late"
-    if paused:
-        yield "paused"
-    if long_overdue:
-        yield "long overdue"
-    if entry["blocked"]["undated"]:
-        yield f"{entry['blocked']['undated']} undated"
+            yield f"{operation} late: no worker has taken it"
+    if pause:
+        yield f"paused: by {pause.actor}" + f", because: {pause.reason}" * bool(pause.reason)
+    if entry["overdue_seconds"] > 2 * between_sweeps.total_seconds():
+        yield "long overdue: the oldest context expired more than two sweeps ago"
+    for reason in ("undated", "unfinished"):
+        if count := entry["blocked"][reason]:
+            yield f"{count:,} {reason}: past the window, and no sweep can delete them; see `ebbtide explain`"
