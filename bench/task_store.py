@@ -1,6 +1,4 @@
-"""The task store against its targets, on a durable PostgreSQL server of its own.
-
-    python -m bench.task_store
+"""The task store against the SDK's own, and against itself when ten times as large.
 
 The two sides of each ratio take turns call by call, so that a busy machine slows both. Times are medians.
 """
@@ -8,7 +6,6 @@ The two sides of each ratio take turns call by call, so that a busy machine slow
 import asyncio
 import contextlib
 import statistics
-import sys
 import time
 import uuid
 from functools import partial
@@ -23,7 +20,8 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from ebbtide_store import Store
 from ebbtide_store.a2a import A2ATaskStore
-from tests.support.servers import Postgres
+
+from .backlogs import execute
 
 SAVED = 1_000
 PAGES = 100
@@ -44,19 +42,13 @@ def sample_task():
     return task
 
 
-def vacuum(url):
-    """What autovacuum does to a table in use."""
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute("VACUUM ANALYZE")
-
-
-def report(name, times, target):
-    """Prints the first side's median over the second's, and says whether it meets the target."""
+def compare(report, name, times, target):
     first, second = (statistics.median(side) * 1000 for side in times)
-    met = first / second <= target
-    verdict = "met" if met else "MISSED"
-    print(f"  {name:<22}{first:7.2f} ms /{second:7.2f} ms = {first / second:5.2f}   <= {target}  {verdict}")
-    return met
+    what = f"{name} ({first:.2f} / {second:.2f} ms)"
+    if target:
+        report.at_most(what, first / second, target)
+    else:
+        report.note(f"{what:<52}{first / second:11.2f}x")
 
 
 def turns(arguments):
@@ -65,8 +57,8 @@ def turns(arguments):
             yield side, argument
 
 
-async def against_the_sdk(postgres):
-    print(f"The adapter / the SDK's DatabaseTaskStore on asyncpg; {SAVED:,} tasks of one owner")
+async def against_the_sdk(postgres, report):
+    report.note(f"The adapter / the SDK's DatabaseTaskStore on asyncpg; {SAVED:,} tasks of one owner")
     context = ServerCallContext(user=Alice(), tenant="acme")
     with postgres.database() as url, Store.open(url) as store:
         engine = create_async_engine(url.replace("postgresql://", "postgresql+asyncpg://"))
@@ -78,23 +70,22 @@ async def against_the_sdk(postgres):
                 start = time.perf_counter()
                 await getattr(sides[side], method)(argument, context)
                 times[side].append(time.perf_counter() - start)
-            return report(name, times, 1)
+            compare(report, name, times, 1)
 
         tasks = [sample_task() for _ in range(SAVED)]
-        met = [await race("save, new", "save", tasks)]
+        await race("save, new", "save", tasks)
         for task in tasks:
             task.status.state = TaskState.TASK_STATE_COMPLETED
             task.status.timestamp.GetCurrentTime()
-        met.append(await race("save, changed", "save", tasks))
-        vacuum(url)
-        met.append(await race("get", "get", [task.id for task in tasks]))
+        await race("save, changed", "save", tasks)
+        execute(url, "VACUUM ANALYZE")
+        await race("get", "get", [task.id for task in tasks])
         whole = ListTasksRequest(include_artifacts=True)
-        met.append(await race("list, 50 whole tasks", "list", [whole] * PAGES))
+        await race("list, 50 whole tasks", "list", [whole] * PAGES)
         ours, theirs = [await side.list(whole, context) for side in sides]
         if ours.tasks != theirs.tasks or ours.total_size != theirs.total_size:
             raise RuntimeError("the two stores gave different pages")
         await engine.dispose()
-    return met
 
 
 def fill(url, tenants, each):
@@ -113,11 +104,11 @@ def fill(url, tenants, each):
         connection.execute(
             "INSERT INTO ebbtide_task_counts SELECT tenant, count(*) FROM ebbtide_tasks GROUP BY tenant"
         )
-    vacuum(url)
+    execute(url, "VACUUM ANALYZE")
 
 
-def growth(postgres, tenants):
-    print(f"100,000 tasks in {tenants} tenant(s) / 10,000 tasks in one")
+def growth(postgres, report, tenants, target):
+    report.note(f"100,000 tasks in {tenants} tenant(s) / 10,000 tasks in one")
     with contextlib.ExitStack() as stack:
         sides = []
         for shape in ((tenants, 100_000 // tenants), (1, 10_000)):
@@ -131,26 +122,19 @@ def growth(postgres, tenants):
                 start = time.perf_counter()
                 call(sides[side])
                 times[side].append(time.perf_counter() - start)
-            return report(name, times, 2)
+            compare(report, name, times, target)
 
         def create(task_id, tasks):
             tasks.create(task_id, context_id=task_id, owner="user1", data={"step": 1})
 
-        return [
-            race("first page", [lambda tasks: tasks.list()] * PAGES),
-            race("first page, one owner", [lambda tasks: tasks.list(owner="user1")] * PAGES),
-            race("create", [partial(create, uuid.uuid4().hex) for _ in range(CREATES)]),
-        ]
+        race("first page", [lambda tasks: tasks.list()] * PAGES)
+        race("first page, one owner", [lambda tasks: tasks.list(owner="user1")] * PAGES)
+        race("create", [partial(create, uuid.uuid4().hex) for _ in range(CREATES)])
 
 
-def main():
-    with Postgres(durable=True) as postgres:
-        met = asyncio.run(against_the_sdk(postgres)) + growth(postgres, 10)
-        print("Ten times past the default cap, where a page's exact total has ten times as much to count.")
-        print("These do not decide the exit status.")
-        growth(postgres, 1)
-    return 0 if all(met) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def tasks(postgres, report):
+    """The native task store"""
+    asyncio.run(against_the_sdk(postgres, report))
+    growth(postgres, report, tenants=10, target=2)
+    # Ten times past the default cap, where a page's exact total has ten times as much to count.
+    growth(postgres, report, tenants=1, target=None)

@@ -174,7 +174,7 @@ def _one_query(rules: Rules, aged: bool) -> Select[Any]:
 
 
 def _judged(summary: Summary, aged: bool, counted: bool) -> Select[Any]:
-    columns = [
+    columns: list[Expr] = [
         summary.tenant,
         *(summary.role(name) for name in ("owner", "context", "task")),
         summary.verdict(_CUTOFF if aged else None, _HOLDS_AT),

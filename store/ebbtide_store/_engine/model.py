@@ -45,6 +45,8 @@ class Part:
     parent: Part | None = None
     id: tuple[Expr, ...] = ()
     where: Expr | None = None
+    # Narrows the join to the parent, to leave out rows that an earlier part has taken.
+    on: Expr | None = None
     # Whether a row here is enough for the unit to exist.
     anchor: bool = False
     # Whether a key constraint allows a unit one such row at most, which is cheaper to judge.

@@ -44,7 +44,7 @@ class Rules:
     def rows(self, part: Part, match: Match) -> Select[Any]:
         """A select with no columns yet, over the part's rows in the matching units."""
         source: FromClause = part.table
-        child, conditions = part, [part.where]
+        child, conditions = part, [part.where, part.on]
         while child.parent:
             source = source.join(child.parent.table, equal(child.key, child.parent.id))
             child = child.parent

@@ -21,7 +21,10 @@ def _time(name: str) -> Column[Any]:
 
 
 def _in_context() -> ForeignKeyConstraint:
-    return ForeignKeyConstraint(["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"])
+    # PostgreSQL checks RESTRICT with one query for each deleted row, and the default with two.
+    return ForeignKeyConstraint(
+        ["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"], ondelete="RESTRICT"
+    )
 
 
 contexts = Table(
@@ -126,5 +129,7 @@ user_state = Table(
     _key("owner"),
     _key("name"),
     Column("data", Text, nullable=False),
-    ForeignKeyConstraint(["tenant", "owner"], ["ebbtide_users.tenant", "ebbtide_users.owner"]),
+    ForeignKeyConstraint(
+        ["tenant", "owner"], ["ebbtide_users.tenant", "ebbtide_users.owner"], ondelete="RESTRICT"
+    ),
 )

@@ -53,7 +53,9 @@ def upgrade() -> None:
         sa.Column("context_id", _ID, nullable=False),
         sa.Column("name", _ID, nullable=False),
         sa.Column("data", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"]),
+        sa.ForeignKeyConstraint(
+            ["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"], ondelete="RESTRICT"
+        ),
         sa.PrimaryKeyConstraint("tenant", "context_id", "name"),
     )
     op.create_table(
@@ -63,7 +65,9 @@ def upgrade() -> None:
         sa.Column("through_seq", sa.BigInteger(), nullable=False),
         sa.Column("data", sa.Text(), nullable=False),
         sa.Column("created_at", _TIME, nullable=False),
-        sa.ForeignKeyConstraint(["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"]),
+        sa.ForeignKeyConstraint(
+            ["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"], ondelete="RESTRICT"
+        ),
         sa.PrimaryKeyConstraint("tenant", "context_id", "through_seq"),
     )
     op.create_table(
@@ -73,7 +77,9 @@ def upgrade() -> None:
         sa.Column("seq", sa.BigInteger(), nullable=False),
         sa.Column("data", sa.Text(), nullable=False),
         sa.Column("created_at", _TIME, nullable=False),
-        sa.ForeignKeyConstraint(["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"]),
+        sa.ForeignKeyConstraint(
+            ["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"], ondelete="RESTRICT"
+        ),
         sa.PrimaryKeyConstraint("tenant", "context_id", "seq"),
     )
     op.create_table(
@@ -87,7 +93,9 @@ def upgrade() -> None:
         sa.Column("version", sa.BigInteger(), nullable=False),
         sa.Column("created_at", _TIME, nullable=False),
         sa.Column("updated_at", _TIME, nullable=False),
-        sa.ForeignKeyConstraint(["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"]),
+        sa.ForeignKeyConstraint(
+            ["tenant", "context_id"], ["ebbtide_contexts.tenant", "ebbtide_contexts.id"], ondelete="RESTRICT"
+        ),
         sa.PrimaryKeyConstraint("tenant", "id"),
     )
     op.create_index("ebbtide_tasks_activity", "ebbtide_tasks", ["tenant", "updated_at", "id"])
@@ -100,6 +108,8 @@ def upgrade() -> None:
         sa.Column("owner", _ID, nullable=False),
         sa.Column("name", _ID, nullable=False),
         sa.Column("data", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["tenant", "owner"], ["ebbtide_users.tenant", "ebbtide_users.owner"]),
+        sa.ForeignKeyConstraint(
+            ["tenant", "owner"], ["ebbtide_users.tenant", "ebbtide_users.owner"], ondelete="RESTRICT"
+        ),
         sa.PrimaryKeyConstraint("tenant", "owner", "name"),
     )

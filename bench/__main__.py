@@ -1,0 +1,42 @@
+"""Measures ebbtide against its targets, on a durable PostgreSQL server of its own. Linux only."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from tests.support.servers import Postgres
+
+from . import service, sweeps, task_store
+from .report import Report
+
+_PARTS = (
+    sweeps.rates,
+    sweeps.frameworks,
+    sweeps.scale,
+    sweeps.writer,
+    service.idle,
+    service.fairness,
+    task_store.tasks,
+)
+PARTS = {part.__name__: part for part in _PARTS}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="where to draw the rates")
+    arguments = parser.parse_args()
+    report = Report()
+    with Postgres(durable=True) as postgres:
+        print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}")
+        for name in arguments.only:
+            print(f"{name}: {PARTS[name].__doc__}", flush=True)
+            PARTS[name](postgres, report)
+    if arguments.chart and report.rates:
+        arguments.chart.write_text(report.chart())
+    print(f"Missed: {'; '.join(report.missed)}." if report.missed else "Every target was met.")
+    return bool(report.missed)
+
+
+sys.exit(main())

@@ -1,0 +1,99 @@
+"""Backlogs in the tables that LangGraph and ADK make, and the loops that their users write today."""
+
+import asyncio
+import time
+
+from google.adk.sessions import DatabaseSessionService
+from langgraph.checkpoint.postgres import PostgresSaver
+
+from .backlogs import CUTOFF, TEXT, connect, execute, seeds, times
+
+
+def _expired(url, query):
+    with connect(url) as connection:
+        return connection.execute(query).fetchall()
+
+
+class LangGraph:
+    """Two turns of a one-node graph: six checkpoints, seven blobs and six writes."""
+
+    name = "langgraph"
+    tables = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
+
+    @staticmethod
+    def fill(url, contexts):
+        with PostgresSaver.from_conn_string(url) as saver:
+            saver.setup()
+        versions = "jsonb_build_object('messages', md5(id) || '.' || md5(owner), '__start__', md5(id || i))"
+        checkpoint = (
+            f"jsonb_build_object('v', 4, 'id', id, 'ts', at, 'channel_values', '{{}}'::jsonb, "
+            f"'channel_versions', {versions}, 'versions_seen', jsonb_build_object('agent', {versions}))"
+        )
+        blob = f"convert_to({TEXT}, 'utf8')"
+        execute(
+            url,
+            seeds(contexts),
+            "SET timezone = 'UTC'",
+            "INSERT INTO checkpoints (thread_id, checkpoint_id, checkpoint, metadata) "
+            f"SELECT id, md5(id || i), {checkpoint}, jsonb_build_object('source', 'loop', 'step', i) {times(6)}",
+            "INSERT INTO checkpoint_blobs (thread_id, channel, version, type, blob) "
+            f"SELECT id, 'messages', md5(id || i), 'msgpack', {blob} {times(7)}",
+            "INSERT INTO checkpoint_writes (thread_id, checkpoint_id, task_id, idx, channel, type, blob) "
+            f"SELECT id, md5(id || i), id, 0, 'messages', 'msgpack', {blob} {times(6)}",
+            "VACUUM ANALYZE",
+        )
+
+    @staticmethod
+    def loop(url):
+        newest = "max(CAST(checkpoint ->> 'ts' AS timestamptz))"
+        with PostgresSaver.from_conn_string(url) as saver:
+            start = time.perf_counter()
+            for (thread,) in _expired(
+                url, f"SELECT thread_id FROM checkpoints GROUP BY 1 HAVING {newest} < {CUTOFF}"
+            ):
+                saver.delete_thread(thread)
+            return time.perf_counter() - start
+
+
+class Adk:
+    """A session and eighteen events."""
+
+    name = "adk"
+    tables = ("sessions", "events")
+
+    @staticmethod
+    async def _service(url):
+        service = DatabaseSessionService(url.replace("postgresql://", "postgresql+asyncpg://"))
+        await service.list_sessions(app_name="makes-the-tables")
+        return service
+
+    @classmethod
+    def fill(cls, url, contexts):
+        async def make_tables():
+            await (await cls._service(url)).close()
+
+        asyncio.run(make_tables())
+        utc = "at AT TIME ZONE 'UTC'"
+        execute(
+            url,
+            seeds(contexts),
+            "INSERT INTO sessions (app_name, user_id, id, state, create_time, update_time) "
+            f"SELECT 'acme', owner, id, '{{}}', {utc}, {utc} FROM seed",
+            "INSERT INTO events (id, app_name, user_id, session_id, invocation_id, timestamp, event_data) "
+            f"SELECT md5(id || i), 'acme', owner, id, id, {utc}, {TEXT}::json {times(18)}",
+            "VACUUM ANALYZE",
+        )
+
+    @classmethod
+    def loop(cls, url):
+        async def delete_each():
+            service = await cls._service(url)
+            start = time.perf_counter()
+            query = f"SELECT app_name, user_id, id FROM sessions WHERE update_time < {CUTOFF}"
+            for app, user, session in _expired(url, query):
+                await service.delete_session(app_name=app, user_id=user, session_id=session)
+            seconds = time.perf_counter() - start
+            await service.close()
+            return seconds
+
+        return asyncio.run(delete_each())

@@ -1,0 +1,48 @@
+"""What `ebbtide sweep` does, in a process of its own, timed from opening the database."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from ebbtide_schedules import _policy_file
+from ebbtide_store._database import Database
+from ebbtide_worker import _logs
+from ebbtide_worker._runs import Runner
+
+
+class Measured(NamedTuple):
+    seconds: float
+    contexts: int
+    peak_mib: float
+    # By `time.time()`.
+    started: float
+
+
+def sweep(url, layout, settings=""):
+    with tempfile.NamedTemporaryFile("w", suffix=".toml") as policy:
+        policy.write(f'[defaults]\nkeep_contexts = "30d"\n[layouts.{layout}]\n{settings}')
+        policy.flush()
+        output = subprocess.check_output([sys.executable, "-m", __name__, url, policy.name])
+    return Measured(*json.loads(output))
+
+
+def _measure(url, path):
+    _logs.configure("warning")
+    policy = _policy_file.load(Path(path)).policy
+    started = time.time()
+    result = Runner(Database(url), "bench").run("sweep", lambda: policy)
+    seconds = time.time() - started
+    if not result.ok:
+        raise RuntimeError(result.as_json())
+    # Not ru_maxrss, which starts from the parent's.
+    peak_kib = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return Measured(seconds, result.swept.contexts, int(peak_kib) / 1024, started)
+
+
+if __name__ == "__main__":
+    print(json.dumps(_measure(*sys.argv[1:])))

@@ -1,0 +1,107 @@
+"""The real `ebbtide run`, on Redis: what it costs when idle, and whether a backlog starves a small tenant."""
+
+import contextlib
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from ebbtide_store import Store
+from tests.support.deployment import Deployment
+from tests.support.servers import Redis, wait_until
+
+from .backlogs import Native, execute, scalar
+
+TENANTS = 10_000
+# One whole round of the janitor's default schedule.
+IDLE_SECONDS = 300
+
+
+@contextlib.contextmanager
+def _running(url, policy):
+    with (
+        Redis() as redis,
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(Path(folder), url, redis.url) as deployment,
+    ):
+        deployment.policy(policy)
+        yield deployment.start(EBBTIDE_LOG_LEVEL="debug").ready()
+
+
+def _family(process):
+    return [process, *process.children(recursive=True)]
+
+
+def _cpu_seconds(process):
+    """Children that have ended count too."""
+    return sum(sum(each.cpu_times()[:4]) for each in _family(process))
+
+
+def idle(postgres, report):
+    """10,000 tenants with both jobs on and nothing to delete, for five minutes"""
+    policy = '[defaults]\nkeep_contexts = "30d"\nkeep_user_state = "180d"\nkeep_finished_tasks = "1d"\nsweep_schedule = "every 5m"\n'
+    with postgres.database() as url:
+        Store.open(url).close()
+        rows = f"now(), now() FROM generate_series(1, {TENANTS}) t, generate_series(1, 2) n"
+        execute(
+            url,
+            f"INSERT INTO ebbtide_contexts SELECT 'tenant' || t, 'c' || n, 'u1', {rows}",
+            "INSERT INTO ebbtide_tasks (tenant, id, context_id, owner, state, data, version, created_at, "
+            f"updated_at) SELECT 'tenant' || t, 't' || n, 'c' || n, 'u1', 'completed', '{{}}', 1, {rows}",
+            "VACUUM ANALYZE",
+        )
+        with _running(url, policy) as worker:
+            succeeded = "SELECT count(*) FROM ebbtide_schedules WHERE last_success_at > '{}'"
+            wait_until(lambda: scalar(url, succeeded.format("epoch")) == 2 * TENANTS, "the first runs")
+            process, server = psutil.Process(worker.popen.pid), psutil.Process(postgres.process.pid)
+            since, start = scalar(url, "SELECT now()"), time.monotonic()
+            before = [_cpu_seconds(process), _cpu_seconds(server)]
+            memory, scrapes = [], []
+            while time.monotonic() - start < IDLE_SECONDS + 10:
+                time.sleep(15)
+                memory.append(sum(each.memory_full_info().pss for each in _family(process)) / 2**20)
+                asked = time.perf_counter()
+                worker.get("/metrics")
+                scrapes.append((time.perf_counter() - asked) * 1000)
+            seconds = time.monotonic() - start
+            ours, theirs = (
+                100 * (_cpu_seconds(p) - b) / seconds for p, b in zip((process, server), before, strict=True)
+            )
+            if (runs := scalar(url, succeeded.format(since))) != 2 * TENANTS:
+                raise RuntimeError(f"only {runs} runs succeeded while it was watched")
+            jobs = len(worker.events("run_finished"))
+    report.note(
+        f"PostgreSQL used {theirs:.1f}% of a core; a scrape took {statistics.median(scrapes):.0f} ms at the median"
+    )
+    report.at_most("share of a core, scraped every 15 s", ours, 3, "%")
+    report.at_most("memory (PSS), at its highest", max(memory), 150, " MiB")
+    report.at_most("Celery jobs", jobs, 0, "")
+    report.at_most("/metrics, at its slowest", max(scrapes), 200, " ms")
+
+
+def fairness(postgres, report):
+    """A small tenant falls due while another's 100,000 contexts are being swept"""
+    policy = '[defaults]\nkeep_contexts = "30d"\nsweep_schedule = "every 1h"\n'
+    with postgres.database() as url:
+        Native.fill(url, 100_000, tenant="big", expired_if="true")
+        Native.fill(url, 10, tenant="small", expired_if="false")
+        with _running(url, policy):
+            small = "WHERE tenant = 'small' AND operation = 'sweep'"
+            ran = f"SELECT count(last_success_at) FROM ebbtide_schedules {small}"
+            wait_until(lambda: scalar(url, ran) and scalar(url, "SELECT EXISTS (SELECT FROM ebbtide_audit)"))
+            # Just after a tick, which is the worst moment to fall due.
+            execute(
+                url,
+                "UPDATE ebbtide_contexts SET updated_at = now() - interval '60 days' WHERE tenant = 'small'",
+                f"UPDATE ebbtide_schedules SET due_at = now() {small}",
+            )
+            due = time.monotonic()
+            left = "SELECT count(*) FROM ebbtide_contexts WHERE tenant = '{}'"
+            wait_until(lambda: not scalar(url, left.format("small")), "the small tenant's sweep")
+            waited, behind = time.monotonic() - due, scalar(url, left.format("big"))
+    if not behind:
+        raise RuntimeError("the backlog was gone first, so this shows nothing")
+    report.note(f"the backlog still had {behind:,} contexts")
+    report.at_most("from due to swept", waited, 15, " s")

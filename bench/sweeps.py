@@ -1,0 +1,120 @@
+"""How fast a backlog goes, how that scales, and what it costs a live writer."""
+
+import itertools
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from ebbtide_store import Store
+
+from .backlogs import A2aRs, Native, baseline, connect, copy_of, limit, rows_left
+from .one_sweep import sweep
+
+CONTEXTS = 20_000
+ROUNDS = 3
+
+
+def _timed(delete, layout, url):
+    start = time.perf_counter()
+    delete(layout, url)
+    return time.perf_counter() - start
+
+
+def _race(postgres, report, layout, rivals):
+    """Takes turns on copies of one database, and checks that every turn leaves half of every table."""
+    contestants = rivals | {"ebbtide": lambda url: sweep(url, layout.name).seconds}
+    seconds = {name: [] for name in contestants}
+    with postgres.database() as original:
+        layout.fill(original, CONTEXTS)
+        Store.open(original).close()
+        half = [rows // 2 for rows in rows_left(layout, original)]
+        for _, (name, contestant) in itertools.product(range(ROUNDS), contestants.items()):
+            with copy_of(postgres, original) as url:
+                seconds[name].append(contestant(url))
+                if (left := rows_left(layout, url)) != half:
+                    raise RuntimeError(f"{name} left {left} rows of {layout.tables}, not {half}")
+    rates = report.rates[layout.name] = {n: CONTEXTS / 2 / statistics.median(s) for n, s in seconds.items()}
+    report.note(f"{layout.name}, contexts a second: " + ", ".join(f"{n} {r:,.0f}" for n, r in rates.items()))
+    return {name: rates["ebbtide"] / rate for name, rate in rates.items()}
+
+
+def rates(postgres, report):
+    """20,000 contexts of 19 rows, half of them expired"""
+    for layout in (Native, A2aRs):
+        rivals = {each.__name__: partial(_timed, each, layout) for each in (baseline, limit)}
+        ratio = _race(postgres, report, layout, rivals)
+        report.at_least(f"{layout.name}: rate / baseline", ratio["baseline"], 5)
+        report.at_least(f"{layout.name}: rate / limit", ratio["limit"], 0.5)
+
+
+def frameworks(postgres, report):
+    """The same, against a loop over the framework's own delete call"""
+    from .frameworks import Adk, LangGraph
+
+    for layout in (LangGraph, Adk):
+        ratio = _race(postgres, report, layout, {"own loop": layout.loop})
+        report.at_least(f"{layout.name}: rate / own loop", ratio["own loop"], 5)
+
+
+def _median_sweep(postgres, layout, contexts, expired, **how):
+    runs = []
+    with postgres.database() as original:
+        layout.fill(original, contexts, **how)
+        Store.open(original).close()
+        for _ in range(ROUNDS):
+            with copy_of(postgres, original) as url:
+                runs.append(sweep(url, layout.name))
+    if {run.contexts for run in runs} != {expired}:
+        raise RuntimeError(f"{expired} contexts should have gone: {runs}")
+    return sorted(runs)[ROUNDS // 2]
+
+
+def scale(postgres, report):
+    """Ten times the data, and one very long context"""
+    for layout in (A2aRs, Native):
+        small, large = (_median_sweep(postgres, layout, n, n // 2) for n in (CONTEXTS, 10 * CONTEXTS))
+        report.note(f"{layout.name}: " + "; ".join(map(_describe, (small, large))))
+        report.at_most(f"{layout.name}: time per context", large.seconds / 10 / small.seconds, 1.3)
+        report.at_most(f"{layout.name}: peak memory", large.peak_mib / small.peak_mib, 1.15)
+    long = _median_sweep(postgres, Native, 1, 1, expired_if="true", messages=100_000)
+    report.note(f"100,000 messages: {_describe(long)}")
+    report.at_most("one context of 100,000 messages: peak memory", long.peak_mib / small.peak_mib, 1.15)
+
+
+def _describe(run):
+    return f"{run.contexts:,} in {run.seconds:.2f} s, {run.peak_mib:.0f} MiB"
+
+
+def writer(postgres, report):
+    """An agent appends to live conversations, 2 ms apart, while 100,000 others are swept"""
+    with postgres.database() as url:
+        Native.fill(url, 10 * CONTEXTS)
+        with connect(url) as connection:
+            connection.execute("CHECKPOINT")
+            live = connection.execute("SELECT id FROM ebbtide_contexts ORDER BY updated_at DESC LIMIT 1000")
+            contexts = itertools.cycle([context for (context,) in live])
+        with Store.open(url) as store, ThreadPoolExecutor(1) as pool:
+            conversations = store.tenant("acme").conversations
+
+            def write_until(over):
+                """An error here ends the benchmark."""
+                calls = []
+                while not over():
+                    start = time.time()
+                    conversations.append(next(contexts), {"role": "user", "text": "Where is my order?"})
+                    calls.append((start, time.time() - start))
+                    time.sleep(0.002)
+                return calls
+
+            end = time.time() + 15
+            quiet = [seconds for _, seconds in write_until(lambda: time.time() > end)]
+            sweeping = pool.submit(sweep, url, "native")
+            calls, run = write_until(sweeping.done), sweeping.result()
+    beside = [seconds for at, seconds in calls if 0 < at - run.started < run.seconds]
+    p99 = [statistics.quantiles(side, n=100)[98] * 1000 for side in (quiet, beside)]
+    report.note(
+        f"p99 {p99[0]:.2f} ms quiet, {p99[1]:.2f} ms over {len(beside):,} writes beside the sweep; no errors"
+    )
+    report.note(f"the sweep: {_describe(run)}")
+    report.at_most("writer's p99 / quiet", p99[1] / p99[0], 2)
