@@ -49,7 +49,7 @@ def do_everything(deployment, layout, tenant):
 
     def command(line, status=0):
         done = deployment.command(*line.split())
-        assert done.status == status, done
+        assert done.status == status, f"{line}: {done.out}{done.err}"
 
     deployment.policy(POLICY.format(layout=layout, window="30d"))
     worker = deployment.start().ready()
