@@ -110,6 +110,7 @@ def test_erasing_one_user_never_erases_anyone_else(pg):
         ["--owner", ""],
         ["--owner", " "],
         ["--context", ""],
+        ["--owner", "u1", "--owner", "u10"],
         ["--owner", "", "--context", "of u1"],
     ):
         pg.run("erase", "--tenant", "acme", "--yes", *scope, status=2)

@@ -120,9 +120,10 @@ def test_the_id_that_hold_list_shows_is_one_that_hold_release_takes(lite):
     lite.run("hold", "release", lite.run("hold", "list").out.splitlines()[-1].split()[0])
 
 
-@pytest.mark.parametrize("scope", [["--owner", ""], ["--context", " "], ["--reason", ""], ["--tenant", ""]])
-def test_an_empty_value_is_refused(lite, scope):
-    lite.run("hold", "add", "--tenant", "acme", "--reason", "r", *scope, status=2)
+def test_an_empty_or_repeated_option_is_refused(lite):
+    for scope in (["--owner", ""], ["--context", " "], ["--owner", "u1", "--owner", "u2"]):
+        assert scope[0] in lite.run("hold", "add", "--tenant", "acme", "--reason", "r", *scope, status=2).err
+    lite.run("hold", "add", "--tenant", "acme", "--reason", "", status=2)
     assert lite.json("hold", "list") == []
 
 

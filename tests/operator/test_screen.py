@@ -71,6 +71,7 @@ def test_status_shows_the_published_policy_even_when_the_file_is_broken(lite):
         "keep_contexts = 30d",
         "Pacing: contexts_per_second 50.",
         "1 unfinished: past the window",
+        "c1 (native): unfinished",
     ):
         assert expected in out
 

@@ -13,7 +13,7 @@ from .session import session
 _SENTENCES = {
     "forever": "is kept for ever",
     "recent": "is kept: it is recent, and expires at {expires} unless it is written again",
-    "recent and blocked": "is kept: it is recent until {expires}, and then as long as what follows lasts",
+    "recent and blocked": "is kept: it is recent until {expires}, and then while what is below blocks it",
     "held": "is kept: it is under a legal hold",
     "unfinished": "is kept: it has unfinished work",
     "undated": "is kept: one of its rows has no usable time, or its rows name different tenants",

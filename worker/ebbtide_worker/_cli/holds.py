@@ -7,14 +7,14 @@ import typer
 from ebbtide_store._books import holds
 
 from .._operator import holding
-from .options import AnyTenant, Context, Json, Owner, Reason, Tenant, checked, end_or_none
+from .options import AnyTenant, Context, Json, OnceEach, Owner, Reason, Tenant, checked, end_or_none
 from .output import cell, print_json, records, say, scope_of, warn
 from .session import session
 
 app = typer.Typer(no_args_is_help=True, help="Legal holds, which stop every way of deleting.")
 
 
-@app.command()
+@app.command(cls=OnceEach)
 def add(
     tenant: Tenant,
     reason: Annotated[str, typer.Option(callback=checked, help="Why, such as a case number.")],
@@ -38,7 +38,7 @@ def add(
         say(f"Hold {hold['id']} is in force on {scope_of(hold)}, until {cell(end or 'it is released')}.")
 
 
-@app.command("list")
+@app.command("list", cls=OnceEach)
 def list_(tenant: AnyTenant = None, json: Json = False) -> None:
     """Show the holds in force."""
     with session(uses_policy=False) as opened:
@@ -49,7 +49,7 @@ def list_(tenant: AnyTenant = None, json: Json = False) -> None:
         records(rows, "id tenant owner context reason actor since until", none="No hold is in force.")
 
 
-@app.command()
+@app.command(cls=OnceEach)
 def release(
     hold_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**31 - 1)],
     reason: Reason = None,

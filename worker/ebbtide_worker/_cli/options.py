@@ -1,11 +1,23 @@
 """Options that several commands share."""
 
 from datetime import datetime, time
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from .. import _inputs
+
+
+class OnceEach(TyperCommand):
+    """Refuses `--owner a --owner b`, where the last would win and a would silently go without its hold."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            if given.count(option) > 1 and not getattr(option, "is_flag", False):
+                ctx.fail(f"{option.opts[0]} is given more than once: run the command once for each")
+        return super().parse_args(ctx, args)
 
 
 def checked(parameter: typer.CallbackParam, value: str | None) -> str | None:

@@ -73,8 +73,14 @@ class Session:
         return self.runner.prepare((file or self.file).policy, deleting=deleting)
 
     def finish_in_hand_on_signal(self) -> None:
+        """A second signal does not wait, in case the first came during a long query."""
+
+        def stop(number: int, _: object) -> None:
+            self.runner.stopping.set()
+            signal.signal(number, signal.default_int_handler)
+
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self.runner.stopping.set())
+            signal.signal(number, stop)
 
 
 @contextmanager

@@ -74,11 +74,11 @@ def _show_many(tenants: list[dict[str, Any]], most: int | None, now: datetime) -
     if rest := tenants[len(shown) :]:
         troubled = sum(bool(entry["attention"]) for entry in rest)
         say(f"{len(rest):,} more tenants, of which {troubled:,} need attention: --all shows them.")
-    details = [f"{entry['tenant']}: {trouble}" for entry in tenants for trouble in entry["attention"]]
+    details = [f"{entry['tenant']}: {entry['attention'][0]}" for entry in tenants if entry["attention"]]
     for line in details[:_DETAILS]:
         say(line, "yellow")
-    if details[_DETAILS:]:
-        say("--tenant T explains the rest.")
+    if details:
+        say("--tenant T shows one tenant in full.")
 
 
 def _row(entry: dict[str, Any], now: datetime) -> list[Any]:
@@ -105,6 +105,8 @@ def _show_one(entry: dict[str, Any]) -> None:
         say(f"    last run {cell(runs['last_run'])}; last success {cell(runs['last_success'])}")
     say(f"  overdue: {amounts({'contexts': entry['overdue']})}")
     say(f"  kept past the window: {amounts(entry['blocked'])}")
+    for each in entry["some_blocked"]:
+        say(f"    {each['context']} ({each['layout']}): {each['reason']}")
     say(f"  holds in force: {entry['holds']:,}")
     for trouble in entry["attention"]:
         say(f"  {trouble}", "yellow")

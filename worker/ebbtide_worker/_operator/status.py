@@ -3,21 +3,27 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from ebbtide_schedules import _brake, _due, _failures
 from ebbtide_store import ReadOnlyStore
 from ebbtide_store._books import holds, pauses
+from ebbtide_store._database import SCAN_SECONDS
+from ebbtide_store._engine import listing
 from ebbtide_store._engine.model import WINDOWS_OF
 from ebbtide_store._engine.pacing import Pacing
 from ebbtide_store._layouts import discovery
-from ebbtide_store._time import spell
+from ebbtide_store._time import cutoff, spell
 
 from .._ready import Ready
 from .._survey import BLOCKED_REASONS, Backlog, backlogs
 
 # A run this far past its time means that no worker is taking it.
 _LATE = timedelta(minutes=5)
+# A hold is meant, and needs no attention.
+_STUCK = ("undated", "unfinished")
+_MOST_NAMED = 10
 
 
 def status(ready: Ready, now: datetime, only: str | None, *, scheduled: bool) -> dict[str, Any]:
@@ -60,6 +66,10 @@ def status(ready: Ready, now: datetime, only: str | None, *, scheduled: bool) ->
         # Where a layout is stopped, its tenants cannot be seen.
         if tenant not in seen and (only or tenant in policy.tenants) and not ready.stopped:
             entry["attention"].append("never seen: the store has had no data of this tenant; check the name")
+        if only:
+            stuck = sum(backlog.blocked[reason] for reason in _STUCK)
+            found = _stuck(ready, tenant, in_force["keep_contexts"], now)
+            entry["some_blocked"] = list(islice(found, min(stuck, _MOST_NAMED)))
         report.append(entry)
     report.sort(key=_urgency, reverse=True)
     return {
@@ -72,6 +82,22 @@ def status(ready: Ready, now: datetime, only: str | None, *, scheduled: bool) ->
         "pacing": _pacing(ready),
         "tenants": report,
     }
+
+
+def _stuck(ready: Ready, tenant: str, window: timedelta | None, now: datetime) -> Iterator[dict[str, str]]:
+    """The blocked contexts by name, which is what `explain` needs."""
+    for layout in ready.layouts:
+        rules, after = layout.rules.get("context"), None
+        while rules and window:
+            with ready.database.read(SCAN_SECONDS) as connection:
+                limit = cutoff(now, window)
+                found, after = listing.page(
+                    connection, rules, tenant, cutoff=limit, holds_at=now, after=after
+                )
+            for unit in (unit for unit in found if unit.verdict in _STUCK):
+                yield {"layout": layout.name, "context": unit.name, "reason": unit.verdict}
+            if after is None:
+                break
 
 
 def _urgency(entry: dict[str, Any]) -> tuple[Any, ...]:
@@ -120,6 +146,6 @@ def _attention(entry: dict[str, Any], now: datetime, pause: Any, between_sweeps:
         yield f"paused: by {pause.actor}" + f", because: {pause.reason}" * bool(pause.reason)
     if entry["overdue_seconds"] > 2 * between_sweeps.total_seconds():
         yield "long overdue: the oldest context expired more than two sweeps ago"
-    for reason in ("undated", "unfinished"):
+    for reason in _STUCK:
         if count := entry["blocked"][reason]:
             yield f"{count:,} {reason}: past the window, and no sweep can delete them; see `ebbtide explain`"
