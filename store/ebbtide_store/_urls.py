@@ -50,7 +50,7 @@ def _postgres_url(url: URL, text: str) -> URL:
     url = url.set(drivername="postgresql+psycopg", query=query)
     try:
         options = url.get_dialect()().create_connect_args(url)[1]
-        psycopg.conninfo.timeout_from_conninfo(options)
+        psycopg.conninfo.timeout_from_conninfo(dict(options))
     except (ArgumentError, psycopg.Error, TypeError):
         raise UnusableUrl("the database URL's host, port or connect_timeout cannot be read") from None
     return url

@@ -127,11 +127,6 @@ def test_the_library_fails_fast_too(closed_port):
         ("POLICY", ["", " "], "name the policy file"),
         ("LISTEN", ["", "9712", "localhost", "localhost:http", "localhost:65536"], "HOST:PORT"),
         ("NAME", ["", "two words"], "letters, digits"),
-        (
-            "BROKER_URL",
-            [f"amqp://:{PASSWORD}@mq", f"redis://:{PASSWORD}/x@r", f"redis://r:{PASSWORD}"],
-            "redis:",
-        ),
         ("LOG_LEVEL", ["", "loud"], "'warning'"),
         ("MAX_TENANT_LABELS", ["0"], "greater than"),
         ("ACTOR", [""], "at least 1"),

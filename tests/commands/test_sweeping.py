@@ -63,6 +63,7 @@ def test_tenant_narrows_a_run_and_never_widens_it(cli):
     for blank in ("", " ", "\udcff"):
         assert cli.command("sweep", "--tenant", blank).status == 2
     assert cli.command("sweep", "acme").status == cli.command("sweep", "--tenat", "acme").status == 2
+    assert cli.command("sweep", "--tenant", "acme", "--tenant", "globex").status == 2
     assert "did you mean 'acme'" in cli.command("sweep", "--tenant", "acne").err
     assert left(cli) == EVERYTHING
     assert cli.command("sweep", "--tenant", "globex").status == 0

@@ -3,12 +3,14 @@
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import pytest
 from sqlalchemy import select, text
 
-from ebbtide_store import Retention, RetentionPolicy, Store, Swept
+from ebbtide_store import Retention, RetentionPolicy, Store, SweepFailed, Swept
 from ebbtide_store._books import holds
+from ebbtide_store._engine import fast
 from ebbtide_store._engine.sweeper import Sweeper
 from ebbtide_store._native import tables as native
 from tests.retention.support import OLD, POLICY, WINDOW, on_postgres, whole, without
@@ -54,6 +56,52 @@ def test_each_context_goes_in_one_transaction_of_its_own_with_its_audit_row(site
     for xact, context, place in site.sql("SELECT * FROM seen"):
         transactions[xact].add((context, place.removeprefix("ebbtide_")))
     assert sorted(map(sorted, transactions.values())) == [[(n, t) for t in sorted(columns)] for n in names]
+
+
+@pytest.fixture
+def backlog(site):
+    """Enough for two connections, with a locked and a failing context in each half. Notes each deletion."""
+    names = [f"c{n:03}" for n in range(230)]
+    site.bare_contexts(names)
+    site.sql("CREATE TABLE seen (xact text, connection int)")
+    site.undo.callback(site.sql, "DROP TABLE seen")
+    site.trigger(
+        "ebbtide_contexts",
+        "IF OLD.id IN ('c020', 'c130') THEN RAISE 'no'; END IF;"
+        "INSERT INTO seen VALUES (pg_current_xact_id(), pg_backend_pid())",
+    )
+    with site.engine.begin() as other:
+        other.execute(text("SELECT FROM ebbtide_contexts WHERE id IN ('c010', 'c120') FOR UPDATE"))
+        yield names
+
+
+@pytest.mark.parametrize("site", ["fast"], indirect=True)
+@pytest.mark.parametrize(("connections", "seconds"), [(1, 1), (2, 1), (2, 0), (4, 0.002)])
+def test_connections_that_share_a_page_count_each_context_once(
+    site, backlog, monkeypatch, connections, seconds
+):
+    # A batch that is out of time leaves gaps between the connections' shares.
+    monkeypatch.setattr(fast, "BATCH_SECONDS", seconds)
+    monkeypatch.setattr(fast, "_loop", cache(fast._loop.__wrapped__))
+    policy = f'keep_contexts = "30d"\n[pacing]\nconnections = {connections}'
+    result, gone = site.command("sweep", policy=policy).json, len(backlog) - 4
+    assert site.ids() == ["c010", "c020", "c120", "c130"]
+    assert Swept(**result["swept"]) == site.audited() == Swept(contexts=gone)
+    assert (result["skipped"]["locked"], [each["context"] for each in result["failed"]]) == (
+        2,
+        ["c020", "c130"],
+    )
+    assert site.sql("SELECT attempts FROM ebbtide_failures") == [(1,), (1,)]
+    assert site.sql("SELECT count(DISTINCT xact) FROM seen") == [(gone,)]
+    assert (len(site.sql("SELECT DISTINCT connection FROM seen")) > 1) == (connections > 1)
+
+
+@pytest.mark.parametrize("site", ["fast"], indirect=True)
+def test_the_librarys_error_counts_what_every_connection_deleted(site, backlog):
+    with pytest.raises(SweepFailed) as raised:
+        site.sweep()
+    assert raised.value.context == "c020"
+    assert raised.value.swept == site.audited() == Swept(contexts=len(backlog) - len(site.ids()))
 
 
 @on_postgres

@@ -136,6 +136,7 @@ def test_every_problem_is_reported_at_once_in_the_order_of_the_file():
         ("[brake]\nmax_share = 0.2", 'such as "20%"'),
         ('[brake]\nmax_share = "101%"', "up to 100"),
         ("[pacing]\ncontexts_per_second = nan", "line 2: pacing.contexts_per_second"),
+        ("[pacing]\nconnections = 5", "line 2: pacing.connections: must be less than or equal to 4"),
         ('fast_path = "no"', "must be a valid boolean"),
         ('\n[layouts.mine]\nkind = "custom"', "line 2: layouts.mine.table: is missing"),
         ('[layouts.adk]\n[layouts.again]\nkind = "adk"', "name the same tables"),

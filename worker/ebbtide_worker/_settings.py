@@ -31,17 +31,6 @@ def _checked_address(text: str) -> str:
     return text
 
 
-def _redis_url(text: str) -> str:
-    # The errors of the URL parsers downstream quote what they took for the port, which can be the password.
-    login, place = r"([^/?#]*@)?", r"([^/?#@:\[\]]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?"
-    if text and not re.fullmatch(rf"rediss?://{login}{place}(/[0-9]*)?(\?[^@]*)?", text):
-        raise ValueError(
-            "write redis://:PASSWORD@HOST:6379/0 or rediss://…, with the password percent-encoded, "
-            "or leave it unset for the embedded broker"
-        )
-    return text
-
-
 def _path(text: object) -> object:
     if not str(text).strip():
         raise ValueError("name the policy file, or leave it unset for ebbtide.toml")
@@ -86,7 +75,7 @@ class Settings(BaseSettings):
     database_url: str | None = Field(default=None, repr=False)
     milo_url: str | None = Field(default=None, validation_alias="CONVERSATION_STORE_URL", repr=False)
     require_database_url: bool = False
-    broker_url: Annotated[str, AfterValidator(_redis_url)] = Field(default="", repr=False)
+    broker_url: str = Field(default="", repr=False)
     name: Annotated[str, AfterValidator(_queue_name)] = "ebbtide"
     policy: Annotated[Path | None, BeforeValidator(_path)] = None
     listen: Annotated[str, AfterValidator(_checked_address)] = "127.0.0.1:9712"

@@ -12,6 +12,7 @@ from ebbtide_store import EbbtideError
 
 from .._exit import status_for
 from . import audit, controls, demo, doctor, erase, explain, failures, holds, plan, running, status
+from .options import OnceEach
 from .output import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -23,7 +24,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
 }
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+        app.command(cls=OnceEach, rich_help_panel=_panel)(_command)
 app.add_typer(holds.app, name="hold", rich_help_panel="Control")
 app.add_typer(failures.app, name="failures", rich_help_panel="Control")
 

@@ -4,7 +4,7 @@ import typer
 
 from ebbtide_schedules import _failures
 
-from .options import AnyTenant, Context, Json
+from .options import AnyTenant, Context, Json, OnceEach
 from .output import print_json, records, say
 from .running import conclude
 from .session import session
@@ -12,7 +12,7 @@ from .session import session
 app = typer.Typer(no_args_is_help=True, help="Contexts that could not be deleted.")
 
 
-@app.command("list")
+@app.command("list", cls=OnceEach)
 def list_(tenant: AnyTenant = None, json: Json = False) -> None:
     """Show the contexts that wait for a retry or are quarantined."""
     with session(uses_policy=False) as opened:
@@ -23,7 +23,7 @@ def list_(tenant: AnyTenant = None, json: Json = False) -> None:
         records(rows, "tenant layout kind context state attempts retry_at error", none="Nothing has failed.")
 
 
-@app.command()
+@app.command(cls=OnceEach)
 def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False) -> None:
     """Try them again now, with a fresh set of attempts. Every rule is checked anew."""
     with session(write=True) as opened:
