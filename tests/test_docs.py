@@ -122,6 +122,13 @@ def test_each_celery_call_is_carried_out(scratch):
     assert finished
 
 
+def test_the_python_sample_of_the_policy_page_runs(scratch, monkeypatch):
+    (sample,) = (block for place, block in blocks("python").items() if place.startswith("docs/policy.md"))
+    monkeypatch.chdir(scratch.folder)
+    exec(sample.replace("ebbtide.db", "store.db"), names := {})
+    assert (names["swept"].contexts, names["evicted"]) == (1, 0)
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_each_link_resolves(name):
     def anchors(page):

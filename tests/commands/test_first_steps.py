@@ -43,6 +43,12 @@ def test_check_speaks_up_about_the_file_that_it_is_given(cli, text, status, mess
     assert (finished.status, message in finished.err) == (status, True)
 
 
+def test_check_cuts_a_long_table_short_and_json_does_not(cli):
+    cli.policy("".join(f"[tenants.t{n}]\n" for n in range(130)))
+    assert "And 30 more tenants" in cli.command("check").out
+    assert len(cli.command("check", "--json").json["tenants"]) == 130
+
+
 def test_check_fails_when_there_is_no_file_to_check(cli):
     cli.policy_path.unlink()
     assert cli.command("check").status == 2

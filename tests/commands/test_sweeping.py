@@ -180,7 +180,11 @@ def test_a_second_ctrl_c_ends_a_run_that_is_waiting_on_the_database(cli):
     with engine(cli.url).begin() as migration, Terminal(cli, "sweep") as terminal:
         migration.execute(text("LOCK TABLE ebbtide_contexts"))
         wait_until(lambda: sql(cli.url, "SELECT 1 FROM pg_locks WHERE NOT granted"), "the sweep to wait")
-        wait_until(lambda: terminal.process.send_signal(signal.SIGINT) or terminal.process.poll(), seconds=20)
+        # Two signals that arrive together count as one, so let the bar be redrawn between them.
+        for frames in range(10, 60, 10):
+            terminal.process.send_signal(signal.SIGINT)
+            wait_until(lambda n=frames: terminal.shown.count("deleted") > n or terminal.process.poll())
+        assert terminal.finish()[0] in (130, -signal.SIGINT)
         shown = terminal.shown
     assert "Traceback" not in shown
     assert shown.rindex("\x1b[?25h") > shown.rindex("\x1b[?25l")

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,8 @@ from .._result import Result
 from .options import AnyTenant, DryRun, Json, Now, time_or_none
 from .output import amounts, console, print_json, records, say, table, warn
 from .session import Session, environment, session
+
+_MOST_TENANTS_SHOWN = 100
 
 
 def run(
@@ -61,8 +64,11 @@ def check(
         read = {"layouts": list(policy.layouts), "defaults": defaults, "tenants": tenants}
         print_json({"digest": policy.digest, **read, "warnings": warnings})
         return
-    sections = [("(defaults)", defaults), *tenants.items()]
-    table(["tenant", *defaults], [[name, *each.values()] for name, each in sections])
+    sections = [("(defaults)", defaults), *islice(tenants.items(), _MOST_TENANTS_SHOWN)]
+    headers = (key.removesuffix("_schedule").replace("_", " ") for key in defaults)
+    table(["tenant", *headers], [[name, *each.values()] for name, each in sections])
+    if len(tenants) > _MOST_TENANTS_SHOWN:
+        say(f"And {len(tenants) - _MOST_TENANTS_SHOWN:,} more tenants, which --json shows.")
     say(f"Valid. Layouts: {', '.join(policy.layouts)}.")
     warn(warnings)
 
