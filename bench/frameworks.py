@@ -25,8 +25,9 @@ class LangGraph:
         with PostgresSaver.from_conn_string(url) as saver:
             saver.setup()
         versions = "jsonb_build_object('messages', md5(id) || '.' || md5(owner), '__start__', md5(id || i))"
+        ts = """to_char(at, 'YYYY-MM-DD"T"HH24:MI:SS.USTZH:TZM')"""
         checkpoint = (
-            f"jsonb_build_object('v', 4, 'id', id, 'ts', at, 'channel_values', '{{}}'::jsonb, "
+            f"jsonb_build_object('v', 4, 'id', id, 'ts', {ts}, 'channel_values', '{{}}'::jsonb, "
             f"'channel_versions', {versions}, 'versions_seen', jsonb_build_object('agent', {versions}))"
         )
         blob = f"convert_to({TEXT}, 'utf8')"
@@ -35,7 +36,7 @@ class LangGraph:
             seeds(contexts),
             "SET timezone = 'UTC'",
             "INSERT INTO checkpoints (thread_id, checkpoint_id, checkpoint, metadata) "
-            f"SELECT id, md5(id || i), {checkpoint}, jsonb_build_object('source', 'loop', 'step', i) {times(6)}",
+            f"SELECT id, md5(id || i), {checkpoint}, jsonb_build_object('step', i) {times(6)}",
             "INSERT INTO checkpoint_blobs (thread_id, channel, version, type, blob) "
             f"SELECT id, 'messages', md5(id || i), 'msgpack', {blob} {times(7)}",
             "INSERT INTO checkpoint_writes (thread_id, checkpoint_id, task_id, idx, channel, type, blob) "

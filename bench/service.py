@@ -41,7 +41,13 @@ def _cpu_seconds(process):
 
 def idle(postgres, report):
     """10,000 tenants with both jobs on and nothing to delete, for five minutes"""
-    policy = '[defaults]\nkeep_contexts = "30d"\nkeep_user_state = "180d"\nkeep_finished_tasks = "1d"\nsweep_schedule = "every 5m"\n'
+    policy = """
+        [defaults]
+        keep_contexts = "30d"
+        keep_user_state = "180d"
+        keep_finished_tasks = "1d"
+        sweep_schedule = "every 5m"
+    """
     with postgres.database() as url:
         Store.open(url).close()
         rows = f"now(), now() FROM generate_series(1, {TENANTS}) t, generate_series(1, 2) n"
@@ -72,9 +78,8 @@ def idle(postgres, report):
             if (runs := scalar(url, succeeded.format(since))) != 2 * TENANTS:
                 raise RuntimeError(f"only {runs} runs succeeded while it was watched")
             jobs = len(worker.events("run_finished"))
-    report.note(
-        f"PostgreSQL used {theirs:.1f}% of a core; a scrape took {statistics.median(scrapes):.0f} ms at the median"
-    )
+    report.note(f"PostgreSQL used {theirs:.1f}% of a core")
+    report.note(f"the median scrape took {statistics.median(scrapes):.0f} ms")
     report.at_most("share of a core, scraped every 15 s", ours, 3, "%")
     report.at_most("memory (PSS), at its highest", max(memory), 150, " MiB")
     report.at_most("Celery jobs", jobs, 0, "")

@@ -18,6 +18,7 @@ from .listing import is_key
 from .model import Expr, Part
 from .report import COUNTS
 from .rules import Match, Rules, Summary, Total, fact_type, facts_of, named
+from .sql import UNTIMED
 
 # Well under PostgreSQL's deadlock_timeout, so that it is never the writer who is made to fail.
 LOCK_WAIT = "50ms"
@@ -81,6 +82,8 @@ def steps(rules: Rules, make_variable: Variable, *, erasing: bool) -> Steps:
     totals = rules.totals({name for part in unit.parts for name in facts_of(part, counted=True)})
     for number, part in enumerate(unit.parts):
         theirs = rules.totals(facts_of(part, counted=True))
+        if part.time is UNTIMED:
+            del theirs["newest"], theirs["oldest"]
         into = {f"part{number}_{name}": total for name, total in theirs.items()}
         removals += _removal(rules, part, match, into)
         for name, (holder, total) in zip(theirs, into.items(), strict=True):
@@ -110,7 +113,8 @@ def _removal(rules: Rules, part: Part, match: Match, into: Mapping[str, Total]) 
     removal = removal.where(rules.condition(part, match))
     if not facts:
         return [Step(removal)]
-    if len(facts) == 1 and any(isinstance(amount, int) and amount == 1 for amount in part.counts.values()):
+    counts_rows = any(isinstance(amount, int) and amount == 1 for amount in part.counts.values())
+    if len(into) == 1 and (counts_rows or part.time is UNTIMED):
         return [Step(removal, rowcount_into=next(iter(into)))]
 
     def totals(rows: sa.FromClause) -> Step:
