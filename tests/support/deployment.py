@@ -108,7 +108,7 @@ class Deployment:
         return self._processes[-1]
 
     def command(self, *arguments, stdin=""):
-        """Runs the real entry point in this process, which saves starting Python. Not for use from threads."""
+        """Runs the real entry point in this process, to save starting Python. Not for use from threads."""
         out, err = io.StringIO(), io.StringIO()
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         streams = {"stdin": io.StringIO(stdin), "stdout": out, "stderr": err}

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Dialect, bindparam, func, select
 from sqlalchemy.exc import DBAPIError
 
+from .._books.audit import make_durable
 from .._database import SCAN_SECONDS, Database
 from .._faults import Fault
 from .batch import BATCH_SECONDS, Batch, Refusals, unit_values
@@ -16,10 +17,6 @@ from .model import Unit
 from .report import Candidate
 from .rules import Rules
 from .steps import Steps, steps
-
-_DURABLE = (
-    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
-)
 
 
 def delete(database: Database, rules: Rules, batch: Batch, units: Mapping[int, Candidate]) -> Refusals:
@@ -58,7 +55,7 @@ def _run(connection: Connection, unit: Unit, plan: Steps, values: dict[str, Any]
         return {f"ebbtide_{name}": value for name, value in values.items()}
 
     if plan.guards:
-        connection.exec_driver_sql(_DURABLE)
+        make_durable(connection)
         connection.execute(select(*plan.guards))
     for statement in table_locks(unit, connection.dialect):
         connection.exec_driver_sql(statement)
