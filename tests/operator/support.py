@@ -17,8 +17,10 @@ from ebbtide_store._database import Database
 from ebbtide_worker._runs import Runner
 from tests.support.data import DAY, sql
 from tests.support.servers import wait_until
-from tests.support.stores import STORES, Context
+from tests.support.stores import EVERYWHERE, STORES, Context
 
+# Once each, on the cheaper database where there is a choice.
+EACH_LAYOUT = list({kind: (database, kind) for database, kind in EVERYWHERE}.values())
 _GATE = 42
 
 

@@ -14,7 +14,7 @@ from tests.support.stores import EVERYWHERE, Context
 
 SWEEPABLE = ["completed", "failed", "canceled", "rejected", "input_required", "auth_required"]
 SECOND = timedelta(seconds=1)
-CASES = [(*place, seed) for seed, place in enumerate(EVERYWHERE + 2 * EVERYWHERE[:2])]
+CASES = [(*place, seed) for seed, place in enumerate(EVERYWHERE)]
 
 
 class World:

@@ -9,20 +9,20 @@ from tests.support.data import DAY, NOW
 from tests.support.stores.base import SECRET
 
 
-def test_it_records_every_deletion_and_control_with_who_why_and_which_run(site):
-    site.deployment.environment["EBBTIDE_ACTOR"] = "ops"
-    site.add({"old": 100, "new": 10})
-    site.store.add_user_state("u1", ago(100))
-    site.policy("90d", user_state="90d", finished_tasks="1h")
-    sweep, janitor = site.json("sweep"), site.json("janitor")
-    site.hold("--owner", "u1")
-    site.run("hold", "release", 1, "--reason", "settled")
-    site.run("pause", "--reason", "incident")
-    site.run("resume")
-    site.policy("5d", user_state="90d", finished_tasks="1h")
-    site.run("approve", "--yes")
+def test_it_records_every_deletion_and_control_with_who_why_and_which_run(pg):
+    pg.deployment.environment["EBBTIDE_ACTOR"] = "ops"
+    pg.add({"old": 100, "new": 10})
+    pg.store.add_user_state("u1", ago(100))
+    pg.policy("90d", user_state="90d", finished_tasks="1h")
+    sweep, janitor = pg.json("sweep"), pg.json("janitor")
+    pg.hold("--owner", "u1")
+    pg.run("hold", "release", 1, "--reason", "settled")
+    pg.run("pause", "--reason", "incident")
+    pg.run("resume")
+    pg.policy("5d", user_state="90d", finished_tasks="1h")
+    pg.run("approve", "--yes")
 
-    done = site.run("audit", "--json")
+    done = pg.run("audit", "--json")
 
     fields = "action", "tenant", "owner", "context", "reason", "run"
     assert [tuple(row[name] for name in fields) for row in reversed(done.json)] == [

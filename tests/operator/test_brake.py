@@ -3,9 +3,8 @@ from datetime import timedelta
 import pytest
 
 from ebbtide_worker._ready import ClockAhead
-from tests.operator.support import ago
+from tests.operator.support import EACH_LAYOUT, ago
 from tests.support.data import sql
-from tests.support.stores import EVERYWHERE
 
 TEN = {f"c{n}": n for n in range(1, 11)}
 
@@ -23,7 +22,7 @@ def cuts(result):
     return [(cut["tenant"], cut["applied"], cut["wanted"]) for cut in result["braked"]]
 
 
-@pytest.mark.parametrize(("url", "kind"), [each for each in EVERYWHERE if each[0] == "pg"], indirect=["url"])
+@pytest.mark.parametrize(("url", "kind"), EACH_LAYOUT, indirect=["url"])
 def test_a_cut_of_over_a_fifth_is_braked_and_one_of_exactly_a_fifth_is_not(site):
     site.add(TEN)
     site.policy("90d")

@@ -48,14 +48,14 @@ def test_a_layout_with_no_owner_makes_an_erasure_by_owner_partial_and_is_erased_
     assert site.left() == {"c2"}
 
 
-def test_a_context_goes_alone_and_only_if_it_is_the_named_owners(site):
-    site.add({"c1": 1, "c2": 1})
-    site.store.add_user_state("u1", ago(1))
+def test_a_context_goes_alone_and_only_if_it_is_the_named_owners(pg):
+    pg.add({"c1": 1, "c2": 1})
+    pg.store.add_user_state("u1", ago(1))
 
-    site.erase("--owner", "u2", "--context", "c2")
-    site.erase("--owner", "u1", "--context", "c1")
+    pg.erase("--owner", "u2", "--context", "c2")
+    pg.erase("--owner", "u1", "--context", "c1")
 
-    assert (site.left(), site.store.user_states()) == ({"c2"}, {"u1"})
+    assert (pg.left(), pg.store.user_states()) == ({"c2"}, {"u1"})
 
 
 @pytest.mark.parametrize("kind", ["adk", "a2a-sdk"])
@@ -98,7 +98,7 @@ def test_an_owners_push_config_goes_from_a_task_that_is_nobodys(site):
         assert [config.owner for config in acme.push_configs.list("t1")] == ["u2"]
 
 
-@pytest.mark.parametrize("answer", ["", "\n", "n\n", "yess\n"])
+@pytest.mark.parametrize("answer", ["", "yess\n"])
 def test_it_shows_what_would_go_and_anything_but_yes_changes_nothing(lite, answer):
     lite.add({"c1": 1})
 

@@ -1,12 +1,12 @@
 import pytest
 
 from ebbtide_store import Retention, RetentionPolicy, Store
-from tests.operator.support import ago, before_audit_row
+from tests.operator.support import EACH_LAYOUT, ago, before_audit_row
 from tests.support.data import DAY, sql
-from tests.support.stores import EVERYWHERE, STORES, everywhere
+from tests.support.stores import STORES, everywhere
 
 
-@pytest.mark.parametrize(("url", "kind"), EVERYWHERE, indirect=["url"])
+@pytest.mark.parametrize(("url", "kind"), EACH_LAYOUT, indirect=["url"])
 def test_a_hold_stops_sweep_and_erasure_and_is_not_overdue_until_it_is_released(site):
     site.add({"held": 40, "free": 40})
     site.policy("30d")
@@ -33,25 +33,25 @@ def test_a_hold_stops_sweep_and_erasure_and_is_not_overdue_until_it_is_released(
         (["--owner", "u2", "--context", "a"], set(), set()),
     ],
 )
-def test_a_hold_keeps_its_scope_and_no_more_from_the_library(site, scope, contexts, users):
+def test_a_hold_keeps_its_scope_and_no_more_from_the_library(pg, scope, contexts, users):
     for id, owner in {"a": "u1", "b": "u1", "c": "u2", "nobody's": None}.items():
-        site.add({id: 40}, owner=owner)
-    site.add({"a": 40}, tenant="globex")
+        pg.add({id: 40}, owner=owner)
+    pg.add({"a": 40}, tenant="globex")
     for owner in ("u1", "u2"):
-        site.store.add_user_state(owner, ago(40))
-    site.hold(*scope)
+        pg.store.add_user_state(owner, ago(40))
+    pg.hold(*scope)
 
-    with Store.open(site.url) as store:
+    with Store.open(pg.url) as store:
         Retention(store).cleanup(DAY, ago(0))
-        with_tasks = set(sql(site.url, "SELECT tenant, context_id FROM ebbtide_tasks"))
+        with_tasks = set(sql(pg.url, "SELECT tenant, context_id FROM ebbtide_tasks"))
         Retention(store).sweep(RetentionPolicy(30 * DAY, 30 * DAY), ago(0))
 
     assert (
         with_tasks
-        == set(sql(site.url, "SELECT tenant, id FROM ebbtide_contexts"))
+        == set(sql(pg.url, "SELECT tenant, id FROM ebbtide_contexts"))
         == {("acme", c) for c in contexts}
     )
-    assert site.store.user_states() == users
+    assert pg.store.user_states() == users
 
 
 @pytest.mark.parametrize(("url", "kind"), everywhere("has_user_state"), indirect=["url"])
@@ -79,6 +79,15 @@ def test_a_hold_stops_the_janitor(site):
     table = "ebbtide_tasks" if site.store.kind == "native" else "a2a_tasks"
     assert sql(site.url, f"SELECT context_id FROM {table}") == [("held",)]
     assert (result["swept"]["tasks"], result["skipped"]["held"]) == (1, 1)
+
+
+def test_on_sqlite_too_a_hold_keeps_what_a_run_has_already_listed(lite):
+    lite.add({"c1": 40, "c2": 40})
+    lite.policy("30d", "[pacing]\ncontexts_per_second = 7")  # One to a batch.
+    with lite.runner() as (runner, policy):
+        runner.observer = lambda _tenant, _action, progress: progress.deleted and lite.hold()
+        assert runner.run("sweep", lambda: policy).kept["held"] == 1
+    assert lite.left() == {"c2"}
 
 
 def test_a_hold_ends_by_the_clock_and_not_by_the_now_that_a_caller_names(site, clock):

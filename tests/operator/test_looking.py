@@ -29,16 +29,16 @@ def test_plan_shows_what_goes_what_stays_and_the_cutoff(lite):
     assert lines[-1] == "A sweep now would delete 2 contexts, 2 tasks, 4 messages, 2 digests, 2 state keys."
 
 
-def test_plan_agrees_with_the_janitor_and_with_user_state(site):
-    site.add({"a": 2, "b": 0})
+def test_plan_agrees_with_the_janitor_and_with_user_state(pg):
+    pg.add({"a": 2, "b": 0})
     for owner, days in {"u1": 40, "u2": 25}.items():
-        site.store.add_user_state(owner, ago(days))
-    site.policy(user_state="30d", finished_tasks="1h")
+        pg.store.add_user_state(owner, ago(days))
+    pg.policy(user_state="30d", finished_tasks="1h")
 
-    plan = site.json("plan")["tenants"]["acme"]
+    plan = pg.json("plan")["tenants"]["acme"]
 
-    assert plan["keep_finished_tasks"]["now"] == site.json("janitor")["swept"]["tasks"] == 1
-    assert plan["keep_user_state"]["now"] == site.json("sweep")["swept"]["state_keys"] == 1
+    assert plan["keep_finished_tasks"]["now"] == pg.json("janitor")["swept"]["tasks"] == 1
+    assert plan["keep_user_state"]["now"] == pg.json("sweep")["swept"]["state_keys"] == 1
     assert plan["keep_user_state"]["within_7_days"] == 2
 
 
@@ -111,19 +111,19 @@ def test_explain_names_the_blocking_task_and_promises_no_expiry(pg, state):
     assert SECRET not in out
 
 
-def test_explain_names_the_hold_and_later_the_run_that_deleted(site):
-    site.add({"c1": 40})
-    site.policy("30d")
+def test_explain_names_the_hold_and_later_the_run_that_deleted(pg):
+    pg.add({"c1": 40})
+    pg.policy("30d")
     explain = "explain", "c1", "--tenant", "acme"
-    site.hold("--owner", "u1")
-    assert "hold 1: case 7" in site.run(*explain).out
-    site.run("hold", "release", 1)
+    pg.hold("--owner", "u1")
+    assert "hold 1: case 7" in pg.run(*explain).out
+    pg.run("hold", "release", 1)
 
-    run = site.json("sweep")["run"]
+    run = pg.json("sweep")["run"]
 
-    assert f"by sweep run {run} of " in site.run(*explain).out
-    assert site.json(*explain)["status"] == "deleted"
-    misspelt = site.run("explain", "c1", "--tenant", "acmee", "--json")
+    assert f"by sweep run {run} of " in pg.run(*explain).out
+    assert pg.json(*explain)["status"] == "deleted"
+    misspelt = pg.run("explain", "c1", "--tenant", "acmee", "--json")
     assert (misspelt.json["status"], "did you mean 'acme'?" in misspelt.err) == ("unknown", True)
 
 

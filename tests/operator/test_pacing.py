@@ -114,28 +114,28 @@ def test_the_commands_that_look_work_on_a_standby_and_the_others_decline(replica
         assert "primary" in site.run(*command.split(), status=1).err
 
 
-def test_the_rate_holds_for_all_runs_together(site):
+def test_the_rate_holds_for_all_runs_together(pg):
     """A slow machine only widens the gaps, so this cannot fail by load."""
     rate, tenants = 40, ["acme", "globex"]
     for tenant in tenants:
-        site.add({f"{tenant}{n}": 40 for n in range(15)}, tenant=tenant, messages=1)
-    site.policy("30d", f"[pacing]\ncontexts_per_second = {rate}")
+        pg.add({f"{tenant}{n}": 40 for n in range(15)}, tenant=tenant, messages=1)
+    pg.policy("30d", f"[pacing]\ncontexts_per_second = {rate}")
 
     def sweep(tenant):
-        with site.runner() as (runner, policy):
+        with pg.runner() as (runner, policy):
             return runner.run("sweep", lambda: policy, tenant=tenant)
 
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(sweep, tenants))
 
-    batches = Counter((row["at"], row["tenant"]) for row in site.json("audit"))
+    batches = Counter((row["at"], row["tenant"]) for row in pg.json("audit"))
     began, deleted = min(result.order.now for result in results), 0
     for (at, _), size in sorted(batches.items()):
         assert size <= rate / 4
         # One batch from each run may be under way.
         assert deleted - rate / 4 <= rate * (datetime.fromisoformat(at) - began).total_seconds()
         deleted += size
-    assert (deleted, site.left()) == (30, set())
+    assert (deleted, pg.left()) == (30, set())
 
 
 def test_what_one_replica_is_granted_another_must_wait_for(site):

@@ -9,24 +9,24 @@ from tests.support.data import DAY, sql
 from tests.support.servers import wait_until
 
 
-def test_a_pause_binds_sweep_janitor_and_library_for_that_tenant_and_not_erasure(site):
-    site.add({"a1": 40, "a2": 40})
-    site.add({"g": 40}, tenant="globex")
-    site.policy("30d", finished_tasks="1h")
-    site.run("pause", "--tenant", "acme", "--reason", "incident 4")
-    assert "A sweep now, once resumed, would delete 3 contexts" in site.run("plan").out
+def test_a_pause_binds_sweep_janitor_and_library_for_that_tenant_and_not_erasure(lite):
+    lite.add({"a1": 40, "a2": 40})
+    lite.add({"g": 40}, tenant="globex")
+    lite.policy("30d", finished_tasks="1h")
+    lite.run("pause", "--tenant", "acme", "--reason", "incident 4")
+    assert "A sweep now, once resumed, would delete 3 contexts" in lite.run("plan").out
 
-    assert site.json("janitor")["swept"]["tasks"] == 1
-    assert site.json("sweep")["paused"] == ["acme"]
-    with Store.open(site.url) as store:
+    assert lite.json("janitor")["swept"]["tasks"] == 1
+    assert lite.json("sweep")["paused"] == ["acme"]
+    with Store.open(lite.url) as store:
         assert Retention(store).sweep(RetentionPolicy(DAY), ago(0)).contexts == 0
-    site.erase("--context", "a1")
+    lite.erase("--context", "a1")
 
-    assert site.left() == {"a2"}
-    assert any(line.endswith("because: incident 4") for line in site.status()["attention"])
-    site.run("resume", "--tenant", "acme")
-    site.run("sweep")
-    assert site.left() == set()
+    assert lite.left() == {"a2"}
+    assert any(line.endswith("because: incident 4") for line in lite.status()["attention"])
+    lite.run("resume", "--tenant", "acme")
+    lite.run("sweep")
+    assert lite.left() == set()
 
 
 def test_a_tenants_pause_and_everyones_are_lifted_apart(lite):

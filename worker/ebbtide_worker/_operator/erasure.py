@@ -75,7 +75,8 @@ class Receipt(Result):
 
 def preview(runner: Runner, ready: Ready, scope: Scope) -> Receipt:
     """What `erase` would delete, and what it would have to leave."""
-    receipt, found = _receipt(runner, ready, scope, dry_run=True), _unambiguous(ready, scope)
+    _refuse_several_owners(ready, scope)
+    receipt, found = _receipt(runner, ready, scope, dry_run=True), list(_look(ready, scope))
     going = [(layout, rules, unit) for layout, rules, unit in found if unit.verdict == "expired"]
     for _, _, unit in going:
         receipt.by_tenant[scope.tenant] += unit.size or Swept()
@@ -85,7 +86,7 @@ def preview(runner: Runner, ready: Ready, scope: Scope) -> Receipt:
 
 
 def erase(runner: Runner, ready: Ready, scope: Scope, reason: str | None) -> Receipt:
-    _unambiguous(ready, scope)
+    _refuse_several_owners(ready, scope)
     # The plain path, because each of its commits waits for the disk.
     receipt = _receipt(runner, ready, scope, reason=reason or "erasure request", fast_path=False)
     deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -125,14 +126,12 @@ def _receipt(runner: Runner, ready: Ready, scope: Scope, **how: Any) -> Receipt:
     return receipt
 
 
-def _unambiguous(ready: Ready, scope: Scope) -> list[_Found]:
-    """All that is in scope. A context id alone must not stand for several people's conversations."""
-    found = list(_look(ready, scope))
-    owners = sorted({unit.owner or "" for _, _, unit in found})
-    if len(owners) > 1 and not scope.owner:
+def _refuse_several_owners(ready: Ready, scope: Scope) -> None:
+    """A context id alone must not stand for several people's conversations."""
+    owners = [] if scope.owner else sorted({unit.owner or "" for _, _, unit in _look(ready, scope)})
+    if len(owners) > 1:
         some = ", ".join(repr(owner) if owner else "no owner" for owner in owners[:5])
         raise InvalidInput(f"{len(owners)} owners have a context {scope.context!r} ({some}): add --owner")
-    return found
 
 
 def _note_remaining(ready: Ready, receipt: Receipt, found: list[_Found]) -> None:
