@@ -49,10 +49,12 @@ def test_the_database_is_found_by_either_variable_and_last_in_the_folder(cli):
 
 
 @pytest.mark.parametrize("cli", ["pg"], indirect=True)
-def test_postgresql_urls_as_applications_have_them(cli):
+def test_postgresql_urls_as_applications_have_them(cli, closed_port):
     rest = cli.url.removeprefix("postgresql://postgres")
+    place, name = rest.removeprefix("@").split("/")
     for url in (
         f"postgres://postgres{rest}",
+        f"postgresql://postgres@/{name}?host=127.0.0.1:{closed_port}&host={place}&target_session_attrs=primary",
         f" postgresql://postgres:p%40ss#?/:{rest}\n",
         f"postgresql+psycopg2://postgres{rest}?sslmode=disable&application_name=mine",
         f"postgresql+psycopg_async://postgres{rest}?pgbouncer=true",

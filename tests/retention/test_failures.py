@@ -144,6 +144,9 @@ def test_a_standby_declines_but_serves_a_dry_run(site, before, postgres):
         refused = site.sweep_by_command()
         assert (refused.status, "needs the primary" in refused.err) == (1, True)
         assert Swept(**site.sweep_by_command("--dry-run").json["swept"]) == whole(3)
+        for line in ("plan", "status", "audit", "explain a --tenant acme", "hold list", "failures list"):
+            assert site.command(*line.split()).status == 0
+        assert site.command("doctor").json["findings"]
     assert site.rows() == before
 
 
