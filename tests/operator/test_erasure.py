@@ -220,5 +220,14 @@ def test_the_second_look_and_the_audit_tell_of_an_erasure_that_was_overtaken(pg,
     ]
 
 
+def test_with_the_database_gone_the_receipt_does_not_say_that_nothing_remains(lite):
+    lite.add({"c1": 1})
+    lite.policy()
+    with lite.runner() as (runner, policy):
+        runner.observer = lambda *_: runner.database.close()
+        receipt = _erase(runner, policy).as_json()
+    assert (receipt["complete"], receipt["remaining"], receipt["swept"]["contexts"]) == (False, None, 1)
+
+
 def _erase(runner, policy):
     return erasure.erase(runner, runner.prepare(policy, deleting=True), erasure.Scope("acme", "u1"), None)

@@ -5,15 +5,15 @@ import ast
 from tests.support.servers import wait_until
 
 
-def test_a_worker_brakes_a_reloaded_cut_shows_it_and_erases_on_request(pg):
+def test_a_worker_brakes_a_deployed_cut_shows_it_and_erases_on_request(pg):
     deployment, often = pg.deployment, 'sweep_schedule = "every 1s"'
     pg.add({"d1": 1, "d10": 10, "d91": 91})
     pg.add({"theirs": 1}, owner="u2")
     pg.policy("90d", often)
-    worker = deployment.start().ready()
-    wait_until(lambda: "d91" not in pg.left(), "the first sweep")
+    pg.run("janitor")
 
     pg.policy("5d", often)
+    worker = deployment.start().ready()
     call = deployment.celery("call", "ebbtide.erase", "--kwargs", '{"tenant": "acme", "owner": "u2"}')
     receipt = ast.literal_eval(deployment.celery("result", call.out.strip()).out)
     assert (receipt["complete"], receipt["swept"]["contexts"]) == (True, 1)
