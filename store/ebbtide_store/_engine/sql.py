@@ -115,7 +115,10 @@ class Sql:
 
     def key_in(self, value: Expr, column: Expr) -> Expr:
         """The reverse of `key_out`, so that the comparison can use the column's index."""
-        return cast(value, column.type) if self.postgres and not _is_text(column) else value
+        if _is_text(column):
+            return value
+        # On SQLite a number stays one all the way, and must not pass for text.
+        return (cast if self.postgres else sa.type_coerce)(value, column.type)
 
     def cutoffs(self, by_tenant: Mapping[str, Any]) -> CTE:
         """A table of `tenant` and `cutoff`, however many, in a fixed number of parameters."""

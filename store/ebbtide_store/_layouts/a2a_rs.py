@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from sqlalchemy import case, exists
+from sqlalchemy import case
 
 from .._engine.model import Part, Unit
 from .._states import SWEEPABLE, a2a_spellings
@@ -57,7 +57,9 @@ class A2aRs(LayoutOptions):
             }
             return part("context_state", "scope_key", "updated_at", anchor=True, **declared)
 
-        contexts = part("contexts", "id", "updated_at", anchor=True, attributes={"owner": context.owner})
+        contexts = part(
+            "contexts", "id", "updated_at", anchor=True, single=True, attributes={"owner": context.owner}
+        )
         tasks = part(
             "tasks",
             "context_id",
@@ -72,16 +74,11 @@ class A2aRs(LayoutOptions):
         may_stand_alone = not catalog.sql.postgres
         # A row with no message is a change of state.
         messages = {"messages": case((event.message.is_(None), 0), else_=1)}
-        # Through the task, since old rows have no context id; then those that only their context id leads to.
-        history = part("task_history", "task_id", "timestamp", parent=tasks, counts=messages)
-        its_task = exists().where(task.id == event.task_id, task.context_id == event.context_id)
-        stray_history = part(
-            "task_history",
-            "context_id",
-            "timestamp",
-            where=~its_task.correlate_except(tables["tasks"]),
-            anchor=may_stand_alone,
-            counts=messages,
+        history = part("task_history", "context_id", "timestamp", anchor=may_stand_alone, counts=messages)
+        # Old rows have no context id.
+        unlabelled = event.context_id.is_distinct_from(task.context_id)
+        old_history = part(
+            "task_history", "task_id", "timestamp", parent=tasks, on=unlabelled, counts=messages
         )
         digests = part(
             "context_digests", "context_id", "created_at", anchor=may_stand_alone, counts={"digests": 1}
@@ -92,7 +89,7 @@ class A2aRs(LayoutOptions):
         conversation = Unit(
             "context",
             ("context",),
-            (*of_tasks, stray_history, history, tasks, digests, context_state, contexts),
+            (*of_tasks, history, old_history, tasks, digests, context_state, contexts),
             locks=(contexts, tasks),
             last_look=(contexts, tasks, context_state),
             **self.tenancy,

@@ -37,7 +37,11 @@ class Adk(LayoutOptions):
             created = sql.time(session.update_time, [self.timezone, "UTC"], _SECONDS)
             updated = case((session.update_time == session.create_time, created), else_=updated)
         sessions = Part(
-            session_table, (session.app_name, session.user_id, session.id), anchor=True, time=updated
+            session_table,
+            (session.app_name, session.user_id, session.id),
+            anchor=True,
+            single=True,
+            time=updated,
         )
         # An append copies its event's time into `update_time`, which can so move backwards.
         events = Part(

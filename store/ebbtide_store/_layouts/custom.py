@@ -73,9 +73,10 @@ class Custom(LayoutOptions):
         roles = tuple(role_of.get(column, f"key_{column}") for column in self.key)
         key = tuple(table.c[column] for column in self.key)
         attributes = {role: table.c[column] for role, column in named.items() if role not in roles}
-        root = Part(
-            table, key, id=key, anchor=True, time=self._time(catalog, table, self.time), attributes=attributes
-        )
+        # Otherwise the table has a row for each message, say, and those could disagree.
+        single = set(catalog.primary_key(table)) == set(self.key)
+        time = self._time(catalog, table, self.time)
+        root = Part(table, key, id=key, anchor=True, single=single, time=time, attributes=attributes)
         parts = {self.table: root}
         for child in self.children:
             parts[child.table] = self._child(catalog, child, parts[child.parent or self.table], root)
@@ -87,7 +88,7 @@ class Custom(LayoutOptions):
                 tuple(reversed(parts.values())),
                 locks=tuple(part for name, part in parts.items() if part is root or name in parents),
                 last_look=tuple(part for part in parts.values() if not part.parent),
-                attributes_vary=set(catalog.primary_key(table)) != set(self.key),
+                attributes_vary=not single,
                 **self.tenancy,
             )
         ]

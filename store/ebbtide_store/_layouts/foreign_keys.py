@@ -61,15 +61,25 @@ def unforeseen(catalog: Catalog, units: list[Unit]) -> tuple[ForeignKey, ...]:
         parts.setdefault(name, []).append(part)
     query = _ON_POSTGRES if catalog.sql.postgres else _ON_SQLITE
     rows = catalog.connection.execute(query, {"names": json.dumps(list(parts))}).all()
-    found = []
+    # The tables in the order that they are deleted from.
+    order, found = list(parts), []
     for ours, child, parent, columns, action in rows:
         key = ForeignKey(child, tuple(json.loads(columns)), parent, action, inside=ours is not None)
-        referring = parts.get(ours, [])
-        if any(set(key.columns) <= {column.key for column in part.key} for part in referring):
-            continue
-        if action == "CASCADE" and any(part.anchor for part in referring):
-            catalog.refuse(f"{key}. That could be a live conversation: make the key ON DELETE SET NULL.")
-        # Two tables of a conversation may be tied in more ways than one; only a tree can span several.
-        if ours is None or (ours == parent and (action == "CASCADE" or any(p.anchor for p in referring))):
+        if ours is None:
+            found.append(key)
+        elif any(part.anchor for part in parts[ours]) and not any(
+            _is_its_key(key, part) for part in parts[ours]
+        ):
+            if action == "CASCADE":
+                catalog.refuse(f"{key}. That could be a live conversation: make the key ON DELETE SET NULL.")
+            found.append(key)
+        elif order.index(ours) > order.index(parent) and action != "SET":
+            catalog.refuse(f"{key}. In `children`, list {child} after {parent}.")
+        elif ours == parent and action == "CASCADE":
+            # A tree of messages is sound, unless it can branch into another conversation.
             found.append(key)
     return tuple(found)
+
+
+def _is_its_key(key: ForeignKey, part: Part) -> bool:
+    return set(key.columns) <= {column.key for column in part.key}

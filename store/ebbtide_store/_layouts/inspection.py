@@ -47,7 +47,8 @@ def stock(connection: Connection, rules: Rules, future_from: datetime) -> Stock:
         func.min(name).filter(mixed),
     )
     # With only untimed rows, it is no unit but the remains of one.
-    return Stock(*connection.execute(query.select_from(summary.table).where(column.newest != UNTIMED)).one())
+    query = query.select_from(summary.table).where(undated | (column.newest > UNTIMED))
+    return Stock(*connection.execute(query).one())
 
 
 def orphans(connection: Connection, rules: Rules) -> Counter[str]:

@@ -25,7 +25,7 @@ class LangGraph(LayoutOptions):
         "checkpoints": Shape(
             "thread_id checkpoint_ns checkpoint metadata", None, "checkpoint_id parent_checkpoint_id type"
         ),
-        "checkpoint_blobs": Shape("thread_id checkpoint_ns channel version blob", optional=True),
+        "checkpoint_blobs": Shape("thread_id checkpoint_ns channel blob", optional=True),
         "checkpoint_writes": Shape("thread_id checkpoint_ns checkpoint_id task_id idx", optional=True),
         "writes": Shape("thread_id checkpoint_ns checkpoint_id task_id idx", optional=True),
         "checkpoint_migrations": Shape("v", optional=True),

@@ -28,7 +28,7 @@ class Milo(LayoutOptions):
         conversation, message, task = map(catalog.table, self.shapes)
         key = {table: (table.c.project_name, table.c.context_id) for table in (conversation, message, task)}
         active, updated = catalog.sql.time(conversation.c.last_active_at), catalog.sql.time(task.c.updated_at)
-        conversations = Part(conversation, key[conversation], anchor=True, time=active)
+        conversations = Part(conversation, key[conversation], anchor=True, single=True, time=active)
         messages = Part(message, key[message], counts={"messages": 1})
         tasks = Part(
             task,

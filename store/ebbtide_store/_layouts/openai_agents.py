@@ -31,7 +31,7 @@ class OpenAiAgents(LayoutOptions):
         if catalog.references(items, None) and not catalog.references(items, table):
             catalog.refuse(f"{items.name!r} belongs to another table than {table.name!r}. Check `tables`.")
         time = catalog.sql.time(table.c.updated_at, [self.timezone])
-        sessions = Part(table, (table.c.session_id,), anchor=True, time=time)
+        sessions = Part(table, (table.c.session_id,), anchor=True, single=True, time=time)
         messages = Part(items, (items.c.session_id,), counts={"messages": 1})
         parts = (*_advanced_session(catalog, table), messages, sessions)
         return [Unit("context", ("context",), parts, locks=(sessions,), **self.tenancy)]

@@ -19,12 +19,16 @@ from ebbtide_store._layouts import access, discovery
 from ebbtide_store._layouts.binding import Binder, Layout
 from ebbtide_store._layouts.options import LayoutOptions
 
-from .._ready import refuse_clock_ahead, never_seen
+from .._ready import never_seen, refuse_clock_ahead
 from .._settings import Settings
 from . import layouts, starter
 from .findings import Report
 
 _MOST_TENANTS_LISTED = 20
+_SEQUENCE_GRANT = sa.text("""
+    SELECT 'GRANT USAGE ON SEQUENCE ' || name || ' TO ' || quote_ident(current_user) || ';'
+    FROM pg_get_serial_sequence('ebbtide_holds', 'id') AS name WHERE NOT has_sequence_privilege(name, 'USAGE')
+""")
 _FIRST_SCHEMA = sa.text("""
     SELECT quote_ident(current_schema()), quote_ident(current_user),
            has_schema_privilege(current_schema(), 'CREATE')
@@ -66,7 +70,8 @@ def _check_database(report: Report, database: Database) -> None:
         if database.postgres and database.installed:
             needed = ("SELECT", "INSERT", "UPDATE", "DELETE")
             wanted = ((table, privilege) for table in books.metadata.tables for privilege in needed)
-            if grants := access.missing_grants(connection, wanted):
+            grants = (*access.missing_grants(connection, wanted), *connection.scalars(_SEQUENCE_GRANT))
+            if grants:
                 report.add("problem", "privileges", "this role cannot use ebbtide's tables. Run:", sql=grants)
         elif database.postgres:
             schema, role, may_create = connection.execute(_FIRST_SCHEMA).one()

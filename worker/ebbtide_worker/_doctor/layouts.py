@@ -27,7 +27,7 @@ def check_tables(report: Report, database: Database, layout: Layout) -> None:
         message = f"{key}." if harmless or key.inside else f"{key}. {cure}."
         report.add("warning" if harmless else "problem", "foreign_keys", message, name)
     if layout.missing_indexes:
-        message = "a sweep is correct, but reads a whole table for each context until you run:"
+        message = "sweeps read a whole table for each context, until you run:"
         report.add("warning", "indexes", message, name, layout.missing_indexes)
     for remark in layout.remarks:
         report.add("warning", "tables", remark, name)

@@ -1,0 +1,146 @@
+"""Tables that must not be swept, and a role that cannot sweep them."""
+
+import re
+
+import pytest
+
+from tests.layouts.support import OLD, RECENT, logged, on, only
+from tests.support.data import NOW
+from tests.support.stores import STORES
+
+SWEEP = ("sweep", "--now", NOW.isoformat())
+FOREIGN = [kind for kind in STORES if kind != "native"]
+
+
+def assert_refused(site, words, **policy):
+    """Before anything is deleted, in a sentence that says why."""
+    site.store.add("idle", OLD)
+    before = site.store.dump()
+
+    done = site.command(*SWEEP, **policy)
+
+    assert (done.status, site.store.dump()) == (2, before), done
+    assert words in done.err
+
+
+@pytest.mark.parametrize(
+    ("site", "named", "words"),
+    [
+        ("a2a-rs/fast", "a2a-sdk", "'tasks' has no column 'kind'"),
+        ("a2a-sdk/sqlite", "a2a-rs", "'tasks' has no column 'status_state'"),
+        ("adk/sqlite", "langgraph", "there is no table 'checkpoints'"),
+        ("adk/sqlite", "milo", "only in PostgreSQL"),
+    ],
+    indirect=["site"],
+)
+def test_another_products_tables_stop_even_the_layout_that_matches(site, tables, named, words):
+    assert_refused(site, words, section=f"{tables.section()}[layouts.{named}]\n")
+
+
+@pytest.mark.parametrize(
+    ("site", "change", "words"),
+    [
+        ("adk/sqlite", "UPDATE adk_internal_metadata SET value = '2'", "version '2'"),
+        ("adk/fast", "UPDATE adk_internal_metadata SET value = '1.1'", "version '1.1'"),
+        ("langgraph/fast", "INSERT INTO checkpoint_migrations VALUES (10)", "version 10"),
+        ("milo/fast", "ALTER TABLE a2a_tasks DROP CONSTRAINT a2a_tasks_pkey", "primary key of 'a2a_tasks'"),
+    ],
+    indirect=["site"],
+)
+def test_a_newer_version_is_refused(site, tables, change, words):
+    tables.run(change)
+    assert_refused(site, words)
+
+
+@pytest.mark.parametrize(
+    ("site", "options", "words"),
+    [
+        ("adk/sqlite", {"schema": "agent"}, "SQLite has no schemas"),
+        ("adk/fast", {"schema": "agent"}, "there is no table"),
+        ("adk/sqlite", {"tenant_from": "owner"}, "record their own tenant"),
+        ("adk/sqlite", {"timezone": "CET"}, "not a time zone"),
+        ("adk/sqlite", {"tables": {"sessions": "other"}}, "no table 'sessions' to rename"),
+        ("a2a-sdk/sqlite", {"tables": {"task_events": "absent"}}, "there is no table 'absent'"),
+        ("a2a-sdk/sqlite", {"tenant_from": "prefix:"}, "write one of"),
+        ("openai-agents/sqlite", {"timezone": "Asia/Tokyo"}, "always UTC"),
+        ("openai-agents/sqlite", {"tenant_from": "owner"}, "write one of"),
+        ("langgraph/sqlite", {"owner_from": "user_id"}, 'write "metadata:KEY"'),
+    ],
+    indirect=["site"],
+)
+def test_an_option_that_cannot_apply_is_refused(site, tables, options, words):
+    assert_refused(site, words, **options)
+
+
+@only("openai-agents", "sqlite")
+def test_messages_of_another_sessions_table_are_refused(site, tables):
+    tables.run(tables.ddl()[0].replace("agent_sessions", "other"))
+    assert_refused(site, "belongs to another table", tables={"agent_sessions": "other"})
+
+
+@only("openai-agents", "sqlite")
+def test_an_unknown_column_is_only_a_warning(site, tables):
+    tables.add("idle", OLD)
+    tables.run("ALTER TABLE agent_sessions ADD pinned boolean")
+
+    done = site.command(*SWEEP)
+
+    assert (done.status, tables.contexts()) == (0, set())
+    assert "'pinned'" in logged(done, "layout_warning")[0]["advice"]
+
+
+@on(kinds=FOREIGN, modes=["fast"])
+def test_the_grants_that_are_asked_for_are_enough(site, tables, role):
+    tables.add("idle", OLD)
+    tables.add("live", RECENT)
+    tables.run(f"GRANT CREATE ON SCHEMA public TO {role}")
+
+    refused = site.command(*SWEEP)
+    assert (refused.status, tables.contexts()) == (1, {"idle", "live"})
+    tables.run(*re.findall("GRANT [^;]*", refused.err))
+
+    assert (site.command(*SWEEP).status, tables.contexts()) == (0, {"live"})
+
+
+@only("adk", "fast")
+def test_a_role_that_only_reads_can_dry_run_and_is_refused_even_with_nothing_to_delete(site, tables, role):
+    tables.run(f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}")
+    assert site.command(*SWEEP, "--dry-run").status == 0
+    tables.run(f"GRANT CREATE ON SCHEMA public TO {role}")
+
+    done = site.command(*SWEEP)
+
+    assert done.status == 1
+    assert f"GRANT UPDATE, DELETE ON sessions TO {role};" in done.err
+
+
+@only("adk", "fast")
+def test_row_level_security_is_refused_until_the_role_sees_every_row(site, tables, role):
+    tables.run(
+        f"GRANT ALL ON SCHEMA public TO {role}",
+        f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}",
+        "ALTER TABLE events ENABLE ROW LEVEL SECURITY",
+    )
+    assert_refused(site, "row-level security hides rows of events")
+    policies = [
+        "CREATE POLICY old ON events USING (timestamp < '2025-05-01')",
+        "CREATE POLICY reading ON events FOR SELECT USING (true)",
+        "CREATE POLICY others ON events TO postgres USING (true)",
+        "CREATE POLICY everything ON events USING (true);"
+        "CREATE POLICY narrowing ON events AS RESTRICTIVE USING (app_name = 'globex')",
+    ]
+    for policy in policies:
+        tables.run(policy)
+        assert site.command(*SWEEP).status == 2, policy
+    tables.run("DROP POLICY narrowing ON events")
+
+    assert (site.command(*SWEEP).status, tables.contexts()) == (0, set())
+
+
+@only("native", "fast")
+def test_row_level_security_that_would_hide_a_hold_is_refused(site, tables, role):
+    tables.run(
+        f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}",
+        "ALTER TABLE ebbtide_holds ENABLE ROW LEVEL SECURITY",
+    )
+    assert_refused(site, "row-level security hides rows of ebbtide_holds")

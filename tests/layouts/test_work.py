@@ -1,0 +1,43 @@
+"""With its indexes, a layout's work is in step with the backlog. Measured in rows that PostgreSQL read."""
+
+from tests.layouts.support import OLD, RECENT, on
+from tests.support.servers import wait_until
+from tests.support.stores import STORES, Context
+
+BACKLOG = 300
+
+
+def rows_read(tables):
+    # A connection reports its counts as it ends.
+    others = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    wait_until(
+        lambda: not tables.query(f"{others} AND backend_type = 'client backend'"), "the connections to end"
+    )
+    [(rows,)] = tables.query(
+        f"""SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0))
+            FROM pg_stat_user_tables WHERE relname IN {tuple(tables.links)}"""
+    )
+    return int(rows)
+
+
+def reads_per_row(site, *, indexed):
+    """How often the sweep of half a store reads each row of it, on average."""
+    tables = site.store.create(indexed=indexed)
+    tables.add_many(Context(f"c{n}", (OLD, RECENT)[n % 2]) for n in range(2 * BACKLOG))
+    tables.run("ANALYZE")
+    rows = sum(map(len, tables.dump().values()))
+    before = rows_read(tables)
+
+    assert site.sweep().swept.contexts == BACKLOG
+
+    return (rows_read(tables) - before) / rows
+
+
+@on(kinds=[kind for kind in STORES if kind != "native"], modes=["fast"])
+def test_each_row_is_read_a_few_times_and_not_once_for_each_context(site):
+    assert reads_per_row(site, indexed=True) < 10
+
+
+@on(kinds=["a2a-sdk"], modes=["fast"])
+def test_the_measure_tells_a_missing_index(site):
+    assert reads_per_row(site, indexed=False) > BACKLOG / 4
