@@ -11,9 +11,22 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, delete, func, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    and_,
+    case,
+    delete,
+    func,
+    literal,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
-from ebbtide_store._books import pauses
+from ebbtide_store._books import pauses, shared
 from ebbtide_store._books.tables import schedules, windows
 from ebbtide_store._database import Database, chunks
 from ebbtide_store._engine.model import WINDOWS_OF
@@ -29,6 +42,7 @@ SOON = timedelta(seconds=30)
 MOST_QUEUED = 8
 
 _row = schedules.c
+_ABSENT = "absent_since"
 _RELEASED = {"lease": None, "leased_until": None, "started_at": None}
 
 
@@ -99,11 +113,11 @@ def start(database: Database, claim: Claim) -> dict[str, Any] | None:
     return dict(started.progress) if started else None
 
 
-def renew(database: Database, leases: Collection[str]) -> None:
-    with database.write() as connection:
-        connection.execute(
-            update(schedules).where(_row.lease.in_(leases)).values(leased_until=database.now() + LEASE)
-        )
+def renew(database: Database, claims: Sequence[Claim]) -> None:
+    renewed = update(schedules).values(leased_until=database.now() + LEASE)
+    for some in chunks(claims):
+        with database.write() as connection:
+            connection.execute(renewed.where(_held_by(some)))
 
 
 def requeue(database: Database, claim: Claim, progress: dict[str, Any]) -> None:
@@ -127,7 +141,10 @@ def finish(
     with database.write() as connection:
         for (operation, cadence), tenants in _by_cadence(policy, by_row):
             due = min(cadence.after(now), now + SOON) if again_soon else cadence.after(now)
-            values = {**_outcome(cadence, now, error), **_RELEASED, "progress": None, "due_at": due}
+            # If the schedule changed during the run, `due` may be by the old one: leave it to the next tick.
+            due_at = case((_row.schedule == str(cadence), literal(due, _row.due_at.type)), else_=_row.due_at)
+            timing = {"schedule": str(cadence), "due_at": due_at}
+            values = {**_outcome(cadence, now, error), **_RELEASED, **timing, "progress": None}
             for some in chunks([by_row[tenant, operation] for tenant in tenants]):
                 connection.execute(update(schedules).where(_held_by(some)).values(values))
 
@@ -147,10 +164,17 @@ def note_manual_run(
                     connection.execute(theirs.values(_outcome(cadence, now, error)))
 
 
-def forget_absent(database: Database, present: Collection[str], enrolled_before: datetime) -> None:
-    old = database.books(select(_row.tenant).where(_row.created_at < enrolled_before).distinct())
-    for some in chunks([row.tenant for row in old if row.tenant not in present]):
-        with database.write() as connection:
+def forget_absent(database: Database, present: Collection[str], since_before: datetime) -> None:
+    """Only after a long absence: a layout left out of the policy for an hour must not reset the brake."""
+    absent = {row.tenant for row in database.books(select(_row.tenant).distinct())}.difference(present)
+    before, now = shared.get(database, _ABSENT) or {}, database.now().timestamp()
+    since = {tenant: before.get(tenant, now) for tenant in absent}
+    gone = sorted(tenant for tenant in absent if since[tenant] < since_before.timestamp())
+    if since == before and not gone:
+        return
+    with database.write() as connection:
+        shared.put(database, connection, _ABSENT, since)
+        for some in chunks(gone):
             for table in (schedules, windows):
                 connection.execute(delete(table).where(table.c.tenant.in_(some)))
 

@@ -3,6 +3,7 @@
 import secrets
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from ebbtide_store._books import audit, shared
@@ -25,11 +26,25 @@ class Published:
 
     def problem(self) -> str | None:
         """Why deleting is paused, if a worker has found its file invalid."""
-        return (shared.get(self._database, _HEADER) or {}).get("error") or None
+        return self._header().get("error")
 
     def last_valid(self) -> PolicyFile | None:
-        header = shared.get(self._database, _HEADER)
-        if not header:
+        return self._file(self._header())
+
+    def in_force(self) -> Policy:
+        header = self._header()
+        if "error" in header:
+            raise _paused(header["error"])
+        file = self._file(header)
+        if file is None:
+            raise PolicyInvalid("the published policy is gone from the database: restart a worker")
+        return file.policy
+
+    def _header(self) -> dict[str, str]:
+        return shared.get(self._database, _HEADER) or {}
+
+    def _file(self, header: dict[str, str]) -> PolicyFile | None:
+        if "edition" not in header:
             return None
         if not self._cached or self._cached[0] != header["edition"]:
             stored = shared.get(self._database, _TEXT)
@@ -55,26 +70,34 @@ class Published:
 
 
 class Watcher:
-    """Keeps one worker's file published."""
+    """Keeps one worker's file published. `on_change` is told of each change, with its error if it has one."""
 
-    def __init__(self, published: Published, path: Path | None, started_with: PolicyFile, actor: str) -> None:
-        self._published, self._actor = published, actor
+    def __init__(
+        self,
+        published: Published,
+        started_with: PolicyFile,
+        actor: str,
+        on_change: Callable[[str | None], None],
+    ) -> None:
+        self._published, self._actor, self._on_change = published, actor, on_change
         # Once there is a file, its going is a fault and not a wish to keep everything.
-        self._path = Path(started_with.name) if started_with.name else path
-        self._seen: tuple[str, str | None] | str = started_with.text, started_with.name
+        self._path = Path(started_with.name) if started_with.name else None
+        self._seen: tuple[str, str | None] | str | None = started_with.text, started_with.name
         self._lock = threading.Lock()
         self.error: str | None = None
         published.publish(started_with, actor)
 
-    def check(self) -> bool:
-        """Publishes a change, or the reason that it cannot be used. Says whether there was one."""
+    def check(self) -> None:
+        """Publishes a change, or the reason that it cannot be used."""
         with self._lock:
             found = self._read()
             if found == self._seen:
-                return False
+                return
             time.sleep(_SETTLE_SECONDS)
             if found != self._read():
-                return False
+                return
+            # Should the database be lost below, even a file that is changed back must be published.
+            self._seen = None
             try:
                 if isinstance(found, str):
                     raise PolicyInvalid(found)
@@ -86,20 +109,23 @@ class Watcher:
                 self._published.publish(file, self._actor)
                 self.error, self._path = None, Path(file.name) if file.name else None
             self._seen = found
-            return True
+            self._on_change(self.error)
 
     def current(self) -> Policy:
         """The policy that a job must use now."""
         self.check()
-        if problem := self.error or self._published.problem():
-            raise PolicyInvalid(f"deleting is paused until the policy is mended. {problem}")
-        file = self._published.last_valid()
-        if file is None:
-            raise PolicyInvalid("the published policy is gone from the database: restart a worker")
-        return file.policy
+        policy = self._published.in_force()
+        # Another worker has published since, but this one's file is still broken.
+        if self.error:
+            raise _paused(self.error)
+        return policy
 
     def _read(self) -> tuple[str, str | None] | str:
         try:
             return _policy_file.read(self._path)
         except PolicyInvalid as unreadable:
             return str(unreadable)
+
+
+def _paused(problem: str) -> PolicyInvalid:
+    return PolicyInvalid(f"deleting is paused until the policy is mended. {problem}")

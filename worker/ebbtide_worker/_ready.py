@@ -20,8 +20,8 @@ from ebbtide_store._time import cutoff, spell
 from ._logs import log
 
 _MOST_CLOCK_LEAD = timedelta(minutes=5)
-# How many old units one look for work judges before it takes "many" for an answer.
-_LOOK_LIMIT = 5000
+# How many old units a look for work judges at first, and how many before it leaves the rest to a job.
+_FIRST_LOOK, _LARGEST_LOOK = 100, 100_000
 _MOST_TENANT_WARNINGS = 20
 
 
@@ -63,16 +63,33 @@ class Ready:
         """Which of these tenants have something expired: a few queries, however many tenants."""
         busy: set[str] = set()
         for _, rules, name in self.units(operation):
-            while unknown := cutoffs({t: w for t, w in windows.items() if t not in busy}, name, now):
-                with self.database.read(SCAN_SECONDS) as connection:
-                    tallies = census.tally(connection, rules, unknown, now, limit=_LOOK_LIMIT)
-                if sum(tally.units for tally in tallies) < _LOOK_LIMIT:
-                    busy |= {
-                        t.tenant
-                        for t in tallies
-                        if t.verdict == "expired" or (or_blocked and t.verdict != "recent")
-                    }
-                    break
+            limits = cutoffs({t: w for t, w in windows.items() if t not in busy}, name, now)
+            busy |= self._look(rules, limits, now, or_blocked)
+        return busy
+
+    def _look(self, rules: Rules, limits: dict[str, datetime], now: datetime, or_blocked: bool) -> set[str]:
+        """Judges a few old units, then more of them, each time without the tenants already found busy."""
+        unit, busy = rules.unit, set[str]()
+        # Otherwise a tally leaves out the units that prove to be another tenant's, and can end short.
+        counts_all = unit.tenant_role in unit.key or not unit.records(unit.tenant_role)
+        most: int | None = _FIRST_LOOK
+        while unknown := {tenant: limit for tenant, limit in limits.items() if tenant not in busy}:
+            with self.database.read(SCAN_SECONDS) as connection:
+                tallies = census.tally(connection, rules, unknown, now, limit=most)
+            found = {
+                t.tenant for t in tallies if t.verdict == "expired" or (or_blocked and t.verdict != "recent")
+            }
+            busy |= found
+            judged = sum(tally.units for tally in tallies)
+            if most is None or (judged < most and counts_all):
+                break
+            if found:
+                most = min(10 * most, _LARGEST_LOOK // 10)
+            elif judged < most:
+                most = None
+            elif most < _LARGEST_LOOK:
+                most *= 10
+            else:
                 busy |= {tally.tenant for tally in tallies}
         return busy
 
@@ -111,7 +128,7 @@ class Ready:
 
 def prepare(database: Database, binder: Binder, policy: Policy, *, deleting: bool) -> Ready:
     if deleting:
-        _refuse_clock_ahead(database)
+        refuse_clock_ahead(database)
     layouts: dict[str, Layout] = {}
     stopped: dict[str, EbbtideError] = {}
     for name, options in policy.layouts.items():
@@ -138,7 +155,7 @@ def never_seen(tenant: str, known: Collection[str]) -> str:
     return "the store has no data of this tenant" + (f": {hint}" if hint.endswith("?") else "")
 
 
-def _refuse_clock_ahead(database: Database) -> None:
+def refuse_clock_ahead(database: Database) -> None:
     with database.connect() as connection:
         lead = database.now() - database.server_time(connection)
     if lead > _MOST_CLOCK_LEAD:

@@ -1,5 +1,6 @@
 """Runs of the sweep and the janitor. Commands and Celery tasks are thin shells over these."""
 
+import math
 import secrets
 import threading
 import time
@@ -150,17 +151,21 @@ class Runner:
             try:
                 for progress in self.follow(ready, result, sweeper, walk, troubled):
                     cursor = cursor | {"after": progress.through or cursor["after"]}
+                    if self.stopping.is_set() or (deadline and time.monotonic() > deadline):
+                        return cursor
                     # Timed from the first batch, so that a slow listing does not use up the slice.
                     deadline = deadline or time.monotonic() + SLICE_SECONDS
-                    if self.stopping.is_set() or time.monotonic() > deadline:
-                        return cursor
             except Paused:
                 result.paused.append(tenant)
                 return cursor if scheduled else None
         return None
 
-    def retry(self, ready: Ready, rows: Sequence[Row[Any]]) -> Result:
-        """Tries failed units again, checking everything anew. One that need no longer go is forgotten."""
+    def retry(self, ready: Ready, rows: Sequence[Row[Any]], *, seconds: float = math.inf) -> Result:
+        """Tries failed units again, checking everything anew. One that need no longer go is forgotten.
+
+        Those not reached in `seconds` come due again, at no cost in attempts.
+        """
+        deadline = time.monotonic() + seconds
         groups = defaultdict(list)
         for row in rows:
             groups[row.tenant, row.layout, row.unit].append(row)
@@ -180,7 +185,9 @@ class Runner:
                 self.database, replace(result.order, action=action), name, rules, tenant, window
             )
             try:
-                self._retry_each(ready, result, sweeper, group)
+                for _ in self.follow(ready, result, sweeper, self._retry_each(sweeper, group), troubled=True):
+                    if self.stopping.is_set() or time.monotonic() > deadline:
+                        return result
             except Paused:
                 result.paused.append(tenant)
         return result
@@ -227,7 +234,7 @@ class Runner:
         if troubled:
             _failures.forget(self.database, [_identity(sweeper, unit) for unit in progress.deleted])
 
-    def _retry_each(self, ready: Ready, result: Result, sweeper: Sweeper, rows: Sequence[Row[Any]]) -> None:
+    def _retry_each(self, sweeper: Sweeper, rows: Sequence[Row[Any]]) -> Iterator[Progress]:
         found = {row.id: sweeper.examine(tuple(row.key)) for row in rows}
         due = {
             i: unit
@@ -235,11 +242,7 @@ class Runner:
             if unit and (unit.verdict, unit.tenant) == ("expired", sweeper.tenant)
         }
         _failures.forget(self.database, found.keys() - due.keys())
-        # Past half its lease, the job leaves the rest to come due again.
-        deadline = time.monotonic() + _due.LEASE.total_seconds() / 2
-        for _ in self.follow(ready, result, sweeper, sweeper.delete(list(due.values())), troubled=True):
-            if self.stopping.is_set() or (sweeper.order.pacing != Pacing() and time.monotonic() > deadline):
-                return
+        return sweeper.delete(list(due.values()))
 
     def _not_awaiting_retry(self, sweeper: Sweeper) -> Callable[[list[Candidate]], list[Candidate]]:
         def select(units: list[Candidate]) -> list[Candidate]:

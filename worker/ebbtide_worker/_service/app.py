@@ -10,6 +10,8 @@ from typing import Any
 
 from celery import Celery, signals
 from celery.exceptions import SecurityWarning
+from celery.loaders.app import AppLoader
+from kombu import Connection
 from kombu.exceptions import OperationalError
 
 from ebbtide_store import EbbtideError, InvalidInput
@@ -29,6 +31,22 @@ _SHUTDOWN_SECONDS = 8
 warnings.filterwarnings("ignore", category=SecurityWarning)
 
 
+class _OwnSettings(AppLoader):
+    def read_configuration(self, env: str = "") -> dict[str, Any]:
+        """None, because CELERY_CONFIG_MODULE names the host application's."""
+        return {}
+
+
+class _OwnBroker(Celery):
+    """Celery lets CELERY_BROKER_URL and its kin override any setting, and those are the host's."""
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Connection:
+        return super().connection_for_read(self.conf["ebbtide_broker_url"], **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Connection:
+        return super().connection_for_write(self.conf["ebbtide_broker_url"], **options)
+
+
 class Worker:
     """One Celery application, and its service once a worker runs on it."""
 
@@ -36,11 +54,11 @@ class Worker:
         self._settings, self._broker = settings, broker_for(settings)
         self._service: Service | None = None
         self.exit_status = 0
-        # Set apart from `broker_url` and `result_backend`, which a host's CELERY_* variables override.
-        self.app = Celery("ebbtide", backend=self._broker.results_url, set_as_current=False)
+        self.app = _OwnBroker("ebbtide", loader=_OwnSettings, fixups=[], set_as_current=False)
+        # Unlike the setting, this comes before CELERY_RESULT_BACKEND.
+        self.app.backend_cls = self._broker.results_url
         self.app.conf.update(
-            broker_read_url=self._broker.url,
-            broker_write_url=self._broker.url,
+            ebbtide_broker_url=self._broker.url,
             broker_transport_options=self._broker.transport_options,
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
@@ -51,6 +69,8 @@ class Worker:
             worker_concurrency=THREADS,
             worker_prefetch_multiplier=0,
             worker_redirect_stdouts=False,
+            # It concerns late acknowledgement, which is not used, but Celery warns unless it is set.
+            worker_cancel_long_running_tasks_on_connection_loss=True,
             beat_scheduler="celery.beat:Scheduler",
             beat_max_loop_interval=1,
             beat_schedule={

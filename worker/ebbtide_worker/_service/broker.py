@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sqlite3
 import stat
 import tempfile
@@ -18,6 +19,11 @@ from ebbtide_store._urls import display, parse_url
 from .._settings import Settings
 
 _TIMEOUT_SECONDS = 3
+# Only what Celery and redis-py read alike. Otherwise they could reach two servers, or log half a password.
+_REDIS_URL = re.compile(
+    r"rediss?://([^/?#;\[\]\s]*@)?([\w.-]+|\[[\da-fA-F:.]+])(:(?P<port>\d{1,5}))?(/\d*)?"
+    r"(\?(?P<options>ssl_\w+=[^&#;]*(&ssl_\w+=[^&#;]*)*))?"
+)
 
 
 class BrokerDown(EbbtideError):
@@ -45,17 +51,12 @@ def broker_for(settings: Settings) -> Broker:
 
 class _Redis:
     def __init__(self, settings: Settings) -> None:
-        self.url = self.results_url = settings.broker_url
+        self.url = self.results_url = _redis_url(settings.broker_url)
         timeouts: dict[str, Any] = {
             "socket_connect_timeout": _TIMEOUT_SECONDS,
             "socket_timeout": _TIMEOUT_SECONDS,
         }
-        try:
-            self._client = redis.Redis.from_url(self.url, retry=None, **timeouts)
-        except ValueError:
-            raise InvalidInput(
-                "EBBTIDE_BROKER_URL cannot be read: write redis://:PASSWORD@HOST:6379/0"
-            ) from None
+        self._client = redis.Redis.from_url(self.url, retry=None, **timeouts)
         where = self._client.get_connection_kwargs()
         self.name = f"Redis at {where.get('host')}:{where.get('port', 6379)}"
         self._key = f"{settings.name}:last_tick"
@@ -81,6 +82,19 @@ class _Redis:
 
     def prune(self) -> None:
         """Redis forgets a message once it is taken."""
+
+
+def _redis_url(url: str) -> str:
+    found, tls = _REDIS_URL.fullmatch(url), url.startswith("rediss:")
+    if not found or int(found["port"] or 0) >= 2**16 or (found["options"] and not tls):
+        raise InvalidInput(
+            "EBBTIDE_BROKER_URL cannot be read: write redis://:PASSWORD@HOST:6379/0, with the password "
+            "percent-encoded. Only rediss:// takes options, and only ssl_ ones."
+        )
+    if tls and "ssl_cert_reqs=" not in (found["options"] or ""):
+        # Celery would check no certificate for the queue, and refuse to start for the results.
+        return f"{url}{'&' if found['options'] else '?'}ssl_cert_reqs=required"
+    return url
 
 
 class _Embedded:

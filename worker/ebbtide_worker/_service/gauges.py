@@ -14,7 +14,7 @@ from ebbtide_store._layouts import KINDS, discovery
 
 from .._ready import Ready
 from .._survey import BLOCKED_REASONS, Backlog, backlogs
-from .metrics import ALL_TENANTS, Metrics
+from .metrics import Metrics
 from .throttle import Throttle
 
 _Fold = Callable[[list[float]], float]
@@ -91,9 +91,7 @@ class Gauges(Collector):
             ),
         )
         paused = pauses.in_force(self._database).items()
-        self._put(
-            "paused_since_timestamp_seconds", (((t or ALL_TENANTS,), p.since.timestamp()) for t, p in paused)
-        )
+        self._put("paused_since_timestamp_seconds", (((t,), p.since.timestamp()) for t, p in paused))
 
     def refresh_backlog(self, ready: Ready) -> None:
         found = backlogs(ready, self._tenants, self._database.now())
@@ -122,7 +120,7 @@ class Gauges(Collector):
         labels, fold, description = _GAUGES[name]
         groups: dict[tuple[str, ...], list[float]] = {}
         for key, value in values:
-            if labels.startswith("tenant") and key[0] != ALL_TENANTS:
+            if labels.startswith("tenant"):
                 key = (self._metrics.label(key[0]), *key[1:])
             groups.setdefault(key, []).append(value)
         family = GaugeMetricFamily(f"ebbtide_{name}", description, labels=labels.split())

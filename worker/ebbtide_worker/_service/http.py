@@ -1,5 +1,6 @@
 """`/metrics`, `/healthz` and `/readyz`."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from wsgiref.simple_server import WSGIServer
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -12,7 +13,9 @@ from ebbtide_store import InvalidInput
 Check = Callable[[], str | None]
 
 
-def serve(address: tuple[str, int], registry: CollectorRegistry, checks: Mapping[str, Check]) -> WSGIServer:
+def serve(
+    address: tuple[str, int], registry: CollectorRegistry, checks: Mapping[str, Check]
+) -> tuple[WSGIServer, threading.Thread]:
     metrics = make_wsgi_app(registry)
 
     def route(environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
@@ -30,11 +33,11 @@ def serve(address: tuple[str, int], registry: CollectorRegistry, checks: Mapping
 
     host, port = address
     try:
-        server, _ = start_http_server(port, host, registry)
+        server, thread = start_http_server(port, host, registry)
     except OSError as error:
         raise InvalidInput(
             f"cannot listen on {host}:{port} ({error.strerror}): change EBBTIDE_LISTEN"
         ) from None
     # The library's own application answers 200 on every path.
     server.set_app(route)
-    return server
+    return server, thread

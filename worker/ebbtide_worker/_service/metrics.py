@@ -1,6 +1,6 @@
 """What this worker has counted, and the tenant labels under which it shows it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 
@@ -38,18 +38,22 @@ class Metrics:
         )
         for operation in _KINDS_OF:
             self._duration.labels(operation)
+            self._failures.labels(ALL_TENANTS, operation)
         self._most_labels = most_labels
         self._labelled: set[str] = set()
         # When the gauges are next read from the database.
         self.books, self.backlog = Throttle(1), Throttle(2)
 
-    def label(self, tenant: str) -> str:
+    def label(self, tenant: str | None) -> str:
         """First come, first served, and for good, so that no counter moves between labels."""
-        if len(self._labelled) < self._most_labels:
+        if not tenant:
+            return ALL_TENANTS
+        # A tenant that is really called "*" must not pass for everyone.
+        if len(self._labelled) < self._most_labels and tenant not in (ALL_TENANTS, OTHER_TENANTS):
             self._labelled.add(tenant)
         return tenant if tenant in self._labelled else OTHER_TENANTS
 
-    def start_at_zero(self, tenants: Iterable[str], layouts: Iterable[str]) -> None:
+    def start_at_zero(self, tenants: Iterable[str], layouts: Collection[str]) -> None:
         """So that `increase()` sees a tenant's first run."""
         for label in {self.label(tenant) for tenant in tenants}:
             for operation, kinds in _KINDS_OF.items():
@@ -68,7 +72,7 @@ class Metrics:
             self.changed()
 
     def failed(self, tenant: str | None, operation: str, attempts: int = 1) -> None:
-        self._failures.labels(self.label(tenant) if tenant else ALL_TENANTS, operation).inc(attempts)
+        self._failures.labels(self.label(tenant), operation).inc(attempts)
         self.changed()
 
     def ran(self, operation: str, seconds: float, *, idle: bool = False) -> None:

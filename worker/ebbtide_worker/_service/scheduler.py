@@ -3,7 +3,8 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -12,6 +13,7 @@ from sqlalchemy import delete
 from ebbtide_schedules import _brake, _due, _failures
 from ebbtide_schedules._due import Claim
 from ebbtide_schedules._policy import Policy
+from ebbtide_schedules._policy_file import PolicyInvalid
 from ebbtide_store import EbbtideError
 from ebbtide_store._books import audit
 from ebbtide_store._books.tables import batches
@@ -37,9 +39,9 @@ class Scheduler:
     def __init__(self, runner: Runner, policy: Callable[[], Policy], metrics: Metrics, send: Send) -> None:
         self._runner, self._database = runner, runner.database
         self._policy, self._metrics, self._send = policy, metrics, send
-        self._leases: list[str] = []
+        self._held: list[list[Claim]] = []
         self._ticking = threading.Lock()
-        self._discovery, self._upkeep = Throttle(TICK_SECONDS - 1), Throttle(30)
+        self._discovery, self._upkeep = Throttle(TICK_SECONDS - 1, self._seconds), Throttle(30, self._seconds)
         self._enrolled: tuple[Any, set[str]] = None, set()
 
     def tick(self) -> None:
@@ -62,27 +64,48 @@ class Scheduler:
 
     def work(self, claim: Claim) -> None:
         """One slice of a tenant's scheduled run. If this raises, the lease runs out and it is sent again."""
-        ready = self._runner.prepare(self._policy(), deleting=True)
-        progress = _due.start(self._database, claim)
-        if progress is None:
-            return
-        self._leases.append(claim.lease)
-        try:
-            self._slice(ready, claim, progress)
-        finally:
-            self._leases.remove(claim.lease)
+        with self._counting_failure(claim.tenant, claim.operation):
+            ready = self._runner.prepare(self._policy(), deleting=True)
+            progress = _due.start(self._database, claim)
+            if progress is None:
+                return
+            with self._holding([claim]):
+                self._slice(ready, claim, progress)
         self._dispatch()
 
     def retry(self, lease: str) -> None:
-        ready = self._runner.prepare(self._policy(), deleting=True)
-        result = self._runner.retry(ready, _failures.take(self._database, lease))
+        with self._counting_failure(None, "sweep"):
+            ready = self._runner.prepare(self._policy(), deleting=True)
+            rows = _failures.take(self._database, lease)
+            # Well inside the lease, so that no second job starts on the same rows.
+            result = self._runner.retry(ready, rows, seconds=_due.LEASE.total_seconds() / 3)
         log.info("retried", run=result.order.run, **vars(result.swept), failed=len(result.failed))
         self._metrics.changed()
         self._dispatch_retries()
 
     def renew_leases(self) -> None:
-        if leases := set(self._leases):
-            _due.renew(self._database, leases)
+        _due.renew(self._database, [claim for claims in self._held.copy() for claim in claims])
+
+    @contextmanager
+    def _holding(self, claims: list[Claim]) -> Iterator[None]:
+        self._held.append(claims)
+        try:
+            yield
+        finally:
+            self._held.remove(claims)
+
+    @contextmanager
+    def _counting_failure(self, tenant: str | None, operation: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # A broken policy is a pause, and has its own metric.
+            if not isinstance(error, PolicyInvalid):
+                self._metrics.failed(tenant, operation)
+            raise
+
+    def _seconds(self) -> float:
+        return self._database.now().timestamp()
 
     def _enrol(self, ready: Ready) -> None:
         terms = ready.policy.digest, sorted(ready.stopped)
@@ -108,19 +131,18 @@ class Scheduler:
             claims = _due.claim_for_a_look(self._database, _LOOKED_AT_TOGETHER)
             if not claims:
                 return
-            self._leases.append(claims[0].lease)
-            try:
+            with self._holding(claims):
                 for operation in WINDOWS_OF:
                     if theirs := {claim.tenant: claim for claim in claims if claim.operation == operation}:
                         self._sort_out(ready, self._runner.begin(ready, operation), theirs)
-            finally:
-                self._leases.remove(claims[0].lease)
 
     def _sort_out(self, ready: Ready, result: Result, claims: dict[str, Claim]) -> None:
         """Ends the run here for each tenant with nothing to delete."""
         # A tenant that is only named in the policy must still be new to the brake when its data comes.
         present = [tenant for tenant in claims if tenant in self._enrolled[1]]
         windows = self._runner.windows(ready, result, present, "everything")
+        # The others may have come since this replica last listed the tenants. A job applies the brake.
+        windows |= {tenant: ready.policy.of(tenant).windows for tenant in claims.keys() - windows.keys()}
         busy = ready.with_work(result.order.action, windows, result.order.now)
         _due.mark_busy(self._database, [claims[tenant] for tenant in busy])
         problems = result.problems()
@@ -152,7 +174,6 @@ class Scheduler:
             cursor = runner.slice(ready, result, tenant, windows, so_far.get("cursor", {}), scheduled=True)
         except EbbtideError as error:
             result.error = str(error)
-            self._metrics.failed(tenant, claim.operation)
             log.error(
                 "run_failed",
                 tenant=tenant,
@@ -169,6 +190,9 @@ class Scheduler:
         problem = result.common_problem or result.problems().get(tenant)
         again_soon = bool(result.common_problem or totals["locked"])
         _due.finish(self._database, ready.policy, [claim], error=problem, again_soon=again_soon)
+        # Only now, because `work` counts the failure if the database is still lost.
+        if result.error:
+            self._metrics.failed(tenant, claim.operation)
         self._metrics.ran(claim.operation, totals["seconds"])
         log.info(
             "run_finished",
@@ -181,14 +205,14 @@ class Scheduler:
 
     def _keep_books_bounded(self, ready: Ready) -> None:
         database, now, policy = self._database, self._database.now(), ready.policy
-        deadline = time.monotonic() + 1
+        deadline, tenants = time.monotonic() + 1, {*self._enrolled[1], *policy.tenants}
         if policy.keep_audit:
             while audit.prune(database, cutoff(now, policy.keep_audit)) and time.monotonic() < deadline:
                 self._upkeep.hurry()
             if not ready.stopped:
-                _due.forget_absent(
-                    database, {*self._enrolled[1], *policy.tenants}, cutoff(now, policy.keep_audit)
-                )
+                _due.forget_absent(database, tenants, cutoff(now, policy.keep_audit))
+        # Mends what a replica did by an older policy, or an older list of tenants.
+        _due.enrol(database, policy, tenants, reschedule=True)
         with database.write() as connection:
             # Left by a worker that died in the middle of a batch.
             connection.execute(delete(batches).where(batches.c.at < now - timedelta(hours=1)))

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import select
 
 from ebbtide_schedules import _due, _policy_file
+from ebbtide_schedules._policy_file import PolicyInvalid
 from ebbtide_schedules._published import Published, Watcher
 from ebbtide_store import EbbtideError, StoreUnavailable
 from ebbtide_store._database import Database
@@ -49,8 +50,8 @@ class Service:
                 "/healthz": lambda: self._health.problem(time.time()),
                 "/readyz": self._database_problem,
             }
-            server = http.serve(settings.address, self.metrics.registry, checks)
-            self.watcher = Watcher(self._published, settings.policy, file, self.runner.actor)
+            server, self.http_thread = http.serve(settings.address, self.metrics.registry, checks)
+            self.watcher = Watcher(self._published, file, self.runner.actor, self._policy_changed)
             _due.enrol(self._database, file.policy, {*ready.tenants(), *file.policy.tenants}, reschedule=True)
             self._gauges.refresh_books(file.policy)
         except BaseException:
@@ -75,8 +76,10 @@ class Service:
 
     def tick(self) -> None:
         self._note_tick(time.time())
-        self._broker.mark_tick()
-        self._broker.prune()
+        # Trouble with the broker's own housekeeping must not stop the sweeps.
+        with self.surviving("broker_upkeep"):
+            self._broker.mark_tick()
+            self._broker.prune()
         self.scheduler.tick()
 
     @contextmanager
@@ -114,26 +117,26 @@ class Service:
         threading.Thread(target=loop, name=step.__name__, daemon=True).start()
 
     def _watch_policy(self) -> None:
-        if self.watcher.check():
-            self.metrics.changed()
-            if self.watcher.error:
-                self._gauges.set("policy_valid", 0)
-                log.error(
-                    "policy_invalid", error=self.watcher.error, advice="deleting is paused until it is mended"
-                )
-            else:
-                log.info("policy_reloaded")
-
-    def _refresh_books(self) -> None:
-        valid = not self.watcher.error
+        valid = up = True
         try:
-            valid = not self._published.problem() and valid
-            self._gauges.set("database_up", 1)
+            self.watcher.current()
+        except PolicyInvalid:
+            valid = False
         except StoreUnavailable:
-            self._gauges.set("database_up", 0)
+            valid, up = not self.watcher.error, False
             raise
         finally:
             self._gauges.set("policy_valid", valid)
+            self._gauges.set("database_up", up)
+
+    def _policy_changed(self, error: str | None) -> None:
+        self.metrics.changed()
+        if error:
+            log.error("policy_invalid", error=error, advice="deleting is paused until it is mended")
+        else:
+            log.info("policy_reloaded")
+
+    def _refresh_books(self) -> None:
         if self.metrics.books.due and (file := self._published.last_valid()):
             with self.metrics.books.turn():
                 self._gauges.refresh_books(file.policy)

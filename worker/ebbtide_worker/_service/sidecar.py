@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from celery import beat, signals
@@ -26,19 +27,22 @@ def run(settings: Settings, *, keep_trying: bool) -> int:
     worker = Worker(settings)
     stopping = _started(worker, keep_trying)
 
-    def run_beat() -> None:
+    def supervise(part: str, run_part: Callable[[], None]) -> None:
         try:
-            beat.Service(worker.app, scheduler_cls=beat.Scheduler).start()
+            run_part()
         except Exception:
-            log.exception("beat_failed")
+            log.exception(f"{part}_failed")
         if not stopping.is_set():
+            log.error("part_died", part=part)
             worker.exit_status = FAILED
             os.kill(os.getpid(), signal.SIGTERM)
 
-    def start_beat(**_: Any) -> None:
-        threading.Thread(target=run_beat, name="beat", daemon=True).start()
+    def start_parts(**_: Any) -> None:
+        ticker = beat.Service(worker.app, scheduler_cls=beat.Scheduler)
+        for part in ("beat", ticker.start), ("http", worker.service().http_thread.join):
+            threading.Thread(target=supervise, args=part, name=part[0], daemon=True).start()
 
-    signals.worker_ready.connect(start_beat)
+    signals.worker_ready.connect(start_parts)
     name = f"{settings.name}-{os.getpid()}@{socket.gethostname()}"
     alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
     worker.app.Worker(hostname=name, quiet=True, **alone).start()

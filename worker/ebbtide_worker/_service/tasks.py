@@ -54,7 +54,7 @@ def register(app: Celery, service: Callable[[], Service]) -> None:
                     result = act(**arguments)
                 if result.error:
                     raise EbbtideError(f"{result.error} (run {result.order.run}, so far {result.swept})")
-            except EbbtideError as error:
+            except Exception as error:
                 service().metrics.failed(tenant, operation)
                 log.error("run_failed", tenant=tenant, operation=operation, error=str(error))
                 raise

@@ -1,7 +1,7 @@
 """Keeps background work to a small share of the time, however large the database."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _SHARE = 0.004
@@ -10,8 +10,8 @@ _LONGEST_SECONDS = 900
 
 
 class Throttle:
-    def __init__(self, at_least_seconds: float) -> None:
-        self._at_least = at_least_seconds
+    def __init__(self, at_least_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._at_least, self._clock = at_least_seconds, clock
         self._last: float | None = None
         # The cheaper of the last two turns counts, so that one slow moment does not cause a long gap.
         self._costs = (0.0, 0.0)
@@ -24,11 +24,11 @@ class Throttle:
     @property
     def due(self) -> bool:
         gap = max(self._at_least, min(min(self._costs) / self._share, _LONGEST_SECONDS))
-        return self._last is None or time.monotonic() - self._last >= gap
+        return self._last is None or not 0 <= self._clock() - self._last < gap
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        started, self._share = time.monotonic(), _SHARE
+        started, self._share = self._clock(), _SHARE
         yield
-        self._last = time.monotonic()
+        self._last = self._clock()
         self._costs = self._costs[1], self._last - started
