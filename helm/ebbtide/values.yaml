@@ -40,7 +40,7 @@ policyToml: ""
 # Serves /metrics, /healthz and /readyz.
 port: 9712
 
-# docs/deploy.md has the measurements behind these.
+# docs/performance.md has the measurements behind these.
 resources:
   requests: {cpu: 50m, memory: 160Mi}
   limits: {memory: 384Mi}
