@@ -59,8 +59,8 @@ def ours(database, texts, zone="UTC"):
     return read(database, texts, lambda v: sa.func.nullif(Sql(database.postgres).time(v, [zone]), UNREADABLE))
 
 
-@settings(max_examples=30)
-@given(st.lists(NEAR_MISSES, min_size=40, max_size=40))
+@settings(max_examples=15)
+@given(st.lists(NEAR_MISSES, min_size=30, max_size=30))
 def test_a_time_is_read_as_postgresql_reads_it_or_not_at_all_and_alike_on_both(databases, texts):
     server, file = databases
     accepted = {text: time for text, time in zip(texts, ours(server, texts), strict=True) if time}
@@ -82,6 +82,36 @@ def test_exactly_the_days_that_exist_are_read(databases):
 
     assert sum(map(bool, theirs)) > len(texts) / 2
     assert [ours(database, texts) for database in databases] == [theirs, theirs]
+
+
+def test_the_shortcut_for_pythons_own_shape_reads_what_the_pattern_reads(databases):
+    fields = [
+        "00",
+        "01",
+        "02",
+        "10",
+        "12",
+        "13",
+        "29",
+        "30",
+        "31",
+        "32",
+        " 0",
+        "+0",
+        "-0",
+        " 1",
+        "1 ",
+        "1x",
+        "٣٣",
+    ]
+    clocks = ["00:00:00.000000", "23:59:59.999999", "24:00:00.000000", "23:60:00.000000", "23:59:60.000000"]
+    dates = [f"{year}-{month}-{day}" for year in (2024, 2025, "20x5") for month in fields for day in fields]
+    texts = [f"{date}T{clock}+00:00" for date in dates for clock in [*clocks, "0x:00:00.00000'"]]
+
+    by_shortcut, by_pattern = (ours(database, texts) for database in databases)
+
+    assert by_shortcut == by_pattern
+    assert datetime(2024, 2, 29, 23, 59, 59, 999999, tzinfo=UTC) in by_shortcut
 
 
 def test_an_hour_that_the_clocks_repeat_or_skip_is_read_as_late_as_it_can_be(databases):

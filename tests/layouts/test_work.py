@@ -14,8 +14,9 @@ def rows_read(tables):
         lambda: not tables.query(f"{others} AND backend_type = 'client backend'"), "the connections to end"
     )
     [(rows,)] = tables.query(
-        f"""SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0))
-            FROM pg_stat_user_tables WHERE relname IN {tuple(tables.links)}"""
+        f"""SELECT sum(seq_tup_read + (SELECT coalesce(sum(idx_tup_read), 0)
+                                       FROM pg_stat_user_indexes AS i WHERE i.relid = t.relid))
+            FROM pg_stat_user_tables AS t WHERE relname IN {tuple(tables.links)}"""
     )
     return int(rows)
 

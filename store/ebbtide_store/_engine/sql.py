@@ -70,6 +70,7 @@ class Sql:
             return case((value.between(low, high), instant), else_=UNREADABLE)
         text = as_text(value)
         return case(
+            _python_utc_time(text),
             (text.regexp_match(f"^{LOCAL_TIME}{OFFSET}$"), cast(text, UtcDateTime)),
             (text.regexp_match(f"^{LOCAL_TIME}$"), _latest_reading(cast(text, sa.DateTime), zones)),
             else_=UNREADABLE,
@@ -144,6 +145,20 @@ def as_text(value: Expr) -> Expr:
 
 def is_number(kind: TypeEngine[Any]) -> bool:
     return isinstance(kind, sa.Integer | sa.Float | sa.Numeric)
+
+
+def _python_utc_time(text: Expr) -> tuple[Expr, Expr]:
+    """A test for what `isoformat` writes in UTC, and its reading, at a third of the pattern's cost."""
+    # The template below would take a month or day of "00" or " 0" for the first.
+    nonzero_digits = func.translate(func.substr(text, 6, 5), "23456789", "11111111").in_(
+        [f"{month}-{day}" for month in ("01", "10", "11") for day in ("01", "10", "11")]
+    )
+    # Between $$, so that its backslashes mean the same under every server setting.
+    template = sa.literal_column(r"""$$$.datetime("YYYY-MM-DD\"T\"HH24:MI:SS.USTZH:TZM")$$""")
+    no_variables, silent = sa.literal_column("'{}'"), sa.true()
+    found = func.jsonb_path_query_first(func.to_jsonb(cast(text, Text)), template, no_variables, silent)
+    instant = cast(found.op("#>>")(sa.literal_column("'{}'")), UtcDateTime)
+    return text.like("20__-__-__T__:__:__.______+00:00") & nonzero_digits, func.coalesce(instant, UNREADABLE)
 
 
 def _without_unicode_escapes(document: Expr) -> Expr:

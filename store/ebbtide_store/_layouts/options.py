@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, ClassVar
 from zoneinfo import available_timezones
 
@@ -27,13 +27,18 @@ def _zones() -> dict[str, str]:
     return {name.lower(): name for name in available_timezones() if "/" in name or name == "UTC"}
 
 
+@lru_cache
+def _nearest_zone(spelt: str) -> str:
+    cities = {key.rpartition("/")[2]: zone for key, zone in _zones().items()}
+    close = get_close_matches(spelt.rpartition("/")[2], cities, n=1, cutoff=0.75)
+    return cities[close[0]] if close else "Europe/Oslo"
+
+
 def _zone(name: str) -> str:
     spelt = name.strip().replace(" ", "_").lower()
     if spelt in _zones():
         return _zones()[spelt]
-    cities = {key.rpartition("/")[2]: zone for key, zone in _zones().items()}
-    close = get_close_matches(spelt.rpartition("/")[2], cities, n=1, cutoff=0.75)
-    example = cities[close[0]] if close else "Europe/Oslo"
+    example = _nearest_zone(spelt)
     raise ValueError(f'{name!r} is not a time zone: write "UTC" or a full name, such as "{example}"')
 
 

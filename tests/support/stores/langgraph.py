@@ -52,7 +52,10 @@ class LangGraph(Fixture):
         return tables + only_postgres * self.postgres
 
     def checkpoint(self, thread, at, *, sequence=0, namespace="", **metadata):
-        state, about = json.dumps({"ts": at.isoformat(), "text": SECRET}), json.dumps(metadata)
+        state, about = (
+            json.dumps({"ts": at.isoformat(timespec="microseconds"), "text": SECRET}),
+            json.dumps(metadata),
+        )
         return "checkpoints", {
             "thread_id": thread,
             "checkpoint_ns": namespace,
