@@ -156,7 +156,7 @@ def never_seen(tenant: str, known: Collection[str]) -> str:
 
 
 def refuse_clock_ahead(database: Database) -> None:
-    with database.connect() as connection:
+    with database.read() as connection:
         lead = database.now() - database.server_time(connection)
     if lead > _MOST_CLOCK_LEAD:
         amount = spell(timedelta(seconds=round(lead.total_seconds())))

@@ -33,7 +33,7 @@ class Service:
         """Raises `EbbtideError`, having published nothing, if the worker should not start."""
         file = _policy_file.load(settings.policy)
         if file.name is None:
-            log.warning("no_policy", advice="there is no ebbtide.toml, so everything is kept")
+            log.warning("no_policy", advice="there is no ebbtide.toml, so every replica keeps everything")
         # A new file could hold only ebbtide's own tables.
         native = any(options.kind == "native" for options in file.policy.layouts.values())
         self._database = Database(settings.database, access="create" if native else "write")

@@ -1,0 +1,1 @@
+"""Breaks servers and workers under load, then checks the data. Run it with `make chaos`."""

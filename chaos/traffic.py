@@ -1,0 +1,112 @@
+"""Keeps a backlog for the sweeps, writes into its path, and notes all that the database acknowledged."""
+
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from random import Random
+
+from sqlalchemy.exc import IntegrityError, OperationalError
+
+from ebbtide_store import StoreUnavailable
+from ebbtide_store._books import holds
+from ebbtide_store._database import Database
+from tests.support.data import DAY
+from tests.support.stores import Context
+
+WINDOW = 30 * DAY
+TOKEN = "live-write-"
+OUTAGE = (StoreUnavailable, OperationalError)
+_HELD_OWNER = "litigant"
+_BACKLOG = 120
+
+
+class Traffic:
+    """One layout's."""
+
+    def __init__(self, store, seed):
+        self.store, self._seed = store, seed
+        # Every context sent, and the ids of those acknowledged.
+        self.sent, self.stored = {}, set()
+        # The ids that must survive, and why.
+        self.protected = {}
+        # The context of each acknowledged write.
+        self.writes = {}
+        # Expired and untouched, in the order that a sweep meets them.
+        self._waiting = {tenant: [] for tenant in store.tenants}
+        self._numbers = itertools.count()
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._books = Database(store.url)
+        for tenant in store.tenants:
+            holds.add(self._books, tenant, owner=_HELD_OWNER, reason="chaos", actor="chaos")
+
+    def __enter__(self):
+        self._pool = ThreadPoolExecutor(4)
+        steps = (self.feed, 0.3), (self.write, 0.1), (self.write, 0.1), (self.hold, 1)
+        self._loops = [self._pool.submit(self._repeat, n, *step) for n, step in enumerate(steps)]
+        return self
+
+    def __exit__(self, *_):
+        self._stopping.set()
+        self._pool.shutdown()
+        self._books.close()
+        for loop in self._loops:
+            loop.result()
+
+    def add(self, tenant, kinds):
+        """Stores one context of each kind named, and returns those that have expired."""
+        now, contexts = datetime.now(UTC), []
+        for kind in kinds:
+            context = Context(
+                f"{tenant}/{self.store.kind}-{next(self._numbers):07}",
+                now - WINDOW + (DAY if kind == "recent" else -DAY),
+                tenant,
+                owner=_HELD_OWNER if kind == "held" else "u1",
+                state="working" if kind == "unfinished" else "completed",
+            )
+            contexts.append(context)
+            self.sent[context.id] = context
+            if kind != "expired":
+                self.protected[context.id] = kind
+        self.store.add_many(contexts)
+        self.stored.update(context.id for context in contexts)
+        return [context for context in contexts if context.id not in self.protected]
+
+    def feed(self, random):
+        still_there = self.store.present(c.id for waiting in self._waiting.values() for c in waiting.copy())
+        for tenant, waiting in self._waiting.items():
+            with self._lock:
+                waiting[:] = [context for context in waiting if context.id in still_there]
+            if len(waiting) < _BACKLOG:
+                kinds = random.choices(["expired", "recent", "unfinished", "held"], [47, 1, 1, 1], k=60)
+                added = self.add(tenant, kinds)
+                with self._lock:
+                    waiting += added
+
+    def write(self, random):
+        if context := self._next_to_go(random):
+            token = f"{TOKEN}{next(self._numbers)}"
+            # On a2a-rs, a write that loses the race is refused by a foreign key.
+            with suppress(IntegrityError):
+                self.store.write(context, token, random)
+                self.writes[token] = context.id
+
+    def hold(self, random):
+        if context := self._next_to_go(random):
+            holds.add(self._books, context.tenant, context=context.id, reason="chaos", actor="chaos")
+            if self.store.present([context.id]):
+                self.protected[context.id] = "held"
+
+    def _next_to_go(self, random):
+        """Mostly one that a sweep has listed, has in hand, or has just deleted."""
+        with self._lock:
+            waiting, place = self._waiting[random.choice(self.store.tenants)], int(random.expovariate(1 / 15))
+            return waiting.pop(place) if place < len(waiting) else None
+
+    def _repeat(self, number, step, seconds):
+        random = Random(f"{self._seed} {self.store.kind} {number}")
+        while not self._stopping.is_set():
+            with suppress(*OUTAGE):
+                step(random)
+            self._stopping.wait(seconds)

@@ -1,0 +1,39 @@
+"""`ebbtide run`, changed from outside: the product itself has no switch for either change."""
+
+import os
+
+from sqlalchemy import literal
+
+from ebbtide_schedules import _due
+from ebbtide_store._engine import steps
+
+
+def hasten(factor):
+    """Shorter waits, so that sweeps are under way again when the next fault comes."""
+    _due.LEASE /= factor
+    _due.SOON /= factor
+    # Other modules copy these values as they are imported.
+    from ebbtide_worker._service import scheduler
+
+    scheduler.TICK_SECONDS /= factor
+
+
+def remove_recheck():
+    """Whatever was expired when it was listed is deleted."""
+    recheck = steps._recheck
+
+    def always_expired(*arguments):
+        query = recheck(*arguments)
+        counts = (column for column in query.selected_columns if column.name != "verdict")
+        return query.with_only_columns(literal("expired").label("verdict"), *counts)
+
+    steps._recheck = always_expired
+
+
+if __name__ == "__main__":
+    hasten(float(os.environ["CHAOS_HASTE"]))
+    if os.environ["CHAOS_RECHECK"] == "False":
+        remove_recheck()
+    from ebbtide_worker._cli import main
+
+    main()
