@@ -82,7 +82,11 @@ def claim(database: Database) -> str | None:
     due = select(_row.id).where(_row.retry_at <= now, ~pauses.stop(_row.tenant)).order_by(_row.retry_at)
     chosen = due.limit(_MOST_PER_JOB).with_for_update(skip_locked=True).cte("chosen")
     taken = update(failures).where(_row.id.in_(select(chosen))).values(lease=lease, retry_at=now + LEASE)
+    queued = select(_row.id).where(_row.lease.is_not(None), _row.retry_at > now, _row.retry_at <= now + LEASE)
     with database.write() as connection:
+        # One job in the queue at a time, so that a flood of failures cannot crowd out the scheduled runs.
+        if connection.execute(queued.limit(1)).first():
+            return None
         return lease if connection.execute(taken.returning(_row.id)).all() else None
 
 

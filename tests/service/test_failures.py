@@ -1,6 +1,7 @@
 """A failure stays with its context."""
 
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 
@@ -9,6 +10,7 @@ from ebbtide_schedules._due import LEASE, SOON
 from ebbtide_schedules._policy import Retry
 from ebbtide_store import StoreUnavailable
 from ebbtide_store._books import holds
+from ebbtide_store._engine import census
 from tests.service.support import (
     CONTENT,
     HOURLY,
@@ -123,6 +125,37 @@ def test_a_lost_retry_job_costs_no_attempt_and_a_duplicate_costs_one(failed_once
     worker.queue.extend(list(worker.queue))
     worker.drain()
     assert worker.failures()["bad"]["attempts"] == 2
+
+
+def test_many_failures_put_one_retry_job_in_the_queue_at_a_time(replica, seed, clock, url, monkeypatch):
+    monkeypatch.setattr(_failures, "_MOST_PER_JOB", 1)
+    seed("acme", "bad1", "bad2", "bad3")
+    refuse_deleting(url, "bad_")
+    worker = replica(POLICY)
+    worker.turn()
+    allow_deleting(url)
+    clock.now += 2 * MINUTE
+    assert worker.tick() == worker.tick() == ["(retry)"]
+    worker.drain()
+    assert contexts(url) == set()
+
+
+def test_a_look_that_fails_is_recorded_and_stops_no_other_operation(replica, seed, clock, url):
+    def tally(connection, rules, *arguments, real=census.tally, **options):
+        if rules.unit.kind == "context":
+            raise StoreUnavailable("the scan timed out")
+        return real(connection, rules, *arguments, **options)
+
+    seed("acme", "old")
+    worker = replica(HOURLY + 'keep_finished_tasks = "1h"')
+    with patch.object(census, "tally", tally):
+        worker.turn()
+    assert parts(url, "old") == (0, 2)
+    assert (worker.row("acme").last_error, worker.row("acme").last_success_at) == ("the scan timed out", None)
+    assert worker.series("failures_total", operation="sweep") == {"*": 1}
+    clock.now += SOON
+    worker.turn()
+    assert contexts(url) == set()
 
 
 def test_a_retry_job_is_bounded_and_leaves_the_rest_their_attempts(replica, seed, url):

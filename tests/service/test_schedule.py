@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from ebbtide_schedules._due import SOON
 from ebbtide_store._books import pauses
 from ebbtide_worker import _ready
 from tests.service.support import HOURLY, NIGHTLY, contexts, parts
@@ -154,6 +155,24 @@ def test_a_paused_tenant_keeps_its_run_until_it_is_resumed(replica, seed, url, t
     for tenant in ("acme", "globex"):
         pauses.resume(worker.database, tenant, actor="test")
     assert (worker.turn(), contexts(url)) == (["acme", "globex"], set())
+
+
+def test_a_layout_that_stops_is_reported_and_the_others_go_on(replica, seed, clock, url):
+    seed("acme", "old")
+    store = A2aRs(url).create()
+    store.add("foreign", NOW - 40 * DAY)
+    worker = replica(HOURLY + "[layouts.native]\n" + store.section())
+    store.run("ALTER TABLE context_state RENAME TO moved")
+    worker.turn()
+    worker.scrape()
+    assert contexts(url) == set()
+    assert worker.series("layout_stopped", "layout") == {"native": 0, "a2a-rs": 1}
+    assert "context_state" in worker.row("acme").last_error
+
+    store.run("ALTER TABLE moved RENAME TO context_state")
+    clock.now += SOON
+    worker.turn()
+    assert (store.contexts(), worker.row("acme").last_error) == (set(), None)
 
 
 def test_the_books_stay_bounded(replica, seed, clock, url):

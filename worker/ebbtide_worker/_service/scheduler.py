@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -138,12 +138,11 @@ class Scheduler:
 
     def _sort_out(self, ready: Ready, result: Result, claims: dict[str, Claim]) -> None:
         """Ends the run here for each tenant with nothing to delete."""
-        # A tenant that is only named in the policy must still be new to the brake when its data comes.
-        present = [tenant for tenant in claims if tenant in self._enrolled[1]]
-        windows = self._runner.windows(ready, result, present, "everything")
-        # The others may have come since this replica last listed the tenants. A job applies the brake.
-        windows |= {tenant: ready.policy.of(tenant).windows for tenant in claims.keys() - windows.keys()}
-        busy = ready.with_work(result.order.action, windows, result.order.now)
+        busy: set[str] = set()
+        try:
+            busy = self._with_work(ready, result, claims.keys())
+        except EbbtideError as error:
+            _note_failure(result, None, error)
         _due.mark_busy(self._database, [claims[tenant] for tenant in busy])
         problems = result.problems()
         idle = {
@@ -151,10 +150,22 @@ class Scheduler:
         }
         for error in set(idle.values()):
             theirs = [claim for claim in idle if idle[claim] == error]
-            _due.finish(self._database, ready.policy, theirs, error=error, again_soon=bool(ready.stopped))
+            _due.finish(
+                self._database, ready.policy, theirs, error=error, again_soon=bool(result.common_problem)
+            )
+        if result.error:
+            self._metrics.failed(None, result.order.action)
         self._metrics.ran(
             result.order.action, (self._database.now() - result.order.now).total_seconds(), idle=True
         )
+
+    def _with_work(self, ready: Ready, result: Result, tenants: Collection[str]) -> set[str]:
+        # A tenant that is only named in the policy must still be new to the brake when its data comes.
+        present = [tenant for tenant in tenants if tenant in self._enrolled[1]]
+        windows = self._runner.windows(ready, result, present, "everything")
+        # The others may have come since this replica last listed the tenants. A job applies the brake.
+        windows |= {tenant: ready.policy.of(tenant).windows for tenant in tenants if tenant not in windows}
+        return ready.with_work(result.order.action, windows, result.order.now)
 
     def _dispatch(self) -> None:
         if not self._runner.stopping.is_set():
@@ -173,14 +184,7 @@ class Scheduler:
             windows = runner.windows(ready, result, [tenant], "everything")[tenant]
             cursor = runner.slice(ready, result, tenant, windows, so_far.get("cursor", {}), scheduled=True)
         except EbbtideError as error:
-            result.error = str(error)
-            log.error(
-                "run_failed",
-                tenant=tenant,
-                operation=claim.operation,
-                run=result.order.run,
-                error=result.error,
-            )
+            _note_failure(result, tenant, error)
         this_slice = {**vars(result.swept), **result.kept, "failed": result.failures_by_tenant[tenant]}
         totals = Counter(so_far.get("totals")) + Counter(this_slice | {"seconds": time.monotonic() - started})
         if cursor is not None:
@@ -223,3 +227,8 @@ class Scheduler:
                     if not listing.examine(connection, rules, tuple(row.key), cutoff=None, holds_at=now):
                         gone.append(row.id)
         _failures.forget(database, gone)
+
+
+def _note_failure(result: Result, tenant: str | None, error: EbbtideError) -> None:
+    result.error, order = str(error), result.order
+    log.error("run_failed", tenant=tenant, operation=order.action, run=order.run, error=result.error)
