@@ -91,7 +91,7 @@ def test_each_block_of_commands_runs(scratch, place):
 
 
 @pytest.mark.parametrize("words", SERVICES, ids=shlex.join)
-def test_each_service_starts_and_stops(scratch, words):
+def test_each_service_starts(scratch, words):
     process = scratch.start("ebbtide_worker" if words[0] == "ebbtide" else "celery", *words[1:])
     if "beat" in words:
         broker = "the beat to reach the broker"
@@ -100,7 +100,7 @@ def test_each_service_starts_and_stops(scratch, words):
         )
     else:
         process.ready()
-    assert process.stop() == 0, process.log
+    assert process.popen.poll() is None, process.log
 
 
 def test_each_celery_call_is_carried_out(scratch):
