@@ -61,7 +61,11 @@ def test_any_write_keeps_a_context_and_no_read_does(site):
 
 
 def test_a_time_that_cannot_be_read_keeps_the_context(site):
-    spoilt = ["-infinity", "1970-01-01 00:00:00Z"] if site.postgres else ["", "0", "1 May", "1970-01-01"]
+    spoilt = (
+        ["-infinity", "1970-01-01 00:00:00Z"]
+        if site.postgres
+        else ["", "0", "1 May", "2/1/2030", "soon", "1970-01-01"]
+    )
     site.bare_contexts(["old", *(f"c{n}" for n in range(len(spoilt)))])
     for n, value in enumerate(spoilt):
         site.sql(f"UPDATE ebbtide_contexts SET updated_at = '{value}' WHERE id = 'c{n}'")

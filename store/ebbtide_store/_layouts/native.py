@@ -1,12 +1,14 @@
 """ebbtide's own tables. Every writer locks the context's row and dates it, so that row says it all."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from functools import cache
+from typing import Any
 
 from pydantic import Field, field_validator
-from sqlalchemy import Table, select
+from sqlalchemy import Table, Text, case, func, select
 
-from .._engine.model import Part, Unit
+from .._engine.model import Expr, Part, Unit
+from .._engine.sql import Sql
 from .._native import tables as t
 from .._states import FINISHED, SWEEPABLE
 from .catalog import Catalog
@@ -17,15 +19,22 @@ def _part(table: Table, key: str, **declared: Any) -> Part:
     return Part(table, tuple(table.c[name] for name in ("tenant", *key.split())), **declared)
 
 
-def _anchor(table: Table, key: str, **declared: Any) -> Part:
-    return _part(table, key, anchor=True, single=True, time=table.c.updated_at, **declared)
+def _anchor(sql: Sql, table: Table, key: str, **declared: Any) -> Part:
+    time: Expr = table.c.updated_at
+    if not sql.postgres:
+        # SQLite compares text, so a time in any form but ours has to be parsed.
+        as_we_write_it = (
+            func.datetime(func.substr(time, 1, 19), type_=Text) + ".[0-9][0-9][0-9][0-9][0-9][0-9]"
+        )
+        time = case((time.op("GLOB", is_comparison=True)(as_we_write_it), time), else_=sql.time(time))
+    return _part(table, key, anchor=True, single=True, time=time, **declared)
 
 
 def _unit(kind: Any, key: str, parts: Sequence[Part]) -> Unit:
     return Unit(kind, ("tenant", *key.split()), tuple(parts), locks=(parts[-1],), tenant_never_blank=True)
 
 
-def _contexts() -> Unit:
+def _contexts(sql: Sql) -> Unit:
     task_id = t.tasks.c.tenant, t.tasks.c.id
     tasks = _part(
         t.tasks, "context_id", id=task_id, state=t.tasks.c.state, sweepable=SWEEPABLE, counts={"tasks": 1}
@@ -36,24 +45,25 @@ def _contexts() -> Unit:
         _part(t.messages, "context_id", counts={"messages": 1}),
         _part(t.digests, "context_id", counts={"digests": 1}),
         _part(t.context_state, "context_id", counts={"state_keys": 1}),
-        _anchor(t.contexts, "id", attributes={"owner": t.contexts.c.owner}),
+        _anchor(sql, t.contexts, "id", attributes={"owner": t.contexts.c.owner}),
     ]
     return _unit("context", "context", parts)
 
 
-def _user_state() -> Unit:
-    parts = [_part(t.user_state, "owner", counts={"state_keys": 1}), _anchor(t.users, "owner")]
+def _user_state(sql: Sql) -> Unit:
+    parts = [_part(t.user_state, "owner", counts={"state_keys": 1}), _anchor(sql, t.users, "owner")]
     return _unit("user_state", "owner", parts)
 
 
-def _push_configs() -> list[Unit]:
+def _push_configs(sql: Sql) -> list[Unit]:
     """Those that an owner's contexts do not lead to."""
     config, task = t.push_configs.c, t.tasks.c
     its_task = select(task.context_id).where(task.tenant == config.tenant, task.id == config.task_id)
     its_task = its_task.correlate_except(t.tasks)
     # A2A stores a push config before its task, and the task may never come.
-    stray = _anchor(t.push_configs, "task_id id owner", where=~its_task.exists())
+    stray = _anchor(sql, t.push_configs, "task_id id owner", where=~its_task.exists())
     on_unowned_task = _anchor(
+        sql,
         t.push_configs,
         "task_id id owner",
         where=(config.owner != "") & its_task.where(task.owner.is_(None)).exists(),
@@ -65,9 +75,10 @@ def _push_configs() -> list[Unit]:
     ]
 
 
-def _finished_tasks() -> Unit:
+def _finished_tasks(sql: Sql) -> Unit:
     task = t.tasks.c
     finished = _anchor(
+        sql,
         t.tasks,
         "id",
         where=task.state.in_(FINISHED),
@@ -77,14 +88,17 @@ def _finished_tasks() -> Unit:
     return _unit("task", "task", [_part(t.push_configs, "task_id"), finished])
 
 
-class Native(LayoutOptions):
-    _UNITS: ClassVar = [_contexts(), _user_state(), *_push_configs(), _finished_tasks()]
+@cache
+def _units(sql: Sql) -> list[Unit]:
+    return [_contexts(sql), _user_state(sql), *_push_configs(sql), _finished_tasks(sql)]
 
+
+class Native(LayoutOptions):
     kind: str = "native"
     schema_name: None = Field(default=None, alias="schema")
 
     def units(self, catalog: Catalog) -> list[Unit]:
-        return list(self._UNITS)
+        return list(_units(catalog.sql))
 
     @field_validator("schema_name", mode="before")
     @classmethod
