@@ -1,18 +1,52 @@
 import itertools
+import shutil
 
 import pytest
 
+from ebbtide_store._database import Database
 from tests.layouts.support import Site
 from tests.support.deployment import Deployment
 
 _ROLES = (f"Sweeper {n}" for n in itertools.count())
 
 
+@pytest.fixture(scope="session")
+def pg_template(postgres):
+    with postgres.database() as url:
+        Database(url).close()
+        yield url.rpartition("/")[2]
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "store.db"
+    Database(f"sqlite:///{path}").close()
+    return path
+
+
+@pytest.fixture
+def installed_pg_url(postgres, pg_template):
+    name = f"{pg_template}_copy"
+    postgres.execute(f"CREATE DATABASE {name} TEMPLATE {pg_template}")
+    yield postgres.url(name)
+    postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def installed_sqlite_url(sqlite_url, sqlite_template):
+    shutil.copy(sqlite_template, sqlite_url.removeprefix("sqlite:///"))
+    return sqlite_url
+
+
 @pytest.fixture
 def site(request, tmp_path):
-    """An empty database. `support.on` says which layout, database and path."""
+    """A database with none of the layout's tables. `support.on` says which layout, database and path.
+
+    It has ebbtide's own already, which saves migrating, unless the module sets `NEVER_SWEPT`.
+    """
     kind, mode = request.param.split("/")
-    url = request.getfixturevalue("sqlite_url" if mode == "sqlite" else "pg_url")
+    state = "" if getattr(request.module, "NEVER_SWEPT", False) else "installed_"
+    url = request.getfixturevalue(f"{state}{'sqlite' if mode == 'sqlite' else 'pg'}_url")
     with Deployment(tmp_path, url) as deployment:
         yield Site(deployment, kind, fast_path=mode != "plain")
 

@@ -17,6 +17,7 @@ from tests.support.stores import STORES, everywhere
 WINDOW = 30 * DAY
 OLD, RECENT = NOW - 40 * DAY, NOW - DAY
 KEEP = '[defaults]\nkeep_contexts = "30d"\n'
+SWEEP = ("sweep", "--now", NOW.isoformat(), "--json")
 # "fast" and "plain" are PostgreSQL's two paths.
 MODES = ("fast", "plain", "sqlite")
 
@@ -62,12 +63,8 @@ class Site:
         self.deployment.policy(self.policy(**policy))
         return self.deployment.command(*arguments)
 
-    def install(self):
-        Database(self.url).close()
-
     def after_deleting(self, context, *statements):
         """Commits the statements with that context's deletion: after the listing, before the next one."""
-        self.install()
         trigger = "CREATE TRIGGER writer AFTER INSERT ON ebbtide_audit FOR EACH ROW"
         when, body = f"WHEN (NEW.context = '{context}')", "".join(f"{each};" for each in statements)
         if self.store.postgres:
@@ -102,6 +99,17 @@ class Site:
             writing = threads.submit(write)
             wait_until(lambda: writing.done() or someone("wait_event_type = 'Lock'"), "the writer")
         return sweeping.result(), writing
+
+
+def assert_refused(site, words, **policy):
+    """Before anything is deleted, in a sentence that says why."""
+    site.store.add("idle", OLD)
+    before = site.store.dump()
+
+    done = site.command(*SWEEP, **policy)
+
+    assert (done.status, site.store.dump()) == (2, before), done
+    assert words in done.err
 
 
 def kept(result):

@@ -6,8 +6,7 @@ from uuid import UUID
 import pytest
 
 from ebbtide_store import Swept
-from tests.layouts.support import KEEP, OLD, RECENT, WINDOW, kept, logged, only
-from tests.layouts.test_refusals import SWEEP, assert_refused
+from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, WINDOW, assert_refused, kept, logged, only
 from tests.support.data import DAY, NOW
 from tests.support.stores import STORES
 from tests.support.stores.base import naive
@@ -40,7 +39,7 @@ def test_names_are_only_ever_names(site):
     options = {"table": root, "key": key, "time": time, "children": [{"table": child, "key": key}]}
     policy = section(site, **options, table_lock=True, **site.store.pick({"schema": "A %schema"}, {}))
 
-    done = site.command(*SWEEP, "--json", section=policy)
+    done = site.command(*SWEEP, section=policy)
 
     assert done.json["swept"] == vars(Swept(contexts=1, messages=1)), done.err
     assert left(site, "*", place + quoted[child]) == ["live"]

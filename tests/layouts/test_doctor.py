@@ -6,13 +6,13 @@ from sqlalchemy import inspect
 from ebbtide_schedules import _policy_file
 from ebbtide_schedules._published import Published
 from ebbtide_store._database import Database
-from tests.layouts.support import KEEP, OLD, RECENT, logged, on, only
-from tests.support.data import DAY, NOW, engine
+from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, logged, on, only
+from tests.support.data import DAY, engine
 from tests.support.stores import STORES, Context
 from tests.support.stores.base import SECRET
 
+NEVER_SWEPT = True
 BOTH = ("fast", "sqlite")
-SWEEP = ("sweep", "--now", NOW.isoformat())
 
 
 def doctor(site, **policy):
@@ -51,7 +51,7 @@ def test_the_starter_policy_keeps_everything_until_its_window_is_set(site, table
     assert [path.name for path in folder.iterdir() if not path.name.startswith("store.db")] == []
     assert not _policy_file.parse(report["starter_policy"], "starter").policy.windows_set
     site.deployment.policy(report["starter_policy"].replace("forever", "30d"))
-    assert site.deployment.command(*SWEEP, "--dry-run", "--json").json["swept"] == vars(tables.size)
+    assert site.deployment.command(*SWEEP, "--dry-run").json["swept"] == vars(tables.size)
 
 
 @only("a2a-sdk", "fast")
@@ -168,7 +168,7 @@ def test_the_grants_that_it_prints_are_enough(site, tables, role):
 @only("milo", "fast")
 def test_a_role_that_sees_no_rows_or_only_some_is_a_problem(site, tables, role):
     tables.run(f"GRANT CREATE ON SCHEMA public TO {role}")
-    assert "GRANT SELECT, DELETE ON messages" in message(doctor(site), "tables")
+    assert f"GRANT SELECT, DELETE ON messages TO {role};" in statements(doctor(site))
     tables.run(
         f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}",
         "ALTER TABLE a2a_tasks ENABLE ROW LEVEL SECURITY",

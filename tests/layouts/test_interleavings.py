@@ -60,7 +60,6 @@ def test_a_context_in_a_writers_open_transaction_is_skipped(site, tables):
     written = tables.add_many(Context(f"b{n}", OLD) for n in range(len(writes)))
     whole = tables.dump()
     tables.add_many([Context("a", OLD), Context("c", OLD)])
-    site.install()
 
     with psycopg.connect(site.url) as writer:
         for n, (statement, context) in enumerate(zip(writes, written, strict=True)):
@@ -130,7 +129,6 @@ def test_an_insert_behind_a_foreign_key_waits_and_then_fails_loudly(site, tables
 def test_a_table_lock_yields_to_an_insert_that_has_not_committed(site, tables):
     context = tables.add("c", OLD)
     whole = tables.dump()
-    site.install()
 
     with psycopg.connect(site.url) as writer:
         writer.execute(fill(UNBLOCKED[tables.kind][0], context))

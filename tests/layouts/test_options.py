@@ -1,11 +1,9 @@
 """Tenants, schemas, and several layouts in one database."""
 
 from ebbtide_store import Swept
-from tests.layouts.support import KEEP, OLD, RECENT, kept, logged, on, only
-from tests.support.data import NOW
+from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, kept, logged, on, only
 from tests.support.stores import STORES, Context
 
-SWEEP = ("sweep", "--now", NOW.isoformat(), "--json")
 BUT_GLOBEX = KEEP + '[tenants.globex]\nkeep_contexts = "forever"\n'
 NO_TENANT = ["a2a-sdk", "langgraph", "openai-agents", "a2a-rs"]
 

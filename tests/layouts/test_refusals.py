@@ -4,23 +4,11 @@ import re
 
 import pytest
 
-from tests.layouts.support import OLD, RECENT, logged, on, only
-from tests.support.data import NOW
+from tests.layouts.support import OLD, RECENT, SWEEP, assert_refused, logged, on, only
 from tests.support.stores import STORES
 
-SWEEP = ("sweep", "--now", NOW.isoformat())
+NEVER_SWEPT = True
 FOREIGN = [kind for kind in STORES if kind != "native"]
-
-
-def assert_refused(site, words, **policy):
-    """Before anything is deleted, in a sentence that says why."""
-    site.store.add("idle", OLD)
-    before = site.store.dump()
-
-    done = site.command(*SWEEP, **policy)
-
-    assert (done.status, site.store.dump()) == (2, before), done
-    assert words in done.err
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
 """The rules of deleting, on every layout to which each applies."""
 
+from contextlib import closing
 from datetime import timedelta
 
 from ebbtide_store import Swept
+from ebbtide_store._books import holds
+from ebbtide_store._database import Database
 from tests.layouts.support import KEEP, OLD, RECENT, WINDOW, kept, logged, on
 from tests.layouts.writes import WRITES, fill
 from tests.support.data import DAY, NOW
@@ -54,6 +57,7 @@ def test_exactly_the_contexts_idle_past_the_window_go_whatever_their_ids(site, t
     assert sorted(audit) == sorted((c.tenant, c.owner, c.id, tables.kind) for c in gone)
 
 
+# Only the listing decides here, and it is the same on both of PostgreSQL's paths.
 @on(modes=["fast", "sqlite"])
 def test_a_write_to_any_part_keeps_the_whole_context(site, tables):
     for n, statement in enumerate(WRITES[tables.kind]):
@@ -162,12 +166,13 @@ def test_a_context_that_cannot_be_deleted_stays_whole_and_stops_no_other(site, t
     assert SECRET not in str(result.as_json())
 
 
-@on(modes=["fast", "sqlite"])
+@on()
 def test_holds_keep_their_context_and_their_owners(site, tables):
     tables.add_many([Context("held", OLD), Context("free", OLD), Context("theirs", OLD, owner="u2")])
-    scopes = [("--context", "held")] + [("--owner", "u2")] * tables.has_owner
-    for scope in scopes:
-        assert site.command("hold", "add", "--tenant", tables.tenant, *scope, "--reason", "r").status == 0
+    scopes = [{"context": "held"}] + [{"owner": "u2"}] * tables.has_owner
+    with closing(Database(site.url)) as database:
+        for scope in scopes:
+            holds.add(database, tables.tenant, **scope, reason="a dispute", actor="test")
 
     result = site.sweep()
 

@@ -1,5 +1,8 @@
 """With its indexes, a layout's work is in step with the backlog. Measured in rows that PostgreSQL read."""
 
+import re
+from pathlib import Path
+
 from tests.layouts.support import OLD, RECENT, on
 from tests.support.servers import wait_until
 from tests.support.stores import STORES, Context
@@ -7,12 +10,16 @@ from tests.support.stores import STORES, Context
 BACKLOG = 300
 
 
-def rows_read(tables):
-    # A connection reports its counts as it ends.
+def wait_for_statistics(tables):
+    """A connection reports its counts as it ends."""
     others = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
     wait_until(
         lambda: not tables.query(f"{others} AND backend_type = 'client backend'"), "the connections to end"
     )
+
+
+def rows_read(tables):
+    wait_for_statistics(tables)
     [(rows,)] = tables.query(
         f"""SELECT sum(seq_tup_read + (SELECT coalesce(sum(idx_tup_read), 0)
                                        FROM pg_stat_user_indexes AS i WHERE i.relid = t.relid))
@@ -37,6 +44,23 @@ def reads_per_row(site, *, indexed):
 @on(kinds=[kind for kind in STORES if kind != "native"], modes=["fast"])
 def test_each_row_is_read_a_few_times_and_not_once_for_each_context(site):
     assert reads_per_row(site, indexed=True) < 10
+
+
+@on(kinds=["langgraph", "openai-agents"], modes=["fast"])
+def test_the_manuals_indexes_spare_each_tenant_a_read_of_the_whole_table(site, tables):
+    manual = (Path(__file__).parents[2] / "docs/stores/README.md").read_text()
+    root = next(iter(tables.links))
+    [index] = re.findall(rf"CREATE INDEX CONCURRENTLY (ON {root}\s[^;]*)", manual)
+    tables.add_many(Context(f"t{n}:c", OLD, owner=f"t{n}", messages=1) for n in range(BACKLOG))
+    tables.run(f"CREATE INDEX by_tenant {index.replace('org_id', 'user_id')}", "ANALYZE")
+    source = {"langgraph": "metadata:user_id", "openai-agents": "prefix::"}[tables.kind]
+
+    site.sweep(keep='[tenants.t7]\nkeep_contexts = "30d"\n', tenant_from=source)
+
+    wait_for_statistics(tables)
+    assert tables.query("SELECT idx_scan > 0 FROM pg_stat_user_indexes WHERE indexrelname = 'by_tenant'") == [
+        (True,)
+    ]
 
 
 @on(kinds=["a2a-sdk"], modes=["fast"])

@@ -31,6 +31,14 @@ _GRANTS = sa.text("""
 """)
 
 
+class CannotRead(ReadOnlyStore):
+    """The role may not even read a layout's tables."""
+
+    def __init__(self, layout: str, grants: tuple[str, ...]) -> None:
+        super().__init__(f"this role cannot read [layouts.{layout}]. Run: {' '.join(grants)}")
+        self.grants = grants
+
+
 def check(catalog: Catalog, units: list[Unit], installed: bool) -> tuple[str, ...]:
     """Refuses tables that the role cannot read in full. Returns the grants that it lacks for deleting."""
     if not catalog.sql.postgres:
@@ -39,7 +47,7 @@ def check(catalog: Catalog, units: list[Unit], installed: bool) -> tuple[str, ..
     wanted += [(audit, "INSERT")] * installed
     grants = missing_grants(catalog.connection, ((catalog.quoted(table), p) for table, p in wanted))
     if any(grant.startswith("GRANT SELECT") for grant in grants):
-        raise ReadOnlyStore(f"this role cannot read [layouts.{catalog.layout}]. Run: {' '.join(grants)}")
+        raise CannotRead(catalog.layout, grants)
     tables = [part.table for unit in units for part in unit.parts] + [holds] * installed
     names = sorted(set(map(catalog.quoted, tables)))
     if hidden := catalog.connection.scalars(_HIDES_ROWS, {"names": names}).all():

@@ -7,9 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from tests.layouts.support import STORES
+from ebbtide_store._database import Database
 from tests.support.data import engine, sql
 from tests.support.servers import wait_until
+from tests.support.stores import STORES
 
 MINUTE = '[defaults]\nkeep_contexts = "1m"\n'
 
@@ -38,7 +39,7 @@ def starter_policy(site):
     troubles = [
         each for each in done.json["findings"] if each["level"] != "ok" and each["check"] != "indexes"
     ]
-    assert (done.status, troubles) == (0, []), troubles
+    assert (done.status, troubles) == (0, [])
     return done.json["starter_policy"].partition("\n\n")[2]
 
 
@@ -67,7 +68,7 @@ def race(site, ids, write, **how):
 
     Returns the ids whose write was acknowledged, and the ids that the sweep deleted.
     """
-    site.install()
+    Database(site.url).close()
     how["keep"] += "[pacing]\ncontexts_per_second = 40\n"
     over = threading.Event()
 

@@ -14,6 +14,7 @@ from tests.layouts.libraries import support
 from tests.layouts.libraries.support import moment, race, starter_policy, tables_that_mention
 from tests.layouts.support import OLD, RECENT, kept, only
 
+NEVER_SWEPT = True
 STORES = pytest.mark.parametrize(
     ("site", "agent"),
     [(f"a2a-sdk/{mode}", store) for mode in ("fast", "sqlite") for store in ("unversioned", "versioned")],

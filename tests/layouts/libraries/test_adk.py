@@ -11,6 +11,7 @@ from tests.layouts.libraries import support
 from tests.layouts.libraries.support import MINUTE, moment, race, starter_policy, tables_that_mention
 from tests.layouts.support import only
 
+NEVER_SWEPT = True
 SERVICES = pytest.mark.parametrize(
     ("site", "agent"),
     [("adk/fast", "database"), ("adk/sqlite", "database"), ("adk/sqlite", "sqlite")],

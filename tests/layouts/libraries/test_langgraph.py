@@ -14,6 +14,7 @@ from tests.layouts.libraries import support
 from tests.layouts.libraries.support import MINUTE, moment, race, starter_policy, tables_that_mention
 from tests.layouts.support import kept, only
 
+NEVER_SWEPT = True
 SAVERS = only("langgraph", "fast", "sqlite")
 
 

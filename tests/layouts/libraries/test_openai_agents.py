@@ -10,6 +10,7 @@ from tests.layouts.libraries import support
 from tests.layouts.libraries.support import moment, race, starter_policy, tables_that_mention
 from tests.layouts.support import only
 
+NEVER_SWEPT = True
 CLASSES = pytest.mark.parametrize(
     ("site", "agent"),
     [
@@ -110,11 +111,14 @@ def test_an_advanced_session_is_left_as_its_own_clearing_leaves_it(site, agent, 
     site.sweep(**agent.let_all_expire())
 
     assert tables_that_mention(site.url, "swept") == MARKERS
-    for table in MARKERS:
-        rows = site.store.query(f"SELECT * FROM {table}")
-        assert {row[1:] for row in rows if row[0] == "swept"} == {
-            row[1:] for row in rows if row[0] == "cleared"
-        }
+    for columns in (
+        "branch_id, is_empty FROM branch_reservations",
+        "generation FROM session_clear_generations",
+    ):
+        swept, cleared = (
+            site.store.query(f"SELECT {columns} WHERE session_id = '{id}'") for id in ("swept", "cleared")
+        )
+        assert sorted(swept) == sorted(cleared) != []
     # The live object was on the branch, and notices that it has gone.
     agent.say("swept", "again")
     assert run(agent.session("swept").get_items(branch_id="main")) == [{"role": "user", "content": "again"}]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ebbtide_store import EbbtideError
+from ebbtide_store._layouts.access import CannotRead
 
 # A problem makes a sweep wrong or impossible. With a warning it is right, but slow or incomplete.
 Level = Literal["ok", "warning", "problem"]
@@ -43,5 +44,9 @@ class Report:
         """An error is a problem of this check, and the next one still runs."""
         try:
             yield
+        except CannotRead as error:
+            self.add(
+                "problem", "privileges", "this role cannot read these tables. Run:", layout, error.grants
+            )
         except EbbtideError as error:
             self.add("problem", check, str(error).removeprefix(f"[layouts.{layout}]: "), layout)

@@ -57,13 +57,13 @@ def check_rows(report: Report, database: Database, layout: Layout) -> int:
         message = (
             f"{_count(contexts.undated, 'context')} with no usable time, such as {contexts.an_undated!r}"
         )
-        report.add("problem" if every else "warning", "undated", f"{message}: kept for ever.{cure}", name)
+        report.add("problem" if every else "warning", "undated", f"{message}: kept at any age.{cure}", name)
     if user_state and user_state.undated:
         owners = f"{_count(user_state.undated, 'owner')}, such as {user_state.an_undated!r}"
-        report.add("warning", "undated", f"state with no usable time for {owners}: kept for ever.", name)
+        report.add("warning", "undated", f"state with no usable time for {owners}: kept at any age.", name)
     if contexts.mixed:
         message = f"{_count(contexts.mixed, 'context')} in more than one tenant, such as {contexts.a_mixed!r}"
-        report.add("warning", "tenants", f"{message}: kept for ever.", name)
+        report.add("warning", "tenants", f"{message}: kept at any age.", name)
     for table, rows in orphans.items():
         message = f"{_count(rows, 'row')} of {table!r} in no context: no sweep or erasure deletes those."
         report.add("warning", "orphans", message, name)
