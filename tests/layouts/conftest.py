@@ -1,3 +1,4 @@
+import gc
 import itertools
 import shutil
 
@@ -8,6 +9,11 @@ from tests.layouts.support import Site
 from tests.support.deployment import Deployment
 
 _ROLES = (f"Sweeper {n}" for n in itertools.count())
+
+
+def pytest_collection_finish():
+    # The frameworks load so many objects that the garbage collector would spend a fifth of the time on them.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -169,6 +169,16 @@ def test_a_child_must_be_judged_before_a_cascade_reaches_it(site, tables):
 
 
 @only("custom", "sqlite")
+def test_a_trigger_that_dates_the_root_on_each_delete_keeps_the_context_whole(site, tables):
+    tables.add("c", OLD)
+    touch = f"UPDATE chats SET updated_at = '{NOW}'"
+    tables.run(f"CREATE TRIGGER touch AFTER DELETE ON chat_turns BEGIN {touch}; END")
+    whole = tables.dump()
+
+    assert (kept(site.sweep()), tables.dump()) == ({"written_since": 1}, whole)
+
+
+@only("custom", "sqlite")
 def test_a_description_that_looks_like_a_slip_gets_a_warning(site):
     site.store.run("CREATE TABLE chats (org text, id text, created_at timestamptz, PRIMARY KEY (id, org))")
 

@@ -2,6 +2,7 @@
 
 import psycopg
 import pytest
+from sqlalchemy.exc import IntegrityError
 
 from tests.layouts.support import OLD, kept, on, only
 from tests.layouts.writes import UNBLOCKED, WRITES, fill
@@ -115,13 +116,16 @@ def test_the_first_append_to_a_conversation_of_only_tasks_keeps_them(site, table
     assert tables.query("SELECT task_id FROM a2a_tasks") == [("t",)]
 
 
-@only("a2a-rs", *POSTGRES)
-def test_an_insert_behind_a_foreign_key_waits_and_then_fails_loudly(site, tables):
+@on(kinds=["adk", "a2a-rs", "custom"], modes=POSTGRES)
+def test_a_message_that_comes_after_the_others_went_waits_and_then_fails_loudly(site, tables):
+    table = {"adk": "events", "a2a-rs": "task_history", "custom": "chat_turns"}[tables.kind]
+    [insert] = (each for each in WRITES[tables.kind] if f"INTO {table} " in each)
     context = tables.add("c", OLD)
 
-    result, write = site.sweep_around("tasks", lambda: tables.run(fill(WRITES["a2a-rs"][2], context)))
+    result, write = site.sweep_around(table, lambda: tables.run(fill(insert, context)))
 
-    assert isinstance(write.exception().orig, psycopg.errors.ForeignKeyViolation)
+    with pytest.raises(IntegrityError, match="foreign key"):
+        write.result()
     assert (result.swept, tables.contexts()) == (tables.size, set())
 
 

@@ -154,10 +154,12 @@ def _python_utc_time(text: Expr) -> tuple[Expr, Expr]:
         [f"{month}-{day}" for month in ("01", "10", "11") for day in ("01", "10", "11")]
     )
     # Between $$, so that its backslashes mean the same under every server setting.
-    template = sa.literal_column(r"""$$$.datetime("YYYY-MM-DD\"T\"HH24:MI:SS.USTZH:TZM")$$""")
-    no_variables, silent = sa.literal_column("'{}'"), sa.true()
-    found = func.jsonb_path_query_first(func.to_jsonb(cast(text, Text)), template, no_variables, silent)
-    instant = cast(found.op("#>>")(sa.literal_column("'{}'")), UtcDateTime)
+    template: Expr = sa.literal_column(r"""$$$.datetime("YYYY-MM-DD\"T\"HH24:MI:SS.USTZH:TZM")$$""")
+    # No variables for the path, and no keys below what it finds.
+    empty: Expr = sa.literal_column("'{}'")
+    silent = sa.true()
+    found = func.jsonb_path_query_first(func.to_jsonb(cast(text, Text)), template, empty, silent)
+    instant = cast(found.op("#>>")(empty), UtcDateTime)
     return text.like("20__-__-__T__:__:__.______+00:00") & nonzero_digits, func.coalesce(instant, UNREADABLE)
 
 

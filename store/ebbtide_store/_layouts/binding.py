@@ -11,7 +11,7 @@ from sqlalchemy import TableClause
 from .. import _schema
 from .._database import SCAN_SECONDS, Database
 from .._engine import census
-from .._engine.model import Kind, Part, Unit
+from .._engine.model import Kind, Unit
 from .._engine.rules import Rules
 from .._errors import ReadOnlyStore
 from . import access, foreign_keys
@@ -36,10 +36,6 @@ class Layout:
     @property
     def warnings(self) -> tuple[str, ...]:
         return (*self.remarks, *map(str, self.foreign_keys))
-
-    @property
-    def parts(self) -> list[Part]:
-        return [part for rules in self.rules.values() for part in rules.unit.parts]
 
     @property
     def records_owner(self) -> bool:
