@@ -77,14 +77,16 @@ def hold_row_locks(at):
 
 def break_the_policy(at):
     """With a window that would expire everything, were any of the file applied."""
-    cluster, worker = at.cluster, at.cluster.workers[at.deleting[0]]
+    cluster, workers = at.cluster, at.cluster.workers.values()
     greedy = cluster.policy.replace('keep_contexts = "', 'keep_contexts = "1s" # ')
     broken = at.random.choice([greedy + "[retry", greedy.replace("attempts", "atempts"), None])
     if broken:
         cluster.write_policy(broken)
     else:
         cluster.deployment.policy_path.unlink()
-    wait_until(lambda: worker.metric("ebbtide_policy_valid") == 0, "the broken policy to show in the metric")
+    wait_until(
+        lambda: 0 in (each.metric("ebbtide_policy_valid") for each in workers), "the metric to show it"
+    )
     time.sleep(at.random.uniform(0, 1))
     cluster.write_policy(cluster.policy)
 

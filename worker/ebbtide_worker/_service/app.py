@@ -1,5 +1,6 @@
 """The Celery application, and how a `Service` starts and stops with its worker."""
 
+import gc
 import os
 import sys
 import threading
@@ -115,6 +116,8 @@ class Worker:
             _logs.log.error("start_failed", error=str(error))
             # Celery swallows any Exception that a signal handler raises.
             sys.exit(status_for(error))
+        # Otherwise each full collection walks all the libraries' objects, and a scrape waits for it.
+        gc.freeze()
 
     def _stop(self, **_: Any) -> None:
         if self._service:
