@@ -141,8 +141,8 @@ class Scheduler:
         busy: set[str] = set()
         try:
             busy = self._with_work(ready, result, claims.keys())
-        except EbbtideError as error:
-            _note_failure(result, None, error)
+        except EbbtideError as failure:
+            _note_failure(result, None, failure)
         _due.mark_busy(self._database, [claims[tenant] for tenant in busy])
         problems = result.problems()
         idle = {
