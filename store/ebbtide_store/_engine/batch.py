@@ -1,21 +1,19 @@
 """A batch: some units of one tenant, handed to the database together and deleted one by one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Text, cast, func, select
 
 from .._books.audit import new_batch
 from .._books.tables import audit
 from .._database import Database
 from .._faults import Fault
-from .listing import key_values
 from .report import COUNTS, Candidate, Swept
 
 # A batch takes no new unit after this long, which bounds how late a pause or a shutdown is noticed.
-BATCH_SECONDS = 0.25
+BATCH_SECONDS = 0.5
 
 # For each unit tried and not deleted, by position: the verdict that kept it, or what went wrong.
 Refusals = dict[int, str | Fault]
@@ -38,18 +36,14 @@ class Batch:
 
     def committed(self, database: Database) -> tuple[set[int], Swept]:
         """The positions deleted, and their counts. The audit is the only source of either."""
-        query = select(audit.c.position, *audit.c[COUNTS]).filter_by(at=self.at, batch=self.batch)
-        columns: Sequence[Sequence[int]] = list(zip(*database.books(query), strict=True)) or [()]
-        return set(columns[0]), Swept(*map(sum, columns[1:]))
+        positions = func.aggregate_strings(cast(audit.c.position, Text), " ")
+        query = select(positions, *(func.coalesce(func.sum(audit.c[name]), 0) for name in COUNTS))
+        ((deleted, *counts),) = database.books(
+            query.where(audit.c.at == self.at, audit.c.batch == self.batch)
+        )
+        return set(map(int, (deleted or "").split())), Swept(*counts)
 
 
-def unit_values(position: int, candidate: Candidate) -> dict[str, Any]:
-    """In the order of `steps.UNIT_VALUES`, then the key."""
-    return {
-        "owner": candidate.owner,
-        "context": candidate.context,
-        "task": candidate.task,
-        "position": position,
-        "dated_rows": candidate.dated_rows,
-        **key_values(candidate.key),
-    }
+def unit_values(position: int, unit: Candidate) -> tuple[Any, ...]:
+    """In the order of `Steps.given`."""
+    return unit.owner, unit.context, unit.task, position, unit.dated_rows, *unit.key

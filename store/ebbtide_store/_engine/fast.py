@@ -25,7 +25,7 @@ from . import plain
 from .batch import BATCH_SECONDS, Batch, Refusals, unit_values
 from .report import Candidate
 from .rules import Rules
-from .steps import BATCH_VALUES, RECHECK_VALUES, UNIT_VALUES, Step, steps
+from .steps import BATCH_VALUES, RECHECK_VALUES, Step, steps
 
 _log = logging.getLogger("ebbtide.fast_path")
 
@@ -87,7 +87,7 @@ END
 
 def delete(database: Database, rules: Rules, batch: Batch, units: Mapping[int, Candidate]) -> Refusals:
     """Tries the units in order, until the batch's time is up."""
-    body = vars(batch) | {"units": [list(unit_values(*unit).values()) for unit in units.items()]}
+    body = vars(batch) | {"units": [unit_values(*unit) for unit in units.items()]}
     parcel = new_batch()
     with database.write() as connection:
         connection.execute(
@@ -159,7 +159,6 @@ def _loop(rules: Rules, dialect: Dialect, erasing: bool) -> str:
         return f"{text(step.statement)}{into};{rowcount}"
 
     plan = steps(rules, lambda name, kind: literal_column(f"ebbtide_{name}", kind), erasing=erasing)
-    unit = [*UNIT_VALUES, *(f"key{n}" for n in range(len(rules.unit.key)))]
     types = {name: kind.compile(dialect) for name, kind in plan.variables.items()}
     locks = [
         *plain.table_locks(rules.unit, dialect),
@@ -169,8 +168,8 @@ def _loop(rules: Rules, dialect: Dialect, erasing: bool) -> str:
         declarations=" ".join(f"ebbtide_{name} {kind};" for name, kind in types.items()),
         seconds=BATCH_SECONDS,
         read_batch=" ".join(f"ebbtide_{name} := ebbtide_body ->> '{name}';" for name in BATCH_VALUES),
-        unit_values=_variables(unit),
-        read_unit=", ".join(f"CAST(unit ->> {n} AS {types[name]})" for n, name in enumerate(unit)),
+        unit_values=_variables(plan.given),
+        read_unit=", ".join(f"CAST(unit ->> {n} AS {types[name]})" for n, name in enumerate(plan.given)),
         guards=" ".join(f"ebbtide_ignored := {text(guard)};" for guard in plan.guards),
         # A plan made while the tables were small must not turn each unit into a scan.
         tuning="ebbtide_ignored := set_config('enable_seqscan', 'off', true);" if rules.indexed else "",

@@ -17,7 +17,7 @@ from .report import COUNTS, Candidate, Swept
 from .rules import Match, Rules, Summary, blocks, equal, labelled
 from .sql import as_text
 
-PAGE_SIZE = 1000
+PAGE_SIZE = 2000
 
 _TENANT = bindparam("tenant", type_=Text)
 _CUTOFF = bindparam("cutoff", type_=UtcDateTime)

@@ -22,9 +22,11 @@ from .steps import Steps, steps
 def delete(database: Database, rules: Rules, batch: Batch, units: Mapping[int, Candidate]) -> Refusals:
     """Tries the units in order, until the batch's time is up."""
     refusals: Refusals = {}
+    plan = _steps(rules, batch.cutoff is None)
     deadline = time.monotonic() + BATCH_SECONDS
     for position, candidate in units.items():
-        outcome = _delete_one(database, rules, batch, vars(batch) | unit_values(position, candidate))
+        given = dict(zip(plan.given, unit_values(position, candidate), strict=True))
+        outcome = _delete_one(database, rules.unit, plan, vars(batch) | given)
         if outcome != "expired":
             refusals[position] = outcome
         failed = isinstance(outcome, Fault) and not outcome.locked
@@ -33,10 +35,10 @@ def delete(database: Database, rules: Rules, batch: Batch, units: Mapping[int, C
     return refusals
 
 
-def _delete_one(database: Database, rules: Rules, batch: Batch, values: dict[str, Any]) -> str | Fault:
+def _delete_one(database: Database, unit: Unit, plan: Steps, values: dict[str, Any]) -> str | Fault:
     with database.write(SCAN_SECONDS) as connection:
         try:
-            verdict = _run(connection, rules.unit, _steps(rules, batch.cutoff is None), values)
+            verdict = _run(connection, unit, plan, values)
             if verdict == "expired":
                 # Inside the `try`, because a deferred constraint fails here.
                 connection.commit()

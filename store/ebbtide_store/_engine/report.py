@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import astuple, dataclass, field, fields
 from datetime import datetime
+from typing import NamedTuple
 
 from .model import Key, Kind
 
@@ -26,8 +27,7 @@ class Swept:
 COUNTS = tuple(each.name for each in fields(Swept))
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(NamedTuple):
     """A unit as it looked when it was listed."""
 
     key: Key

@@ -62,7 +62,10 @@ class Sql:
             readings = [func.ebbtide_time(raw, zone, ticks) for zone in sorted({z or "UTC" for z in zones})]
             return self._or_unreadable(func.max(*readings) if len(readings) > 1 else readings[0])
         if isinstance(value.type, sa.DateTime):
-            instant = value if value.type.timezone else _latest_reading(value, zones)
+            if value.type.timezone:
+                # One before EARLIEST is taken for unreadable as it stands.
+                return case((value <= literal(LATEST), value), else_=UNREADABLE)
+            instant = _latest_reading(value, zones)
             return case((value.between(literal(EARLIEST), literal(LATEST)), instant), else_=UNREADABLE)
         if ticks and is_number(value.type):
             low, high = (literal(int(t.timestamp()) * ticks, sa.Numeric) for t in (EARLIEST_NUMBER, LATEST))

@@ -63,6 +63,8 @@ class Steps:
     # The last look and the audit row. If it inserts nothing, the transaction must be rolled back.
     record: sa.Insert
     variables: Mapping[str, TypeEngine[Any]]
+    # Those of them that are given anew for each unit.
+    given: list[str]
 
 
 def steps(rules: Rules, make_variable: Variable, *, erasing: bool) -> Steps:
@@ -72,10 +74,11 @@ def steps(rules: Rules, make_variable: Variable, *, erasing: bool) -> Steps:
         variables[name] = kind
         return make_variable(name, kind)
 
-    given = {**BATCH_VALUES, **UNIT_VALUES, **RECHECK_VALUES}
-    value = {name: variable(name, kind) for name, kind in given.items()}
+    value = {
+        name: variable(name, kind) for name, kind in {**BATCH_VALUES, **UNIT_VALUES, **RECHECK_VALUES}.items()
+    }
     key = [rules.sql.key_in(variable(f"key{n}", _TEXT), c) for n, c in enumerate(unit.anchors[0].key)]
-    match = is_key(key)
+    match, given = is_key(key), [*UNIT_VALUES, *(f"key{n}" for n in range(len(key)))]
 
     removals: list[Step] = []
     subtotals = defaultdict(list)
@@ -94,7 +97,7 @@ def steps(rules: Rules, make_variable: Variable, *, erasing: bool) -> Steps:
     recheck, record = _recheck(summary, value, erasing), _record(rules, match, value)
     if not rules.sql.postgres:
         # BEGIN IMMEDIATE has shut every writer out.
-        return Steps([], [], removals, recheck, record, variables)
+        return Steps([], [], removals, recheck, record, variables, given)
     guards: list[Expr] = [
         func.pg_advisory_xact_lock_shared(sa.literal(HOLDS_LOCK, sa.BigInteger)),
         func.set_config("lock_timeout", LOCK_WAIT, sa.true()),
@@ -103,7 +106,7 @@ def steps(rules: Rules, make_variable: Variable, *, erasing: bool) -> Steps:
         rules.rows(part, match).add_columns(sa.true()).with_for_update(nowait=True, of=part.table)
         for part in unit.locks
     ]
-    return Steps(guards, locks, removals, recheck, record, variables)
+    return Steps(guards, locks, removals, recheck, record, variables, given)
 
 
 def _removal(rules: Rules, part: Part, match: Match, into: Mapping[str, Total]) -> list[Step]:

@@ -67,7 +67,8 @@ class A2aRs(LayoutOptions):
             id=(task.id,),
             anchor=True,
             state=task.status_state,
-            sweepable=a2a_spellings(SWEEPABLE),
+            # The column allows only the lower-case ones.
+            sweepable=tuple(filter(str.islower, a2a_spellings(SWEEPABLE))),
             counts={"tasks": 1},
         )
         # SQLite's foreign keys may be off, which lets a row outlive the one that it refers to.
