@@ -11,9 +11,10 @@ from .._books import shared
 from .._database import Database
 from .._errors import ReadOnlyStore
 from .._time import spell
-from .batch import BATCH_SECONDS
 
 _log = logging.getLogger("ebbtide")
+# The rate is handed out this much at a time, which keeps it smooth.
+_GRANT_SECONDS = 0.25
 # `replay_lag` moves only when the replica answers, so the time since its last answer counts too.
 _LAG = text("""
     SELECT count(*) FILTER (WHERE state IS NULL),
@@ -52,13 +53,13 @@ class Pacing:
         """How many units may go now; if none, how many seconds to wait before asking again."""
         if not self.contexts_per_second:
             return wanted, 0
-        granted = min(wanted, max(1, int(self.contexts_per_second * BATCH_SECONDS)))
+        granted = min(wanted, max(1, int(self.contexts_per_second * _GRANT_SECONDS)))
         with database.write() as connection:
             last = shared.lock(database, connection, "pacing", {"at": 0, "units": 0})
             now = database.server_time(connection).timestamp()
             wait = last["at"] + last["units"] / self.contexts_per_second - now
             if wait > 0:
-                return 0, min(wait, BATCH_SECONDS)
+                return 0, min(wait, _GRANT_SECONDS)
             shared.put(database, connection, "pacing", {"at": now, "units": granted})
         return granted, 0
 
