@@ -38,10 +38,8 @@ class Batch:
         """The positions deleted, and their counts. The audit is the only source of either."""
         positions = func.aggregate_strings(cast(audit.c.position, Text), " ")
         query = select(positions, *(func.coalesce(func.sum(audit.c[name]), 0) for name in COUNTS))
-        ((deleted, *counts),) = database.books(
-            query.where(audit.c.at == self.at, audit.c.batch == self.batch)
-        )
-        return set(map(int, (deleted or "").split())), Swept(*counts)
+        (row,) = database.books(query.where(audit.c.at == self.at, audit.c.batch == self.batch))
+        return set(map(int, (row[0] or "").split())), Swept(*row[1:])
 
 
 def unit_values(position: int, unit: Candidate) -> tuple[Any, ...]:
