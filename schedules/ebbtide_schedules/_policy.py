@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, StrictBool, model_validator
 
 from ebbtide_store._engine.model import GOVERNS, WINDOWS_OF
-from ebbtide_store._engine.pacing import Pacing
 from ebbtide_store._layouts import KINDS
 from ebbtide_store._layouts.options import LayoutOptions, Name, Section, Zone, nearest
 from ebbtide_store._time import spell
@@ -77,7 +76,7 @@ class Brake(Section):
 class PacingSection(Section):
     contexts_per_second: Annotated[float, _Number, Field(gt=0, allow_inf_nan=False)] | None = None
     max_replica_lag: Duration | None = None
-    connections: Annotated[int, _Number, Field(ge=1, le=4)] = Pacing.connections
+    connections: Annotated[int, _Number, Field(ge=1, le=4)] | None = None
 
 
 def layout_class(name: str, section: Any) -> type[LayoutOptions]:

@@ -1,16 +1,19 @@
 """One context, one transaction, whatever writers do meanwhile."""
 
 import threading
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from types import SimpleNamespace
 
+import psycopg
 import pytest
 from sqlalchemy import select, text
 
 from ebbtide_store import Retention, RetentionPolicy, Store, SweepFailed, Swept
 from ebbtide_store._books import holds
-from ebbtide_store._engine import fast
+from ebbtide_store._engine import fast, lanes
 from ebbtide_store._engine.sweeper import Sweeper
 from ebbtide_store._native import tables as native
 from tests.retention.support import OLD, POLICY, WINDOW, on_postgres, whole, without
@@ -94,6 +97,27 @@ def test_connections_that_share_a_page_count_each_context_once(
     assert site.sql("SELECT attempts FROM ebbtide_failures") == [(1,), (1,)]
     assert site.sql("SELECT count(DISTINCT xact) FROM seen") == [(gone,)]
     assert (len(site.sql("SELECT DISTINCT connection FROM seen")) > 1) == (connections > 1)
+
+
+@pytest.mark.parametrize("site", ["fast"], indirect=True)
+@pytest.mark.parametrize("others_write", [False, True])
+def test_a_second_connection_is_used_only_while_no_one_else_writes(site, backlog, monkeypatch, others_write):
+    def meanwhile(seconds):
+        time.sleep(seconds)
+        if others_write:
+            with psycopg.connect(site.url, autocommit=True) as other:
+                other.execute(
+                    "DO $$ BEGIN FOR n IN 1..5000 LOOP PERFORM txid_current(); COMMIT; END LOOP; END $$"
+                )
+
+    monkeypatch.setattr(lanes, "time", SimpleNamespace(monotonic=time.monotonic, sleep=meanwhile))
+    # So that autovacuum cannot pass for a writer.
+    monkeypatch.setattr(lanes, "_QUIET_WRITES_PER_SECOND", 500)
+    shares, delete = [], fast.delete
+    monkeypatch.setattr(fast, "delete", lambda *given: shares.append(len(given[-1])) or delete(*given))
+    site.command("sweep", policy='keep_contexts = "30d"')
+    assert shares[0] == (len(backlog) if others_write else len(backlog) / 2)
+    assert site.ids() == ["c010", "c020", "c120", "c130"]
 
 
 @pytest.mark.parametrize("site", ["fast"], indirect=True)

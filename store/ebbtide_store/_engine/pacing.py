@@ -28,8 +28,8 @@ _LAG = text("""
 class Pacing:
     contexts_per_second: float | None = None
     max_replica_lag: timedelta | None = None
-    # How many one run deletes on at a time.
-    connections: int = 2
+    # How many one run deletes on at a time. None leaves it to `Lanes`.
+    connections: int | None = None
 
     def replica_lag(self, database: Database) -> timedelta | None:
         """The lag of the slowest replica, if it is past the limit."""

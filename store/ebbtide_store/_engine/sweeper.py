@@ -1,11 +1,11 @@
 """Walks one tenant's units of one kind, a page at a time, and deletes those that may go."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import count
 
 from .._books import pauses
@@ -13,16 +13,15 @@ from .._database import SCAN_SECONDS, Database
 from .._errors import EbbtideError, StoreUnavailable
 from .._faults import Fault
 from .._time import cutoff, spell
-from . import fast, listing, plain
-from .batch import BATCH_SECONDS, Batch, Refusals
+from . import listing
+from .batch import BATCH_SECONDS, Batch
+from .lanes import Lanes
 from .model import WINDOW_OF, Key
 from .pacing import Pacing
 from .report import Candidate, Failure, Progress, Swept
 from .rules import Rules
 
 _REPORTED_WHEN_LISTED = ("held", "unfinished", "undated", "shared")
-# Fewer units than this do not repay another connection.
-_FEWEST_SHARED = 100
 
 
 class Paused(EbbtideError):
@@ -114,17 +113,16 @@ class Sweeper:
         with ThreadPoolExecutor(1) as pool:
             while after is not None:
                 # The next page is listed while this one is deleted.
-                following = pool.submit(page, after) if self._connections > 1 else None
+                following = pool.submit(page, after) if self._lanes.count() > 1 else None
                 yield found, after
                 found, after = following.result() if following else page(after)
         yield found, None
 
-    @property
-    def _connections(self) -> int:
-        """More than one only where they would not get in each other's way."""
-        apart = self.rules.indexed and not self.rules.unit.table_locks
-        return (
-            self.order.pacing.connections if self.database.postgres and self.order.fast_path and apart else 1
+    @cached_property
+    def _lanes(self) -> Lanes:
+        order = self.order
+        return Lanes(
+            self.database, self.rules, fast_path=order.fast_path, connections=order.pacing.connections
         )
 
     def examine(self, key: Key) -> Candidate | None:
@@ -171,8 +169,9 @@ class Sweeper:
         )
         progress = self._progress()
         try:
-            refusals = self._share_out(batch, units)
+            refusals = self._lanes.delete(batch, units)
             deleted, progress.swept = batch.committed(database)
+            self._lanes.note_tried(len(deleted) + len(refusals))
         except StoreUnavailable as error:
             raise (Interrupted(error, batch) if type(error) is StoreUnavailable else error) from None
         progress.deleted = [units[position] for position in deleted]
@@ -187,17 +186,6 @@ class Sweeper:
                 progress.failures.append(Failure(units[position], str(outcome)))
         progress.through = units[tried - 1].key
         return progress, [units[n] for n in range(tried, len(units)) if n not in deleted]
-
-    def _share_out(self, batch: Batch, units: Sequence[Candidate]) -> Refusals:
-        path = fast.delete if self.database.postgres and self.order.fast_path else plain.delete
-        size = max(_FEWEST_SHARED, math.ceil(len(units) / self._connections))
-        first, *others = (dict(enumerate(units[n : n + size], n)) for n in range(0, len(units), size))
-        with ThreadPoolExecutor() as pool:
-            started = [pool.submit(path, self.database, self.rules, batch, share) for share in others]
-            refusals = path(self.database, self.rules, batch, first)
-        for each in started:
-            refusals |= each.result()
-        return refusals
 
     def _progress(self) -> Progress:
         return Progress(self.layout, self.rules.unit.kind)
