@@ -19,6 +19,10 @@ class LangGraph:
 
     name = "langgraph"
     tables = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
+    listing = f"""
+        SELECT thread_id AS id FROM checkpoints
+        GROUP BY 1 HAVING max(CAST(checkpoint ->> 'ts' AS timestamptz)) < {CUTOFF}
+    """
 
     @staticmethod
     def fill(url, contexts):
@@ -44,14 +48,15 @@ class LangGraph:
             "VACUUM ANALYZE",
         )
 
-    @staticmethod
-    def loop(url):
-        newest = "max(CAST(checkpoint ->> 'ts' AS timestamptz))"
+    @classmethod
+    def statements(cls, chosen):
+        return [f"DELETE FROM {table} WHERE thread_id {chosen}" for table in cls.tables]
+
+    @classmethod
+    def loop(cls, url):
         with PostgresSaver.from_conn_string(url) as saver:
             start = time.perf_counter()
-            for (thread,) in _expired(
-                url, f"SELECT thread_id FROM checkpoints GROUP BY 1 HAVING {newest} < {CUTOFF}"
-            ):
+            for (thread,) in _expired(url, cls.listing):
                 saver.delete_thread(thread)
             return time.perf_counter() - start
 
@@ -61,6 +66,7 @@ class Adk:
 
     name = "adk"
     tables = ("sessions", "events")
+    listing = f"SELECT app_name, user_id, id FROM sessions WHERE update_time < {CUTOFF}"
 
     @staticmethod
     async def _service(url):
@@ -90,8 +96,7 @@ class Adk:
         async def delete_each():
             service = await cls._service(url)
             start = time.perf_counter()
-            query = f"SELECT app_name, user_id, id FROM sessions WHERE update_time < {CUTOFF}"
-            for app, user, session in _expired(url, query):
+            for app, user, session in _expired(url, cls.listing):
                 await service.delete_session(app_name=app, user_id=user, session_id=session)
             seconds = time.perf_counter() - start
             await service.close()

@@ -52,8 +52,8 @@ def frameworks(postgres, report):
     """The same, against a loop over the framework's own delete call"""
     from .frameworks import Adk, LangGraph
 
-    for layout in (LangGraph, Adk):
-        ratio = _race(postgres, report, layout, {"own loop": layout.loop})
+    for layout, others in ((LangGraph, {"limit": partial(_timed, limit, LangGraph)}), (Adk, {})):
+        ratio = _race(postgres, report, layout, {"own loop": layout.loop} | others)
         report.at_least(f"{layout.name}: rate / own loop", ratio["own loop"], 5)
 
 

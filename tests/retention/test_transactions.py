@@ -61,6 +61,21 @@ def test_each_context_goes_in_one_transaction_of_its_own_with_its_audit_row(site
     assert sorted(map(sorted, transactions.values())) == [[(n, t) for t in sorted(columns)] for n in names]
 
 
+@on_postgres
+def test_a_context_that_went_and_starts_afresh_in_mid_deletion_is_no_failure(site, after_listing):
+    site.bare_contexts(["c1"])
+    after_listing(lambda: site.sql("DELETE FROM ebbtide_contexts"))
+    # Stands in for a writer who commits between two of the sweep's statements.
+    site.undo.callback(site.sql, "DROP FUNCTION reopen CASCADE")
+    site.sql(
+        "CREATE FUNCTION reopen() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+        "INSERT INTO ebbtide_contexts VALUES ('acme', 'c1', NULL, now(), now()); "
+        "INSERT INTO ebbtide_messages VALUES ('acme', 'c1', 1, '1', now()); RETURN NULL; END $$;"
+        "CREATE TRIGGER reopen AFTER DELETE ON ebbtide_context_state EXECUTE FUNCTION reopen()"
+    )
+    assert site.sweep() == Swept()
+
+
 @pytest.fixture
 def backlog(site):
     """Enough for two connections, with a locked and a failing context in each half. Notes each deletion."""

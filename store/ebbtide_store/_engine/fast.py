@@ -52,8 +52,11 @@ BEGIN
         {guards}
         ebbtide_ignored := set_config('synchronous_commit', 'off', true);
         ebbtide_ignored := set_config('plan_cache_mode', 'force_generic_plan', true);
-        ebbtide_ignored := set_config('jit', 'off', true);
-        {tuning}
+        -- These bear only on planning, which is over once a unit has been through every statement.
+        IF ebbtide_verdict IS DISTINCT FROM 'expired' THEN
+            ebbtide_ignored := set_config('jit', 'off', true);
+            {tuning}
+        END IF;
         BEGIN
             {locks}
             {removals}
@@ -62,10 +65,7 @@ BEGIN
                 RAISE SQLSTATE '{undo}';
             END IF;
             {record};
-            IF NOT FOUND THEN
-                ebbtide_verdict := 'written_since';
-                RAISE SQLSTATE '{undo}';
-            END IF;
+            {unless_recorded}
         EXCEPTION WHEN SQLSTATE '{undo}' THEN
             ebbtide_refusals := ebbtide_refusals || jsonb_build_object(
                 'position', ebbtide_position, 'verdict', ebbtide_verdict);
@@ -160,10 +160,9 @@ def _loop(rules: Rules, dialect: Dialect, erasing: bool) -> str:
 
     plan = steps(rules, lambda name, kind: literal_column(f"ebbtide_{name}", kind), erasing=erasing)
     types = {name: kind.compile(dialect) for name, kind in plan.variables.items()}
-    locks = [
-        *plain.table_locks(rules.unit, dialect),
-        *(f"PERFORM {text(lock).removeprefix('SELECT')}" for lock in plan.locks),
-    ]
+    locks = [f"{statement};" for statement in plain.table_locks(rules.unit, dialect)]
+    for lock, needs_a_row in plan.locks:
+        locks += [f"PERFORM {text(lock).removeprefix('SELECT')};", _unless_found("gone") * needs_a_row]
     return _LOOP.format(
         declarations=" ".join(f"ebbtide_{name} {kind};" for name, kind in types.items()),
         seconds=BATCH_SECONDS,
@@ -173,13 +172,18 @@ def _loop(rules: Rules, dialect: Dialect, erasing: bool) -> str:
         guards=" ".join(f"ebbtide_ignored := {text(guard)};" for guard in plan.guards),
         # A plan made while the tables were small must not turn each unit into a scan.
         tuning="ebbtide_ignored := set_config('enable_seqscan', 'off', true);" if rules.indexed else "",
-        locks=" ".join(f"{lock};" for lock in locks),
+        locks=" ".join(locks),
         removals=" ".join(map(removal, plan.removals)),
         recheck=text(plan.recheck),
         recheck_values=_variables(RECHECK_VALUES),
         record=text(plan.record),
+        unless_recorded=_unless_found("written_since"),
         undo=_UNDO,
     )
+
+
+def _unless_found(verdict: str) -> str:
+    return f"IF NOT FOUND THEN ebbtide_verdict := '{verdict}'; RAISE SQLSTATE '{_UNDO}'; END IF;"
 
 
 def _variables(names: Iterable[str]) -> str:

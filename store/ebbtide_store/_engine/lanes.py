@@ -31,14 +31,13 @@ class Lanes:
         # Scans and table locks would only get in each other's way.
         apart = self._path is fast.delete and rules.indexed and not rules.unit.table_locks
         self._fixed = connections if apart else 1
-        self._last_look: tuple[float, int] | None = None
-        self._others_write = False
+        self._others_write: bool | None = None
+        self._last_look = (0.0, 0) if self._fixed else self._sample()
 
     def count(self) -> int:
-        if not (self._fixed or self._last_look):
-            self._look()
-            time.sleep(_FIRST_LOOK_SECONDS)
-            self._look()
+        if not self._fixed and self._others_write is None:
+            time.sleep(max(0, self._last_look[0] + _FIRST_LOOK_SECONDS - time.monotonic()))
+            self._look(own=0)
         return self._fixed or (1 if self._others_write else 2)
 
     def delete(self, batch: Batch, units: Sequence[Candidate]) -> Refusals:
@@ -55,12 +54,14 @@ class Lanes:
 
     def note_tried(self, units: int) -> None:
         """Call after each batch, so that its own transactions do not pass for someone else's."""
-        if self._last_look:
+        if self._others_write is not None:
             self._look(own=units * _XIDS_PER_UNIT + self.count() * _XIDS_PER_SHARE)
 
-    def _look(self, own: int = 0) -> None:
-        with self._database.read() as connection:
-            now, xid = time.monotonic(), connection.execute(_NEXT_XID).scalar_one()
-        then, earlier = self._last_look or (now, xid)
+    def _look(self, own: int) -> None:
+        (then, earlier), (now, xid) = self._last_look, self._sample()
         self._others_write = xid - earlier - own > max(1, _QUIET_WRITES_PER_SECOND * (now - then))
         self._last_look = now, xid
+
+    def _sample(self) -> tuple[float, int]:
+        with self._database.read() as connection:
+            return time.monotonic(), connection.execute(_NEXT_XID).scalar_one()

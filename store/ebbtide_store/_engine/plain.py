@@ -61,8 +61,9 @@ def _run(connection: Connection, unit: Unit, plan: Steps, values: dict[str, Any]
         connection.execute(select(*plan.guards))
     for statement in table_locks(unit, connection.dialect):
         connection.exec_driver_sql(statement)
-    for lock in plan.locks:
-        connection.execute(select(func.count()).select_from(lock.subquery()), bound())
+    for lock, needs_a_row in plan.locks:
+        if not connection.scalar(select(func.count()).select_from(lock.subquery()), bound()) and needs_a_row:
+            return "gone"
     for step in plan.removals:
         result = connection.execute(step.statement, bound())
         if step.into:

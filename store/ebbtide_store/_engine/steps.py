@@ -54,7 +54,8 @@ class Steps:
 
     # Orders this transaction against the placing of a hold, and stops it from waiting on writers.
     guards: list[Expr]
-    locks: list[Select[Any]]
+    # Each with whether the unit is gone if it finds no row. Going on unlocked could meet half of a new one.
+    locks: list[tuple[Select[Any], bool]]
     # Each table's rows go, and say what they were. Judging the very rows deleted leaves no gap: one that
     # arrived a moment ago is either among them, and spoils the verdict, or not deleted at all.
     removals: list[Step]
@@ -103,7 +104,10 @@ def steps(rules: Rules, make_variable: Variable, *, erasing: bool) -> Steps:
         func.set_config("lock_timeout", LOCK_WAIT, sa.true()),
     ]
     locks = [
-        rules.rows(part, match).add_columns(sa.true()).with_for_update(nowait=True, of=part.table)
+        (
+            rules.rows(part, match).add_columns(sa.true()).with_for_update(nowait=True, of=part.table),
+            unit.anchors == [part],
+        )
         for part in unit.locks
     ]
     return Steps(guards, locks, removals, recheck, record, variables, given)

@@ -109,11 +109,13 @@ class Sweeper:
                     counted=self.order.dry_run,
                 )
 
+        # Made first, so that it watches the server while the first page is listed.
+        lanes = self._lanes
         found, after = page(after)
         with ThreadPoolExecutor(1) as pool:
             while after is not None:
                 # The next page is listed while this one is deleted.
-                following = pool.submit(page, after) if self._lanes.count() > 1 else None
+                following = pool.submit(page, after) if lanes.count() > 1 else None
                 yield found, after
                 found, after = following.result() if following else page(after)
         yield found, None
