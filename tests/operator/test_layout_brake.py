@@ -104,3 +104,19 @@ def test_a_cut_does_not_slip_through_while_its_data_cannot_be_counted(running):
     running.policy("5d", native.section())
     running.run("sweep", status=1)
     assert running.left() == {"acme:new"}
+
+
+@pytest.mark.parametrize("kind", ["custom"])
+def test_losing_the_time_of_a_child_table_stops_the_layout(lite):
+    turns, files = lite.store.options["children"]
+    lite.add({"in use": 40})
+    lite.store.run(f"UPDATE chat_turns SET sent_at = '{ago(0).isoformat()}'")
+    lite.policy("30d", layout={"children": [turns]})
+    lite.run("sweep")
+    lite.policy("30d")
+    lite.run("sweep")
+
+    lite.policy("30d", layout={"children": [{"table": "chat_turns", "key": "chat_id"}, files]})
+
+    assert 'the time of chat_turns from "sent_at" to unset' in lite.run("sweep", status=1).out
+    assert lite.left() == {"in use"}

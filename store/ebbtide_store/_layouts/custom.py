@@ -1,6 +1,6 @@
 """Any chat schema: a root table, and the tables that hang from it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import sqlalchemy as sa
 from pydantic import BeforeValidator, Field, model_validator
@@ -56,6 +56,12 @@ class Custom(LayoutOptions):
         if any(name.lower().startswith("ebbtide_") for name in earlier):
             raise ValueError("tables named ebbtide_* are ebbtide's own: [layouts.native] sweeps those")
         return self
+
+    @property
+    def meaning(self) -> dict[str, Any]:
+        # Without its messages' time, a conversation in use can look idle.
+        times = {f"the time of {child.table}": child.time for child in self.children if child.time}
+        return super().meaning | times
 
     @property
     def table_names(self) -> set[str]:
