@@ -32,6 +32,7 @@ from ._urls import UnusableUrl, display, parse_url
 
 # "create" may make a SQLite file, "write" may add ebbtide's tables, "read" changes nothing.
 Access = Literal["create", "write", "read"]
+Insert = postgresql.Insert | sqlite.Insert
 _T = TypeVar("_T")
 
 POOL_SIZE = 10
@@ -74,9 +75,8 @@ class Database:
         self._closed = True
         self.engine.dispose()
 
-    def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
-        """An insert that can take `on_conflict_do_update` and `on_conflict_do_nothing`."""
-        return postgresql.insert(table) if self.postgres else sqlite.insert(table)
+    def insert(self, table: Table) -> Insert:
+        return insert(self.engine.dialect.name, table)
 
     def books(self, query: Executable) -> Sequence[Row[Any]]:
         """Rows of ebbtide's own tables: none, where those have not been created."""
@@ -133,6 +133,11 @@ class Database:
                 connection.exec_driver_sql(begin)
             yield connection
             connection.commit()
+
+
+def insert(dialect: str, table: Table) -> Insert:
+    """An insert that can take `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
 
 
 def chunks(values: Iterable[_T]) -> Iterator[list[_T]]:

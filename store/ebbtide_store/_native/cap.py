@@ -4,8 +4,8 @@ from functools import cache
 
 from sqlalchemy import Connection, Executable, func, select, update
 
+from .._database import insert
 from .._errors import TaskLimitReached
-from .locks import insert
 from .scope import TENANT, Scope
 from .tables import task_counts, tasks
 

@@ -20,24 +20,17 @@ from sqlalchemy import (
     select,
     update,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
+from .._database import insert
 from .._errors import OwnerMismatch, TaskNotFound
 from .._time import UtcDateTime
 from .scope import TENANT, Viewer
 from .tables import contexts, tasks
 
-Insert = postgresql.Insert | sqlite.Insert
-
 NOW = bindparam("now", type_=UtcDateTime)
 CONTEXT = bindparam("in_context", type_=Text)
 TASK = bindparam("task", type_=Text)
 THE_TASK = (tasks.c.tenant == TENANT) & (tasks.c.id == TASK)
-
-
-def insert(dialect: str, table: Table) -> Insert:
-    """Like `Database.insert`, for statements that outlive any one database."""
-    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
 
 
 def dated(table: Table) -> dict[str, ColumnElement[Any]]:

@@ -7,8 +7,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Delete, delete, or_, select
 
+from .._database import insert
 from .._errors import TaskNotFound
-from .locks import insert, lock_task
+from .locks import lock_task
 from .records import PushConfig
 from .scope import Owner, Scope, Viewer
 from .tables import push_configs, tasks

@@ -9,11 +9,12 @@ from typing import Any
 
 from sqlalchemy import Executable, Row, delete, select, update
 
+from .._database import Insert, insert
 from .._errors import ConcurrentModification, InvalidInput, TaskAlreadyExists, TaskNotFound
 from .._states import canonical
 from . import cap
 from .listing import DEFAULT_PAGE_SIZE, list_tasks
-from .locks import NOW, TASK, THE_TASK, Insert, dated, insert, lock_task, not_found, open_context
+from .locks import NOW, TASK, THE_TASK, dated, lock_task, not_found, open_context
 from .records import Task, TaskPage, task_of
 from .scope import TENANT, Owner, Scope, Viewer, writer
 from .tables import push_configs, tasks
