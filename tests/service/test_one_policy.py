@@ -90,3 +90,4 @@ def test_a_clock_far_ahead_of_the_database_deletes_nothing(replica, seed, clock,
     with pytest.raises(ClockAhead):
         worker.turn()
     assert contexts(url) == {"old"}
+    assert worker.series("failures_total") == {"*": 1}

@@ -102,13 +102,10 @@ class Runner:
             for name in sorted(busy if dry_run else busy - {*result.paused}):
                 cursor: Cursor | None = {}
                 while cursor is not None:
-                    if not dry_run and (
-                        policy() is not ready.policy or time.monotonic() - prepared_at > SLICE_SECONDS
-                    ):
-                        ready, prepared_at = (
-                            self.prepare(policy(), deleting=True).refuse_mismatch(),
-                            time.monotonic(),
-                        )
+                    aged = time.monotonic() - prepared_at > SLICE_SECONDS
+                    if not dry_run and (aged or policy() is not ready.policy):
+                        ready = self.prepare(policy(), deleting=True).refuse_mismatch()
+                        prepared_at = time.monotonic()
                         result.stopped |= {layout: str(error) for layout, error in ready.stopped.items()}
                     in_force = self.windows(ready, result, [name], remember)[name]
                     cursor = self.slice(ready, result, name, in_force, cursor)

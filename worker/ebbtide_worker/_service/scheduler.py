@@ -50,10 +50,11 @@ class Scheduler:
         if not self._ticking.acquire(blocking=False):
             return
         try:
-            self._runner.count_interrupted_batches()
-            ready = self._runner.prepare(self._policy(), deleting=True)
-            self._enrol(ready)
-            self._look_for_work(ready)
+            with self._counting_failure(None, "sweep"):
+                self._runner.count_interrupted_batches()
+                ready = self._runner.prepare(self._policy(), deleting=True)
+                self._enrol(ready)
+                self._look_for_work(ready)
             self._dispatch()
             self._dispatch_retries()
             if self._upkeep.due:
