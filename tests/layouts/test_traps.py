@@ -1,12 +1,13 @@
 """What is particular to each framework's tables."""
 
 import json
+import random
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from ebbtide_store import Swept
-from tests.layouts.support import KEEP, OLD, RECENT, WINDOW, kept, only
+from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, WINDOW, kept, logged, on, only
 from tests.support.data import DAY, NOW
 from tests.support.stores import Context
 from tests.support.stores.base import naive
@@ -287,3 +288,30 @@ def test_milo_the_janitor_leaves_a_task_that_is_its_conversations_last_write(sit
     assert site.sweep("janitor", keep='[defaults]\nkeep_finished_tasks = "1h"\n').swept == Swept(tasks=1)
 
     assert column(tables, "task_id", "a2a_tasks WHERE project_name = 'acme'") == {"last write", "alone"}
+
+
+@on(kinds=["adk"])
+def test_a_context_whose_delete_a_trigger_cancels_is_neither_torn_nor_counted(site, tables):
+    tables.add("soft", OLD)
+    whole = tables.dump()
+    tables.add("hard", OLD)
+    trigger = "CREATE TRIGGER soft BEFORE DELETE ON sessions FOR EACH ROW WHEN (OLD.id = 'soft')"
+    function = "CREATE FUNCTION skip() RETURNS trigger AS $$ BEGIN RETURN NULL; END $$ LANGUAGE plpgsql"
+    on_sqlite = [f"{trigger} BEGIN SELECT RAISE(IGNORE); END"]
+    tables.run(*tables.pick([function, f"{trigger} EXECUTE FUNCTION skip()"], on_sqlite))
+
+    done = site.command(*SWEEP)
+
+    assert (Swept(**done.json["swept"]), tables.dump()) == (tables.size, whole)
+    assert "sessions can cancel a DELETE" in logged(done, "layout_warning")[0]["advice"]
+
+
+@only("langgraph", "fast")
+def test_a_tenant_name_too_long_for_an_index_stops_no_other_tenant(site, tables):
+    incompressible = random.Random(0).randbytes(3000).hex()
+    tables.insert(tables.checkpoint("a", OLD, org="acme"), tables.checkpoint("b", OLD, org=incompressible))
+
+    done = site.command(*SWEEP, tenant_from="metadata:org")
+
+    assert (done.status, tables.query("SELECT thread_id FROM checkpoints")) == (0, [("b",)])
+    assert logged(done, "tenant_name_too_long")[0]["in_all"] == 1

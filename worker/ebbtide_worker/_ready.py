@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from ebbtide_schedules import _layout_brake
@@ -23,6 +24,8 @@ _MOST_CLOCK_LEAD = timedelta(minutes=5)
 # How many old units a look for work judges at first, and how many before it leaves the rest to a job.
 _FIRST_LOOK, _LARGEST_LOOK = 100, 100_000
 _MOST_TENANT_WARNINGS = 20
+# The schedule and the brake are keyed by tenant, and a PostgreSQL index entry holds about 2,700 bytes.
+_LONGEST_TENANT_BYTES = 2000
 
 
 class ClockAhead(EbbtideError):
@@ -48,7 +51,12 @@ class Ready:
         return self
 
     def tenants(self) -> set[str]:
-        return {tenant for layout in self.layouts for tenant in layout.tenants(self.database)}
+        """Not those too long to record: a name can come from an end user, and must not stop every run."""
+        found = {tenant for layout in self.layouts for tenant in layout.tenants(self.database)}
+        too_long = {tenant for tenant in found if len(tenant.encode()) > _LONGEST_TENANT_BYTES}
+        if too_long:
+            _warn_too_long(min(too_long)[:100], len(too_long), self.database.now().date())
+        return found - too_long
 
     def units(self, operation: str) -> Iterator[tuple[Layout, Rules, str]]:
         """What the operation deletes, in order, each with the name of its window."""
@@ -153,6 +161,12 @@ def cutoffs(windows: Mapping[str, Windows], name: str, now: datetime) -> dict[st
 def never_seen(tenant: str, known: Collection[str]) -> str:
     hint = nearest(tenant, known)
     return "the store has no data of this tenant" + (f": {hint}" if hint.endswith("?") else "")
+
+
+@lru_cache(maxsize=1)
+def _warn_too_long(start: str, in_all: int, _once_on: date) -> None:
+    advice = f"its data is not swept: shorten the name to {_LONGEST_TENANT_BYTES:,} bytes"
+    log.warning("tenant_name_too_long", starts_with=start, in_all=in_all, advice=advice)
 
 
 def refuse_clock_ahead(database: Database) -> None:

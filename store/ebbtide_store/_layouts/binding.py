@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import TableClause
 
 from .. import _schema
 from .._database import SCAN_SECONDS, Database
@@ -14,7 +13,7 @@ from .._engine import census
 from .._engine.model import Kind, Unit
 from .._engine.rules import Rules
 from .._errors import ReadOnlyStore
-from . import access, foreign_keys
+from . import access, foreign_keys, triggers
 from .catalog import Catalog
 from .native import Native
 from .options import LayoutOptions
@@ -66,11 +65,18 @@ class Binder:
             catalog.refuse_newer_versions()
             keys = foreign_keys.unforeseen(catalog, units)
             missing = () if native else tuple(dict.fromkeys(_missing_indexes(catalog, units)))
+            cancelling = [] if native else triggers.cancelling(catalog, units)
+        catalog.warnings += (
+            f"a trigger or rule on {table} can cancel a DELETE: where it does, the context stays, overdue"
+            for table in cancelling
+        )
         found = missing, grants, keys, tuple(catalog.warnings)
         signature = options, catalog.seen, found, installed
         if name not in self._bound or self._bound[name][0] != signature:
             if options.table_lock:
-                units = [replace(unit, table_locks=tuple(_unprotected_tables(unit))) for unit in units]
+                units = list(map(_locking_tables, units))
+            if cancelling:
+                units = list(map(_looking_last_everywhere, units))
             rules = {unit.kind: Rules(unit, catalog.sql, installed, indexed=not missing) for unit in units}
             self._bound[name] = signature, Layout(name, options, rules, *found)
         return self._bound[name][1]
@@ -91,8 +97,13 @@ def require_can_delete(database: Database, layout: Layout) -> None:
         raise ReadOnlyStore(f"this role cannot delete from [layouts.{layout.name}]. Run: {grants}")
 
 
-def _unprotected_tables(unit: Unit) -> Iterator[TableClause]:
-    return iter(dict.fromkeys(part.table for part in unit.last_look))
+def _locking_tables(unit: Unit) -> Unit:
+    return replace(unit, table_locks=tuple(dict.fromkeys(part.table for part in unit.last_look)))
+
+
+def _looking_last_everywhere(unit: Unit) -> Unit:
+    """So that a unit with a row that would not go is neither torn nor counted."""
+    return replace(unit, last_look=tuple(part for part in unit.parts if part.reset is None))
 
 
 def _missing_indexes(catalog: Catalog, units: list[Unit]) -> Iterator[str]:

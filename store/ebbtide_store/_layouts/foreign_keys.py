@@ -57,8 +57,7 @@ def unforeseen(catalog: Catalog, units: list[Unit]) -> tuple[ForeignKey, ...]:
     """Refuses a key by which one conversation would take another with it, and returns the others."""
     parts: dict[str, list[Part]] = {}
     for part in (part for unit in units for part in unit.parts if part.reset is None):
-        name = catalog.quoted(part.table) if catalog.sql.postgres else part.table.name
-        parts.setdefault(name, []).append(part)
+        parts.setdefault(catalog.looked_up_as(part.table), []).append(part)
     query = _ON_POSTGRES if catalog.sql.postgres else _ON_SQLITE
     rows = catalog.connection.execute(query, {"names": json.dumps(list(parts))}).all()
     # The tables in the order that they are deleted from.
