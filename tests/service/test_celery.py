@@ -109,8 +109,17 @@ def test_a_worker_on_redis_sweeps_on_schedule_and_on_call_and_counts_what_went(t
     assert PASSWORD not in shown + worker.log
     assert CONTENT not in shown + worker.log
     # Celery announces its shutdown on standard output.
-    lines = [line for line in worker.log.splitlines() if line and not line.startswith("worker: ")]
-    assert all(json.loads(line)["event"] for line in lines)
+    assert all(json.loads(line)["event"] for line in worker.log.splitlines())
+
+
+def test_a_call_to_a_broker_that_is_down_says_so_in_a_line(tmp_path, sqlite_url):
+    with Redis() as stopped:
+        deployment = Deployment(tmp_path, sqlite_url, stopped.url)
+
+    done = deployment.celery("call", "ebbtide.sweep")
+
+    (line,) = done.err.splitlines()
+    assert done.status == 1 and f"Redis at 127.0.0.1:{stopped.port} does not answer" in line
 
 
 def test_plain_celery_commands_share_a_redis_with_a_host_and_another_deployment(

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
+import click
 from celery import Celery, signals
 from celery.exceptions import SecurityWarning
 from celery.loaders.app import AppLoader
@@ -21,7 +22,7 @@ from .. import _logs
 from .._exit import status_for
 from .._settings import Settings
 from . import tasks
-from .broker import BrokerDown, broker_for
+from .broker import Broker, BrokerDown, broker_for
 from .scheduler import TICK_SECONDS
 from .service import THREADS, Service
 
@@ -38,14 +39,29 @@ class _OwnSettings(AppLoader):
         return {}
 
 
+class _NotSent(BrokerDown, click.ClickException):
+    """`celery call` prints this in a line, and exits 1."""
+
+
 class _OwnBroker(Celery):
     """Celery lets CELERY_BROKER_URL and its kin override any setting, and those are the host's."""
 
+    own_broker: Broker
+
     def connection_for_read(self, url: str | None = None, **options: Any) -> Connection:
-        return super().connection_for_read(self.conf["ebbtide_broker_url"], **options)
+        return super().connection_for_read(self.own_broker.url, **options)
 
     def connection_for_write(self, url: str | None = None, **options: Any) -> Connection:
-        return super().connection_for_write(self.conf["ebbtide_broker_url"], **options)
+        return super().connection_for_write(self.own_broker.url, **options)
+
+    def send_task(self, *args: Any, **options: Any) -> Any:
+        if not options.get("ignore_result"):
+            # Otherwise the result backend tries for 20 s, then fails without naming the broker.
+            try:
+                self.own_broker.last_tick()
+            except BrokerDown as error:
+                raise _NotSent(str(error)) from None
+        return super().send_task(*args, **options)
 
 
 class Worker:
@@ -56,10 +72,10 @@ class Worker:
         self._service: Service | None = None
         self.exit_status = 0
         self.app = _OwnBroker("ebbtide", loader=_OwnSettings, fixups=[], set_as_current=False)
+        self.app.own_broker = self._broker
         # Unlike the setting, this comes before CELERY_RESULT_BACKEND.
         self.app.backend_cls = self._broker.results_url
         self.app.conf.update(
-            ebbtide_broker_url=self._broker.url,
             broker_transport_options=self._broker.transport_options,
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,

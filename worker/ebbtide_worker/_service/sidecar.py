@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from celery import beat, signals
+from celery.apps.worker import install_worker_term_handler  # type: ignore[attr-defined]
 
 from ebbtide_store import EbbtideError
 
@@ -37,7 +38,9 @@ def run(settings: Settings, *, keep_trying: bool) -> int:
             worker.exit_status = FAILED
             os.kill(os.getpid(), signal.SIGTERM)
 
-    def start_parts(**_: Any) -> None:
+    def start_parts(sender: Any, **_: Any) -> None:
+        # The same handler, without the plain text that it would print among the JSON logs.
+        install_worker_term_handler(sender.controller, verbose=False)
         ticker = beat.Service(worker.app, scheduler_cls=beat.Scheduler)
         for part in ("beat", ticker.start), ("http", worker.service().http_thread.join):
             threading.Thread(target=supervise, args=part, name=part[0], daemon=True).start()
