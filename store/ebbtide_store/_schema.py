@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from sqlalchemy import Connection, column, func, inspect, select, table
+from sqlalchemy import Connection, column, func, inspect, select, table, text
 
 from ._errors import StoreUnavailable
 
@@ -20,6 +20,10 @@ _MIGRATIONS = Path(__file__).parent / "_migrations"
 _REVISIONS = sorted(path.name.partition("_")[0] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
 _MIGRATION_LOCK = 0xEBB71DE0
 _MIGRATION_SECONDS = 3600
+_OUT_OF_SIGHT = text("""
+    SELECT CAST(CAST(relnamespace AS regnamespace) AS text) FROM pg_class
+    WHERE relname = :name AND NOT pg_table_is_visible(oid) ORDER BY 1
+""")
 # Alembic keeps the running migration in module globals.
 _alembic = threading.Lock()
 
@@ -50,6 +54,14 @@ def revision(connection: Connection) -> str | None:
             f"up to {_REVISIONS[-1]}): upgrade ebbtide"
         )
     return found
+
+
+def elsewhere(database: Database) -> list[str]:
+    """The schemas with another set of ebbtide's tables, as a role with another `search_path` makes."""
+    if not database.postgres:
+        return []
+    with database.read() as connection:
+        return list(connection.scalars(_OUT_OF_SIGHT, {"name": VERSION_TABLE}))
 
 
 def _upgrade(database: Database) -> None:

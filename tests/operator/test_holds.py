@@ -202,3 +202,14 @@ def test_holds_pauses_and_erasures_wait_for_the_disk_on_a_server_that_does_not(p
     assert dict(sql(pg.url, "SELECT * FROM seen")) == dict.fromkeys(
         ("hold", "pause", "erase", "erasure"), "on"
     )
+
+
+def test_a_hold_warns_of_a_worker_that_keeps_its_holds_in_another_schema(pg):
+    pg.add({"c1": 40})
+    assert pg.hold()["warnings"] == []
+    pg.store.run("CREATE SCHEMA theirs")
+    Store.open(f"{pg.url}?options=-csearch_path%3Dtheirs").close()
+
+    (warning,) = pg.hold()["warnings"]
+
+    assert "schema theirs" in warning

@@ -27,8 +27,10 @@ def place(
             f"{', '.join(layout.name for layout in ownerless)} records no owner, so a hold on one cannot "
             "find their data. Hold each context with --context, or the whole tenant."
         )
+    unseen = reach.unseen_by_others(ready.database)
     hold = holds.add(ready.database, tenant, owner=owner, context=context, **details)
     warnings = [
+        *unseen,
         *(
             f"{layout.name} records no owner, so this hold keeps all the tenant's data there"
             for layout in ownerless

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from ebbtide_schedules import _brake
+from ebbtide_store import _schema
+from ebbtide_store._database import Database
 from ebbtide_store._engine.model import DEFAULT_TENANT
 from ebbtide_store._layouts.binding import Binder, Layout
 
@@ -29,6 +31,15 @@ def under_another_tenant(ready: Ready, tenant: str) -> list[str]:
         f"{layout.name} records no tenant, so this does not reach its data: --tenant {DEFAULT_TENANT} does"
         for layout in ready.layouts
         if not has_tenant(layout, tenant)
+    ]
+
+
+def unseen_by_others(database: Database) -> list[str]:
+    """A warning for each other set of ebbtide's tables, whose workers a hold or a pause does not bind."""
+    return [
+        f"a worker that uses ebbtide's tables in the schema {schema} will not see this: "
+        "to bind it, run this again with that worker's EBBTIDE_DATABASE_URL"
+        for schema in _schema.elsewhere(database)
     ]
 
 
