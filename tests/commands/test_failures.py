@@ -2,6 +2,8 @@
 
 import pytest
 
+from ebbtide_schedules._policy_file import parse
+from ebbtide_schedules._published import Published
 from ebbtide_store import Store
 from tests.commands.support import EVERYTHING, EXPIRED, POLICY, left
 from tests.support.data import sql
@@ -50,6 +52,21 @@ def test_a_retry_takes_only_what_was_asked_for(broken):
     assert broken.command("failures", "retry", "--tenant", "globex", "--context", "40").status == 0
     assert left(broken) == EVERYTHING - EXPIRED | {"acme/40"}
     assert listed(broken) == [("acme", "40", "retrying", 1)]
+
+
+def test_with_no_file_a_retry_goes_by_the_published_policy_only_while_that_is_valid(broken):
+    sql(broken.url, MEND)
+    broken.policy_path.unlink()
+    with Store.open(broken.url) as store:
+        published, file = Published(store._database), parse(POLICY, "ebbtide.toml")
+        published.publish(file, "test")
+        published.report_invalid("a typo")
+        refused = broken.command("failures", "retry")
+        assert (refused.status, "a typo" in refused.err) == (2, True)
+        assert left(broken) == EVERYTHING - {"acme/10"}
+        published.publish(file, "test")
+    assert broken.command("failures", "retry").status == 0
+    assert left(broken) == EVERYTHING - EXPIRED
 
 
 def test_a_retry_checks_everything_again(broken):

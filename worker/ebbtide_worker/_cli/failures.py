@@ -3,6 +3,7 @@
 import typer
 
 from ebbtide_schedules import _failures
+from ebbtide_schedules._published import Published
 
 from .options import AnyTenant, Context, Json, OnceEach
 from .output import print_json, records, say
@@ -27,6 +28,9 @@ def list_(tenant: AnyTenant = None, json: Json = False) -> None:
 def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False) -> None:
     """Try them again now, with a fresh set of attempts. Every rule is checked anew."""
     with session(write=True) as opened:
+        if opened.file is opened.published:
+            # Raises while the workers' file is invalid: the last valid one is then no licence to delete.
+            Published(opened.database).in_force()
         ready = opened.ready(deleting=True).refuse_mismatch()
         opened.finish_in_hand_on_signal()
         rows = _failures.revive(opened.database, tenant=tenant, context=context)
