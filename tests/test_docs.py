@@ -16,7 +16,7 @@ from ebbtide_schedules._policy_file import parse
 from ebbtide_store import Store
 from ebbtide_store._books import holds
 from ebbtide_store._layouts import KINDS
-from ebbtide_worker._cli import app
+from ebbtide_worker._cli.app import app
 from ebbtide_worker._settings import Settings
 from tests.support.data import Clock
 from tests.support.deployment import Deployment

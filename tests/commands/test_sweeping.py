@@ -171,7 +171,7 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_gets_a_true_count(cli):
     assert (status, json.loads(out)["swept"]["contexts"]) == (1, 206 - len(left(cli)))
     assert "run it again to finish" in shown
     # The bar's line is wiped before a warning is written, and the cursor comes back.
-    assert re.search(r"\x1b\[2K[^\r\n━]*tenant_never_seen", shown)
+    assert re.search(r"\x1b\[2K[^\r\n━]*Warning: nobody: ", shown)
     assert shown.rindex("\x1b[?25h") > shown.rindex("\x1b[?25l")
 
 

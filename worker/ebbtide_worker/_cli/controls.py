@@ -40,7 +40,7 @@ def approve(
         print_json({"approved": agreed and needed} | asked.as_json())
     elif agreed:
         say(
-            "Approved."
+            "Approved. What this expires goes at the next run under this policy."
             if needed
             else f"Nothing in {file.name} needs approval{f' for {tenant}' * bool(tenant)}."
         )

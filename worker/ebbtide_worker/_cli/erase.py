@@ -54,6 +54,8 @@ def _show(receipt: erasure.Receipt, *, stderr: bool = False) -> None:
     if len(receipt.going) > _MOST_SHOWN:
         tell("and more")
     tell(f"{'Would delete' if order.dry_run else 'Deleted'} {amounts(receipt.swept)}.", "bold")
+    if receipt.ok and not receipt.left and not any(vars(receipt.swept).values()):
+        tell("Nothing has that owner or context. Unless it was erased before, check the spelling.", "yellow")
     if receipt.failed:
         records(receipt.failed, "layout context error", none="", stderr=stderr)
     if receipt.left and receipt.remaining:

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ebbtide_store._layouts import discovery
+
 from .._operator import explain as explainer
 from .._operator import reach
 from .options import Json, Now, Tenant, checked, time_or_none
@@ -34,6 +36,8 @@ def explain(
         report = explainer.explain(ready, opened.file, tenant, context, at)
         if report["status"] == "unknown":
             warn(reach.if_unknown(ready, tenant))
+            unnamed = discovery.unnamed(opened.database, ready.policy.layouts.values())
+            warn(f"{each.kind} was not looked in, since the policy does not name it" for each in unnamed)
     if json:
         print_json(report)
         return

@@ -1,6 +1,7 @@
 """Printing. Ids and reasons are users' text, and never become markup or terminal codes."""
 
 import json
+import logging
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -17,6 +18,8 @@ from ebbtide_store._time import iso, utc
 
 # In a pipe nothing is wrapped, so that each row stays one line for grep.
 _PIPE_WIDTH = 10_000
+# On a narrower terminal, squeezing a table would break its words.
+_LEAST_WIDTH_TO_SQUEEZE = 72
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -39,6 +42,18 @@ def warn(warnings: Iterable[str]) -> None:
         say(f"Warning: {warning}", "yellow", stderr=True)
 
 
+class Sentences(logging.Handler):
+    """Log events in the words of a command's other warnings, for a person at a terminal."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = record.msg if isinstance(record.msg, dict) else {"event": record.getMessage()}
+        about = [fields[key] for key in ("tenant", "layout", "context") if fields.get(key)]
+        news = [fields[key] for key in ("error", "advice") if fields.get(key)] or [fields["event"]]
+        parts = (" ".join(str(part).split("\n")) for part in (record.levelname.title(), *about, *news))
+        # Not through a console: a progress bar takes standard error over, and prints this above itself.
+        print(printable(": ".join(parts)), file=sys.stderr)
+
+
 def to_json(value: Any, indent: int | None = 2) -> str:
     return json.dumps(value, indent=indent, default=iso)
 
@@ -57,7 +72,12 @@ def table(
     headers: Sequence[str], rows: Iterable[Sequence[Any]], *, crop: bool = False, stderr: bool = False
 ) -> None:
     """With `crop`, each row stays on one line of a terminal, at the cost of its first and last cells."""
-    console(stderr=stderr).print(_grid(headers, list(rows), crop))
+    screen, values = console(stderr=stderr), list(rows)
+    grid = _grid(headers, values, crop)
+    if screen.width >= _LEAST_WIDTH_TO_SQUEEZE or _fits(screen, grid):
+        screen.print(grid)
+    else:
+        _list(screen, headers, values)
 
 
 def records(rows: Sequence[Mapping[str, Any]], columns: str, *, none: str, stderr: bool = False) -> None:
@@ -70,11 +90,20 @@ def records(rows: Sequence[Mapping[str, Any]], columns: str, *, none: str, stder
     # An id is to be typed again, so it gets no separator of thousands.
     values = [[str(row[key]) if key == "id" else row[key] for key in keys] for row in rows]
     grid = _grid(headers, values, crop=False)
-    if screen.measure(grid, options=screen.options.update_width(_PIPE_WIDTH)).maximum <= screen.width:
+    if _fits(screen, grid):
         screen.print(grid)
-        return
-    for row in values:
-        first, *rest = (f"{name} {cell(v)}" for name, v in zip(headers, row, strict=True) if v is not None)
+    else:
+        _list(screen, headers, values)
+
+
+def _fits(screen: Console, grid: Table) -> bool:
+    return screen.measure(grid, options=screen.options.update_width(_PIPE_WIDTH)).maximum <= screen.width
+
+
+def _list(screen: Console, headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    for row in rows:
+        filled = ((name, value) for name, value in zip(headers, row, strict=True) if value not in (None, ""))
+        first, *rest = (f"{name} {cell(value)}".lstrip() for name, value in filled)
         screen.print(Text(first, "bold"), Padding.indent(Text("; ".join(rest)), 2))
 
 
@@ -108,8 +137,16 @@ def scope_of(row: Mapping[str, Any]) -> str:
 
 def confirmed(question: str) -> bool:
     """Only a yes is a yes: no input, as under cron, is a no."""
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin and sys.stdin.readline().strip().lower() in ("y", "yes"):
+    try:
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline() if sys.stdin else ""
+    except KeyboardInterrupt:
+        print("\nNothing was changed.", file=sys.stderr)
+        raise
+    if not (answer.endswith("\n") and sys.stdin.isatty()):
+        # No terminal has echoed the end of the line.
+        print(file=sys.stderr)
+    if answer.strip().lower() in ("y", "yes"):
         return True
     say("Nothing was changed. To go ahead without being asked, add --yes.", stderr=True)
     return False

@@ -35,7 +35,8 @@ def plan(
     with session() as opened:
         at = time_or_none(now, "--now") or opened.database.now()
         ready = opened.ready(_policy_file.load(policy) if policy else None).refuse_mismatch()
-        ready.warn(ready.tenants())
+        # The tenant that was asked for gets its own warning below.
+        ready.warn(ready.tenants() | ({tenant} if tenant else set()))
         report = planner.plan(ready, at, tenant, opened.ready(opened.published) if policy else None)
         warn(reach.if_unknown(ready, tenant) if tenant else ())
     if json:
@@ -107,4 +108,4 @@ def _show_histogram(bands: list[dict[str, Any]], window: str) -> None:
             say(f"  {f' cutoff {window} ':-^{_BAR_WIDTH + 22}}", "yellow")
         label = f"over {band['from']}" if band["to"] == "forever" else f"{band['from']} to {band['to']}"
         bar = "#" * -(-band["contexts"] * _BAR_WIDTH // most)
-        say(f"  {label:>14} {band['contexts']:>6,} {bar}", "red" if band["past_window"] else "")
+        say(f"  {label:>14} {band['contexts']:>6,} {bar}".rstrip(), "red" if band["past_window"] else "")

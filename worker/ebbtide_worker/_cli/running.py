@@ -17,7 +17,6 @@ from ebbtide_store._engine.model import WINDOWS_OF
 from ebbtide_store._engine.report import COUNTS
 from ebbtide_store._time import spell
 
-from .. import _logs
 from .._exit import FAILED
 from .._result import Result
 from .options import AnyTenant, DryRun, Json, Now, time_or_none
@@ -140,8 +139,6 @@ def _progress_bar(opened: Session, operation: str, dry_run: bool) -> Iterator[No
     count = TextColumn("counting" if dry_run else "{task.completed:,.0f} deleted")
     columns = TextColumn(operation), BarColumn(), count, TimeElapsedColumn()
     with Progress(*columns, console=console(stderr=True), transient=True) as bar:
-        # The bar has taken standard error over, and prints what is written there above itself.
-        _logs.configure(opened.settings.log_level)
         # Counting first would cost a second pass over the backlog, so the bar has no end.
         task = bar.add_task(operation, total=None)
         opened.runner.observer = lambda _tenant, _operation, batch: bar.advance(task, len(batch.deleted))

@@ -1,6 +1,8 @@
 """What every one-off command starts from: the settings, the database and a policy."""
 
+import logging
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from .._logs import log
 from .._ready import Ready
 from .._runs import Runner
 from .._settings import Settings
+from .output import Sentences
 
 
 def environment() -> Settings:
@@ -87,6 +90,8 @@ class Session:
 def session(*, write: bool = False, uses_policy: bool = True) -> Iterator[Session]:
     """Without `write`, the database is opened read-only, and not even ebbtide's own tables are created."""
     settings = environment()
+    if sys.stderr.isatty():
+        logging.basicConfig(handlers=[Sentences()], force=True)
     if uses_policy:
         # Before the database is touched.
         _policy_file.load(settings.policy)

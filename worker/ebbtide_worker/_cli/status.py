@@ -48,6 +48,8 @@ def status(
         say(notice, "red")
     if tenant:
         _show_one(report["tenants"][0])
+    elif not report["tenants"]:
+        say("No tenant has data in these layouts.")
     else:
         _show_many(report["tenants"], None if everyone else _ROWS, report["now"])
 

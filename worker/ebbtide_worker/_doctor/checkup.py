@@ -52,7 +52,7 @@ def examine(settings: Settings) -> Report:
 
 def _check_broker(report: Report, settings: Settings) -> None:
     if not settings.broker_url:
-        report.add("ok", "broker", "embedded, for one machine; EBBTIDE_BROKER_URL names a Redis")
+        report.add("ok", "broker", "embedded, for one machine; set EBBTIDE_BROKER_URL to use Redis")
         return
     # Imported here so that no other command waits for the Redis client to load.
     from .._service.broker import broker_for
