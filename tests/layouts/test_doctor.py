@@ -62,7 +62,7 @@ def test_what_a_newcomer_reads(site):
 
     assert done.status == 0
     assert [line for line in done.out.splitlines() if "database:" not in line] == [
-        "ok       broker: embedded, for one machine; EBBTIDE_BROKER_URL names a Redis",
+        "ok       broker: embedded, for one machine; set EBBTIDE_BROKER_URL to use Redis",
         "ok       policy: there is no ebbtide.toml and no EBBTIDE_POLICY, so everything is kept",
         "ok       layouts: found a2a-sdk",
         "warning  [layouts.a2a-sdk] sweeps read a whole table for each context, until you run:",
