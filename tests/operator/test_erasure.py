@@ -231,3 +231,26 @@ def test_with_the_database_gone_the_receipt_does_not_say_that_nothing_remains(li
 
 def _erase(runner, policy):
     return erasure.erase(runner, runner.prepare(policy, deleting=True), erasure.Scope("acme", "u1"), None)
+
+
+def test_a_push_config_on_a_task_that_another_owner_has_since_claimed_is_erased(lite):
+    with Store.open(lite.url) as store:
+        acme = store.tenant("acme")
+        acme.tasks.create("t1", context_id="c1")
+        for owner in "u1", "u2":
+            acme.push_configs.set("t1", "hook", {}, owner=owner)
+        acme.conversations.append("c1", "mine", owner="u1")
+
+    lite.erase("--owner", "u2")
+
+    assert sql(lite.url, "SELECT owner FROM ebbtide_push_configs") == [("u1",)]
+
+
+@pytest.mark.parametrize("kind", ["langgraph"])
+def test_a_thread_shared_by_two_tenants_makes_the_erasure_partial_for_both(lite):
+    for n, org in enumerate(["acme", "globex"]):
+        lite.store.insert(lite.store.checkpoint("t1", ago(1), sequence=n, org=org, user_id="u1"))
+    lite.policy(layout={"tenant_from": "metadata:org"})
+
+    for org in "acme", "globex":
+        assert lite.erase("--owner", "u1", tenant=org, status=1)["kept"][0]["reason"] == "shared"
