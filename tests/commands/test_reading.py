@@ -5,8 +5,10 @@ import signal
 import subprocess
 import sys
 
+import pytest
 from rich.console import Console
 
+from ebbtide_store import Store
 from ebbtide_worker._cli import output
 from tests.commands.support import EVERYTHING, Terminal, left
 from tests.support.data import sql
@@ -37,6 +39,15 @@ def test_finding_nothing_says_why_that_may_be(cli):
     cli.policy('[layouts.chats]\nkind = "custom"\ntable = "chats"\nkey = "id"\ntime = "at"\ntenant = "org"')
     assert "native was not looked in" in cli.command("explain", "10", "--tenant", "globex").err
     assert "No tenant has data" in cli.command("status").out
+
+
+@pytest.mark.parametrize("cli", ["pg"], indirect=True)
+def test_a_pause_and_the_doctor_warn_of_a_worker_that_looks_in_another_schema(cli):
+    assert cli.command("pause").err == ""
+    sql(cli.url, "CREATE SCHEMA theirs")
+    Store.open(f"{cli.url}?options=-csearch_path%3Dtheirs").close()
+    assert "schema theirs will not see this" in cli.command("pause").err
+    assert "warning  database: the schema theirs has its own" in cli.command("doctor").out
 
 
 def test_ctrl_c_at_the_question_says_that_nothing_changed(cli):

@@ -69,6 +69,7 @@ def pause(tenant: AnyTenant = None, reason: Reason = None, json: Json = False) -
             print_json({"tenant": tenant, "paused": True, "changed": changed})
         else:
             say(f"Deleting {'is' if changed else 'was already'} paused for {tenant or 'all tenants'}.")
+        warn(reach.unseen_by_others(opened.database))
         if tenant:
             warn(reach.if_unknown(opened.ready(opened.file_that_works), tenant))
 

@@ -11,6 +11,7 @@ from ebbtide_schedules import _layout_brake, _policy_file
 from ebbtide_schedules._policy import Policy
 from ebbtide_schedules._policy_file import PolicyFile
 from ebbtide_schedules._published import Published
+from ebbtide_store import _schema
 from ebbtide_store._books import tables as books
 from ebbtide_store._database import Database
 from ebbtide_store._engine.model import GOVERNS
@@ -83,6 +84,9 @@ def _check_database(report: Report, database: Database) -> None:
                 report.add("problem", "privileges", message, sql=(grant,))
         elif database.url.database and not os.access(Path(database.url.database).parent, os.W_OK):
             report.add("problem", "privileges", "SQLite needs to write to the file's folder, for its journal")
+    for other in _schema.elsewhere(database):
+        effect = "a worker that uses them does not see holds and pauses made with this URL"
+        report.add("warning", "database", f"the schema {other} has its own ebbtide_* tables: {effect}")
     with report.checking("clock"):
         refuse_clock_ahead(database)
 
