@@ -52,7 +52,9 @@ def page(
     values = {"tenant": tenant, "cutoff": cutoff, "holds_at": holds_at}
     values |= {f"only_{role}": value for role, value in scope.items()} | key_values(after or ())
     found = [_candidate(row, rules, counted) for row in connection.execute(query, values).all()]
-    return [c for c in found if c.tenant == tenant], found[-1].key if len(found) == PAGE_SIZE else None
+    # An erasure must own up to a unit that it cannot take because another tenant shares it.
+    theirs = [each for each in found if each.tenant == tenant or each.verdict == "shared"]
+    return theirs, found[-1].key if len(found) == PAGE_SIZE else None
 
 
 def examine(

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, TableClause
 
 Expr = ColumnElement[Any]
 Key = tuple[Any, ...]
-Kind = Literal["context", "user_state", "stray_push_config", "unowned_task_push_config", "task"]
+Kind = Literal["context", "user_state", "stray_push_config", "guest_push_config", "task"]
 
 DEFAULT_TENANT = "default"
 
@@ -21,7 +21,7 @@ WINDOW_OF: Mapping[Kind, str] = {
     "user_state": "keep_user_state",
     "task": "keep_finished_tasks",
     # It goes with its task, or when its owner is erased.
-    "unowned_task_push_config": "no window",
+    "guest_push_config": "no window",
 }
 WINDOWS_OF: Mapping[str, tuple[str, ...]] = {
     "sweep": ("keep_contexts", "keep_user_state"),

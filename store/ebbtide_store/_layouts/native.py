@@ -62,16 +62,17 @@ def _push_configs(sql: Sql) -> list[Unit]:
     its_task = its_task.correlate_except(t.tasks)
     # A2A stores a push config before its task, and the task may never come.
     stray = _anchor(sql, t.push_configs, "task_id id owner", where=~its_task.exists())
-    on_unowned_task = _anchor(
+    # Set on a task that is not its owner's.
+    guest = _anchor(
         sql,
         t.push_configs,
         "task_id id owner",
-        where=(config.owner != "") & its_task.where(task.owner.is_(None)).exists(),
+        where=(config.owner != "") & its_task.where(task.owner.is_distinct_from(config.owner)).exists(),
         attributes={"context": its_task.scalar_subquery()},
     )
     return [
         _unit("stray_push_config", "task id owner", [stray]),
-        _unit("unowned_task_push_config", "task id owner", [on_unowned_task]),
+        _unit("guest_push_config", "task id owner", [guest]),
     ]
 
 
