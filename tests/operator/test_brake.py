@@ -142,10 +142,10 @@ def test_approve_asks_and_can_be_for_one_tenant(running):
     assert running.json("approve", status=1)["approved"] is False
     done = running.run("approve", "--tenant", "globex", stdin="y\n")
 
-    assert (
-        done.out
-        == "globex: keep_contexts cut from 90d to 1d12h, newly expiring 100%\nApproved. What this expires goes at the next run under this policy.\n"
-    )
+    assert done.out.splitlines() == [
+        "globex: keep_contexts cut from 90d to 1d12h, newly expiring 100%",
+        "Approved. What this expires goes at the next run under this policy.",
+    ]
     assert cuts(running.json("sweep", status=1)) == [("acme", "90d", "1d12h")]
     assert running.left() == set(TEN)
 
