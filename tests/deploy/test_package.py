@@ -64,6 +64,8 @@ def test_the_demo_runs_from_an_install_with_no_extras(source, request, tmp_path)
     run(*uv, *install, request.getfixturevalue(source), cwd=tmp_path)
     output = run(home / "bin" / "ebbtide", "demo", cwd=tmp_path, env={"PATH": str(home / "bin")})
     assert re.search(r'ebbtide_swept_total\{.*kind="contexts".*\} [1-9]', output)
+    # The demo uses the embedded broker, and the tests' own packages would hide one that Redis needs.
+    run(home / "bin" / "python", "-c", "import kombu.transport.redis, celery.backends.redis", cwd=tmp_path)
 
 
 def needs(requirement, seen):
