@@ -97,7 +97,9 @@ class Runner:
             windows = self.windows(ready, result, tenants, remember)
             paused = pauses.in_force(self.database)
             result.paused = [name for name in tenants if pauses.stops(paused, name)]
-            busy = ready.with_work(operation, windows, result.order.now, or_blocked=True)
+            busy = {*tenants}
+            if len(tenants) > 1:
+                busy = ready.with_work(operation, windows, result.order.now, or_blocked=True)
             prepared_at = time.monotonic()
             for name in sorted(busy if dry_run else busy - {*result.paused}):
                 cursor: Cursor | None = {}

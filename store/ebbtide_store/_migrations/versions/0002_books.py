@@ -40,6 +40,9 @@ def upgrade() -> None:
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # A body lives for one batch, which does not repay compressing it.
+        op.execute("ALTER TABLE ebbtide_batches ALTER body SET STORAGE EXTERNAL")
     op.create_table(
         "ebbtide_failures",
         sa.Column("id", sa.Text(), nullable=False),
