@@ -124,4 +124,4 @@ def test_costly_background_work_is_done_less_often():
             now[0] += 1
         return now[0] - ended
 
-    assert [gap_after(0, 1), gap_after(1), gap_after(1, hurried=True), gap_after(60, 60)] == [2, 250, 20, 900]
+    assert [gap_after(0, 1), gap_after(1), gap_after(1, hurried=True), gap_after(60, 60)] == [2, 400, 20, 900]

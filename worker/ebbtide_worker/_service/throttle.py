@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_SHARE = 0.004
+_SHARE = 0.0025
 _HURRIED_SHARE = 0.05
 _LONGEST_SECONDS = 900
 
