@@ -22,7 +22,7 @@ tools: ## install the servers that the tests start, or say what to install
 	@scripts/install-tools
 
 bench: .venv/installed ## measure speed and memory on a throwaway PostgreSQL
-	@scripts/install-tools postgresql redis-server pgbouncer
+	@scripts/install-tools postgresql redis-server
 	$(BIN)/python -m bench
 
 chaos: .venv/installed ## break servers and workers under load, then check the data

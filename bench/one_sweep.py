@@ -23,9 +23,9 @@ class Measured(NamedTuple):
     started: float
 
 
-def sweep(url, layout, settings=""):
+def sweep(url, layout):
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as policy:
-        policy.write(f'[defaults]\nkeep_contexts = "30d"\n[layouts.{layout}]\n{settings}')
+        policy.write(f'[defaults]\nkeep_contexts = "30d"\n[layouts.{layout}]\n')
         policy.flush()
         output = subprocess.check_output([sys.executable, "-m", __name__, url, policy.name])
     return Measured(*json.loads(output))
