@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ebbtide_schedules import _policy_file
 from ebbtide_store._database import Database
 from ebbtide_worker import _logs
-from ebbtide_worker._runs import Runner
+from ebbtide_worker._runs.runner import Runner
 
 
 class Measured(NamedTuple):

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from ebbtide_schedules._due import LEASE
+from ebbtide_schedules._timetable import LEASE
 from tests.support.data import sql
 from tests.support.deployment import Deployment
 from tests.support.servers import Postgres, Redis, wait_until

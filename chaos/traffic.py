@@ -10,8 +10,8 @@ from random import Random
 from sqlalchemy.exc import IntegrityError, OperationalError
 
 from ebbtide_store import StoreUnavailable
-from ebbtide_store._books import holds
 from ebbtide_store._database import Database
+from ebbtide_store._records import holds
 from tests.support.data import DAY
 from tests.support.stores import Context
 
@@ -37,9 +37,9 @@ class Traffic:
         self._waiting = {tenant: [] for tenant in store.tenants}
         self._numbers = itertools.count()
         self._lock, self._stopping = threading.Lock(), threading.Event()
-        self._books = Database(store.url)
+        self._records = Database(store.url)
         for tenant in store.tenants:
-            holds.add(self._books, tenant, owner=_HELD_OWNER, reason="chaos", actor="chaos")
+            holds.add(self._records, tenant, owner=_HELD_OWNER, reason="chaos", actor="chaos")
 
     def __enter__(self):
         self._pool = ThreadPoolExecutor(4)
@@ -50,7 +50,7 @@ class Traffic:
     def __exit__(self, *_):
         self._stopping.set()
         self._pool.shutdown()
-        self._books.close()
+        self._records.close()
         for loop in self._loops:
             loop.result()
 
@@ -94,7 +94,7 @@ class Traffic:
 
     def hold(self, random):
         if context := self._next_to_go(random):
-            holds.add(self._books, context.tenant, context=context.id, reason="chaos", actor="chaos")
+            holds.add(self._records, context.tenant, context=context.id, reason="chaos", actor="chaos")
             if self.store.present([context.id]):
                 self.protected[context.id] = "held"
 

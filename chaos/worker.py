@@ -2,16 +2,14 @@
 
 import os
 
-from sqlalchemy import true
-
-from ebbtide_schedules import _due
-from ebbtide_store._engine import steps
+from ebbtide_schedules import _timetable
+from ebbtide_store._deleting import transaction
 
 
 def hasten(factor):
     """Shorter waits, so that sweeps are under way again when the next fault comes."""
-    _due.LEASE /= factor
-    _due.SOON /= factor
+    _timetable.LEASE /= factor
+    _timetable.SOON /= factor
     # Other modules copy these values as they are imported.
     from ebbtide_worker._service import scheduler
 
@@ -20,7 +18,7 @@ def hasten(factor):
 
 def remove_recheck():
     """Whatever was expired when it was listed is deleted."""
-    steps._recheck = lambda *_: true()
+    transaction._recheck = lambda *_: []
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import signal
 from logging.handlers import BufferingHandler
 
@@ -7,8 +8,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from ebbtide_store import Store
+from ebbtide_store._database import Database
 from tests.support.data import Clock
 from tests.support.deployment import Deployment
+from tests.support.operator import Operator
 from tests.support.servers import Postgres, Redis
 
 settings.register_profile(
@@ -81,3 +84,55 @@ def store(url, clock):
 def deployment(tmp_path, url):
     with Deployment(tmp_path, url) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def pg_template(postgres):
+    with postgres.database() as url:
+        Database(url).close()
+        yield url.rpartition("/")[2]
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "store.db"
+    Database(f"sqlite:///{path}").close()
+    return path
+
+
+@pytest.fixture
+def installed_pg_url(postgres, pg_template):
+    name = f"{pg_template}_copy"
+    postgres.execute(f"CREATE DATABASE {name} TEMPLATE {pg_template}")
+    yield postgres.url(name)
+    postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def installed_sqlite_url(sqlite_url, sqlite_template):
+    shutil.copy(sqlite_template, sqlite_url.removeprefix("sqlite:///"))
+    return sqlite_url
+
+
+@pytest.fixture
+def kind():
+    return "native"
+
+
+@pytest.fixture
+def site(deployment, kind):
+    """On both databases, or on those that a test names with its layouts."""
+    return Operator(deployment, kind)
+
+
+@pytest.fixture
+def pg(tmp_path, pg_url, kind):
+    with Deployment(tmp_path, pg_url) as deployment:
+        yield Operator(deployment, kind)
+
+
+@pytest.fixture
+def lite(tmp_path, sqlite_url, kind):
+    """For what the database has no say in."""
+    with Deployment(tmp_path, sqlite_url) as deployment:
+        yield Operator(deployment, kind)

@@ -14,8 +14,8 @@ from pydantic import BaseModel
 from ebbtide_schedules._policy import Policy
 from ebbtide_schedules._policy_file import parse
 from ebbtide_store import Store
-from ebbtide_store._books import holds
 from ebbtide_store._layouts import KINDS
+from ebbtide_store._records import holds
 from ebbtide_worker._cli.app import app
 from ebbtide_worker._settings import Settings
 from tests.support.data import Clock
@@ -57,7 +57,7 @@ SCRIPTS = {place: list(commands(block)) for place, block in blocks("sh").items()
 ONE_OFF = {place: found for place, script in SCRIPTS.items() if (found := list(filter(is_one_off, script)))}
 SLOW = list(dict.fromkeys(words for script in SCRIPTS.values() for words in script if not is_one_off(words)))
 WITH_A_WORKER = [words for words in SLOW if words[0] == "celery" and not {"worker", "beat"} & set(words)]
-# tests/commands runs the demo, which takes no options.
+# tests/cli runs the demo, which takes no options.
 SERVICES = [words for words in SLOW if words not in [*WITH_A_WORKER, ("ebbtide", "demo")]]
 
 

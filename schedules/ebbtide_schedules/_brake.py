@@ -3,18 +3,25 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from sqlalchemy import Row, select, update
 
-from ebbtide_store._books import audit
-from ebbtide_store._books.tables import windows
-from ebbtide_store._database import SCAN_SECONDS, Database, chunks
-from ebbtide_store._engine import census
-from ebbtide_store._engine.model import GOVERNS
-from ebbtide_store._layouts.binding import Layout
-from ebbtide_store._time import cutoff, spell
+from ebbtide_store._records.tables import windows
+from ebbtide_store.engine import (
+    DEFAULT_TENANT,
+    GOVERNS,
+    SCAN_SECONDS,
+    UNLABELLED,
+    Database,
+    Layout,
+    audit,
+    chunks,
+    counts,
+    cutoff,
+    spell,
+)
 
 from ._policy import Policy, Windows
 
@@ -47,7 +54,14 @@ class InForce:
     """The windows to delete by, for each tenant reviewed."""
 
     windows: dict[str, Windows]
+    # The windows that a unit must also pass if its tenant cannot be read.
+    unlabelled: Windows
     braked: list[Cut] = field(default_factory=list)
+
+    def cutoffs(self, name: str, now: datetime) -> dict[str, datetime]:
+        """One window's cutoffs, in the form that `counts.tally` takes. A tenant with forever has none."""
+        windows = self.windows | {UNLABELLED: self.unlabelled}
+        return {tenant: cutoff(now, window) for tenant, each in windows.items() if (window := each[name])}
 
 
 def review(
@@ -57,7 +71,7 @@ def review(
     tenants: Collection[str],
     remember: Remember,
 ) -> InForce:
-    in_force = InForce({tenant: policy.of(tenant).windows for tenant in tenants})
+    in_force = InForce({tenant: policy.of(tenant).windows for tenant in tenants}, _unlabelled(policy))
     rows = _rows(database, tenants)
     if remember != "nothing":
         enrol(database, policy, {tenant for tenant in tenants if (tenant, "keep_contexts") not in rows})
@@ -92,9 +106,19 @@ def review(
     return in_force
 
 
+def _unlabelled(policy: Policy) -> Windows:
+    """The longest of every tenant's windows, unless the policy has claimed such units for the default one."""
+    sections = [policy.defaults, *map(policy.of, policy.tenants)]
+    sections = [policy.of(DEFAULT_TENANT)] if DEFAULT_TENANT in policy.tenants else sections
+    return {
+        name: max((each.windows[name] for each in sections), key=lambda window: window or timedelta.max)
+        for name in GOVERNS
+    }
+
+
 def enrol(database: Database, policy: Policy, tenants: Collection[str]) -> None:
     """A new tenant starts from the policy as it is, and so do all when the first window is ever set."""
-    if tenants and (policy.windows_set or database.books(select(_row.tenant).limit(1))):
+    if tenants and (policy.windows_set or database.records(select(_row.tenant).limit(1))):
         rows = [
             {"tenant": tenant, "name": name, "applied": _seconds(window)}
             for tenant in sorted(tenants)
@@ -135,7 +159,7 @@ def approve(database: Database, cuts: Sequence[Cut], actor: str, *, withdrawn: S
 
 def enrolled(database: Database) -> set[str]:
     """The tenants that have had data under a window, whether or not any is left."""
-    return {row.tenant for row in database.books(select(_row.tenant).distinct())}
+    return {row.tenant for row in database.records(select(_row.tenant).distinct())}
 
 
 def measure(database: Database, layouts: Sequence[Layout], cuts: Sequence[Cut]) -> list[Cut]:
@@ -148,10 +172,11 @@ def measure(database: Database, layouts: Sequence[Layout], cuts: Sequence[Cut]) 
         governed, newly = Counter[str](), Counter[str]()
         with database.read(SCAN_SECONDS) as connection:
             for rules in filter(None, (layout.rules.get(GOVERNS[name]) for layout in layouts)):
-                for tenant, _, units in census.ages(connection, rules, []):
+                for tenant, _, units in counts.ages(connection, rules, []):
                     governed[tenant] += units
                 for sign, cutoffs in ((1, shorter), (-1, longer)):
-                    for tally in census.tally(connection, rules, cutoffs, now):
+                    cutoffs = cutoffs | {UNLABELLED: now}
+                    for tally in counts.tally(connection, rules, cutoffs, now):
                         # What a hold keeps today goes when it is released, so it counts.
                         newly[tally.tenant] += sign * tally.units * (tally.verdict in ("expired", "held"))
         measured += [replace(cut, share=newly[t] / (governed[t] or 1)) for t, cut in theirs.items()]
@@ -164,7 +189,7 @@ def _rows(database: Database, tenants: Collection[str] | None) -> Mapping[_Key, 
         if tenants is None
         else [select(windows).where(_row.tenant.in_(some)) for some in chunks(tenants)]
     )
-    return {(row.tenant, row.name): row for query in queries for row in database.books(query)}
+    return {(row.tenant, row.name): row for query in queries for row in database.records(query)}
 
 
 def _cut(row: Row[Any], wanted: timedelta | None) -> Cut | None:

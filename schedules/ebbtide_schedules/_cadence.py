@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from croniter import CroniterBadDateError, croniter
 
-from ebbtide_store._time import spell
+from ebbtide_store.engine import spell
 
 from ._durations import parse_duration
 

@@ -10,14 +10,11 @@ from typing import Any
 
 from sqlalchemy import Row, delete, func, select, update
 
-from ebbtide_store._books import pauses
-from ebbtide_store._books.tables import failures
-from ebbtide_store._database import Database, chunks
-from ebbtide_store._engine.model import Key
-from ebbtide_store._engine.report import Progress
+from ebbtide_store._records.tables import failures
+from ebbtide_store.engine import Database, Key, Progress, chunks, pauses
 
-from ._due import LEASE
 from ._policy import Retry
+from ._timetable import LEASE
 
 _JITTER = 0.2
 _MOST_PER_JOB = 200
@@ -61,12 +58,12 @@ def record(database: Database, retry: Retry, progress: Progress) -> None:
 
 
 def any_for(database: Database, tenant: str) -> bool:
-    return bool(database.books(select(_row.id).filter_by(tenant=tenant).limit(1)))
+    return bool(database.records(select(_row.id).filter_by(tenant=tenant).limit(1)))
 
 
 def recorded(database: Database, ids: Collection[str]) -> set[str]:
     return {
-        row.id for some in chunks(ids) for row in database.books(select(_row.id).where(_row.id.in_(some)))
+        row.id for some in chunks(ids) for row in database.records(select(_row.id).where(_row.id.in_(some)))
     }
 
 
@@ -105,7 +102,7 @@ def revive(database: Database, **only: str | None) -> Sequence[Row[Any]]:
 
 
 def listed(database: Database, **only: str | None) -> Sequence[Row[Any]]:
-    return database.books(select(failures).filter_by(**_given(only)).order_by(_row.tenant, _row.failed_at))
+    return database.records(select(failures).filter_by(**_given(only)).order_by(_row.tenant, _row.failed_at))
 
 
 def describe(row: Row[Any]) -> dict[str, Any]:
@@ -115,7 +112,7 @@ def describe(row: Row[Any]) -> dict[str, Any]:
 
 
 def some_quarantined(database: Database) -> Sequence[Row[Any]]:
-    return database.books(
+    return database.records(
         select(failures).filter_by(retry_at=None).order_by(func.random()).limit(_MOST_PER_JOB)
     )
 
@@ -124,7 +121,7 @@ def counts(database: Database) -> Sequence[Row[Any]]:
     """Rows of tenant, `retrying` and `quarantined`."""
     retrying = func.count(_row.retry_at)
     query = select(_row.tenant, retrying.label("retrying"), (func.count() - retrying).label("quarantined"))
-    return database.books(query.group_by(_row.tenant))
+    return database.records(query.group_by(_row.tenant))
 
 
 def _given(filters: dict[str, str | None]) -> dict[str, str]:

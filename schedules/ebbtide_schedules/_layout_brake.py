@@ -4,9 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ebbtide_store._books import audit, shared
-from ebbtide_store._database import Database
-from ebbtide_store._layouts.options import LayoutOptions
+from ebbtide_store._records import audit, shared
+from ebbtide_store.engine import Database, LayoutOptions
 
 from ._policy import layout_class
 

@@ -8,10 +8,17 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, StrictBool, model_validator
 
-from ebbtide_store._engine.model import GOVERNS, WINDOWS_OF
-from ebbtide_store._layouts import KINDS
-from ebbtide_store._layouts.options import LayoutOptions, Name, Section, Zone, nearest
-from ebbtide_store._time import spell
+from ebbtide_store.engine import (
+    GOVERNS,
+    KINDS,
+    WINDOWS_OF,
+    LayoutOptions,
+    Name,
+    Section,
+    Zone,
+    nearest,
+    spell,
+)
 
 from ._cadence import Cadence, Cron, cadence
 from ._durations import parse_duration, parse_window
@@ -47,6 +54,9 @@ class TenantPolicy(Section):
     keep_contexts: Window = None
     keep_user_state: Window = None
     keep_finished_tasks: Window = None
+    keep_history: Window = None
+    # How long swept data can be restored. None deletes it at once.
+    keep_deleted: Duration | None = None
     sweep_schedule: Schedule = "0 3 * * *"
     janitor_schedule: Schedule = "every 5m"
     timezone: Zone = "UTC"
@@ -88,6 +98,10 @@ def layout_class(name: str, section: Any) -> type[LayoutOptions]:
     return KINDS[kind]
 
 
+class Webhook(Section):
+    url: Annotated[str, Field(max_length=2000, pattern=r"^https?://[^\s/]+(/\S*)?$")]
+
+
 class Policy(Section):
     keep_audit: Window = timedelta(days=90)
     fast_path: StrictBool = True
@@ -96,6 +110,7 @@ class Policy(Section):
     retry: Retry = Retry()
     brake: Brake = Brake()
     pacing: PacingSection = PacingSection()
+    webhook: Webhook | None = None
     layouts: dict[Name, LayoutOptions] = {"native": KINDS["native"](kind="native")}
 
     @model_validator(mode="after")

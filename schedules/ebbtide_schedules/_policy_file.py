@@ -14,7 +14,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from ebbtide_store import InvalidInput
-from ebbtide_store._layouts.options import nearest
+from ebbtide_store.engine import nearest
 
 from ._policy import Policy, TenantPolicy, layout_class
 

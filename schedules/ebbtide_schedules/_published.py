@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from ebbtide_store._books import audit, shared
-from ebbtide_store._database import Database
+from ebbtide_store._records import audit, shared
+from ebbtide_store.engine import Database
 
 from . import _policy_file
 from ._policy import Policy

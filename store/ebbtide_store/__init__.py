@@ -1,6 +1,6 @@
 """A tenant-aware store for agents' tasks and conversations, and the engine that expires them."""
 
-from ._engine.report import Swept
+from ._deleting.outcomes import Swept
 from ._errors import (
     ConcurrentModification,
     EbbtideError,

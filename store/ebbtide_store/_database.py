@@ -1,99 +1,124 @@
-"""Connections and transactions, alike on PostgreSQL and SQLite."""
+"""One database: its connections and transactions, and which of ebbtide's tables it has."""
 
-import sqlite3
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from itertools import islice
-from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    Engine,
-    Executable,
-    QueuePool,
-    Row,
-    Table,
-    create_engine,
-    exc,
-    func,
-    select,
-)
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import URL, Connection, Row, Select, Table, exc, inspect, select
+from sqlalchemy.sql import visitors
 
-from . import _schema, _sqlite_functions
-from ._errors import StoreUnavailable
+from . import _schema
+from ._dialects import DIALECTS
+from ._dialects.base import WAIT_SECONDS, Access, Insert
+from ._errors import ReadOnlyStore, StoreUnavailable
 from ._faults import Fault
 from ._time import Clock, system_clock, utc
-from ._urls import UnusableUrl, display, parse_url
+from ._urls import display, parse_url
 
-# "create" may make a SQLite file, "write" may add ebbtide's tables, "read" changes nothing.
-Access = Literal["create", "write", "read"]
-Insert = postgresql.Insert | sqlite.Insert
 _T = TypeVar("_T")
 
-POOL_SIZE = 10
-CONNECT_SECONDS = 5
-WAIT_SECONDS = 10
+# How long one statement may run: ordinarily, when it may read a whole table, and in a migration.
 STATEMENT_SECONDS = 30
 SCAN_SECONDS = 600
+_MIGRATION_SECONDS = 3600
 
 
 class Database:
-    def __init__(self, url: str | URL, *, clock: Clock = system_clock, access: Access = "create") -> None:
+    def __init__(
+        self,
+        url: str | URL,
+        *,
+        clock: Clock = system_clock,
+        access: Access = "create",
+        series: Sequence[_schema.Series] = (_schema.BASE, _schema.ADDITIONS),
+    ) -> None:
+        """Connects and, unless `access` is "read", runs these series of migrations."""
         self.url = parse_url(url)
         self.name = display(self.url)
-        self.postgres = self.url.get_backend_name() == "postgresql"
+        self.dialect = DIALECTS[self.url.get_backend_name()]
         self.read_only = access == "read"
         self._clock = clock
         self._closed = False
-        # SQLite's own wait is a sleep and retry, which starves threads; queue them here instead.
-        self._sqlite_writer = threading.Lock()
-        self.engine = _postgres_engine(self.url) if self.postgres else _sqlite_engine(self.url, access)
+        self._writer_queue = self.dialect.writer_queue()
+        self.engine = self.dialect.create_engine(self.url, access)
         try:
-            # False on a database that ebbtide has only ever read.
-            self.installed = _schema.prepare(self)
+            current = [each for each in series if self.migrate(each)]
         except BaseException:
             self.close()
             raise
+        # False on a database that ebbtide has only ever read.
+        self.installed = _schema.BASE in current
+        self._has_every_table = len(current) == len(series) > 1
+
+    def migrate(self, series: _schema.Series) -> bool:
+        """Runs the migrations that are due, if this may write. Says whether the series is up to date."""
+        with self.read() as connection:
+            found = series.revision(connection)
+        if found == series.newest:
+            return True
+        if self.read_only:
+            if found and not series.additive:
+                raise StoreUnavailable(
+                    f"ebbtide's tables in {self.name} are from an older release: `ebbtide run` upgrades them"
+                )
+            return False
+        with self.connect() as connection:
+            self.dialect.prepare_new_database(connection)
+        with _schema.ONE_AT_A_TIME, self.write(_MIGRATION_SECONDS) as connection:
+            series.upgrade(connection, self.dialect, self.name)
+        return True
 
     def now(self) -> datetime:
         return utc(self._clock(), "the clock's time")
 
     def server_time(self, connection: Connection) -> datetime:
-        """SQLite has no server, so there it is this machine's time."""
-        return (
-            utc(connection.execute(select(func.clock_timestamp())).scalar_one())
-            if self.postgres
-            else system_clock()
-        )
+        return self.dialect.server_time(connection)
+
+    def ping(self) -> None:
+        """Raises `StoreUnavailable` unless the database answers."""
+        with self.read() as connection:
+            connection.execute(select(1))
+
+    def require_writable(self) -> None:
+        """Raises `ReadOnlyStore` for a replica, or a file that cannot be written."""
+        with self.connect() as connection:
+            if why := self.dialect.why_read_only(connection, self.url):
+                raise ReadOnlyStore(f"{self.name} {why}")
+
+    def other_installations(self) -> list[str]:
+        """The schemas with another set of ebbtide's tables, as a role with another `search_path` makes."""
+        with self.read() as connection:
+            return self.dialect.hidden_schemas_with(connection, _schema.BASE.version_table)
 
     def close(self) -> None:
         self._closed = True
         self.engine.dispose()
 
     def insert(self, table: Table) -> Insert:
-        return insert(self.engine.dialect.name, table)
+        return self.dialect.insert(table)
 
-    def books(self, query: Executable) -> Sequence[Row[Any]]:
-        """Rows of ebbtide's own tables: none, where those have not been created."""
+    def records(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[Any]]:
+        """Runs a query of ebbtide's own tables. It finds no rows where those have not been created yet."""
         if not self.installed:
             return []
         with self.read() as connection:
+            if not self._has_every_table:
+                tables = {each.name for each in visitors.iterate(query) if isinstance(each, Table)}
+                if not all(map(inspect(connection).has_table, tables)):
+                    return []
             return connection.execute(query).all()
 
     def read(self, seconds: int = STATEMENT_SECONDS) -> AbstractContextManager[Connection]:
         """A transaction that sees one snapshot. On PostgreSQL the server refuses any write in it."""
-        return self._transaction(self._begin("REPEATABLE READ READ ONLY", seconds, "BEGIN"))
+        return self._transaction(self.dialect.begin_read(seconds))
 
     @contextmanager
     def write(self, seconds: int = STATEMENT_SECONDS) -> Iterator[Connection]:
         """A transaction in which each statement sees all that committed before it."""
-        begin = self._begin("READ COMMITTED", seconds, "BEGIN IMMEDIATE")
-        with nullcontext() if self.postgres else self._sqlite_writer, self._transaction(begin) as connection:
+        begin = self.dialect.begin_write(seconds, read_only=self.read_only)
+        with self._writer_queue, self._transaction(begin) as connection:
             yield connection
 
     @contextmanager
@@ -105,22 +130,10 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except exc.DBAPIError as error:
-            # Unchained, because the driver's error can quote a row.
+            # The driver's error is left out of the chain, because it can quote a row.
             raise Fault.of(error).as_error(self.name) from None
         except exc.TimeoutError:
             raise StoreUnavailable(f"no connection to {self.name} came free in {WAIT_SECONDS} s") from None
-
-    def _begin(self, isolation: str, seconds: int, on_sqlite: str) -> str:
-        if not self.postgres:
-            return on_sqlite
-        # One round trip, and nothing left on the session, which PgBouncer may hand to someone else.
-        return (
-            f"BEGIN ISOLATION LEVEL {isolation}{' READ ONLY' * self.read_only}; SET LOCAL jit = off;"
-            # The other styles abbreviate a time's zone, and that can be read back as a different one.
-            "SET LOCAL DateStyle = ISO;"
-            f"SET LOCAL statement_timeout = '{seconds}s';"
-            f"SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'"
-        )
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
@@ -139,65 +152,10 @@ class Database:
 
 def insert(dialect: str, table: Table) -> Insert:
     """An insert that can take `on_conflict_do_update` and `on_conflict_do_nothing`."""
-    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+    return DIALECTS[dialect].insert(table)
 
 
 def chunks(values: Iterable[_T]) -> Iterator[list[_T]]:
-    """Few enough at a time to be the parameters of one statement."""
+    """Splits values into lists that are short enough to be the parameters of one statement."""
     remaining = iter(values)
     return iter(lambda: list(islice(remaining, 2000)), [])
-
-
-def _postgres_engine(url: URL) -> Engine:
-    defaults = {
-        "connect_timeout": CONNECT_SECONDS,
-        "application_name": "ebbtide",
-        "client_encoding": "utf8",
-        # Notice a server that vanished without closing the socket.
-        "keepalives_idle": 10,
-        "keepalives_interval": 5,
-        "keepalives_count": 3,
-        "tcp_user_timeout": 30_000,
-    }
-    return create_engine(
-        url,
-        isolation_level="AUTOCOMMIT",
-        pool_size=POOL_SIZE,
-        max_overflow=0,
-        pool_timeout=WAIT_SECONDS,
-        pool_use_lifo=True,
-        hide_parameters=True,
-        use_native_hstore=False,
-        # PgBouncer before 1.21 cannot follow prepared statements.
-        connect_args={"prepare_threshold": None} | {k: v for k, v in defaults.items() if k not in url.query},
-    )
-
-
-def _sqlite_engine(url: URL, access: Access) -> Engine:
-    target = ":memory:"
-    if url.database:
-        path = Path(url.database)
-        if access != "create" and not path.exists():
-            raise UnusableUrl(f"there is no SQLite file at {path}: set EBBTIDE_DATABASE_URL to your database")
-        target = f"{path.as_uri()}?mode={url.query.get('mode', 'rwc')}"
-
-    def connect() -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            target, WAIT_SECONDS, uri=True, isolation_level=None, check_same_thread=False
-        )
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute(f"PRAGMA query_only = {int(access == 'read')}")
-        _sqlite_functions.register(connection)
-        return connection
-
-    return create_engine(
-        "sqlite://",
-        creator=connect,
-        poolclass=QueuePool,
-        # A database in memory lives in its one connection, so threads take turns on that.
-        pool_size=POOL_SIZE if url.database else 1,
-        max_overflow=0,
-        pool_timeout=WAIT_SECONDS,
-        hide_parameters=True,
-    )

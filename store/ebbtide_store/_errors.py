@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._engine.report import Swept
+    from ._deleting.outcomes import Swept
 
 
 class EbbtideError(Exception):

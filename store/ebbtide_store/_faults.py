@@ -8,7 +8,10 @@ from sqlalchemy.exc import DBAPIError
 
 from ._errors import ReadOnlyStore, StoreUnavailable
 
-_LOCKED = ("55P03", "40P01", "SQLITE_BUSY", "SQLITE_LOCKED")
+# A lock that was not free in time, and a deadlock. Neither is the fault of what was being deleted.
+LOCK_CODES = ("55P03", "40P01")
+_LOCKED = (*LOCK_CODES, "SQLITE_BUSY", "SQLITE_LOCKED")
+_FOREIGN_KEY = ("23503", "23001", "SQLITE_CONSTRAINT_FOREIGNKEY")
 _READ_ONLY = ("25006", "42501", "SQLITE_READONLY")
 # Not one row's doing, whatever was running: the connection, the disk, the server's state.
 _SERVER = ("08", "25P03", "53", "57P", "58")
@@ -42,6 +45,11 @@ class Fault:
     @property
     def locked(self) -> bool:
         return self.code.startswith(_LOCKED)
+
+    @property
+    def foreign_key(self) -> bool:
+        # SQLite reports a key with ON DELETE RESTRICT as if a trigger had failed.
+        return self.code in _FOREIGN_KEY or self.message == "FOREIGN KEY constraint failed"
 
     @property
     def timed_out(self) -> bool:

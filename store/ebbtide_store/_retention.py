@@ -1,15 +1,14 @@
 """Deleting from the native store, as a library call. This is the operator's object, not a handler's."""
 
 import logging
-import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from ._engine.model import WINDOW_OF
-from ._engine.report import Swept
-from ._engine.sweeper import Order, Paused, Sweeper
+from ._binding.binder import Binder, require_can_delete
+from ._deleting.model import WINDOW_OF
+from ._deleting.outcomes import Progress, Swept
+from ._deleting.sweeper import Run, Target, sweep
 from ._errors import InvalidInput, SweepFailed
-from ._layouts.binding import Binder, require_can_delete
 from ._layouts.native import Native
 from ._native.values import identifier
 from ._store import Store
@@ -59,27 +58,29 @@ class Retention:
         self, action: str, windows: dict[str, timedelta | None], now: datetime, tenant: str | None
     ) -> Swept:
         tenant = None if tenant is None else identifier(tenant, "tenant (leave it out for every tenant)")
-        now, run = utc(now, "now"), secrets.token_hex(6)
-        order = Order(action, now, run, "library", stop_at_failure=True, fast_path=self._fast_path)
+        run = Run(action, utc(now, "now"), "library", stop_at_failure=True, fast_path=self._fast_path)
         layout = self._binder.bind("native", Native())
         require_can_delete(self._database, layout)
-        sweepers = (
-            Sweeper(self._database, order, layout.name, rules, name, window)
+        targets = [
+            Target(layout.name, rules, name, window)
             for name in ([tenant] if tenant else sorted(layout.tenants(self._database)))
             for kind, rules in layout.rules.items()
-            if (window := windows.get(WINDOW_OF[kind]))
-        )
+            if (window := windows.get(WINDOW_OF.get(kind, "")))
+        ]
         swept = Swept()
-        for sweeper in sweepers:
-            try:
-                for progress in sweeper.walk():
-                    swept += progress.swept
-                    for failure in progress.failures:
-                        name = failure.candidate.name
-                        message = f"could not delete {name!r} of tenant {sweeper.tenant!r}: {failure.error}"
-                        raise SweepFailed(message, name, swept)
-            except Paused as paused:
-                _log.warning("%s", paused)
+
+        def report(progress: Progress) -> bool:
+            nonlocal swept
+            swept += progress.swept
+            if progress.paused:
+                _log.warning("deleting is paused for %r: `ebbtide resume` lifts that", progress.tenant)
+            for failure in progress.failures:
+                name = failure.candidate.name
+                message = f"could not delete {name!r} of tenant {progress.tenant!r}: {failure.error}"
+                raise SweepFailed(message, name, swept)
+            return True
+
+        sweep(self._database, run, targets, report)
         return swept
 
 

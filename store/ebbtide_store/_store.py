@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime
 from typing import Self
 
-from sqlalchemy import select
-
-from ._database import POOL_SIZE, Database
+from . import _schema
+from ._database import Database
+from ._dialects.base import POOL_SIZE
+from ._errors import StoreUnavailable
 from ._native.listing import DEFAULT_PAGE_SIZE, AllTenants, list_tasks
 from ._native.records import TaskPage
 from ._native.scope import Owner, Scope, Viewer
@@ -35,7 +37,12 @@ class Store:
         """Connects and migrates, or raises `StoreUnavailable`. `max_tasks` is per tenant; None is no cap."""
         if max_tasks is not None:
             whole_number(max_tasks, "max_tasks (None for no cap)", 1)
-        return cls(Database(url, clock=clock), max_tasks)
+        database = Database(url, clock=clock, series=[_schema.BASE])
+        # The task store needs none of the worker's later tables. But the agent's role is often the only
+        # one that may create tables, so it makes them if it can.
+        with suppress(StoreUnavailable):
+            database.migrate(_schema.ADDITIONS)
+        return cls(database, max_tasks)
 
     def tenant(self, name: str) -> Tenant:
         """That tenant's data. A tenant needs no setting up, and this call does not reach the database."""
@@ -67,8 +74,7 @@ class Store:
 
     def ping(self) -> None:
         """Raises `StoreUnavailable` unless the database answers."""
-        with self._database.read() as connection:
-            connection.execute(select(1))
+        self._database.ping()
 
     def close(self) -> None:
         self._database.close()

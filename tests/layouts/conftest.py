@@ -1,11 +1,9 @@
 import gc
 import itertools
-import shutil
 
 import pytest
 
-from ebbtide_store._database import Database
-from tests.layouts.support import Site
+from tests.layouts.support import SweptStore
 from tests.support.deployment import Deployment
 
 _ROLES = (f"Sweeper {n}" for n in itertools.count())
@@ -14,34 +12,6 @@ _ROLES = (f"Sweeper {n}" for n in itertools.count())
 def pytest_collection_finish():
     # The frameworks load so many objects that the garbage collector would spend a fifth of the time on them.
     gc.freeze()
-
-
-@pytest.fixture(scope="session")
-def pg_template(postgres):
-    with postgres.database() as url:
-        Database(url).close()
-        yield url.rpartition("/")[2]
-
-
-@pytest.fixture(scope="session")
-def sqlite_template(tmp_path_factory):
-    path = tmp_path_factory.mktemp("template") / "store.db"
-    Database(f"sqlite:///{path}").close()
-    return path
-
-
-@pytest.fixture
-def installed_pg_url(postgres, pg_template):
-    name = f"{pg_template}_copy"
-    postgres.execute(f"CREATE DATABASE {name} TEMPLATE {pg_template}")
-    yield postgres.url(name)
-    postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
-
-
-@pytest.fixture
-def installed_sqlite_url(sqlite_url, sqlite_template):
-    shutil.copy(sqlite_template, sqlite_url.removeprefix("sqlite:///"))
-    return sqlite_url
 
 
 @pytest.fixture
@@ -54,7 +24,7 @@ def site(request, tmp_path):
     state = "" if getattr(request.module, "NEVER_SWEPT", False) else "installed_"
     url = request.getfixturevalue(f"{state}{'sqlite' if mode == 'sqlite' else 'pg'}_url")
     with Deployment(tmp_path, url) as deployment:
-        yield Site(deployment, kind, fast_path=mode != "plain")
+        yield SweptStore(deployment, kind, fast_path=mode != "plain")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 
 from ebbtide_schedules import _policy_file
 from ebbtide_store._database import Database
-from ebbtide_worker._runs import Runner
+from ebbtide_worker._runs.runner import Runner
 from tests.support.data import DAY, NOW
 from tests.support.servers import wait_until
 from tests.support.stores import STORES, everywhere
@@ -37,7 +37,7 @@ def only(kind, *modes):
     return on(kinds=[kind], modes=modes or MODES)
 
 
-class Site:
+class SweptStore:
     def __init__(self, deployment, kind, fast_path):
         self.deployment, self.url, self.fast_path = deployment, deployment.url, fast_path
         self.store = STORES[kind](self.url)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ebbtide_store._database import Database
-from ebbtide_store._engine.sql import UNREADABLE, Sql
+from ebbtide_store._dialects.values import UNREADABLE
 from ebbtide_store._time import UtcDateTime
 
 _OWN_CAST = """CREATE FUNCTION own_cast(text) RETURNS timestamptz LANGUAGE plpgsql SET timezone = 'UTC'
@@ -56,7 +56,9 @@ def read(database, texts, expression):
 
 
 def ours(database, texts, zone="UTC"):
-    return read(database, texts, lambda v: sa.func.nullif(Sql(database.postgres).time(v, [zone]), UNREADABLE))
+    return read(
+        database, texts, lambda v: sa.func.nullif(database.dialect.values.time(v, [zone]), UNREADABLE)
+    )
 
 
 @settings(max_examples=15)

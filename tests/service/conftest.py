@@ -3,8 +3,8 @@ from functools import partial
 import pytest
 
 from ebbtide_schedules import _published
-from ebbtide_store._engine import listing
-from ebbtide_worker import _runs
+from ebbtide_store._deleting import candidates
+from ebbtide_worker._runs import runner
 from tests.service import support
 
 
@@ -33,5 +33,5 @@ def seed(url, clock):
 @pytest.fixture
 def tiny_slices(monkeypatch):
     """Each slice is one context, so that a few make a backlog."""
-    monkeypatch.setattr(_runs, "SLICE_SECONDS", -1)
-    monkeypatch.setattr(listing, "PAGE_SIZE", 1)
+    monkeypatch.setattr(runner, "SLICE_SECONDS", -1)
+    monkeypatch.setattr(candidates, "PAGE_SIZE", 1)

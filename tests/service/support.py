@@ -3,12 +3,12 @@
 from collections import deque
 from datetime import timedelta
 
-from ebbtide_schedules import _due, _failures, _policy_file
-from ebbtide_schedules._due import Claim
+from ebbtide_schedules import _failures, _policy_file, _timetable
 from ebbtide_schedules._published import Published, Watcher
+from ebbtide_schedules._timetable import Claim
 from ebbtide_store import Store
 from ebbtide_store._database import Database
-from ebbtide_worker._runs import Runner
+from ebbtide_worker._runs.runner import Runner
 from ebbtide_worker._service.gauges import Gauges
 from ebbtide_worker._service.metrics import Metrics
 from ebbtide_worker._service.scheduler import Scheduler
@@ -58,14 +58,14 @@ class Replica:
         return jobs
 
     def row(self, tenant, operation="sweep"):
-        return next((r for r in _due.everything(self.database) if r[:2] == (tenant, operation)), None)
+        return next((r for r in _timetable.everything(self.database) if r[:2] == (tenant, operation)), None)
 
     def failures(self):
         return {row.context: _failures.describe(row) for row in _failures.listed(self.database)}
 
     def scrape(self):
         policy = Published(self.database).last_valid().policy
-        self.gauges.refresh_books(policy)
+        self.gauges.refresh_records(policy)
         self.gauges.refresh_backlog(self.runner.prepare(policy, deleting=True))
 
     def series(self, name, by="tenant", **labels):

@@ -12,7 +12,7 @@ from chaos.stores import A2aRs, Native
 from chaos.traffic import TOKEN, WINDOW, Traffic
 from ebbtide_schedules._policy_file import parse
 from ebbtide_store._database import Database
-from ebbtide_worker._runs import Runner
+from ebbtide_worker._runs.runner import Runner
 from tests.support.data import sql
 
 

@@ -6,11 +6,11 @@ from unittest.mock import patch
 import pytest
 
 from ebbtide_schedules import _failures
-from ebbtide_schedules._due import LEASE, SOON
 from ebbtide_schedules._policy import Retry
+from ebbtide_schedules._timetable import LEASE, SOON
 from ebbtide_store import StoreUnavailable
-from ebbtide_store._books import holds
-from ebbtide_store._engine import census
+from ebbtide_store._deleting import counts
+from ebbtide_store._records import holds
 from tests.service.support import (
     CONTENT,
     HOURLY,
@@ -141,14 +141,14 @@ def test_many_failures_put_one_retry_job_in_the_queue_at_a_time(replica, seed, c
 
 
 def test_a_look_that_fails_is_recorded_and_stops_no_other_operation(replica, seed, clock, url):
-    def tally(connection, rules, *arguments, real=census.tally, **options):
+    def tally(connection, rules, *arguments, real=counts.tally, **options):
         if rules.unit.kind == "context":
             raise StoreUnavailable("the scan timed out")
         return real(connection, rules, *arguments, **options)
 
     seed("acme", "old")
     worker = replica(HOURLY + 'keep_finished_tasks = "1h"')
-    with patch.object(census, "tally", tally):
+    with patch.object(counts, "tally", tally):
         worker.turn()
     assert parts(url, "old") == (0, 2)
     assert (worker.row("acme").last_error, worker.row("acme").last_success_at) == ("the scan timed out", None)

@@ -6,7 +6,7 @@ from pathlib import Path
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from ebbtide_store._books import holds, pauses
+from ebbtide_store._records import holds, pauses
 from ebbtide_worker._service.gauges import _GAUGES
 from ebbtide_worker._service.health import STUCK_SECONDS, Health
 from ebbtide_worker._service.metrics import Metrics

@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime, time
 
 from ebbtide_store import InvalidInput
-from ebbtide_store._time import EARLIEST, LATEST, iso
+from ebbtide_store.engine import EARLIEST, LATEST, iso
 
 _LONGEST_TEXT = 2000
 

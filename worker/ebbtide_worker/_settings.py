@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ebbtide_store import InvalidInput
-from ebbtide_store._urls import UnusableUrl, parse_url
+from ebbtide_store.engine import UnusableUrl, parse_url
 
 _PREFIX = "EBBTIDE_"
 _DEFAULT_DATABASE = "sqlite:///ebbtide.db"
@@ -76,6 +76,9 @@ class Settings(BaseSettings):
     milo_url: str | None = Field(default=None, validation_alias="CONVERSATION_STORE_URL", repr=False)
     require_database_url: bool = False
     broker_url: str = Field(default="", repr=False)
+    journal_url: str | None = Field(default=None, repr=False)
+    api_token: str | None = Field(default=None, repr=False)
+    webhook_secret: str | None = Field(default=None, repr=False)
     name: Annotated[str, AfterValidator(_queue_name)] = "ebbtide"
     policy: Annotated[Path | None, BeforeValidator(_path)] = None
     listen: Annotated[str, AfterValidator(_checked_address)] = "127.0.0.1:9712"

@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 from sqlalchemy import case
 
-from .._engine.model import Part, Unit
+from .._binding.catalog import Catalog, Shape
+from .._deleting.model import Part, Unit
 from .._states import SWEEPABLE, a2a_spellings
-from .catalog import Catalog, Shape
 from .options import LayoutOptions
 
 
@@ -45,7 +45,7 @@ class A2aRs(LayoutOptions):
         def part(role: str, key: str, time: str | None, **declared: Any) -> Part:
             table = tables[role]
             return Part(
-                table, (table.c[key],), time=catalog.sql.time(table.c[time]) if time else None, **declared
+                table, (table.c[key],), time=catalog.values.time(table.c[time]) if time else None, **declared
             )
 
         def state_of(scope: str) -> Part:
@@ -72,7 +72,7 @@ class A2aRs(LayoutOptions):
             counts={"tasks": 1},
         )
         # SQLite's foreign keys may be off, which lets a row outlive the one that it refers to.
-        may_stand_alone = not catalog.sql.postgres
+        may_stand_alone = catalog.dialect.name != "postgresql"
         # A row with no message is a change of state.
         messages = {"messages": case((event.message.is_(None), 0), else_=1)}
         history = part("task_history", "context_id", "timestamp", anchor=may_stand_alone, counts=messages)
@@ -92,7 +92,7 @@ class A2aRs(LayoutOptions):
             ("context",),
             (*of_tasks, history, old_history, tasks, digests, context_state, contexts),
             locks=(contexts, tasks),
-            last_look=(contexts, tasks, context_state),
+            open_to_inserts=(contexts, tasks, context_state),
             **self.tenancy,
         )
         if self.hides_user_state:
@@ -100,5 +100,5 @@ class A2aRs(LayoutOptions):
             return [conversation]
         return [
             conversation,
-            Unit("user_state", ("owner",), (user_state,), last_look=(user_state,), **self.tenancy),
+            Unit("user_state", ("owner",), (user_state,), open_to_inserts=(user_state,), **self.tenancy),
         ]

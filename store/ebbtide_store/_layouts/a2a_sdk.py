@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from sqlalchemy import Text, case, func, literal
 
-from .._engine.model import Part, Unit
-from .._engine.sql import UNREADABLE
+from .._binding.catalog import Catalog, Shape
+from .._deleting.model import Part, Unit
+from .._dialects.values import UNREADABLE
 from .._states import SWEEPABLE, a2a_spellings
-from .catalog import Catalog, Shape
 from .options import LayoutOptions, Zone
 
 
@@ -28,13 +28,13 @@ class A2aSdk(LayoutOptions):
     timezone: Zone = "UTC"
 
     def units(self, catalog: Catalog) -> list[Unit]:
-        sql, table = catalog.sql, catalog.table("tasks")
+        values, table = catalog.values, catalog.table("tasks")
         task = table.c
         # Version 0.3 wrote no `last_updated`, and its unmigrated table has no `owner` either.
-        time = sql.time(sql.json_text(task.status, "timestamp"), [self.timezone])
+        time = values.time(values.json_text(task.status, "timestamp"), [self.timezone])
         if "last_updated" in task:
             # The SDK writes this one in UTC, so a zone named for the older rows must not make it older.
-            updated = sql.time(task.last_updated, [self.timezone, "UTC"])
+            updated = values.time(task.last_updated, [self.timezone, "UTC"])
             time = case((task.last_updated.is_(None), time), else_=updated)
         owned = "owner" in task
         if self.tenant_from == "owner" and not owned:
@@ -48,11 +48,11 @@ class A2aSdk(LayoutOptions):
             (task.context_id, *owner_key),
             id=(task.id,),
             anchor=True,
-            time=case((sql.json_is_junk(task.status), UNREADABLE), else_=time),
-            state=sql.json_text(task.status, "state"),
+            time=case((values.json_is_junk(task.status), UNREADABLE), else_=time),
+            state=values.json_text(task.status, "state"),
             sweepable=a2a_spellings(SWEEPABLE),
             attributes={"owner": task.owner} if owned else {},
-            counts={"tasks": 1, "messages": sql.json_size(task.history, "array")},
+            counts={"tasks": 1, "messages": values.json_size(task.history, "array")},
         )
         children = {
             role: Part(child, (child.c.task_id,), parent=tasks)
@@ -62,4 +62,6 @@ class A2aSdk(LayoutOptions):
         # The versioned writer locks in this order too.
         locks = (children["task_versions"], tasks) if "task_versions" in children else (tasks,)
         key = ("context", "owner_key")[: len(tasks.key)]
-        return [Unit("context", key, (*children.values(), tasks), locks, last_look=(tasks,), **self.tenancy)]
+        return [
+            Unit("context", key, (*children.values(), tasks), locks, open_to_inserts=(tasks,), **self.tenancy)
+        ]

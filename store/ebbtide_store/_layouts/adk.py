@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from sqlalchemy import case, literal_column
 
-from .._engine.model import Part, Unit
-from .catalog import Catalog, Shape
+from .._binding.catalog import Catalog, Shape
+from .._deleting.model import Part, Unit
 from .options import LayoutOptions, Zone
 
 _NEWEST_SCHEMA = 1
@@ -29,12 +29,16 @@ class Adk(LayoutOptions):
         return [self._sessions(catalog), *self._user_state(catalog)]
 
     def _sessions(self, catalog: Catalog) -> Unit:
-        sql, session_table, event_table = catalog.sql, catalog.table("sessions"), catalog.table("events")
+        values, session_table, event_table = (
+            catalog.values,
+            catalog.table("sessions"),
+            catalog.table("events"),
+        )
         session, event = session_table.c, event_table.c
-        updated = sql.time(session.update_time, [self.timezone], _SECONDS)
+        updated = values.time(session.update_time, [self.timezone], _SECONDS)
         if self.timezone != "UTC":
             # ADK 1.x creates a session in UTC, and only its appends are in local time.
-            created = sql.time(session.update_time, [self.timezone, "UTC"], _SECONDS)
+            created = values.time(session.update_time, [self.timezone, "UTC"], _SECONDS)
             updated = case((session.update_time == session.create_time, created), else_=updated)
         sessions = Part(
             session_table,
@@ -47,7 +51,7 @@ class Adk(LayoutOptions):
         events = Part(
             event_table,
             (event.app_name, event.user_id, event.session_id),
-            time=sql.time(event.timestamp, [self.timezone], _SECONDS),
+            time=values.time(event.timestamp, [self.timezone], _SECONDS),
             counts={"messages": 1},
         )
         return Unit("context", ("tenant", "owner", "context"), (events, sessions), locks=(sessions,))
@@ -55,14 +59,14 @@ class Adk(LayoutOptions):
     def _user_state(self, catalog: Catalog) -> list[Unit]:
         if (table := catalog.table_if_present("user_states")) is None:
             return []
-        keys = catalog.sql.json_size(table.c.state, "object")
+        keys = catalog.values.json_size(table.c.state, "object")
         state = Part(
             table,
             (table.c.app_name, table.c.user_id),
             where=keys > 0,
             anchor=True,
             # This one is set by the database's clock, in the zone of the writer's connection.
-            time=catalog.sql.time(table.c.update_time, [self.timezone, None], _SECONDS),
+            time=catalog.values.time(table.c.update_time, [self.timezone, None], _SECONDS),
             counts={"state_keys": keys},
             # Without its row, every append to that user's other sessions raises.
             reset={"state": literal_column("'{}'")},

@@ -6,9 +6,9 @@ import sqlalchemy as sa
 from pydantic import BeforeValidator, Field, model_validator
 from sqlalchemy import TableClause
 
-from .._engine.model import Expr, Part, Unit
-from .._engine.sql import UNTIMED, is_number
-from .catalog import Catalog, Shape
+from .._binding.catalog import Catalog, Shape
+from .._deleting.model import Part, Unit
+from .._dialects.values import UNTIMED, Expr, is_number
 from .options import LayoutOptions, Name, Section, Zone
 
 _Columns = Annotated[
@@ -93,7 +93,7 @@ class Custom(LayoutOptions):
                 roles,
                 tuple(reversed(parts.values())),
                 locks=tuple(part for name, part in parts.items() if part is root or name in parents),
-                last_look=tuple(part for part in parts.values() if not part.parent),
+                open_to_inserts=tuple(part for part in parts.values() if not part.parent),
                 attributes_vary=not single,
                 **self.tenancy,
             )
@@ -128,18 +128,24 @@ class Custom(LayoutOptions):
     def _time(self, catalog: Catalog, table: TableClause, column: str) -> Expr:
         declared = catalog.declared_type(table, column)
         # SQLite calls any type that it does not know numeric, `timestamptz` among them.
-        number = is_number(declared) if catalog.sql.postgres else isinstance(declared, sa.Integer | sa.Float)
+        number = (
+            is_number(declared)
+            if catalog.dialect.name == "postgresql"
+            else isinstance(declared, sa.Integer | sa.Float)
+        )
         if number and not self.time_unit:
             catalog.refuse(
                 f'{table.name}.{column} is a number: say what it counts, with time_unit = "s" or "ms".'
             )
-        if not (number or isinstance(declared, sa.DateTime | sa.String) or not catalog.sql.postgres):
+        if not (
+            number or isinstance(declared, sa.DateTime | sa.String) or catalog.dialect.name != "postgresql"
+        ):
             catalog.refuse(
                 f"{table.name}.{column} is {declared}: `time` must be a timestamp, a number or text."
             )
         # With no zone named, a time with no offset is UTC or the database's own, whichever keeps it longer.
         zones = [self.timezone] if self.timezone else ["UTC", None]
-        return catalog.sql.time(table.c[column], zones, _TICKS.get(self.time_unit or ""))
+        return catalog.values.time(table.c[column], zones, _TICKS.get(self.time_unit or ""))
 
 
 def _table(catalog: Catalog, name: str, key: tuple[str, ...]) -> TableClause:
@@ -149,7 +155,9 @@ def _table(catalog: Catalog, name: str, key: tuple[str, ...]) -> TableClause:
     catalog.require(table, key)
     for column in key:
         declared = catalog.declared_type(table, column)
-        if isinstance(declared, sa.types.NullType if catalog.sql.postgres else sa.LargeBinary):
+        if isinstance(
+            declared, sa.types.NullType if catalog.dialect.name == "postgresql" else sa.LargeBinary
+        ):
             catalog.refuse(f"{name}.{column} cannot be a `key`: use text, a number or a uuid column.")
     return table
 

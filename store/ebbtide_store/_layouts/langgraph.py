@@ -5,9 +5,10 @@ from typing import Annotated, ClassVar
 from pydantic import AfterValidator
 from sqlalchemy import case, func
 
-from .._engine.model import Part, Unit
-from .._engine.sql import UNREADABLE, UNTIMED
-from .catalog import Catalog, Shape
+from .._binding.catalog import Catalog, Shape
+from .._deleting.model import Part, Unit
+from .._dialects.sqlite.values import uuid6_time
+from .._dialects.values import UNREADABLE, UNTIMED
 from .options import LayoutOptions, Name
 
 _NEWEST_MIGRATION = 9
@@ -35,27 +36,27 @@ class LangGraph(LayoutOptions):
     owner_from: Annotated[Name, AfterValidator(_metadata_key)] | None = None
 
     def units(self, catalog: Catalog) -> list[Unit]:
-        sql, table = catalog.sql, catalog.table("checkpoints")
+        values, table = catalog.values, catalog.table("checkpoints")
         if self.tenant_from == "owner" and not self.owner_from:
             catalog.refuse('tenant_from = "owner" needs owner_from = "metadata:KEY".')
         if (migrations := catalog.table_if_present("checkpoint_migrations")) is not None:
             catalog.expect_version(migrations.c.v, _NEWEST_MIGRATION)
-        if sql.postgres:
+        if catalog.dialect.name == "postgresql":
             others = [catalog.table("checkpoint_blobs"), catalog.table("checkpoint_writes")]
-            stamp = sql.json_text(table.c.checkpoint, "ts")
-            time, one_time = sql.time(stamp), sql.time(func.max(stamp.collate("C")))
+            stamp = values.json_text(table.c.checkpoint, "ts")
+            time, one_time = values.time(stamp), values.time(func.max(stamp.collate("C")))
         else:
             others = [catalog.table("writes")]
             catalog.require(table, ["checkpoint_id"])
-            time, one_time = sql.uuid6_time(table.c.checkpoint_id), None
+            time, one_time = uuid6_time(table.c.checkpoint_id), None
         attributes = {
-            role: sql.json_text(table.c.metadata, source.removeprefix(_METADATA))
+            role: values.json_text(table.c.metadata, source.removeprefix(_METADATA))
             for role, source in {"tenant": self.tenant_from, "owner": self.owner_from}.items()
             if source and source.startswith(_METADATA)
         }
-        if attributes and not sql.postgres:
+        if attributes and catalog.dialect.name != "postgresql":
             # Otherwise it would fall to the default tenant, and escape its own policy and holds.
-            time = case((sql.json_is_junk(table.c.metadata), UNREADABLE), else_=time)
+            time = case((values.json_is_junk(table.c.metadata), UNREADABLE), else_=time)
         checkpoints = Part(
             table,
             (table.c.thread_id,),
@@ -69,4 +70,6 @@ class LangGraph(LayoutOptions):
         untimed = [Part(other, (other.c.thread_id,), time=UNTIMED) for other in others]
         # In the order that the saver writes them, which a table lock must follow.
         parts = (*untimed[:-1], checkpoints, untimed[-1])
-        return [Unit("context", ("context",), parts, last_look=parts, attributes_vary=True, **self.tenancy)]
+        return [
+            Unit("context", ("context",), parts, open_to_inserts=parts, attributes_vary=True, **self.tenancy)
+        ]

@@ -4,10 +4,9 @@ from typing import ClassVar
 
 from sqlalchemy import exists
 
-from .._engine.model import Part, Unit
-from .._engine.rules import equal
+from .._binding.catalog import Catalog, Shape
+from .._deleting.model import Part, Unit, equal
 from .._states import FINISHED, SWEEPABLE, a2a_spellings
-from .catalog import Catalog, Shape
 from .options import LayoutOptions
 
 
@@ -23,11 +22,14 @@ class Milo(LayoutOptions):
     }
 
     def units(self, catalog: Catalog) -> list[Unit]:
-        if not catalog.sql.postgres:
+        if catalog.dialect.name != "postgresql":
             catalog.refuse("Milo stores only in PostgreSQL. Check the database URL.")
         conversation, message, task = map(catalog.table, self.shapes)
         key = {table: (table.c.project_name, table.c.context_id) for table in (conversation, message, task)}
-        active, updated = catalog.sql.time(conversation.c.last_active_at), catalog.sql.time(task.c.updated_at)
+        active, updated = (
+            catalog.values.time(conversation.c.last_active_at),
+            catalog.values.time(task.c.updated_at),
+        )
         conversations = Part(conversation, key[conversation], anchor=True, single=True, time=active)
         messages = Part(message, key[message], counts={"messages": 1})
         tasks = Part(
@@ -54,7 +56,11 @@ class Milo(LayoutOptions):
         both = conversations, tasks
         return [
             Unit(
-                "context", ("tenant", "context"), (tasks, messages, conversations), locks=both, last_look=both
+                "context",
+                ("tenant", "context"),
+                (tasks, messages, conversations),
+                locks=both,
+                open_to_inserts=both,
             ),
             Unit("task", ("task",), (finished,), locks=(finished,)),
         ]

@@ -8,11 +8,12 @@ from typing import Any
 from pydantic import Field, field_validator
 from sqlalchemy import Table, Text, case, func, select
 
-from .._engine.model import Expr, Part, Unit
-from .._engine.sql import Sql
+from .._binding.catalog import Catalog
+from .._deleting.model import Part, Unit
+from .._dialects.base import Dialect
+from .._dialects.values import Expr
 from .._native import tables as t
 from .._states import FINISHED, SWEEPABLE
-from .catalog import Catalog
 from .options import LayoutOptions
 
 
@@ -20,14 +21,16 @@ def _part(table: Table, key: str, **declared: Any) -> Part:
     return Part(table, tuple(table.c[name] for name in ("tenant", *key.split())), **declared)
 
 
-def _anchor(sql: Sql, table: Table, key: str, **declared: Any) -> Part:
+def _anchor(dialect: Dialect, table: Table, key: str, **declared: Any) -> Part:
     time: Expr = table.c.updated_at
-    if not sql.postgres:
+    if dialect.name == "sqlite":
         # SQLite compares text, so a time in any form but ours has to be parsed.
         as_we_write_it = (
             func.datetime(func.substr(time, 1, 19), type_=Text) + ".[0-9][0-9][0-9][0-9][0-9][0-9]"
         )
-        time = case((time.op("GLOB", is_comparison=True)(as_we_write_it), time), else_=sql.time(time))
+        time = case(
+            (time.op("GLOB", is_comparison=True)(as_we_write_it), time), else_=dialect.values.time(time)
+        )
     return _part(table, key, anchor=True, single=True, time=time, **declared)
 
 
@@ -35,7 +38,7 @@ def _unit(kind: Any, key: str, parts: Sequence[Part]) -> Unit:
     return Unit(kind, ("tenant", *key.split()), tuple(parts), locks=(parts[-1],), tenant_never_blank=True)
 
 
-def _contexts(sql: Sql) -> Unit:
+def _contexts(dialect: Dialect) -> Unit:
     task_id = t.tasks.c.tenant, t.tasks.c.id
     tasks = _part(
         t.tasks, "context_id", id=task_id, state=t.tasks.c.state, sweepable=SWEEPABLE, counts={"tasks": 1}
@@ -46,27 +49,27 @@ def _contexts(sql: Sql) -> Unit:
         _part(t.messages, "context_id", counts={"messages": 1}),
         _part(t.digests, "context_id", counts={"digests": 1}),
         _part(t.context_state, "context_id", counts={"state_keys": 1}),
-        _anchor(sql, t.contexts, "id", attributes={"owner": t.contexts.c.owner}),
+        _anchor(dialect, t.contexts, "id", attributes={"owner": t.contexts.c.owner}),
     ]
     # On SQLite the time is parsed, so no index gives its order.
-    return replace(_unit("context", "context", parts), oldest_first=sql.postgres)
+    return replace(_unit("context", "context", parts), oldest_first=dialect.name == "postgresql")
 
 
-def _user_state(sql: Sql) -> Unit:
-    parts = [_part(t.user_state, "owner", counts={"state_keys": 1}), _anchor(sql, t.users, "owner")]
+def _user_state(dialect: Dialect) -> Unit:
+    parts = [_part(t.user_state, "owner", counts={"state_keys": 1}), _anchor(dialect, t.users, "owner")]
     return _unit("user_state", "owner", parts)
 
 
-def _push_configs(sql: Sql) -> list[Unit]:
+def _push_configs(dialect: Dialect) -> list[Unit]:
     """Those that an owner's contexts do not lead to."""
     config, task = t.push_configs.c, t.tasks.c
     its_task = select(task.context_id).where(task.tenant == config.tenant, task.id == config.task_id)
     its_task = its_task.correlate_except(t.tasks)
     # A2A stores a push config before its task, and the task may never come.
-    stray = _anchor(sql, t.push_configs, "task_id id owner", where=~its_task.exists())
+    stray = _anchor(dialect, t.push_configs, "task_id id owner", where=~its_task.exists())
     # Set on a task that is not its owner's.
     guest = _anchor(
-        sql,
+        dialect,
         t.push_configs,
         "task_id id owner",
         where=(config.owner != "") & its_task.where(task.owner.is_distinct_from(config.owner)).exists(),
@@ -78,10 +81,10 @@ def _push_configs(sql: Sql) -> list[Unit]:
     ]
 
 
-def _finished_tasks(sql: Sql) -> Unit:
+def _finished_tasks(dialect: Dialect) -> Unit:
     task = t.tasks.c
     finished = _anchor(
-        sql,
+        dialect,
         t.tasks,
         "id",
         where=task.state.in_(FINISHED),
@@ -92,9 +95,9 @@ def _finished_tasks(sql: Sql) -> Unit:
 
 
 @cache
-def _units(sql: Sql) -> list[Unit]:
-    units = _contexts(sql), _user_state(sql), *_push_configs(sql), _finished_tasks(sql)
-    return [replace(unit, byte_order=sql.postgres) for unit in units]
+def _units(dialect: Dialect) -> list[Unit]:
+    units = _contexts(dialect), _user_state(dialect), *_push_configs(dialect), _finished_tasks(dialect)
+    return [replace(unit, byte_order=dialect.name == "postgresql") for unit in units]
 
 
 class Native(LayoutOptions):
@@ -102,7 +105,7 @@ class Native(LayoutOptions):
     schema_name: None = Field(default=None, alias="schema")
 
     def units(self, catalog: Catalog) -> list[Unit]:
-        return list(_units(catalog.sql))
+        return list(_units(catalog.dialect))
 
     @field_validator("schema_name", mode="before")
     @classmethod

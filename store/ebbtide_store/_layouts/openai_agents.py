@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from sqlalchemy import TableClause
 
-from .._engine.model import Part, Unit
-from .catalog import Catalog, Shape
+from .._binding.catalog import Catalog, Shape
+from .._deleting.model import Part, Unit
 from .options import LayoutOptions, Zone
 
 
@@ -26,11 +26,11 @@ class OpenAiAgents(LayoutOptions):
 
     def units(self, catalog: Catalog) -> list[Unit]:
         table, items = catalog.table("agent_sessions"), catalog.table("agent_messages")
-        if not catalog.sql.postgres and self.timezone not in (None, "UTC"):
+        if catalog.dialect.name != "postgresql" and self.timezone not in (None, "UTC"):
             catalog.refuse("on SQLite these times are always UTC. Remove `timezone`.")
         if catalog.references(items, None) and not catalog.references(items, table):
             catalog.refuse(f"{items.name!r} belongs to another table than {table.name!r}. Check `tables`.")
-        time = catalog.sql.time(table.c.updated_at, [self.timezone])
+        time = catalog.values.time(table.c.updated_at, [self.timezone])
         sessions = Part(table, (table.c.session_id,), anchor=True, single=True, time=time)
         messages = Part(items, (items.c.session_id,), counts={"messages": 1})
         parts = (*_advanced_session(catalog, table), messages, sessions)

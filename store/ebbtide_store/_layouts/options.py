@@ -9,8 +9,8 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
-from .._engine.model import Unit
-from .catalog import Catalog, Shape
+from .._binding.catalog import Catalog, Shape
+from .._deleting.model import Unit
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=r"^[^\x00]*$")]
 

@@ -1,6 +1,7 @@
+"""Alembic's entry point. `_schema.py` gives it the connection and the series' version table."""
+
 from alembic import context
 
-from ebbtide_store._schema import VERSION_TABLE
-
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+given = context.config.attributes
+context.configure(connection=given["connection"], version_table=given["version_table"])
 context.run_migrations()

@@ -9,7 +9,8 @@ from typing import Any
 
 from sqlalchemy import Executable, Row, delete, select, update
 
-from .._database import Insert, insert
+from .._database import insert
+from .._dialects.base import Insert
 from .._errors import ConcurrentModification, InvalidInput, TaskAlreadyExists, TaskNotFound
 from .._states import canonical
 from . import cap

@@ -11,9 +11,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ebbtide_store import InvalidInput
-from ebbtide_store._books import audit as book
-from ebbtide_store._engine.report import COUNTS
-from ebbtide_store._time import iso
+from ebbtide_store.engine import COUNTS, iso
+from ebbtide_store.engine import audit as audit_log
 
 from .options import AnyTenant, Context, Json, Owner, checked, end_or_none, time_or_none
 from .output import amounts, printable, records, say, to_json
@@ -52,7 +51,7 @@ def audit(
         raise InvalidInput("--since must be before --until")
     only = {"tenant": tenant, "context": context, "owner": owner, "action": action, "run": run}
     with session(uses_policy=False) as opened:
-        rows = book.read(opened.database, since=start, until=end, **only)
+        rows = audit_log.read(opened.database, since=start, until=end, **only)
         if csv or json:
             (_write_csv if csv else _write_json)(islice(rows, limit))
             return
@@ -80,7 +79,7 @@ def _write_json(rows: Iterable[dict[str, Any]]) -> None:
 
 def _write_csv(rows: Iterable[dict[str, Any]]) -> None:
     writer = csv_module.writer(sys.stdout)
-    writer.writerow(book.COLUMNS)
+    writer.writerow(audit_log.COLUMNS)
     writer.writerows([_csv_cell(value) for value in row.values()] for row in rows)
 
 

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from ebbtide_schedules import _policy_file
-from ebbtide_store._books import pauses
+from ebbtide_schedules.interface import policy_file
+from ebbtide_store.engine import pauses
 
 from .._exit import FAILED
-from .._operator import approval, reach
+from .._reports import coverage
+from .._runs import approval
 from .options import AnyTenant, Json, Reason, Yes
 from .output import confirmed, print_json, records, say, warn
 from .session import environment, session
@@ -24,18 +25,18 @@ def approve(
     json: Json = False,
 ) -> None:
     """Accept the shortened windows, and changed layouts, in this policy file."""
-    file = _policy_file.load(policy or environment().policy or _policy_file.DEFAULT_PATH)
+    file = policy_file.load(policy or environment().policy or policy_file.DEFAULT_PATH)
     with session(write=True, uses_policy=False) as opened:
-        ready = opened.ready(file).refuse_mismatch()
-        asked = approval.request(ready, tenant)
+        bound = opened.ready(file).refuse_mismatch()
+        asked = approval.request(bound, tenant)
         _show(asked, stderr=json)
         if tenant:
-            warn(reach.if_unknown(ready, tenant))
-            warn(f"{reason}, with no --tenant" for reason in ready.stopped.values())
+            warn(coverage.if_unknown(bound, tenant))
+            warn(f"{reason}, with no --tenant" for reason in bound.stopped.values())
         needed = bool(asked.cuts or asked.changes)
         agreed = yes or not needed or confirmed("Approve? What this expires is then deleted for good.")
         if agreed:
-            approval.grant(ready, asked, opened.settings.actor)
+            approval.grant(bound, asked, opened.settings.actor)
     if json:
         print_json({"approved": agreed and needed} | asked.as_json())
     elif agreed:
@@ -69,9 +70,9 @@ def pause(tenant: AnyTenant = None, reason: Reason = None, json: Json = False) -
             print_json({"tenant": tenant, "paused": True, "changed": changed})
         else:
             say(f"Deleting {'is' if changed else 'was already'} paused for {tenant or 'all tenants'}.")
-        warn(reach.unseen_by_others(opened.database))
+        warn(coverage.unseen_by_others(opened.database))
         if tenant:
-            warn(reach.if_unknown(opened.ready(opened.file_that_works), tenant))
+            warn(coverage.if_unknown(opened.ready(opened.file_that_works), tenant))
 
 
 def resume(tenant: AnyTenant = None, json: Json = False) -> None:

@@ -17,7 +17,7 @@ from sqlalchemy import func, select
 
 from ebbtide_store import EbbtideError, Store
 from ebbtide_store._native import tables
-from ebbtide_store._time import system_clock
+from ebbtide_store.engine import system_clock
 
 from .output import say, table
 

@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import typer
 
-from .._doctor.checkup import examine
-from .._doctor.findings import Report
 from .._exit import FAILED
+from .._reports.doctor.checkup import examine
+from .._reports.doctor.findings import Report
 from .options import Json
 from .output import amounts, print_json, say
 from .session import environment

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from ebbtide_store._layouts import discovery
+from ebbtide_store.engine import discovery
 
-from .._operator import explain as explainer
-from .._operator import reach
+from .._reports import coverage
+from .._reports import explain as explainer
 from .options import Json, Now, Tenant, checked, time_or_none
 from .output import amounts, cell, print_json, say, warn
 from .session import session
@@ -19,6 +19,8 @@ _SENTENCES = {
     "held": "is kept: it is under a legal hold",
     "unfinished": "is kept: it has unfinished work",
     "undated": "is kept: one of its rows has no usable time, or its rows name different tenants",
+    "kept": "is kept: a keep rule matches it",
+    "unlabelled": "is kept: its tenant cannot be read, and not every tenant's window has passed",
     "expired": "expired at {expires}, and goes at the next sweep",
 }
 
@@ -32,11 +34,11 @@ def explain(
     """Say why a context is kept, when it expires, or when it was deleted. Read only."""
     with session() as opened:
         at = time_or_none(now, "--now") or opened.database.now()
-        ready = opened.ready().refuse_mismatch()
-        report = explainer.explain(ready, opened.file, tenant, context, at)
+        bound = opened.ready().refuse_mismatch()
+        report = explainer.explain(bound, opened.file, tenant, context, at)
         if report["status"] == "unknown":
-            warn(reach.if_unknown(ready, tenant))
-            unnamed = discovery.unnamed(opened.database, ready.policy.layouts.values())
+            warn(coverage.if_unknown(bound, tenant))
+            unnamed = discovery.unnamed(opened.database, bound.policy.layouts.values())
             warn(f"{each.kind} was not looked in, since the policy does not name it" for each in unnamed)
     if json:
         print_json(report)

@@ -2,8 +2,7 @@
 
 import typer
 
-from ebbtide_schedules import _failures
-from ebbtide_schedules._published import Published
+from ebbtide_schedules.interface import Published, failures
 
 from .options import AnyTenant, Context, Json, OnceEach
 from .output import print_json, records, say
@@ -17,7 +16,7 @@ app = typer.Typer(no_args_is_help=True, help="Contexts that could not be deleted
 def list_(tenant: AnyTenant = None, json: Json = False) -> None:
     """Show the contexts that wait for a retry or are quarantined."""
     with session(uses_policy=False) as opened:
-        rows = [_failures.describe(row) for row in _failures.listed(opened.database, tenant=tenant)]
+        rows = [failures.describe(row) for row in failures.listed(opened.database, tenant=tenant)]
     if json:
         print_json(rows)
     else:
@@ -31,10 +30,10 @@ def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False)
         if opened.file is opened.published:
             # Raises while the workers' file is invalid: the last valid one is then no licence to delete.
             Published(opened.database).in_force()
-        ready = opened.ready(deleting=True).refuse_mismatch()
+        bound = opened.ready(deleting=True).refuse_mismatch()
         opened.finish_in_hand_on_signal()
-        rows = _failures.revive(opened.database, tenant=tenant, context=context)
-        result = opened.runner.retry(ready, rows)
+        rows = failures.revive(opened.database, tenant=tenant, context=context)
+        result = opened.runner.retry(bound, rows)
         if opened.runner.stopping.is_set():
             result.error = "told to stop before all were retried: run it again to finish"
     say(f"Found {len(rows):,} to retry.", stderr=json)

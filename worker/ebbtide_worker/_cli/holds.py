@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from ebbtide_store._books import holds
+from ebbtide_store.engine import holds
 
-from .._operator import holding
+from .._runs import holding
 from .options import AnyTenant, Context, Json, OnceEach, Owner, Reason, Tenant, checked, end_or_none
 from .output import cell, print_json, records, say, scope_of, warn
 from .session import session
@@ -28,9 +28,9 @@ def add(
     """Hold a tenant, an owner or a context. Once this returns, nothing that it covers is deleted."""
     end = end_or_none(until, "--until")
     with session(write=True, uses_policy=False) as opened:
-        ready = opened.ready(opened.file_that_works)
+        bound = opened.ready(opened.file_that_works)
         details = {"reason": reason, "until": end, "actor": opened.settings.actor}
-        hold = holding.place(ready, tenant, owner=owner, context=context, **details)
+        hold = holding.place(bound, tenant, owner=owner, context=context, **details)
     warn(hold["warnings"])
     if json:
         print_json(hold)

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ebbtide_store import Swept
-from ebbtide_store._time import iso, utc
+from ebbtide_store.engine import iso, utc
 
 # In a pipe nothing is wrapped, so that each row stays one line for grep.
 _PIPE_WIDTH = 10_000

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from ebbtide_schedules import _policy_file
+from ebbtide_schedules.interface import policy_file
 
-from .._operator import plan as planner
-from .._operator import reach
+from .._reports import coverage
+from .._reports import plan as planner
 from .options import AnyTenant, Json, Now, time_or_none
 from .output import amounts, print_json, say, table, warn
 from .session import session
@@ -34,11 +34,11 @@ def plan(
     """Show what would be deleted, when, and what is kept and why. Read only."""
     with session() as opened:
         at = time_or_none(now, "--now") or opened.database.now()
-        ready = opened.ready(_policy_file.load(policy) if policy else None).refuse_mismatch()
+        bound = opened.ready(policy_file.load(policy) if policy else None).refuse_mismatch()
         # The tenant that was asked for gets its own warning below.
-        ready.warn(ready.tenants() | ({tenant} if tenant else set()))
-        report = planner.plan(ready, at, tenant, opened.ready(opened.published) if policy else None)
-        warn(reach.if_unknown(ready, tenant) if tenant else ())
+        bound.warn(bound.tenants() | ({tenant} if tenant else set()))
+        report = planner.plan(bound, at, tenant, opened.ready(opened.published) if policy else None)
+        warn(coverage.if_unknown(bound, tenant) if tenant else ())
     if json:
         print_json(report)
         return

@@ -11,14 +11,11 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from ebbtide_schedules import _policy_file
-from ebbtide_schedules._policy import Policy
-from ebbtide_store._engine.model import WINDOWS_OF
-from ebbtide_store._engine.report import COUNTS
-from ebbtide_store._time import spell
+from ebbtide_schedules.interface import Policy, policy_file
+from ebbtide_store.engine import COUNTS, WINDOWS_OF, spell
 
 from .._exit import FAILED
-from .._result import Result
+from .._runs.result import Result
 from .options import AnyTenant, DryRun, Json, Now, time_or_none
 from .output import amounts, console, print_json, records, say, table, warn
 from .session import Session, environment, session
@@ -55,7 +52,7 @@ def check(
     json: Json = False,
 ) -> None:
     """Validate a policy file and show how it was read. Needs no database."""
-    policy = _policy_file.load(file or environment().policy or _policy_file.DEFAULT_PATH).policy
+    policy = policy_file.load(file or environment().policy or policy_file.DEFAULT_PATH).policy
     defaults = policy.defaults.describe()
     tenants = {name: policy.of(name).describe() for name in policy.tenants}
     warnings = list(_surprises(policy))
@@ -110,7 +107,7 @@ def show(result: Result, *, stderr: bool = False) -> None:
         rows = ([tenant, *vars(swept).values()] for tenant, swept in result.by_tenant.items())
         table(["tenant", *(name.replace("_", " ") for name in COUNTS)], rows, stderr=stderr)
     say(
-        f"{'Would delete' if result.order.dry_run else 'Deleted'} {amounts(result.swept)}.",
+        f"{'Would delete' if result.run.dry_run else 'Deleted'} {amounts(result.swept)}.",
         "bold",
         stderr=stderr,
     )

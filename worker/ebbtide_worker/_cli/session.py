@@ -8,15 +8,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from ebbtide_schedules import _brake, _policy_file
-from ebbtide_schedules._policy_file import PolicyFile, PolicyInvalid
-from ebbtide_schedules._published import Published
-from ebbtide_store._database import Database
+from ebbtide_schedules.interface import PolicyFile, PolicyInvalid, Published, brake, policy_file
+from ebbtide_store.engine import Database
 
 from .. import _logs
 from .._logs import log
-from .._ready import Ready
-from .._runs import Runner
+from .._runs.bound_policy import BoundPolicy
+from .._runs.runner import Runner
 from .._settings import Settings
 from .output import Sentences
 
@@ -40,7 +38,7 @@ class Session:
     @cached_property
     def own_file(self) -> PolicyFile:
         """The file that this command deletes by."""
-        file = _policy_file.load(self.settings.policy)
+        file = policy_file.load(self.settings.policy)
         if file.name is None:
             log.warning(
                 "no_policy", advice="there is no ebbtide.toml and no EBBTIDE_POLICY, so everything is kept"
@@ -54,7 +52,7 @@ class Session:
     @cached_property
     def file(self) -> PolicyFile:
         """For commands that apply no window: their own file or, where there is none, the published one."""
-        absent = _policy_file.read(self.settings.policy)[1] is None
+        absent = policy_file.read(self.settings.policy)[1] is None
         return self.published if absent and self.published else self.own_file
 
     @cached_property
@@ -64,15 +62,15 @@ class Session:
             return self.file
         except PolicyInvalid as invalid:
             log.warning("policy_invalid", error=str(invalid), advice="going on without this file")
-            return self.published or _policy_file.parse("", None)
+            return self.published or policy_file.parse("", None)
 
     @property
-    def remember(self) -> _brake.Remember:
+    def remember(self) -> brake.Remember:
         own, published = self.own_file, self.published
         is_the_policy = own.policy.digest == published.policy.digest if published else own.name is not None
         return "everything" if is_the_policy else "cuts" if own.name else "nothing"
 
-    def ready(self, file: PolicyFile | None = None, *, deleting: bool = False) -> Ready:
+    def ready(self, file: PolicyFile | None = None, *, deleting: bool = False) -> BoundPolicy:
         return self.runner.prepare((file or self.file).policy, deleting=deleting)
 
     def finish_in_hand_on_signal(self) -> None:
@@ -94,6 +92,6 @@ def session(*, write: bool = False, uses_policy: bool = True) -> Iterator[Sessio
         logging.basicConfig(handlers=[Sentences()], force=True)
     if uses_policy:
         # Before the database is touched.
-        _policy_file.load(settings.policy)
+        policy_file.load(settings.policy)
     with closing(Database(settings.database, access="write" if write else "read")) as database:
         yield Session(settings, database, Runner(database, settings.actor))

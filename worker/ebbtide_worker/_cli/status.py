@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from ebbtide_schedules._published import Published
-from ebbtide_store._engine.model import WINDOWS_OF
+from ebbtide_schedules.interface import Published
+from ebbtide_store.engine import WINDOWS_OF
 
-from .._operator import status as reporter
+from .._reports import status as reporter
 from .options import AnyTenant, Json
 from .output import amounts, cell, print_json, say, table
 from .session import session
@@ -28,8 +28,8 @@ def status(
     """Show each tenant's policy, runs, backlog and troubles, the troubled first."""
     # The published policy comes first, so that this works when the local file is the trouble.
     with session(uses_policy=False) as opened:
-        ready = opened.ready(opened.published or opened.own_file)
-        report = reporter.status(ready, opened.database.now(), tenant, scheduled=bool(opened.published))
+        bound = opened.ready(opened.published or opened.own_file)
+        report = reporter.status(bound, opened.database.now(), tenant, scheduled=bool(opened.published))
         report |= {"published": bool(opened.published), "policy_error": Published(opened.database).problem()}
         source = (
             "as published by a worker"
@@ -86,7 +86,7 @@ def _show_many(tenants: list[dict[str, Any]], most: int | None, now: datetime) -
 def _row(entry: dict[str, Any], now: datetime) -> list[Any]:
     return [
         entry["tenant"],
-        "/".join(entry["in_force"].values()).replace("forever", "-"),
+        "/".join(entry["in_force"].values()).removesuffix("/forever").replace("forever", "-"),
         _relative(entry["sweep"]["last_run"], now, "{} ago"),
         "paused" if entry["paused"] else _relative(entry["sweep"]["next_run"], now, "{} late"),
         entry["overdue"],

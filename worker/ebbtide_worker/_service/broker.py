@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import redis
 
 from ebbtide_store import EbbtideError, InvalidInput
-from ebbtide_store._urls import display, parse_url
+from ebbtide_store.engine import display, parse_url
 
 from .._settings import Settings
 

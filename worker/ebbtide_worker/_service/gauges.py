@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ebbtide_schedules import _due, _failures
-from ebbtide_schedules._policy import Policy
-from ebbtide_store._books import pauses
-from ebbtide_store._database import Database
-from ebbtide_store._layouts import KINDS, discovery
+from ebbtide_schedules.interface import Policy, failures, timetable
+from ebbtide_store.engine import BLOCKED_REASONS, KINDS, Database, discovery, pauses
 
-from .._ready import Ready
-from .._survey import BLOCKED_REASONS, Backlog, backlogs
+from .._reports.backlog import Backlog, backlogs
+from .._runs.bound_policy import BoundPolicy
 from .metrics import Metrics
 from .throttle import Throttle
 
@@ -58,8 +55,8 @@ class Gauges(Collector):
     def set(self, name: str, value: float) -> None:
         self._put(name, [((), value)])
 
-    def refresh_books(self, policy: Policy) -> None:
-        rows = _due.everything(self._database)
+    def refresh_records(self, policy: Policy) -> None:
+        rows = timetable.everything(self._database)
         # Those that the policy names come first, then the oldest, so that all replicas label the same ones.
         self._tenants = list(dict.fromkeys([*policy.tenants, *(row.tenant for row in rows)]))
         self._metrics.start_at_zero(self._tenants, policy.layouts)
@@ -81,7 +78,7 @@ class Gauges(Collector):
             "schedule_interval_seconds",
             (((r.tenant, r.operation), seconds[r.operation, r.schedule]) for r in rows),
         )
-        failed = {row.tenant: row for row in _failures.counts(self._database)}
+        failed = {row.tenant: row for row in failures.counts(self._database)}
         self._put(
             "failed_contexts",
             (
@@ -93,8 +90,8 @@ class Gauges(Collector):
         paused = pauses.in_force(self._database).items()
         self._put("paused_since_timestamp_seconds", (((t,), p.since.timestamp()) for t, p in paused))
 
-    def refresh_backlog(self, ready: Ready) -> None:
-        found = backlogs(ready, self._tenants, self._database.now())
+    def refresh_backlog(self, bound: BoundPolicy) -> None:
+        found = backlogs(bound, self._tenants, self._database.now())
         nothing = Backlog()
         each = [(tenant, found.get(tenant, nothing)) for tenant in self._tenants]
         self._put("overdue_contexts", (((tenant,), b.overdue) for tenant, b in each))
@@ -104,7 +101,7 @@ class Gauges(Collector):
         )
         self._put("brake_waiting", (((tenant,), len(b.braked)) for tenant, b in each))
         self._put("tasks", (((tenant,), b.tasks) for tenant, b in each))
-        self._put("layout_stopped", (((name,), name in ready.stopped) for name in ready.policy.layouts))
+        self._put("layout_stopped", (((name,), name in bound.stopped) for name in bound.policy.layouts))
         self.set("survey_timestamp_seconds", time.time())
 
     def refresh_unswept(self, policy: Policy) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 
-from ebbtide_store._engine.report import COUNTS, Progress
+from ebbtide_store.engine import COUNTS, Progress
 
 from .throttle import Throttle
 
@@ -42,7 +42,7 @@ class Metrics:
         self._most_labels = most_labels
         self._labelled: set[str] = set()
         # When the gauges are next read from the database.
-        self.books, self.backlog = Throttle(1), Throttle(2)
+        self.records, self.backlog = Throttle(1), Throttle(2)
 
     def label(self, tenant: str | None) -> str:
         """First come, first served, and for good, so that no counter moves between labels."""
@@ -81,5 +81,5 @@ class Metrics:
             self.changed()
 
     def changed(self) -> None:
-        self.books.hurry()
+        self.records.hurry()
         self.backlog.hurry()

@@ -6,16 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import select
-
-from ebbtide_schedules import _due, _policy_file
-from ebbtide_schedules._policy_file import PolicyInvalid
-from ebbtide_schedules._published import Published, Watcher
+from ebbtide_schedules.interface import PolicyInvalid, Published, Watcher, policy_file, timetable
 from ebbtide_store import EbbtideError, StoreUnavailable
-from ebbtide_store._database import Database
+from ebbtide_store.engine import Database
 
 from .._logs import log
-from .._runs import Runner
+from .._runs.runner import Runner
 from .._settings import Settings
 from . import http
 from .broker import Broker, BrokerDown
@@ -31,7 +27,7 @@ _REPEAT_ERROR_SECONDS = 60
 class Service:
     def __init__(self, settings: Settings, broker: Broker, send: Send) -> None:
         """Raises `EbbtideError`, having published nothing, if the worker should not start."""
-        file = _policy_file.load(settings.policy)
+        file = policy_file.load(settings.policy)
         if file.name is None:
             log.warning("no_policy", advice="there is no ebbtide.toml, so every replica keeps everything")
         # A new file could hold only ebbtide's own tables.
@@ -45,15 +41,17 @@ class Service:
         self._gauges = Gauges(self._database, self.metrics)
         server = None
         try:
-            ready = self.runner.prepare(file.policy, deleting=True).refuse_mismatch()
+            bound = self.runner.prepare(file.policy, deleting=True).refuse_mismatch()
             checks = {
                 "/healthz": lambda: self._health.problem(time.time()),
                 "/readyz": self._database_problem,
             }
             server, self.http_thread = http.serve(settings.address, self.metrics.registry, checks)
             self.watcher = Watcher(self._published, file, self.runner.actor, self._policy_changed)
-            _due.enrol(self._database, file.policy, {*ready.tenants(), *file.policy.tenants}, reschedule=True)
-            self._gauges.refresh_books(file.policy)
+            timetable.enrol(
+                self._database, file.policy, {*bound.tenants(), *file.policy.tenants}, reschedule=True
+            )
+            self._gauges.refresh_records(file.policy)
         except BaseException:
             if server:
                 server.shutdown()
@@ -62,10 +60,10 @@ class Service:
             raise
         self.scheduler = Scheduler(self.runner, self.watcher.current, self.metrics, send)
         self._every(1, self._watch_policy)
-        self._every(1, self._refresh_books)
+        self._every(1, self._refresh_records)
         self._every(1, self._refresh_backlog)
         self._every(TICK_SECONDS, self._watch_broker)
-        self._every(_due.LEASE.total_seconds() / 4, self.scheduler.renew_leases)
+        self._every(timetable.LEASE.total_seconds() / 4, self.scheduler.renew_leases)
         log.info(
             "started",
             database=self._database.name,
@@ -136,10 +134,10 @@ class Service:
         else:
             log.info("policy_reloaded")
 
-    def _refresh_books(self) -> None:
-        if self.metrics.books.due and (file := self._published.last_valid()):
-            with self.metrics.books.turn():
-                self._gauges.refresh_books(file.policy)
+    def _refresh_records(self) -> None:
+        if self.metrics.records.due and (file := self._published.last_valid()):
+            with self.metrics.records.turn():
+                self._gauges.refresh_records(file.policy)
 
     def _refresh_backlog(self) -> None:
         if self.metrics.backlog.due and (file := self._published.last_valid()):
@@ -165,7 +163,7 @@ class Service:
 
     def _database_problem(self) -> str | None:
         try:
-            self._database.books(select(1))
+            self._database.ping()
         except StoreUnavailable:
             return "the database cannot be reached"
         return None

@@ -5,14 +5,14 @@ from typing import Any
 
 from celery import Celery
 
-from ebbtide_schedules._due import Claim
+from ebbtide_schedules.interface import Claim
 from ebbtide_store import EbbtideError, InvalidInput
-from ebbtide_store._layouts.options import nearest
+from ebbtide_store.engine import nearest
 
 from .. import _inputs
 from .._logs import log
-from .._operator import erasure
-from .._result import Result
+from .._runs import erasure
+from .._runs.result import Result
 from .service import Service
 
 
@@ -53,13 +53,13 @@ def register(app: Celery, service: Callable[[], Service]) -> None:
                 with service().manual_run(operation):
                     result = act(**arguments)
                 if result.error:
-                    raise EbbtideError(f"{result.error} (run {result.order.run}, so far {result.swept})")
+                    raise EbbtideError(f"{result.error} (run {result.run.id}, so far {result.swept})")
             except Exception as error:
                 service().metrics.failed(tenant, operation)
                 log.error("run_failed", tenant=tenant, operation=operation, error=str(error))
                 raise
-            outcome = {"dry_run": result.order.dry_run, "ok": result.ok, **vars(result.swept)}
-            log.info("run_finished", tenant=tenant, operation=operation, run=result.order.run, **outcome)
+            outcome = {"dry_run": result.run.dry_run, "ok": result.ok, **vars(result.swept)}
+            log.info("run_finished", tenant=tenant, operation=operation, run=result.run.id, **outcome)
             return result.as_json()
 
     def run(operation: str) -> Callable[..., Result]:
@@ -67,9 +67,9 @@ def register(app: Celery, service: Callable[[], Service]) -> None:
 
     def erase(*, dry_run: bool = False, reason: str | None = None, **scope: str) -> Result:
         runner, whose = service().runner, erasure.Scope(**{"tenant": "", **scope})
-        ready = runner.prepare(service().watcher.current(), deleting=not dry_run)
+        bound = runner.prepare(service().watcher.current(), deleting=not dry_run)
         return (
-            erasure.preview(runner, ready, whose) if dry_run else erasure.erase(runner, ready, whose, reason)
+            erasure.preview(runner, bound, whose) if dry_run else erasure.erase(runner, bound, whose, reason)
         )
 
     by_hand("sweep", _RUN, run("sweep"))

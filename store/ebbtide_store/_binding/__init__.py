@@ -1,0 +1,1 @@
+"""Sets what a layout declares against the real tables: their columns, keys, triggers and grants."""

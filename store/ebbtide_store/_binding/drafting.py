@@ -1,0 +1,1 @@
+"""Drafts a custom layout from a table's columns and foreign keys."""

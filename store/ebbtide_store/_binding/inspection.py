@@ -1,0 +1,76 @@
+"""Looks for rows that no sweep could date or reach. It reads every table whole, and writes nothing."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, func, literal, select
+
+from .._deleting.model import Part, Rules, equal
+from .._deleting.summaries import has_key, summarize
+from .._dialects.values import UNTIMED, Expr
+from .._time import UtcDateTime
+
+
+@dataclass(frozen=True)
+class RowStatistics:
+    units: int
+    undated: int
+    # Of the undated, those that a task keeps anyway. a2a-sdk gives a new task no time.
+    undated_and_unfinished: int
+    # Those whose rows disagree about their tenant.
+    mixed: int
+    future: int
+    oldest: datetime | None
+    newest: datetime | None
+    # A context, or else an owner, to look at.
+    an_undated: str | None
+    a_mixed: str | None
+
+
+def statistics(connection: Connection, rules: Rules, future_from: datetime) -> RowStatistics:
+    summary = summarize(rules, has_key)
+    column = summary.table.c
+    name = summary.role("context" if rules.unit.records("context") else "owner")
+    undated, mixed = column.oldest < UNTIMED, summary.mixed(rules.unit.tenant_role)
+    last_write = sa.case((column.newest > UNTIMED, column.newest))
+    query = select(
+        func.count(),
+        func.count().filter(undated),
+        func.count().filter(undated, summary.any_row("unfinished")),
+        func.count().filter(mixed),
+        func.count().filter(column.newest > literal(future_from, UtcDateTime)),
+        func.min(last_write, type_=UtcDateTime),
+        func.max(last_write, type_=UtcDateTime),
+        func.min(name).filter(undated),
+        func.min(name).filter(mixed),
+    )
+    # With only untimed rows, it is no unit but the remains of one.
+    query = query.select_from(summary.table).where(undated | (column.newest > UNTIMED))
+    return RowStatistics(*connection.execute(query).one())
+
+
+def orphans(connection: Connection, rules: Rules) -> Counter[str]:
+    """For each table, its rows that belong to no unit."""
+    found = Counter[str]()
+    for table in dict.fromkeys(part.table for part in rules.unit.parts if part.reset is None):
+        parts = [part for part in rules.unit.parts if part.table is table]
+        # Where its only part takes some of a table's rows, the others are not the unit's concern.
+        narrowed = [parts[0].where] if len(parts) == 1 and parts[0].where is not None else []
+        unreached = [condition for part in parts for condition in _unreached(rules, part)]
+        query = select(func.count()).select_from(table).where(*narrowed, *unreached)
+        found[table.name] = connection.execute(query).scalar_one()
+    return +found
+
+
+def _unreached(rules: Rules, part: Part) -> list[Expr]:
+    if part.anchor:
+        return [sa.or_(*(column.is_(None) for column in part.key))]
+    above = [(part.parent, part.parent.id)] if part.parent else [(a, a.key) for a in rules.unit.anchors]
+    return [
+        ~sa.exists()
+        .where(equal(key, part.key), sa.true() if owner.where is None else owner.where)
+        .correlate(part.table)
+        for owner, key in above
+    ]

@@ -1,0 +1,1 @@
+"""Searches every table for one person's rows."""

@@ -1,0 +1,1 @@
+"""How much space a layout's tables take."""

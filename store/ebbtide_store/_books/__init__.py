@@ -1,1 +1,0 @@
-"""Bookkeeping: what ebbtide records in the swept database about its own work."""

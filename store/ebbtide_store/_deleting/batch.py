@@ -1,0 +1,89 @@
+"""A batch: some units of one tenant, handed to a runner together and deleted one by one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import func, select
+
+from .._database import Database
+from .._faults import Fault
+from .._records.audit import new_batch
+from .._records.tables import audit
+from .candidates import Limits, key_values
+from .model import Kind, Rules
+from .outcomes import COUNTS, Candidate, Outcome, Swept
+from .transaction import Step, steps
+
+# A batch takes no new unit after this long, which bounds how late a pause or a shutdown is noticed.
+BATCH_SECONDS = 0.5
+
+# Units, and what became of those that were tried, by their position in the batch.
+Units = Mapping[int, Candidate]
+Outcomes = dict[int, Outcome]
+
+
+@dataclass(frozen=True)
+class Batch:
+    rules: Rules
+    limits: Limits
+    action: str
+    tenant: str
+    layout: str
+    reason: str
+    actor: str
+    run: str
+    at: datetime
+    stop_at_failure: bool
+    keep_deleted: timedelta | None
+    announces: bool
+    id: int = field(default_factory=new_batch)
+
+    @property
+    def kind(self) -> Kind:
+        return self.rules.unit.kind
+
+    @property
+    def steps(self) -> list[Step]:
+        return steps(self.rules, self.limits.purpose)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The variables that are the same for each of its units."""
+        names = "action", "tenant", "layout", "reason", "actor", "run", "at"
+        own = {name: getattr(self, name) for name in names} | {"batch": self.id}
+        return {f"ebbtide_{name}": value for name, value in own.items()} | self.limits.values
+
+    def outcome(self, unit: Candidate, answer: str | Fault) -> Outcome:
+        """Reads how a transaction ended: "deleted", the refusal of one of its steps, or a database error."""
+        if isinstance(answer, Fault):
+            if answer.locked:
+                return Outcome(unit, "locked")
+            return Outcome(unit, "failed", str(answer), answer.foreign_key)
+        if answer in ("deleted", "gone", "held"):
+            return Outcome(unit, answer)
+        for guard in self.rules.unit.guards:
+            if guard.reason == answer:
+                return Outcome(unit, "failed", answer, referred_to=not guard.after_deleting)
+        # It was listed as expired, so any other verdict means that it has changed.
+        return Outcome(unit, "written_since")
+
+    def swept(self, database: Database) -> Swept:
+        """The counts of what it has deleted. They are read from the audit, so they are of commits only."""
+        query = select(*(func.coalesce(func.sum(audit.c[name]), 0) for name in COUNTS))
+        return Swept(*database.records(query.filter_by(at=self.at, batch=self.id))[0])
+
+    def committed(self, database: Database) -> set[int]:
+        """The positions of the units that it has deleted, for when a runner could not say."""
+        query = select(audit.c.position).filter_by(at=self.at, batch=self.id)
+        return {row.position for row in database.records(query)}
+
+
+# The variables that differ from unit to unit, beside those of the key.
+UNIT_VARIABLES = tuple(f"ebbtide_{name}" for name in ("position", "owner", "context", "task", "dated_rows"))
+
+
+def unit_values(position: int, unit: Candidate) -> dict[str, Any]:
+    own = position, unit.owner, unit.context, unit.task, unit.dated_rows
+    return dict(zip(UNIT_VARIABLES, own, strict=True)) | key_values(unit.key)

@@ -1,0 +1,1 @@
+"""Trims the old checkpoints of a live LangGraph thread."""

@@ -1,0 +1,67 @@
+"""Runs transactions from Python: it sends each step, and each commit waits for the disk."""
+
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Executable
+from sqlalchemy.exc import DBAPIError
+
+from .._database import SCAN_SECONDS, Database
+from .._faults import Fault
+from .batch import BATCH_SECONDS, Batch, Outcomes, Units, unit_values
+from .transaction import REFUSAL, Step
+
+
+def delete(database: Database, batch: Batch, units: Units) -> Outcomes:
+    """Tries the units in order, until the batch's time is up."""
+    outcomes: Outcomes = {}
+    deadline = time.monotonic() + BATCH_SECONDS
+    for position, unit in units.items():
+        answer = _transaction(database, batch.steps, batch.values | unit_values(position, unit))
+        outcomes[position] = batch.outcome(unit, answer)
+        if time.monotonic() > deadline or (batch.stop_at_failure and outcomes[position].result == "failed"):
+            break
+    return outcomes
+
+
+def _transaction(database: Database, steps: Sequence[Step], variables: dict[str, Any]) -> str | Fault:
+    with database.write(SCAN_SECONDS) as connection:
+        try:
+            database.dialect.make_durable(connection)
+            for step in steps:
+                _send(connection, step, variables)
+                if refusal := variables.get(REFUSAL.key):
+                    return str(refusal)
+            # Inside the `try`, because a deferred constraint fails here.
+            connection.commit()
+            return "deleted"
+        except DBAPIError as error:
+            fault = Fault.of(error)
+            if fault.general:
+                raise
+            return fault
+        finally:
+            connection.rollback()
+
+
+def _send(connection: Connection, step: Step, variables: dict[str, Any]) -> None:
+    result = connection.execute(_statement(step), variables, execution_options={"preserve_rowcount": True})
+    if step.into:
+        variables.update(zip((each.key for each in step.into), result.one(), strict=True))
+    if step.rows_into is not None:
+        variables[step.rows_into.key] = result.rowcount
+    result.close()
+
+
+@lru_cache(maxsize=1024)
+def _statement(step: Step) -> Executable:
+    """The step's statement, with any time in its result as text. Python has no value for 'infinity'."""
+    if not (step.into and isinstance(step.statement, sa.Select)):
+        return step.statement
+    columns = zip(step.statement.selected_columns, step.into, strict=True)
+    carried = (sa.cast(c, sa.Text) if isinstance(into.type, sa.DateTime) else c for c, into in columns)
+    untyped = (sa.type_coerce(column, sa.types.NullType()).label(None) for column in carried)
+    return step.statement.with_only_columns(*untyped, maintain_column_froms=True)

@@ -1,0 +1,1 @@
+"""Puts a unit back from the trash."""

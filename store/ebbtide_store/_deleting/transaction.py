@@ -1,0 +1,208 @@
+"""One unit's transaction, as an ordered list of named steps. Both runners send exactly these.
+
+The rows are judged after they are deleted, and the transaction is rolled back unless they had expired. A
+check made first would leave a gap in which a new row could arrive and be deleted unseen.
+"""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from itertools import groupby
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, BindParameter, Executable, Integer, Text, func, select
+
+from .._dialects.values import UNTIMED, Expr
+from .._records.tables import audit
+from .._time import UtcDateTime
+from .expiry import Purpose, Totals, facts_of, folds, verdict
+from .model import Part, Rules, equal, rows_in, variable
+from .outcomes import COUNTS
+
+# What the steps are told about the batch and the unit in hand, beside the cutoffs and the unit's key.
+GIVEN = {
+    **{name: variable(name, Text()) for name in ("action", "tenant", "layout", "reason", "actor", "run")},
+    **{name: variable(name, Text()) for name in ("owner", "context", "task")},
+    **{name: variable(name, BigInteger()) for name in ("batch", "position", "dated_rows")},
+    "at": variable("at", UtcDateTime()),
+}
+# A step that sets this to anything but NULL ends the transaction, and it is rolled back.
+REFUSAL = variable("refusal", Text())
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    statement: Executable
+    # The variables that take the columns of its one row.
+    into: Sequence[BindParameter[Any]] = ()
+    # The variable that takes the number of rows that it locked or deleted.
+    rows_into: BindParameter[Any] | None = None
+
+
+@lru_cache(maxsize=64)
+def steps(rules: Rules, purpose: Purpose) -> list[Step]:
+    tables = [_Table(rules, n, list(parts)) for n, (_, parts) in enumerate(groupby(rules.unit.parts, _table))]
+    deleted = _totals(rules, tables)
+    return [
+        *_lock(rules, tables),
+        *_guards(rules, after_deleting=False),
+        *_delete(rules, tables),
+        *_guards(rules, after_deleting=True),
+        _refuse("Stop if nothing was there", "gone", deleted["dated_rows"] == 0),
+        *_recheck(rules, tables, deleted, purpose),
+        _audit(deleted),
+    ]
+
+
+def _lock(rules: Rules, tables: Sequence["_Table"]) -> Iterator[Step]:
+    unit, dialect = rules.unit, rules.dialect
+    # A hold is placed under this same lock, so none can appear between the verdict and the commit.
+    yield from (Step("Keep new holds waiting until the commit", each) for each in dialect.share_holds_lock())
+    yield from (Step("Give way to the application's locks", each) for each in dialect.limit_lock_wait())
+    for table in unit.table_locks:
+        yield from (Step(f"Keep writers out of {table.name}", each) for each in dialect.lock_table(table))
+    for part in unit.locks:
+        locked = next(table.locked for table in tables if part in table.parts)
+        for statement in dialect.lock_rows(rows_in(part, rules.key), part.table):
+            yield Step(f"Lock its rows in {part.table.name}", statement, rows_into=locked)
+            if unit.anchors == [part]:
+                # Going on with no lock could meet half of a new unit that has the same key.
+                yield _refuse("Stop if it has gone", "gone", locked == 0)
+
+
+def _guards(rules: Rules, *, after_deleting: bool) -> Iterator[Step]:
+    for guard in (each for each in rules.unit.guards if each.after_deleting == after_deleting):
+        for rows, table in guard.locks:
+            for statement in rules.dialect.lock_rows(rows, table):
+                yield Step(f"Lock the rows of {table.name} that the deletion reaches", statement)
+        yield _refuse(f"Stop if {guard.reason}", guard.reason, guard.applies)
+
+
+def _delete(rules: Rules, tables: Sequence["_Table"]) -> Iterator[Step]:
+    """Deletes the unit's rows, children first, and keeps each table's totals in variables."""
+    if rules.unit.circular:
+        yield from (Step("Check foreign keys last", each) for each in rules.dialect.defer_foreign_keys())
+    for group in [tables] if rules.unit.circular else [[table] for table in tables]:
+        first, names = group[0], ", ".join(table.name for table in group)
+        into = [each for table in group for each in (table.rows, *table.totals.values())]
+        if len(group) == 1 and not first.totals:
+            yield Step(f"Delete from {names}", first.removal, rows_into=first.rows)
+        elif rules.dialect.reads_deleted_rows and all(table.parts[0].reset is None for table in group):
+            removed = [
+                t.fold(t.removal.returning(*t.facts).cte(f"ebbtide_deleted_{t.number}")) for t in group
+            ]
+            yield Step(f"Delete from {names}, noting what the rows said", _side_by_side(removed), into)
+        else:
+            # No one else can change these rows, so what is read here is what is deleted next.
+            read = [t.fold(select(*t.facts).select_from(t.table).where(t.where).subquery()) for t in group]
+            yield Step(f"Note what the rows of {names} say", _side_by_side(read), into)
+            yield from (Step(f"Delete from {table.name}", table.removal) for table in group)
+
+
+def _recheck(rules: Rules, tables: Sequence["_Table"], deleted: Totals, purpose: Purpose) -> Iterator[Step]:
+    judged = func.nullif(verdict(deleted, purpose), "expired")
+    yield Step("Stop unless the deleted rows were free to go, and under no hold", select(judged), [REFUSAL])
+    changes = [
+        deleted.tenant.is_distinct_from(GIVEN["tenant"]),
+        deleted.role("owner").is_distinct_from(GIVEN["owner"]),
+        # A parent row that arrived after the lock may have children that were missed.
+        *(table.rows != table.locked for table in tables if table.is_locked_parent),
+    ]
+    if purpose == "expiry":
+        # This catches a new row that carries an old time, or none.
+        changes.append(deleted["dated_rows"] > GIVEN["dated_rows"])
+    yield _refuse("Stop if it has changed since it was listed", "written_since", sa.or_(*changes))
+    if parts := rules.unit.open_to_inserts:
+        arrived = sa.or_(*(rows_in(part, rules.key).add_columns(sa.true()).exists() for part in parts))
+        yield _refuse("Stop if a new row has arrived meanwhile", "written_since", arrived)
+
+
+def _audit(deleted: Totals) -> Step:
+    values: dict[str, Expr] = {name: GIVEN[name] for name in audit.c.keys() & GIVEN.keys()}
+    row = sa.insert(audit).inline().values(values | {name: deleted.count(name) for name in COUNTS})
+    return Step("Write the audit row", row)
+
+
+def _refuse(name: str, reason: str, condition: Expr) -> Step:
+    return Step(name, select(sa.case((condition, reason))), [REFUSAL])
+
+
+class _Table:
+    """The unit's rows in one table: the statement that removes them, and the variables that describe them."""
+
+    def __init__(self, rules: Rules, number: int, parts: Sequence[Part]) -> None:
+        unit, part = rules.unit, parts[0]
+        self.number, self.parts, self.table, self.name = number, parts, part.table, part.table.name
+        self.where = sa.or_(*(_belongs(rules, each, alone=len(parts) == 1) for each in parts))
+        change = sa.delete(part.table) if part.reset is None else sa.update(part.table).values(**part.reset)
+        self.removal = change.where(self.where)
+        self.rows, self.locked = (variable(f"{name}_{number}", BigInteger()) for name in ("rows", "locked"))
+        is_parent = any(other.parent is part for other in unit.parts)
+        locks = part in unit.locks and rules.dialect.lock_rows(select(), part.table)
+        self.is_locked_parent = is_parent and bool(locks)
+        # What is the same for every row needs no reading: the number of rows says it all.
+        facts = {**facts_of(unit, part), **part.counts}
+        read = {name: f for name, f in facts.items() if not (isinstance(f, int) or f is UNTIMED)}
+        self.facts = [fact.label(name) for name, fact in read.items()] or [sa.true().label("found")]
+        self.folds = folds(unit, read)
+        kinds = dict.fromkeys(unit.attributes, Text()) | {"written": rules.dialect.values.carried_time}
+        self.totals = {
+            name: variable(f"{name}_{number}", kinds.get(fact, Integer()))
+            for name, (_, fact) in self.folds.items()
+        }
+
+    def fold(self, rows: sa.FromClause) -> sa.Select[Any]:
+        """A query of one row, for `self.rows` and `self.totals`."""
+        totals = (getattr(func, aggregate)(rows.c[fact]) for aggregate, fact in self.folds.values())
+        return select(func.count(), *totals).select_from(rows)
+
+
+def _table(part: Part) -> sa.TableClause:
+    return part.table
+
+
+def _belongs(rules: Rules, part: Part, *, alone: bool) -> Expr:
+    """Whether a row of the part's table is in the unit in hand."""
+    if part.parent is None:
+        linked = equal(part.key, rules.key)
+    else:
+        ids = rows_in(part.parent, rules.key).add_columns(*part.parent.id)
+        under_or = rules.indexed and not alone
+        linked = (
+            rules.dialect.values.is_among(part.key[0], ids) if under_or else sa.tuple_(*part.key).in_(ids)
+        )
+    return linked if part.where is None else linked & part.where
+
+
+def _side_by_side(queries: Sequence[sa.Select[Any]]) -> sa.Select[Any]:
+    """One row with the columns of all these queries, each of which gives one row."""
+    if len(queries) == 1:
+        return queries[0]
+    joined: sa.FromClause = queries[0].subquery()
+    for query in queries[1:]:
+        joined = joined.join(query.subquery(), sa.true())
+    return select(joined)
+
+
+def _totals(rules: Rules, tables: Sequence[_Table]) -> Totals:
+    """Folds the tables' variables into the totals of all that was deleted."""
+    values = rules.dialect.values
+    subtotals: Mapping[tuple[str, str], list[Expr]] = defaultdict(list)
+    for table in tables:
+        part = table.parts[0]
+        for name, (aggregate, _) in table.folds.items():
+            subtotals[name, aggregate].append(table.totals[name])
+        for name in (name for name, amount in part.counts.items() if isinstance(amount, int)):
+            subtotals[name, "sum"].append(table.rows)
+        if part.time is not None:
+            subtotals["dated_rows", "sum"].append(table.rows)
+    fold = {"max": values.greatest, "min": values.least, "sum": _sum}
+    return Totals(rules, rules.key, {name: fold[how](each) for (name, how), each in subtotals.items()})
+
+
+def _sum(values: Sequence[Expr]) -> Expr:
+    return reduce(operator.add, (func.coalesce(each, 0) for each in values))

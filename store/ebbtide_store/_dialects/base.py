@@ -1,0 +1,108 @@
+"""What ebbtide needs of a database. Nothing has a default, so a new one cannot forget to take a lock."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from sqlalchemy import URL, Connection, Engine, Executable, Select, Table, TableClause
+from sqlalchemy.dialects import postgresql, sqlite
+
+from .values import Values
+
+# "create" may make a SQLite file, "write" may add ebbtide's tables, "read" changes nothing.
+Access = Literal["create", "write", "read"]
+Insert = postgresql.Insert | sqlite.Insert
+
+POOL_SIZE = 10
+# How long to wait for a free connection, or for SQLite's write lock.
+WAIT_SECONDS = 10
+
+
+class Dialect(ABC):
+    """The differences between databases: connections, locks, upserts, and what the server can tell."""
+
+    name: Literal["postgresql", "sqlite"]
+    # The name that people know it by.
+    product: str
+    values: Values
+    # Whether a query can read the rows of a DELETE, and whether the server can run a loop that commits.
+    reads_deleted_rows: bool
+    runs_loops: bool
+
+    @abstractmethod
+    def create_engine(self, url: URL, access: Access) -> Engine:
+        """A pool of connections that start no transaction by themselves."""
+
+    @abstractmethod
+    def begin_read(self, seconds: int) -> str:
+        """Starts a transaction that sees one snapshot, and whose statements may take this long."""
+
+    @abstractmethod
+    def begin_write(self, seconds: int, *, read_only: bool) -> str:
+        """Starts a transaction in which each statement sees all that committed before it."""
+
+    @abstractmethod
+    def writer_queue(self) -> AbstractContextManager[Any]:
+        """A new lock, which the threads that share a pool hold while they write."""
+
+    @abstractmethod
+    def make_durable(self, connection: Connection) -> None:
+        """Makes this transaction's commit wait for the disk, whatever the server's default."""
+
+    @abstractmethod
+    def insert(self, table: Table) -> Insert:
+        """An insert that can take `on_conflict_do_update` and `on_conflict_do_nothing`."""
+
+    @abstractmethod
+    def lock_for_migration(self, connection: Connection, table_wait: str) -> None:
+        """Lets one process migrate at a time, and limits how long it waits for a table."""
+
+    @abstractmethod
+    def prepare_new_database(self, connection: Connection) -> None:
+        """Makes the settings that are stored in the database, if it has no tables yet."""
+
+    @abstractmethod
+    def lock_holds(self, connection: Connection) -> None:
+        """Waits for every transaction that shares the holds' lock, and keeps new ones out."""
+
+    @abstractmethod
+    def share_holds_lock(self) -> Sequence[Select[Any]]:
+        """The statements that keep a hold from being placed until this transaction ends."""
+
+    @abstractmethod
+    def limit_lock_wait(self) -> Sequence[Select[Any]]:
+        """The statements that make this transaction give way to a writer, and not queue behind it."""
+
+    @abstractmethod
+    def lock_rows(self, rows: Select[Any], table: TableClause) -> Sequence[Select[Any]]:
+        """The statements that lock the table's rows among these, and fail if someone else holds one."""
+
+    @abstractmethod
+    def lock_table(self, table: TableClause) -> Sequence[Executable]:
+        """The statements that keep every other writer out of the table."""
+
+    @abstractmethod
+    def defer_foreign_keys(self) -> Sequence[Executable]:
+        """The statements after which a circle of foreign keys can be deleted, or inserted, in any order."""
+
+    @abstractmethod
+    def server_time(self, connection: Connection) -> datetime:
+        """The time by the database's clock."""
+
+    @abstractmethod
+    def transactions_so_far(self, connection: Connection) -> int:
+        """A number that rises by one for each transaction that writes, on the whole server."""
+
+    @abstractmethod
+    def replica_lag(self, connection: Connection) -> timedelta | None:
+        """How far the slowest replica is behind, if any is."""
+
+    @abstractmethod
+    def why_read_only(self, connection: Connection, url: URL) -> str | None:
+        """The end of a sentence that says why nothing can be deleted here, or None."""
+
+    @abstractmethod
+    def hidden_schemas_with(self, connection: Connection, table: str) -> list[str]:
+        """The schemas that have a table of this name which this role's queries do not find."""

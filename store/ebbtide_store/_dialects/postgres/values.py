@@ -1,0 +1,116 @@
+"""How PostgreSQL reads times and JSON."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import CTE, Text, case, cast, func, literal
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+from ..._time import EARLIEST, LATEST, UtcDateTime
+from ..values import (
+    EARLIEST_NUMBER,
+    LOCAL_TIME,
+    OFFSET,
+    UNREADABLE,
+    Expr,
+    JsonShape,
+    Values,
+    as_text,
+    is_number,
+    is_text,
+)
+
+_BACKSLASH = func.chr(92, type_=Text)
+
+
+class PostgresValues(Values):
+    carried_time = sa.DateTime(timezone=True)
+
+    def time(self, value: Expr, zones: Sequence[str | None] = ("UTC",), ticks: int | None = None) -> Expr:
+        if isinstance(value.type, sa.DateTime):
+            if value.type.timezone:
+                # A time before EARLIEST already counts as unreadable, so only the other end is checked.
+                return case((value <= literal(LATEST), value), else_=UNREADABLE)
+            instant = _latest_reading(value, zones)
+            return case((value.between(literal(EARLIEST), literal(LATEST)), instant), else_=UNREADABLE)
+        if ticks and is_number(value.type):
+            low, high = (literal(int(t.timestamp()) * ticks, sa.Numeric) for t in (EARLIEST_NUMBER, LATEST))
+            instant = func.to_timestamp(cast(value, sa.Double) / ticks)
+            return case((value.between(low, high), instant), else_=UNREADABLE)
+        text = as_text(value)
+        return case(
+            _python_utc_time(text),
+            (text.regexp_match(f"^{LOCAL_TIME}{OFFSET}$"), cast(text, UtcDateTime)),
+            (text.regexp_match(f"^{LOCAL_TIME}$"), _latest_reading(cast(text, sa.DateTime), zones)),
+            else_=UNREADABLE,
+        )
+
+    def json_text(self, document: Expr, key: str) -> Expr:
+        readable = document if isinstance(document.type, JSONB) else _without_unicode_escapes(document)
+        return readable.op("->>", return_type=Text)(literal(key, Text))
+
+    def json_is_junk(self, document: Expr) -> Expr:
+        return self.has_escaped_nul(document, _BACKSLASH)
+
+    def json_size(self, document: Expr, shape: JsonShape) -> Expr:
+        value = cast(document, sa.JSON)
+        names = func.json_object_keys(_without_unicode_escapes(document)).table_valued("name")
+        keys = sa.select(func.count()).select_from(names).scalar_subquery()
+        size = func.json_array_length(value) if shape == "array" else keys
+        return case((func.json_typeof(value) == shape, size), else_=0)
+
+    def position(self, text: Expr, part: Expr) -> Expr:
+        return func.strpos(text, part, type_=sa.Integer)
+
+    def greatest(self, values: Sequence[Expr]) -> Expr:
+        return values[0] if len(values) == 1 else func.greatest(*values, type_=values[0].type)
+
+    def least(self, values: Sequence[Expr]) -> Expr:
+        return values[0] if len(values) == 1 else func.least(*values, type_=values[0].type)
+
+    def key_out(self, column: Expr) -> Expr:
+        return as_text(column)
+
+    def key_in(self, value: Expr, column: Expr) -> Expr:
+        return value if is_text(column) else cast(value, column.type)
+
+    def is_among(self, column: Expr, query: sa.Select[Any]) -> Expr:
+        return column == sa.any_(func.array(query.scalar_subquery()))
+
+    def cutoffs(self, by_tenant: Mapping[str, datetime]) -> CTE:
+        tenants = literal(list(by_tenant), ARRAY(Text))
+        times = literal(list(by_tenant.values()), ARRAY(sa.DateTime(timezone=True)))
+        rows = func.unnest(tenants, times).table_valued("tenant", "cutoff").render_derived()
+        return sa.select(rows.c.tenant, rows.c.cutoff).cte("ebbtide_cutoffs")
+
+
+def _python_utc_time(text: Expr) -> tuple[Expr, Expr]:
+    """A test for the form that Python's `isoformat` writes in UTC, and a reading of that form.
+
+    LangGraph dates every checkpoint so, and this costs a third of what the general pattern does.
+    """
+    # The template below would take a month or day of "00" or " 0" for the first.
+    nonzero_digits = func.translate(func.substr(text, 6, 5), "23456789", "11111111").in_(
+        [f"{month}-{day}" for month in ("01", "10", "11") for day in ("01", "10", "11")]
+    )
+    # Quoted with $$, so that its backslashes mean the same under every server setting.
+    template: Expr = sa.literal_column(r"""$$$.datetime("YYYY-MM-DD\"T\"HH24:MI:SS.USTZH:TZM")$$""")
+    empty: Expr = sa.literal_column("'{}'")
+    silent = sa.true()
+    found = func.jsonb_path_query_first(func.to_jsonb(cast(text, Text)), template, empty, silent)
+    instant = cast(found.op("#>>")(empty), UtcDateTime)
+    return text.like("20__-__-__T__:__:__.______+00:00") & nonzero_digits, func.coalesce(instant, UNREADABLE)
+
+
+def _without_unicode_escapes(document: Expr) -> Expr:
+    """A document that is safe to read. An escaped NUL or lone surrogate in `json` fails every key."""
+    return cast(func.replace(cast(document, Text), _BACKSLASH + "u", _BACKSLASH + "n"), sa.JSON)
+
+
+def _latest_reading(local: Expr, zones: Sequence[str | None]) -> Expr:
+    readings = [
+        func.timezone(zone, local) if zone else cast(local, UtcDateTime) for zone in dict.fromkeys(zones)
+    ]
+    return func.greatest(*readings) if len(readings) > 1 else readings[0]

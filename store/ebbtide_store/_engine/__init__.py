@@ -1,1 +1,0 @@
-"""The engine: turns a layout into SQL, and deletes by it."""

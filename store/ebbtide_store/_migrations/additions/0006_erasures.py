@@ -1,0 +1,8 @@
+"""Erasure requests, and the journal's position."""
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,1 @@
+"""What ebbtide records in the swept database about its own work."""

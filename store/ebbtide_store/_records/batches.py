@@ -1,0 +1,27 @@
+"""How ids reach the server-side loop without becoming SQL text, and how its answers come back."""
+
+from datetime import datetime, timedelta
+
+from .._database import Database
+from .audit import new_batch
+from .tables import batches
+
+
+def put(database: Database, at: datetime, body: str) -> int:
+    """Stores a body, and returns the id of its row."""
+    row = new_batch()
+    with database.write() as connection:
+        connection.execute(batches.insert().values(id=row, at=at, body=body))
+    return row
+
+
+def take(database: Database, row: int) -> str:
+    """Deletes the row, and returns the body that it has now."""
+    with database.write() as connection:
+        return str(connection.scalar(batches.delete().filter_by(id=row).returning(batches.c.body)))
+
+
+def prune(database: Database) -> None:
+    """Deletes the rows left by a worker that died in the middle of a batch."""
+    with database.write() as connection:
+        connection.execute(batches.delete().where(batches.c.at < database.now() - timedelta(hours=1)))

@@ -1,0 +1,1 @@
+"""Erasure requests, and the units that each covers."""

@@ -1,0 +1,1 @@
+"""Deletion events that wait to be delivered."""

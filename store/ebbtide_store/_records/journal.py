@@ -1,0 +1,1 @@
+"""The journal: holds and erasures, recorded in a second database."""

@@ -1,0 +1,54 @@
+"""The stop switch, for one tenant or for all."""
+
+from collections.abc import Container
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, delete, exists, or_, select
+
+from .._database import Database
+from .._errors import InvalidInput
+from . import audit
+from .tables import pauses
+
+# No tenant has the empty name.
+EVERYONE = ""
+
+
+def pause(database: Database, tenant: str | None, *, actor: str, reason: str | None = None) -> bool:
+    """False if that pause was already in force."""
+    now = database.now()
+    row = {"tenant": tenant or EVERYONE, "reason": reason, "actor": actor, "since": now}
+    new = database.insert(pauses).values(row).on_conflict_do_nothing().returning(pauses.c.tenant)
+    with database.write() as connection:
+        changed = bool(connection.execute(new).all())
+        if changed:
+            audit.record(connection, now, "pause", actor, tenant=tenant, reason=reason)
+    return changed
+
+
+def resume(database: Database, tenant: str | None, *, actor: str) -> bool:
+    """False if there was no such pause. Resuming everyone leaves a tenant's own pause in force."""
+    with database.write() as connection:
+        changed = bool(connection.execute(delete(pauses).filter_by(tenant=tenant or EVERYONE)).rowcount)
+        if changed:
+            audit.record(connection, database.now(), "resume", actor, tenant=tenant)
+    if tenant and not changed and is_paused(database, tenant):
+        raise InvalidInput("all tenants are paused together: `ebbtide resume`, with no --tenant, lifts that")
+    return changed
+
+
+def in_force(database: Database) -> dict[str, Row[Any]]:
+    return {row.tenant: row for row in database.records(select(pauses))}
+
+
+def stop(tenant: ColumnElement[str]) -> ColumnElement[bool]:
+    """`stops`, as SQL."""
+    return exists().where(or_(pauses.c.tenant == EVERYONE, pauses.c.tenant == tenant))
+
+
+def stops(paused: Container[str], tenant: str) -> bool:
+    return EVERYONE in paused or tenant in paused
+
+
+def is_paused(database: Database, tenant: str) -> bool:
+    return stops(in_force(database), tenant)

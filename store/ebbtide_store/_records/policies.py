@@ -1,0 +1,1 @@
+"""The policy files of the workers, and the one that is published."""

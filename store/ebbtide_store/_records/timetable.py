@@ -1,0 +1,1 @@
+"""When each tenant's jobs are due, and who has leased them."""

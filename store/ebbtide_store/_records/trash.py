@@ -1,0 +1,1 @@
+"""The trash: copies of swept units, each kept until its date."""

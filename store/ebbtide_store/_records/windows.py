@@ -1,0 +1,1 @@
+"""The windows and layouts that the brake has accepted."""

@@ -1,0 +1,118 @@
+"""All that ebbtide's other two packages may import from this one, beside its public names.
+
+It is not for applications: these names can change in any release.
+"""
+
+from ._binding import discovery, drafting, grants, inspection, searching, sizes
+from ._binding.binder import Binder, Layout, require_can_delete
+from ._binding.grants import CannotRead
+from ._binding.inspection import RowStatistics
+from ._database import SCAN_SECONDS, Database, chunks
+from ._deleting import candidates, counts, history, restoring
+from ._deleting.batch import BATCH_SECONDS, Batch
+from ._deleting.model import (
+    DEFAULT_TENANT,
+    GOVERNS,
+    JOB_OF,
+    JOBS,
+    UNLABELLED,
+    WINDOW_OF,
+    WINDOWS_OF,
+    Key,
+    Rules,
+)
+from ._deleting.outcomes import BLOCKED_REASONS, COUNTS, Candidate, Outcome, Progress
+from ._deleting.pacing import Pacing
+from ._deleting.sweeper import Interrupted, Position, Run, Target, sweep
+from ._layouts import KINDS
+from ._layouts.options import LayoutOptions, Name, Section, Zone, nearest
+from ._records import (
+    audit,
+    batches,
+    erasures,
+    events,
+    failures,
+    holds,
+    journal,
+    pauses,
+    policies,
+    tenant_windows,
+    timetable,
+    trash,
+    windows,
+)
+from ._time import EARLIEST, LATEST, Clock, cutoff, iso, spell, system_clock, utc
+from ._urls import UnusableUrl, display, parse_url
+
+__all__ = [
+    "BATCH_SECONDS",
+    "BLOCKED_REASONS",
+    "COUNTS",
+    "DEFAULT_TENANT",
+    "EARLIEST",
+    "GOVERNS",
+    "JOBS",
+    "JOB_OF",
+    "KINDS",
+    "LATEST",
+    "SCAN_SECONDS",
+    "UNLABELLED",
+    "WINDOWS_OF",
+    "WINDOW_OF",
+    "Batch",
+    "Binder",
+    "Candidate",
+    "CannotRead",
+    "Clock",
+    "Database",
+    "Interrupted",
+    "Key",
+    "Layout",
+    "LayoutOptions",
+    "Name",
+    "Outcome",
+    "Pacing",
+    "Position",
+    "Progress",
+    "RowStatistics",
+    "Rules",
+    "Run",
+    "Section",
+    "Target",
+    "UnusableUrl",
+    "Zone",
+    "audit",
+    "batches",
+    "candidates",
+    "chunks",
+    "counts",
+    "cutoff",
+    "discovery",
+    "display",
+    "drafting",
+    "erasures",
+    "events",
+    "failures",
+    "grants",
+    "history",
+    "holds",
+    "inspection",
+    "iso",
+    "journal",
+    "nearest",
+    "parse_url",
+    "pauses",
+    "policies",
+    "require_can_delete",
+    "restoring",
+    "searching",
+    "sizes",
+    "spell",
+    "sweep",
+    "system_clock",
+    "tenant_windows",
+    "timetable",
+    "trash",
+    "utc",
+    "windows",
+]

@@ -1,0 +1,151 @@
+import contextlib
+import fcntl
+import os
+import pty
+import re
+import struct
+import subprocess
+import sys
+import termios
+from datetime import UTC, datetime
+
+import psycopg
+
+from ebbtide_schedules import _policy_file
+from ebbtide_schedules._published import Published
+from ebbtide_store._database import Database
+from ebbtide_worker._runs.runner import Runner
+from tests.support.data import DAY, sql
+from tests.support.servers import wait_until
+from tests.support.stores import EVERYWHERE, STORES, Context
+
+# Once each, on the cheaper database where there is a choice.
+EACH_LAYOUT = list({kind: (database, kind) for database, kind in EVERYWHERE}.values())
+_GATE = 42
+
+
+def ago(days):
+    return datetime.now(UTC) - days * DAY
+
+
+class Operator:
+    """A deployment, and the store that it sweeps."""
+
+    def __init__(self, deployment, kind="native"):
+        self.deployment, self.url = deployment, deployment.url
+        self.store = STORES[kind](self.url).create()
+        self.tenant = self.store.tenant
+
+    def add(self, ages, **details):
+        """Contexts by id, each idle for that many days."""
+        self.store.add_many([Context(id, ago(days), **details) for id, days in ages.items()])
+
+    def text(self, contexts=None, more="", *, top="", layout=None, **windows):
+        windows = {"contexts": contexts, **windows}
+        lines = "".join(f'keep_{name} = "{window}"\n' for name, window in windows.items() if window)
+        return f"{top}\n[defaults]\n{lines}{more}\n{self.store.section(**layout or {})}"
+
+    def policy(self, *arguments, **keywords):
+        self.deployment.policy(self.text(*arguments, **keywords))
+
+    def other_file(self, *arguments, **keywords):
+        path = self.deployment.folder / "next.toml"
+        path.write_text(self.text(*arguments, **keywords))
+        return path
+
+    def run(self, *arguments, status=0, stdin=""):
+        done = self.deployment.command(*arguments, stdin=stdin)
+        assert done.status == status, done
+        return done
+
+    def json(self, *arguments, **expected):
+        return self.run(*arguments, "--json", **expected).json
+
+    def hold(self, *scope, tenant=None):
+        return self.json("hold", "add", "--tenant", tenant or self.tenant, "--reason", "case 7", *scope)
+
+    def erase(self, *scope, tenant=None, status=0):
+        return self.json("erase", "--tenant", tenant or self.tenant, "--yes", *scope, status=status)
+
+    def status(self, tenant=None):
+        return self.json("status", "--tenant", tenant or self.tenant)["tenants"][0]
+
+    def left(self):
+        return self.store.contexts()
+
+    def publish(self):
+        """What a worker does with the file when it starts."""
+        with contextlib.closing(Database(self.url)) as database:
+            Published(database).publish(_policy_file.load(self.deployment.policy_path), "worker")
+
+    @contextlib.contextmanager
+    def runner(self, **options):
+        """What a command or a worker runs on, with the policy. Unlike a command, it can go in a thread."""
+        with contextlib.closing(Database(self.url, **options)) as database:
+            yield Runner(database, "test"), _policy_file.load(self.deployment.policy_path).policy
+
+    def on_terminal(self, *arguments):
+        """The bytes that a real terminal of 80 by 24 receives."""
+        screen, program = pty.openpty()
+        fcntl.ioctl(program, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+        environment = {k: v for k, v in self.deployment.environment.items() if k not in ("COLUMNS", "LINES")}
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), program)
+        command = [sys.executable, "-m", "ebbtide_worker", *arguments]
+        received = b""
+        with subprocess.Popen(
+            command, cwd=self.deployment.folder, env=environment | {"TERM": "xterm"}, **streams
+        ) as process:
+            os.close(program)
+            with contextlib.suppress(OSError):
+                while chunk := os.read(screen, 65536):
+                    received += chunk
+        os.close(screen)
+        assert process.returncode == 0, received
+        return received.decode()
+
+
+def uncoloured(received):
+    return re.sub(r"\x1b\[[0-9;]*m", "", received).splitlines()
+
+
+def before_audit_row(url, body):
+    """Runs PL/pgSQL in every transaction that writes to the audit: for a deletion, just before it commits."""
+    sql(
+        url,
+        f"""CREATE FUNCTION hook() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
+            AS $$ BEGIN {body} RETURN NEW; END $$;
+            CREATE TRIGGER hook BEFORE INSERT ON ebbtide_audit FOR EACH ROW EXECUTE FUNCTION hook()""",
+    )
+
+
+class Gate:
+    """Holds up the transaction that deletes one context, with its rows deleted and nothing committed."""
+
+    def __init__(self, url, context):
+        self.url = url
+        before_audit_row(
+            url,
+            f"IF NEW.context = '{context}' AND NEW.layout IS NOT NULL THEN "
+            f"PERFORM pg_advisory_xact_lock({_GATE}); END IF;",
+        )
+
+    def __enter__(self):
+        self._keeper = psycopg.connect(self.url, autocommit=True)
+        self._keeper.execute(f"SELECT pg_advisory_lock({_GATE})")
+        return self
+
+    def __exit__(self, *_):
+        self.open()
+
+    def waiting(self):
+        """How many sessions wait: at the gate, or behind the one that does."""
+        query = (
+            "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+        )
+        return len(sql(self.url, query))
+
+    def reached(self):
+        wait_until(self.waiting, "the run to reach the gate")
+
+    def open(self):
+        self._keeper.close()

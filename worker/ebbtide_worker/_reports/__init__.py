@@ -1,0 +1,1 @@
+"""What the read-only commands find, as typed values. Nothing here prints or writes."""

@@ -1,0 +1,87 @@
+"""The checks of one layout's tables and rows."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from ebbtide_store.engine import (
+    SCAN_SECONDS,
+    Database,
+    Layout,
+    RowStatistics,
+    inspection,
+    require_can_delete,
+    spell,
+)
+
+from .findings import Report
+
+# Writers' clocks differ a little. The smallest difference between two zones is three times this.
+_CLOCK_SLACK = timedelta(minutes=5)
+
+
+def check_tables(report: Report, database: Database, layout: Layout) -> None:
+    name = layout.name
+    with report.checking("privileges", name):
+        require_can_delete(database, replace(layout, missing_grants=()))
+    if layout.missing_grants:
+        report.add("problem", "privileges", "this role cannot delete here. Run:", name, layout.missing_grants)
+    for key in layout.foreign_keys:
+        harmless = key.action == "SET" or (key.inside and key.action == "CASCADE")
+        cure = "Change the key" + (", or list that table in `children`" * (layout.options.kind == "custom"))
+        message = f"{key}." if harmless or key.inside else f"{key}. {cure}."
+        report.add("warning" if harmless else "problem", "foreign_keys", message, name)
+    if layout.missing_indexes:
+        message = "sweeps read a whole table for each context, until you run:"
+        report.add("warning", "indexes", message, name, layout.missing_indexes)
+    for remark in layout.remarks:
+        report.add("warning", "tables", remark, name)
+
+
+def check_rows(report: Report, database: Database, layout: Layout) -> int:
+    """Returns how many contexts there are."""
+    name, rules = layout.name, layout.rules.get("context")
+    if rules is None:
+        return 0
+    with database.read(SCAN_SECONDS) as connection:
+        now = database.server_time(connection)
+        contexts = inspection.statistics(connection, rules, now + _CLOCK_SLACK)
+        orphans = inspection.orphans(connection, rules)
+        state_rules = layout.rules.get("user_state")
+        user_state = state_rules and inspection.statistics(connection, state_rules, now)
+    report.add("ok", "contexts", _describe(contexts), name)
+    if contexts.future and contexts.newest:
+        lead = spell(timedelta(minutes=round((contexts.newest - now) / timedelta(minutes=1))))
+        zoned = "timezone" in type(layout.options).model_fields
+        cure = "Set `timezone` to the zone that the writers use" if zoned else "Check the writers' clocks"
+        message = f"{_count(contexts.future, 'context')} last written in the future, by up to {lead}. {cure}."
+        report.add("problem", "future_times", message, name)
+    if contexts.undated:
+        every = contexts.undated - contexts.undated_and_unfinished == contexts.units > 1
+        cure = " Check `time` and `time_unit`." * (layout.options.kind == "custom")
+        message = (
+            f"{_count(contexts.undated, 'context')} with no usable time, such as {contexts.an_undated!r}"
+        )
+        report.add("problem" if every else "warning", "undated", f"{message}: kept at any age.{cure}", name)
+    if user_state and user_state.undated:
+        owners = f"{_count(user_state.undated, 'owner')}, such as {user_state.an_undated!r}"
+        report.add("warning", "undated", f"state with no usable time for {owners}: kept at any age.", name)
+    if contexts.mixed:
+        message = f"{_count(contexts.mixed, 'context')} in more than one tenant, such as {contexts.a_mixed!r}"
+        report.add("warning", "tenants", f"{message}: kept at any age.", name)
+    for table, rows in orphans.items():
+        message = f"{_count(rows, 'row')} of {table!r} in no context: no sweep or erasure deletes those."
+        report.add("warning", "orphans", message, name)
+    return contexts.units
+
+
+def _describe(statistics: RowStatistics) -> str:
+    span = (
+        f", last written from {statistics.oldest:%Y-%m-%d} to {statistics.newest:%Y-%m-%d}"
+        if statistics.oldest
+        else ""
+    )
+    return _count(statistics.units, "context") + span
+
+
+def _count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"

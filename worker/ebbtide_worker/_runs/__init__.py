@@ -1,0 +1,1 @@
+"""Work that changes the database: sweeps, retries, erasure, holds and approvals."""

@@ -1,0 +1,199 @@
+"""A policy set against the database: which of its layouts may be swept, and what is amiss."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from ebbtide_schedules.interface import Policy, brake, layout_brake
+from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
+from ebbtide_store.engine import (
+    DEFAULT_TENANT,
+    GOVERNS,
+    SCAN_SECONDS,
+    UNLABELLED,
+    WINDOW_OF,
+    WINDOWS_OF,
+    Binder,
+    Database,
+    Layout,
+    Rules,
+    Target,
+    counts,
+    discovery,
+    nearest,
+    require_can_delete,
+    spell,
+)
+
+from .._logs import log
+
+_MOST_CLOCK_LEAD = timedelta(minutes=5)
+# How many old units the search for work judges at first, and how many before it leaves the rest to a job.
+_FIRST_SAMPLE, _LARGEST_SAMPLE = 100, 100_000
+_MOST_TENANT_WARNINGS = 20
+# The schedule and the brake are keyed by tenant, and a PostgreSQL index entry holds about 2,700 bytes.
+_LONGEST_TENANT_BYTES = 2000
+
+
+class ClockAhead(EbbtideError):
+    """This machine would take data for older than it is."""
+
+
+class AwaitsApproval(EbbtideError):
+    """A layout's meaning has changed."""
+
+
+@dataclass(frozen=True)
+class BoundPolicy:
+    database: Database
+    policy: Policy
+    layouts: list[Layout]
+    stopped: dict[str, EbbtideError]
+
+    def refuse_mismatch(self) -> "BoundPolicy":
+        """At a start, tables that cannot be swept are an error. Later they stop only their own layout."""
+        for error in self.stopped.values():
+            if not isinstance(error, AwaitsApproval):
+                raise error
+        return self
+
+    def tenants(self) -> set[str]:
+        """Not those too long to record: a name can come from an end user, and must not stop every run."""
+        found = {tenant for layout in self.layouts for tenant in layout.tenants(self.database)}
+        too_long = {tenant for tenant in found if len(tenant.encode()) > _LONGEST_TENANT_BYTES}
+        if too_long:
+            _warn_too_long(min(too_long)[:100], len(too_long), self.database.now().date())
+        return found - too_long
+
+    def units(self, operation: str) -> Iterator[tuple[Layout, Rules, str]]:
+        """What the operation deletes, in order, each with the name of its window."""
+        for layout in self.layouts:
+            for kind, rules in layout.rules.items():
+                if WINDOW_OF.get(kind) in WINDOWS_OF[operation]:
+                    yield layout, rules, WINDOW_OF[kind]
+
+    def targets(self, operation: str, tenant: str, in_force: brake.InForce) -> list[Target]:
+        """What the operation deletes of one tenant's, in order."""
+        return [
+            Target(
+                layout.name,
+                rules,
+                tenant,
+                window,
+                in_force.unlabelled[name],
+                self.policy.of(tenant).keep_deleted,
+            )
+            for layout, rules, name in self.units(operation)
+            if (window := in_force.windows[tenant][name])
+        ]
+
+    def with_work(
+        self, operation: str, in_force: brake.InForce, now: datetime, *, or_blocked: bool = False
+    ) -> set[str]:
+        """Which of these tenants have something expired: a few queries, however many tenants."""
+        busy: set[str] = set()
+        for _, rules, name in self.units(operation):
+            limits = {t: limit for t, limit in in_force.cutoffs(name, now).items() if t not in busy}
+            busy |= self._busy(rules, limits, now, or_blocked)
+        return busy
+
+    def _busy(self, rules: Rules, limits: dict[str, datetime], now: datetime, or_blocked: bool) -> set[str]:
+        """Judges a few old units, then more of them, each time without the tenants already found busy."""
+        unit, busy = rules.unit, set[str]()
+        # Otherwise a tally leaves out the units that prove to be another tenant's, and can end short.
+        counts_all = unit.tenant_role in unit.key or not unit.records(unit.tenant_role)
+        most: int | None = _FIRST_SAMPLE
+        while (unknown := {t: limit for t, limit in limits.items() if t not in busy}).keys() - {UNLABELLED}:
+            with self.database.read(SCAN_SECONDS) as connection:
+                tallies = counts.tally(connection, rules, unknown, now, limit=most)
+            found = {
+                t.tenant for t in tallies if t.verdict == "expired" or (or_blocked and t.verdict != "recent")
+            }
+            busy |= found
+            judged = sum(tally.units for tally in tallies)
+            if most is None or (judged < most and counts_all):
+                break
+            if found:
+                most = min(10 * most, _LARGEST_SAMPLE // 10)
+            elif judged < most:
+                most = None
+            elif most < _LARGEST_SAMPLE:
+                most *= 10
+            else:
+                busy |= {tally.tenant for tally in tallies}
+        return busy
+
+    def warn(self, known_tenants: Collection[str]) -> list[str]:
+        """Logs all that could make a healthy-looking run miss data. Returns the kinds of layout not named."""
+        unnamed = discovery.unnamed(self.database, self.policy.layouts.values())
+        for event, fields in self._warnings(known_tenants):
+            log.warning(event, **fields)
+        for options in unnamed:
+            advice = "its data is not swept: `ebbtide doctor` prints the section to add"
+            log.warning("layout_not_named", layout=options.kind, schema=options.schema_name, advice=advice)
+        return [options.kind for options in unnamed]
+
+    def _warnings(self, known: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        strangers = [tenant for tenant in self.policy.tenants if tenant not in known]
+        for tenant in strangers[:_MOST_TENANT_WARNINGS]:
+            yield (
+                "tenant_never_seen",
+                {"tenant": tenant, "advice": never_seen(tenant, known), "in_all": len(strangers)},
+            )
+        for name, error in self.stopped.items():
+            yield "layout_stopped", {"layout": name, "error": str(error)}
+        for layout in self.layouts:
+            for window in sorted(self.policy.windows_set):
+                if layout.rules and GOVERNS[window] not in layout.rules:
+                    advice = f"{window} does not apply to this layout, and deletes nothing in it"
+                    yield "window_does_not_apply", {"layout": layout.name, "window": window, "advice": advice}
+            for statement in layout.missing_indexes:
+                yield (
+                    "index_missing",
+                    {"layout": layout.name, "advice": f"sweeps are slow until you run: {statement}"},
+                )
+            for warning in layout.warnings:
+                yield "layout_warning", {"layout": layout.name, "advice": warning}
+
+
+def bind(database: Database, binder: Binder, policy: Policy, *, deleting: bool) -> BoundPolicy:
+    if deleting:
+        refuse_clock_ahead(database)
+    layouts: dict[str, Layout] = {}
+    stopped: dict[str, EbbtideError] = {}
+    for name, options in policy.layouts.items():
+        try:
+            layout = binder.bind(name, options, claimed=DEFAULT_TENANT in policy.tenants)
+            if deleting:
+                require_can_delete(database, layout)
+            layouts[name] = layout
+        except (LayoutMismatch, ReadOnlyStore) as error:
+            stopped[name] = error
+    options_of = {name: layout.options for name, layout in layouts.items()}
+    for change in layout_brake.unapproved(database, options_of, remember=deleting):
+        del layouts[change.layout]
+        stopped[change.layout] = AwaitsApproval(f"{change}: it is stopped until `ebbtide approve`")
+    return BoundPolicy(database, policy, list(layouts.values()), stopped)
+
+
+def never_seen(tenant: str, known: Collection[str]) -> str:
+    hint = nearest(tenant, known)
+    return "the store has no data of this tenant" + (f": {hint}" if hint.endswith("?") else "")
+
+
+@lru_cache(maxsize=1)
+def _warn_too_long(start: str, in_all: int, _once_on: date) -> None:
+    advice = f"its data is not swept: shorten the name to {_LONGEST_TENANT_BYTES:,} bytes"
+    log.warning("tenant_name_too_long", starts_with=start, in_all=in_all, advice=advice)
+
+
+def refuse_clock_ahead(database: Database) -> None:
+    with database.read() as connection:
+        lead = database.now() - database.server_time(connection)
+    if lead > _MOST_CLOCK_LEAD:
+        amount = spell(timedelta(seconds=round(lead.total_seconds())))
+        raise ClockAhead(
+            f"this machine's clock is {amount} ahead of the database's, so nothing is deleted: set it"
+        )

@@ -1,0 +1,80 @@
+"""The object that `sweep`, `janitor` and `erase` return."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from ebbtide_schedules.interface import Cut
+from ebbtide_store import Swept
+from ebbtide_store.engine import Progress, Run, iso
+
+# The rest are counted, and `ebbtide failures list` has them all.
+_MOST_FAILURES_LISTED = 1000
+
+
+@dataclass
+class Result:
+    run: Run
+    by_tenant: dict[str, Swept] = field(default_factory=lambda: defaultdict(Swept))
+    kept: Counter[str] = field(default_factory=Counter)
+    failed: list[dict[str, str]] = field(default_factory=list)
+    failures_by_tenant: Counter[str] = field(default_factory=Counter)
+    braked: list[Cut] = field(default_factory=list)
+    paused: list[str] = field(default_factory=list)
+    # Layouts that were not swept, and why.
+    stopped: dict[str, str] = field(default_factory=dict)
+    # Why the run ended early, if it did.
+    error: str | None = None
+
+    def add(self, progress: Progress) -> None:
+        tenant = progress.tenant
+        if progress.paused and tenant not in self.paused:
+            self.paused.append(tenant)
+        if progress.swept != Swept():
+            self.by_tenant[tenant] += progress.swept
+        self.kept += progress.kept
+        self.failures_by_tenant[tenant] += len(progress.failures)
+        self.failed += [
+            {"tenant": tenant, "layout": progress.layout, "context": each.candidate.name, "error": each.error}
+            for each in progress.failures[: _MOST_FAILURES_LISTED - len(self.failed)]
+        ]
+
+    @property
+    def swept(self) -> Swept:
+        return sum(self.by_tenant.values(), Swept())
+
+    @property
+    def ok(self) -> bool:
+        return not (self.failed or self.braked or self.stopped or self.error)
+
+    def problems(self) -> dict[str, str]:
+        """For each tenant whose own data was not all dealt with, why not."""
+        failed = {
+            tenant: f"{count} could not be deleted"
+            for tenant, count in self.failures_by_tenant.items()
+            if count
+        }
+        return failed | {cut.tenant: f"braked: {cut}" for cut in self.braked}
+
+    @property
+    def common_problem(self) -> str | None:
+        return self.error or next(iter(self.stopped.values()), None)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "dry_run": self.run.dry_run,
+            "now": iso(self.run.now),
+            "run": self.run.id,
+            "swept": dict(vars(self.swept)),
+            "skipped": {reason: self.kept[reason] for reason in ("locked", "written_since", "held")},
+            "blocked": {
+                reason: self.kept[reason] for reason in ("unfinished", "undated", "kept", "unlabelled")
+            },
+            "failed": sorted(self.failed, key=lambda each: tuple(each.values())),
+            "failed_total": self.failures_by_tenant.total(),
+            "tenants": {tenant: dict(vars(swept)) for tenant, swept in self.by_tenant.items()},
+            "braked": [cut.as_json() for cut in self.braked],
+            "paused": self.paused,
+            "stopped": self.stopped,
+            "error": self.error,
+        }

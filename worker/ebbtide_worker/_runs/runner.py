@@ -1,0 +1,201 @@
+"""Runs of the sweep and the janitor: which tenants, by which windows, and a record of what happened."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+from ebbtide_schedules.interface import Policy, brake, failures, timetable
+from ebbtide_store import EbbtideError, StoreUnavailable
+from ebbtide_store.engine import (
+    BATCH_SECONDS,
+    WINDOWS_OF,
+    Batch,
+    Binder,
+    Database,
+    Interrupted,
+    Pacing,
+    Position,
+    Progress,
+    Run,
+    Target,
+    pauses,
+    sweep,
+)
+
+from .. import _inputs
+from .._logs import log
+from . import retries
+from .bound_policy import BoundPolicy, bind, never_seen
+from .result import Result
+
+# After working for this long a run reads the policy again, and a scheduled one lets other tenants go first.
+SLICE_SECONDS = 2.0
+
+# Is told of each batch: the tenant, the operation, and what became of it.
+Observer = Callable[[str, str, Progress], None]
+
+
+class Runner:
+    def __init__(self, database: Database, actor: str, observer: Observer = lambda *_: None) -> None:
+        self.database = database
+        self.actor = actor
+        self.observer = observer
+        self.stopping = threading.Event()
+        self._binder = Binder(database)
+        self._uncounted: deque[Batch] = deque()
+
+    def prepare(self, policy: Policy, *, deleting: bool) -> BoundPolicy:
+        return bind(self.database, self._binder, policy, deleting=deleting)
+
+    def begin(self, bound: BoundPolicy, action: str, *, now: datetime | None = None, **how: Any) -> Result:
+        """The empty result of a new run. `how` sets other fields of its `Run`."""
+        how.setdefault("fast_path", bound.policy.fast_path)
+        pacing = Pacing(**vars(bound.policy.pacing))
+        how["announces"] = bound.policy.webhook is not None
+        run = Run(action, now or self.database.now(), self.actor, pacing=pacing, **how)
+        return Result(run, stopped={name: str(error) for name, error in bound.stopped.items()})
+
+    def windows(
+        self, bound: BoundPolicy, result: Result, tenants: Sequence[str], remember: brake.Remember
+    ) -> brake.InForce:
+        """The windows in force. The cuts that the brake holds back are noted in the result."""
+        in_force = brake.review(self.database, bound.policy, bound.layouts, tenants, remember)
+        relevant = (cut for cut in in_force.braked if cut.window in WINDOWS_OF[result.run.action])
+        result.braked += [cut for cut in relevant if cut not in result.braked]
+        return in_force
+
+    def run(
+        self,
+        operation: str,
+        policy: Callable[[], Policy],
+        *,
+        tenant: str | None = None,
+        dry_run: bool = False,
+        now: datetime | None = None,
+        remember: brake.Remember = "everything",
+    ) -> Result:
+        """A whole run, asked for by hand. It needs no lease: row locks keep it apart from others."""
+        if now and not dry_run:
+            _inputs.refuse_future(now, self.database.now())
+        remember = "nothing" if dry_run else remember
+        bound = self.prepare(policy(), deleting=not dry_run).refuse_mismatch()
+        known = bound.tenants()
+        bound.warn(known)
+        if tenant and tenant not in known:
+            log.warning("tenant_never_seen", tenant=tenant, advice=never_seen(tenant, known))
+        result = self.begin(bound, operation, now=now, dry_run=dry_run)
+        tenants = sorted(known & {tenant} if tenant else known)
+        try:
+            # Every tenant is enrolled, so that a later policy is measured against this one for all of them.
+            brake.enrol(self.database, bound.policy, known if remember != "nothing" else ())
+            in_force = self.windows(bound, result, tenants, remember)
+            paused = pauses.in_force(self.database)
+            result.paused = [name for name in tenants if pauses.stops(paused, name)]
+            busy = {*tenants}
+            if len(tenants) > 1:
+                busy = bound.with_work(operation, in_force, result.run.now, or_blocked=True)
+            by_hand = _RunByHand(self, bound, result, policy, remember)
+            for name in sorted(busy if dry_run else busy - {*result.paused}):
+                by_hand.sweep(name)
+            if remember == "everything" and now is None:
+                problems, ran = result.problems(), {*tenants} - {*result.paused}
+                outcomes = {name: result.common_problem or problems.get(name) for name in ran}
+                timetable.note_manual_run(self.database, by_hand.bound.policy, operation, outcomes)
+        except EbbtideError as error:
+            result.error = str(error)
+        return result
+
+    def retry(self, bound: BoundPolicy, rows: Sequence[Any], *, seconds: float = math.inf) -> Result:
+        """Tries failed units again, judging each anew. Those not reached in `seconds` come due again."""
+        deadline, result = time.monotonic() + seconds, self.begin(bound, "sweep")
+        self.delete(bound, result, retries.targets(bound, rows), lambda _: time.monotonic() < deadline)
+        return result
+
+    def delete(
+        self,
+        bound: BoundPolicy,
+        result: Result,
+        targets: Sequence[Target],
+        go_on: Callable[[Progress], bool] = lambda _: True,
+        start: Position = Position(),  # noqa: B008
+    ) -> Position | None:
+        """Calls the driver, and puts each outcome in the result, the metrics, the log and the failures."""
+        tenants = {target.tenant for target in targets}
+        have_failures = {tenant for tenant in tenants if failures.any_for(self.database, tenant)}
+
+        def report(progress: Progress) -> bool:
+            result.add(progress)
+            if not result.run.dry_run:
+                self.observer(progress.tenant, progress.action, progress)
+                retries.record(bound, result.run, progress, has_failures=progress.tenant in have_failures)
+            return go_on(progress) and not self.stopping.is_set()
+
+        try:
+            return sweep(self.database, result.run, targets, report, start)
+        except Interrupted as lost:
+            # The server may still be finishing the batch.
+            time.sleep(2 * BATCH_SECONDS)
+            try:
+                result.add(self._count(lost.batch))
+            except StoreUnavailable:
+                self._uncounted.append(lost.batch)
+            raise
+
+    def count_interrupted_batches(self) -> None:
+        """Adds to the metrics what committed just before the database was lost, once it is back."""
+        while self._uncounted:
+            self._count(self._uncounted[0])
+            self._uncounted.popleft()
+
+    def _count(self, batch: Batch) -> Progress:
+        progress = Progress(
+            batch.tenant, batch.layout, batch.kind, batch.action, [], batch.swept(self.database)
+        )
+        self.observer(batch.tenant, batch.action, progress)
+        return progress
+
+
+class _RunByHand:
+    """Sweeps one tenant after another, and follows the policy if it changes meanwhile."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        bound: BoundPolicy,
+        result: Result,
+        policy: Callable[[], Policy],
+        remember: brake.Remember,
+    ) -> None:
+        self.bound, self._runner, self._result = bound, runner, result
+        self._policy, self._remember = policy, remember
+        self._bound_at = time.monotonic()
+
+    def sweep(self, tenant: str) -> None:
+        # What was passed over under other windows or layouts may have expired under new ones: start again.
+        while not self._sweep_until_changed(tenant):
+            if self._runner.stopping.is_set():
+                raise EbbtideError("told to stop before the run was over: run it again to finish")
+
+    def _sweep_until_changed(self, tenant: str) -> bool:
+        targets = self._targets(tenant)
+
+        def unchanged(_: Progress) -> bool:
+            return not self._is_stale() or self._targets(tenant) == targets
+
+        return self._runner.delete(self.bound, self._result, targets, unchanged) is None
+
+    def _is_stale(self) -> bool:
+        old = time.monotonic() - self._bound_at > SLICE_SECONDS
+        return not self._result.run.dry_run and (old or self._policy() is not self.bound.policy)
+
+    def _targets(self, tenant: str) -> list[Target]:
+        if self._is_stale():
+            self.bound = self._runner.prepare(self._policy(), deleting=True).refuse_mismatch()
+            self._bound_at = time.monotonic()
+            self._result.stopped |= {layout: str(error) for layout, error in self.bound.stopped.items()}
+        in_force = self._runner.windows(self.bound, self._result, [tenant], self._remember)
+        return self.bound.targets(self._result.run.action, tenant, in_force)
