@@ -73,7 +73,7 @@ def test_plan_dry_run_explain_and_the_sweep_agree(site, seed):
         for tenant, owner, id, until in world.holds:
             holds.add(runner.database, tenant, owner=owner, context=id, until=until, reason="r", actor="a")
         ready, file = runner.prepare(policy, deleting=False), _policy_file.load(site.deployment.policy_path)
-        explained = {c.id: explain(ready, file, c.tenant, c.id, NOW)["status"] for c in world.contexts}
+        explained = {c.id: explain(ready, file, c.tenant, c.id, NOW).status for c in world.contexts}
     plan = site.json("plan", *at)
     dry_run = site.json("sweep", "--dry-run", *at)
     swept = site.json("sweep", *at)

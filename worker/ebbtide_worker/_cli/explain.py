@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from ebbtide_store.engine import discovery
+from ebbtide_store.engine import discovery, spell
 
 from .._reports import coverage
 from .._reports import explain as explainer
+from .._reports.explain import Explanation, Found
 from .options import Json, Now, Tenant, checked, time_or_none
 from .output import amounts, cell, print_json, say, warn
 from .session import session
@@ -36,45 +37,56 @@ def explain(
         at = time_or_none(now, "--now") or opened.database.now()
         bound = opened.ready().refuse_mismatch()
         report = explainer.explain(bound, opened.file, tenant, context, at)
-        if report["status"] == "unknown":
+        if report.status == "unknown":
             warn(coverage.if_unknown(bound, tenant))
             unnamed = discovery.unnamed(opened.database, bound.policy.layouts.values())
             warn(f"{each.kind} was not looked in, since the policy does not name it" for each in unnamed)
     if json:
-        print_json(report)
-        return
-    for found in report["found"]:
-        _show_found(context, found)
-    if report["found"]:
-        say(f"  window {report['window']}: {report['policy_line']}")
-        if report["braked"]:
-            say(f"  braked: {report['braked']}; the earlier window holds until `ebbtide approve`", "red")
-        if report["paused"]:
+        print_json(report.as_json())
+    else:
+        _show(report)
+
+
+def _show(report: Explanation) -> None:
+    for found in report.found:
+        _show_found(report.context, found)
+    if report.found:
+        say(f"  window {spell(report.window)}: {report.policy_line}")
+        if report.braked:
+            say(f"  braked: {report.braked}; the earlier window holds until `ebbtide approve`", "red")
+        if report.paused:
             say("  deleting is paused for this tenant", "yellow")
-    for row in report["deleted"]:
-        say(f"{_named(context, row)} was deleted at {cell(row['at'])}", "bold")
-        say(f"  by {row['action']} run {row['run']} of {row['actor']}, because: {row['reason']}")
-    for reason in report["stopped"].values():
+    for row in report.deleted:
+        _show_deletion(report.context, row)
+    for reason in report.stopped.values():
         say(f"Not looked in: {reason}", "red")
-    if report["status"] == "unknown":
-        say(f"Tenant {tenant} has no context {context}, and the audit has no record of deleting one.")
+    if report.status == "unknown":
+        nothing = f"Tenant {report.tenant} has no context {report.context}"
+        say(f"{nothing}, and the audit has no record of deleting one.")
 
 
-def _named(context: str, row: dict[str, Any]) -> str:
-    whose = f", owner {row['owner']}" if row["owner"] else ""
-    return f"{context} ({row['layout']}{whose})"
+def _named(context: str, layout: str, owner: str | None) -> str:
+    return f"{context} ({layout}, owner {owner})" if owner else f"{context} ({layout})"
 
 
-def _show_found(context: str, found: dict[str, Any]) -> None:
-    blocked = found["status"] == "recent" and bool(found["blocking_tasks"] or found["holds"])
-    sentence = _SENTENCES[found["status"] + " and blocked" * blocked].format(expires=cell(found["expires"]))
-    say(f"{_named(context, found)} {sentence}", "bold")
-    say(f"  last write {cell(found['last_write'])}; {amounts(found['size'])}")
-    for task in found["blocking_tasks"]:
-        say(f"  task {task['task']} is {task['state'] or 'in no known state'}, which blocks a sweep")
-    for hold in found["holds"]:
-        say(
-            f"  hold {hold['id']}{' until ' + cell(hold['until']) if hold['until'] else ''}: {hold['reason']}"
-        )
-    if failure := found["failure"]:
+def _show_deletion(context: str, row: dict[str, Any]) -> None:
+    say(f"{_named(context, row['layout'], row['owner'])} was deleted at {cell(row['at'])}", "bold")
+    say(f"  by {row['action']} run {row['run']} of {row['actor']}, because: {row['reason']}")
+
+
+def _show_found(context: str, found: Found) -> None:
+    blocked = found.status == "recent" and (found.blocking_tasks or found.holds or found.keep_rule)
+    sentence = _SENTENCES["recent and blocked" if blocked else found.status]
+    say(
+        f"{_named(context, found.layout, found.owner)} {sentence.format(expires=cell(found.expires))}", "bold"
+    )
+    say(f"  last write {cell(found.last_write)}; {amounts(found.size)}")
+    for task in found.blocking_tasks:
+        say(f"  task {task.task} is {task.state or 'in no known state'}, which blocks a sweep")
+    if found.keep_rule:
+        say(f"  keep rule: {found.keep_rule}")
+    for hold in found.holds:
+        until = f" until {cell(hold['until'])}" if hold["until"] else ""
+        say(f"  hold {hold['id']}{until}: {hold['reason']}")
+    if failure := found.failure:
         say(f"  {failure['state']} after {failure['attempts']} failed attempts: {failure['error']}", "red")

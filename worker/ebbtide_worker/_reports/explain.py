@@ -1,11 +1,12 @@
 """Why one context is still there, when it will go, or when it went."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from ebbtide_schedules.interface import PolicyFile, brake, failures
+from ebbtide_schedules.interface import Cut, PolicyFile, brake, failures
+from ebbtide_store import Swept
 from ebbtide_store.engine import (
     EARLIEST,
     SCAN_SECONDS,
@@ -19,40 +20,86 @@ from ebbtide_store.engine import (
 )
 
 from .._runs.bound_policy import BoundPolicy
+from .values import fields_as_json
 
+# One id can name a context in each layout and of each owner, and can be used again after a deletion.
 _MOST_SHOWN = 100
 
 
-def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now: datetime) -> dict[str, Any]:
+@dataclass(frozen=True)
+class BlockingTask:
+    task: str
+    state: str | None
+
+
+@dataclass(frozen=True)
+class Found:
+    """A context that is in its tables."""
+
+    layout: str
+    owner: str | None
+    # "forever", "recent", "expired", or the reason that it is kept past its window.
+    status: str
+    last_write: datetime | None
+    expires: datetime | None
+    size: Swept
+    # The name of a keep rule that matches it, whatever its age.
+    keep_rule: str | None
+    # Whether its tenant cannot be read.
+    unlabelled: bool
+    blocking_tasks: list[BlockingTask]
+    # These two are as `hold list` and `failures list` give them.
+    holds: list[dict[str, Any]]
+    failure: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    tenant: str
+    context: str
+    # The tenant's `keep_contexts` as it is applied, and the place in the policy that sets it.
+    window: timedelta | None
+    policy_line: str
+    braked: Cut | None
+    paused: bool
+    # The layouts that were not searched, each with the reason.
+    stopped: dict[str, str]
+    found: list[Found]
+    # The audit's rows for its deletions, newest first.
+    deleted: list[dict[str, Any]]
+
+    @property
+    def status(self) -> str:
+        return self.found[0].status if self.found else "deleted" if self.deleted else "unknown"
+
+    def as_json(self) -> dict[str, Any]:
+        spelt = {"window": spell(self.window), "braked": self.braked and str(self.braked)}
+        return fields_as_json(self) | {"status": self.status} | spelt
+
+
+def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now: datetime) -> Explanation:
+    """What is known of a tenant's context, from the tables and the audit. It writes nothing."""
     database = bound.database
     in_force = brake.review(database, bound.policy, bound.layouts, [tenant], "nothing")
     window = in_force.windows[tenant]["keep_contexts"]
-    found = [
+    found = (
         _describe(bound, layout, unit, window, in_force.unlabelled["keep_contexts"], now)
-        for layout, unit in islice(_named(bound, tenant, context), _MOST_SHOWN)
-    ]
-    history = audit.read(database, tenant=tenant, context=context)
-    deletions = list(islice((row for row in history if row["contexts"]), _MOST_SHOWN))
-    return {
-        "tenant": tenant,
-        "context": context,
-        "status": found[0]["status"] if found else "deleted" if deletions else "unknown",
-        "window": spell(window),
-        "policy_line": file.line(tenant, "keep_contexts"),
-        "braked": next((str(cut) for cut in in_force.braked if cut.window == "keep_contexts"), None),
-        "paused": pauses.is_paused(database, tenant),
-        "stopped": {name: str(error) for name, error in bound.stopped.items()},
-        "found": found,
-        "deleted": deletions,
-    }
-
-
-def _named(bound: BoundPolicy, tenant: str, context: str) -> Iterator[tuple[Layout, Candidate]]:
-    for layout in bound.layouts:
-        if rules := layout.rules.get("context"):
-            yield from (
-                (layout, u) for u in candidates.in_scope(bound.database, rules, tenant, {"context": context})
-            )
+        for layout in bound.layouts
+        if "context" in layout.rules
+        for unit in candidates.in_scope(database, layout.rules["context"], tenant, {"context": context})
+    )
+    deletions = (row for row in audit.read(database, tenant=tenant, context=context) if row["contexts"])
+    return Explanation(
+        tenant=tenant,
+        context=context,
+        window=window,
+        policy_line=file.line(tenant, "keep_contexts"),
+        braked=next((cut for cut in in_force.braked if cut.window == "keep_contexts"), None),
+        paused=pauses.is_paused(database, tenant),
+        stopped={name: str(error) for name, error in bound.stopped.items()},
+        found=list(islice(found, _MOST_SHOWN)),
+        deleted=list(islice(deletions, _MOST_SHOWN)),
+    )
 
 
 def _describe(
@@ -60,27 +107,30 @@ def _describe(
     layout: Layout,
     unit: Candidate,
     window: timedelta | None,
-    unlabelled: timedelta | None,
+    unlabelled_window: timedelta | None,
     now: datetime,
-) -> dict[str, Any]:
+) -> Found:
     rules = layout.rules["context"]
+    cutoffs = (cutoff(now, each) if each else EARLIEST for each in (window, unlabelled_window))
     with bound.database.read(SCAN_SECONDS) as connection:
-        limits = candidates.Limits(
-            "expiry", now, *(cutoff(now, w) if w else EARLIEST for w in (window, unlabelled))
-        )
-        judged = candidates.examine(connection, rules, unit.key, limits) or unit
+        judged = candidates.examine(connection, rules, unit.key, candidates.Limits("expiry", now, *cutoffs))
         blocking = candidates.blocking_tasks(connection, rules, unit.key)
         holds = candidates.holds_on(connection, rules, unit.key, now)
-    failure_id = failures.identity(layout.name, "context", unit.key)
-    failure = next(iter(failures.listed(bound.database, id=failure_id)), None)
-    return {
-        "layout": layout.name,
-        "owner": unit.owner,
-        "status": judged.verdict if window else "forever",
-        "last_write": unit.last_write,
-        "expires": unit.last_write + window if unit.last_write and window else None,
-        "size": vars(unit.size),
-        "blocking_tasks": [{"task": task, "state": state} for task, state in blocking],
-        "holds": holds,
-        "failure": failure and failures.describe(failure),
-    }
+    unit = judged or unit
+    # A context whose tenant cannot be read must be past both windows.
+    windows = [window, unlabelled_window] if unit.unlabelled else [window]
+    longest = max(windows, key=lambda each: each or timedelta.max)
+    failed = failures.listed(bound.database, id=failures.identity(layout.name, "context", unit.key))
+    return Found(
+        layout=layout.name,
+        owner=unit.owner,
+        status=unit.verdict if window else "forever",
+        last_write=unit.last_write,
+        expires=unit.last_write + longest if unit.last_write and longest else None,
+        size=unit.size or Swept(),
+        keep_rule=unit.keep_rule,
+        unlabelled=unit.unlabelled,
+        blocking_tasks=[BlockingTask(*row) for row in blocking],
+        holds=holds,
+        failure=failures.describe(failed[0]) if failed else None,
+    )
