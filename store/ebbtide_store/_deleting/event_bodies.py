@@ -1,0 +1,88 @@
+"""What a deletion event says at the moment that it is sent.
+
+Days can pass between a deletion and its event. Meanwhile the context's id can come into use again, and so can
+a file that it shared, so both are checked here and not in the deleting transaction.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Row, select
+
+from .._database import Database
+from .._dialects.values import Expr, as_text
+from .._errors import LayoutMismatch
+from .._records.events import Event, Place, event_values, events, may_be_sent
+from .announcing import named_by_event
+from .model import Rules, rows_of, unit_key
+
+# An event with more announced rows than this is sent in several pieces.
+ROWS_PER_PIECE = 1000
+
+
+@dataclass(frozen=True)
+class Body:
+    # Whether another context has the same id now: a live one, or one whose own event must wait.
+    in_use: bool
+    # The announced rows, by table.
+    announced: dict[str, list[dict[str, Any]]]
+    # The last value that this piece covers, if more follow it.
+    up_to: Place | None
+
+
+def read(database: Database, rules: Rules, event: Event) -> Body | None:
+    """The event's next piece, or None if it has been delivered or held since it was claimed."""
+    # One snapshot, so that a context which is being restored is seen either in the trash or in its tables.
+    with database.read() as connection:
+        sendable = may_be_sent(database.server_time(connection))
+        its_own = {"batch": event.batch, "position": event.position}
+        key = connection.scalar(select(events.c.key).filter_by(**its_own, piece=event.piece).where(sendable))
+        if key is None:
+            return None
+        in_order = select(event_values).filter_by(**its_own).order_by(*event_values.primary_key)
+        found = connection.execute(in_order.limit(ROWS_PER_PIECE + 1)).all()
+        rows = found[:ROWS_PER_PIECE]
+        # The events of contexts that are in the trash, held or paused. Their files must stay.
+        waiting = (events.c.layout == event.layout) & ~sendable
+        still_used = _still_used(connection, rules, rows, waiting)
+        same_id = sa.exists().where(waiting, events.c.context == event.context, events.c.key == key)
+        in_use = bool(connection.scalar(select(_is_live(rules, key) | same_id)))
+    announced: dict[str, list[dict[str, Any]]] = {p.table.name: [] for p in rules.unit.parts if p.announce}
+    for row in rows:
+        if (row.source, row.shared) not in still_used:
+            announced.setdefault(row.source, []).append(json.loads(row.announced))
+    return Body(in_use, announced, (rows[-1].part, rows[-1].number) if len(found) > len(rows) else None)
+
+
+def _is_live(rules: Rules, stored_key: str) -> Expr:
+    key = {int(position): value for position, value in json.loads(stored_key).items()}
+    if list(key) != named_by_event(rules.unit):
+        raise LayoutMismatch("its layout has another `key` now, so whether the id is in use cannot be told")
+    found = []
+    for part in rules.unit.anchors:
+        columns, key_in = unit_key(part), rules.dialect.values.key_in
+        same = (columns[n] == key_in(sa.literal(value), columns[n]) for n, value in key.items())
+        found.append(rows_of(part, *same).add_columns(sa.true()).exists())
+    return sa.or_(*found)
+
+
+def _still_used(
+    connection: Connection, rules: Rules, rows: Sequence[Row[Any]], waiting: Expr
+) -> set[tuple[str, str]]:
+    """The shared values that another context names, each with its table. The last one to go announces it."""
+    shared = {row.shared for row in rows if row.shared is not None}
+    if not shared:
+        return set()
+    value = event_values.c
+    of_event = (events.c.batch == value.batch) & (events.c.position == value.position)
+    elsewhere = select(value.source, value.shared).where(value.shared.in_(shared), of_event, waiting)
+    used = {(source, name) for source, name in connection.execute(elsewhere.distinct())}
+    for part in rules.unit.parts:
+        if part.shared_by is not None:
+            column = as_text(part.shared_by)
+            live = select(column).select_from(part.table).where(column.in_(shared)).distinct()
+            used |= {(part.table.name, name) for name in connection.scalars(live)}
+    return used
