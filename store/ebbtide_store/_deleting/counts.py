@@ -1,7 +1,7 @@
 """Counts over many tenants at once, for gauges, plans and the brake. Nothing here writes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -98,13 +98,14 @@ def ages(connection: Connection, rules: Rules, edges: Sequence[datetime]) -> Ite
 
 def unlabelled(connection: Connection, rules: Rules) -> int:
     """How many units, of any age, should name a tenant and do not."""
-    if not rules.unit.may_be_unlabelled:
+    unit = rules.unit
+    if not unit.may_be_unlabelled:
         return 0
-    summary = summarize(rules, has_key)
-    # With only untimed rows, it is no unit but the remains of one.
-    query = select(func.count()).select_from(summary.table)
-    exists = (summary["newest"] != UNTIMED) | (summary["oldest"] != UNTIMED)
-    return connection.execute(query.where(summary.unlabelled, exists)).scalar_one()
+    # Only these tables say whose a unit is, so the others need not be read.
+    parts = tuple(part for part in unit.parts if part.anchor or part.attributes)
+    summary = summarize(replace(rules, unit=replace(unit, parts=parts)), has_key)
+    query = select(func.count()).select_from(summary.table).where(summary.unlabelled)
+    return connection.execute(query).scalar_one()
 
 
 def tenants(connection: Connection, rules: Rules) -> Iterator[str]:

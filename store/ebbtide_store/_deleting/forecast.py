@@ -1,0 +1,101 @@
+"""Judges and weighs every unit, at several times, in one read of its tables. Nothing here writes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, FromClause, func, literal, select
+
+from .._dialects.sizes import SIZES
+from .._dialects.values import UNTIMED, Expr
+from .._time import EARLIEST, UtcDateTime
+from .expiry import HOLDS_AT, UNLABELLED_CUTOFF, number, verdict
+from .model import UNLABELLED, Part, Rules
+from .outcomes import COUNTS, Swept
+from .summaries import Summary, has_key, summarize
+
+
+class Moment(NamedTuple):
+    """A time at which to judge, and the cutoffs that hold then, in the form that `counts.tally` takes."""
+
+    at: datetime
+    cutoffs: Mapping[str, datetime]
+
+
+@dataclass(frozen=True)
+class Group:
+    """A tenant's units that are alike."""
+
+    tenant: str
+    # One for each moment. Where the tenant has no cutoff, it is "forever".
+    verdicts: tuple[str, ...]
+    keep_rule: str | None
+    unlabelled: bool
+    # They were last written at or after `edges[band]`. None: no time can be read.
+    band: int | None
+    units: int
+    size: Swept
+    # An estimate: their rows as they are stored, and an equal share of the indexes for each row.
+    bytes: int
+
+
+def groups(
+    connection: Connection, rules: Rules, moments: Sequence[Moment], edges: Sequence[datetime]
+) -> list[Group]:
+    """Every unit, in groups. The edges go newest first, and the band after them is older than all."""
+    sizes = SIZES[rules.dialect.name]
+
+    def weights(part: Part) -> dict[str, Expr]:
+        # Rows are measured and not averaged, because one conversation can be larger than all the others.
+        return {"bytes": sizes.of_row(part.table), "rows": number(1), "anchors": number(int(part.anchor))}
+
+    summary = summarize(rules, has_key, counted=True, sums=weights)
+    source: FromClause = summary.table
+    verdicts = []
+    for position, moment in enumerate(moments):
+        windows = rules.dialect.values.cutoffs(moment.cutoffs).element.cte(f"ebbtide_cutoffs_{position}")
+        # Otherwise SQLite would search the whole list of tenants for each unit.
+        windows = windows.prefix_with("MATERIALIZED")
+        source = source.outerjoin(windows, summary.tenant == windows.c.tenant)
+        verdicts.append(_verdict_at(moment, summary, windows.c.cutoff))
+    alike = [summary.tenant, summary.keep_rule, summary.unlabelled, _band(summary, edges), *verdicts]
+    amounts = [summary["bytes"], summary["rows"], *map(summary.count, COUNTS)]
+    columns = [column.label(f"c{n}") for n, column in enumerate([*alike, *amounts])]
+    # Rows with no anchor are only the remains of a unit.
+    judged = select(*columns).select_from(source).where(summary["anchors"] > 0).subquery()
+    keys, summed = list(judged.c)[: len(alike)], list(judged.c)[len(alike) :]
+    query = select(*keys, func.count(), *map(func.sum, summed)).group_by(*keys)
+    rows = [(row[: len(keys)], [*map(int, row[len(keys) :])]) for row in connection.execute(query)]
+
+    tables = (sizes.of_table(connection, table) for table in {part.table for part in rules.unit.parts})
+    index_bytes = sum(size.indexes for size in tables if size)
+    all_rows = sum(own_rows for _, (_, _, own_rows, *_) in rows)
+    names = dict(enumerate(rules.unit.keep_rules))
+    return [
+        Group(
+            tenant=tenant,
+            verdicts=tuple(found),
+            keep_rule=names.get(keep_rule),
+            unlabelled=bool(unlabelled),
+            band=band,
+            units=units,
+            size=Swept(*size),
+            bytes=own_bytes + index_bytes * own_rows // all_rows,
+        )
+        for (tenant, keep_rule, unlabelled, band, *found), (units, own_bytes, own_rows, *size) in rows
+    ]
+
+
+def _verdict_at(moment: Moment, summary: Summary, cutoff: Expr) -> Expr:
+    times = {HOLDS_AT.key: moment.at, UNLABELLED_CUTOFF.key: moment.cutoffs.get(UNLABELLED, EARLIEST)}
+    # Each moment needs its own values for the verdict's variables, in the same statement.
+    judged = verdict(summary, "expiry", cutoff).unique_params(times)
+    return sa.case((cutoff.is_(None), "forever"), else_=judged)
+
+
+def _band(summary: Summary, edges: Sequence[datetime]) -> Expr:
+    newest = summary["newest"]
+    bands = [(newest >= literal(edge, UtcDateTime), number(band)) for band, edge in enumerate(edges)]
+    return sa.case(*bands, (newest > UNTIMED, number(len(edges))))
