@@ -1,1 +1,231 @@
-"""Puts a unit back from the trash."""
+"""Puts entries of the trash back, each in one transaction: a unit is in its tables or in the trash."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Select, bindparam, func, select
+from sqlalchemy.exc import DBAPIError
+
+from .._database import SCAN_SECONDS, Database
+from .._dialects.copies import Copy, Definition, Source, TableName
+from .._errors import ReadOnlyStore
+from .._faults import Fault
+from .._native import tables as native
+from .._records import audit, events
+from .._records.tables import audit as audit_rows
+from .._records.trash import Entry, pieces, trash
+from .._time import iso
+from .candidates import Limits, examine, key_values
+from .model import Rules, rows_in
+
+Reason = Literal["in_use", "conversation_gone", "would_expire", "does_not_fit", "gone", "failed"]
+
+_IN_USE = "its id is in use again, and a restore never mixes the two: the copy stays"
+_CONVERSATION_GONE = "its conversation has been deleted since: restore that first"
+
+_CLAIM = trash.delete().filter_by(batch=bindparam("batch"), position=bindparam("position"))
+_ITS_PIECES = pieces.c.batch == bindparam("batch"), pieces.c.position == bindparam("position")
+_PARTS = (
+    select(pieces.c.part, pieces.c.source, func.sum(pieces.c.row_count))
+    .where(*_ITS_PIECES)
+    .group_by(pieces.c.part, pieces.c.source)
+    .order_by(pieces.c.part)
+)
+_DROP_PIECES = pieces.delete().where(*_ITS_PIECES)
+
+
+class Refused(Exception):
+    """An entry was not restored, and nothing has changed."""
+
+    def __init__(self, reason: Reason, why: str = "") -> None:
+        super().__init__(why)
+        self.reason = reason
+
+
+class Restorer:
+    def __init__(self, database: Database, *, actor: str, run: str) -> None:
+        self._database, self._copies, self._actor, self._run = database, database.dialect.copies, actor, run
+        self._tables: dict[TableName, Definition] = {}
+
+    def check(self, entry: Entry, rules: Rules) -> None:
+        """Raises `Refused` for what can be told without writing. The tables' constraints cannot."""
+        with self._database.read(SCAN_SECONDS) as connection:
+            self._begin(connection)
+            self._refuse_misfits(connection, entry, list(self._parts(connection, entry)), every_column=False)
+            _refuse_newer(connection, entry, rules)
+
+    def restore(self, entry: Entry, rules: Rules, unless_expired_by: Limits | None = None) -> None:
+        """Puts the entry's rows back and destroys it, or raises `Refused`."""
+        try:
+            with self._database.write(SCAN_SECONDS) as connection:
+                try:
+                    self._put_back(connection, entry, rules, unless_expired_by)
+                    # Inside the `try`, because a deferred constraint fails here.
+                    connection.commit()
+                except DBAPIError as error:
+                    raise self._refusal(error) from None
+                finally:
+                    connection.rollback()
+        except Refused as refused:
+            if refused.reason == "failed":
+                self._name_the_column(entry)
+            raise
+
+    def _put_back(self, connection: Connection, entry: Entry, rules: Rules, limits: Limits | None) -> None:
+        key = {"batch": entry.batch, "position": entry.position}
+        self._begin(connection)
+        # This comes first, so that whoever else is restoring or destroying the entry waits for the outcome.
+        if not connection.execute(_CLAIM, key).rowcount:
+            raise Refused("gone", "it has just been restored or destroyed by someone else")
+        parts = self._parts(connection, entry)
+        self._refuse_misfits(connection, entry, list(parts), every_column=False)
+        loose_ends = _refuse_newer(connection, entry, rules)
+        self._insert(connection, entry, parts, merge=rules.unit.loose_ends is not None)
+        _refuse_unjoined(connection, entry, rules, loose_ends)
+        if limits and (unit := examine(connection, rules, entry.key, limits)) and unit.verdict == "expired":
+            raise Refused("would_expire")
+        connection.execute(_DROP_PIECES, key)
+        events.cancel(connection, [entry.id])
+        names = {name: getattr(entry, name) for name in ("tenant", "layout", "owner", "context", "task")}
+        why = f"{entry.kind} deleted by run {entry.run} at {iso(entry.at)}"
+        audit.record(
+            connection, self._database.now(), "restore", self._actor, **names, reason=why, run=self._run
+        )
+
+    def _begin(self, connection: Connection) -> None:
+        for statement in self._copies.fix_formats():
+            connection.execute(statement)
+
+    def _parts(self, connection: Connection, entry: Entry) -> dict[Copy, int]:
+        """The entry's copies, parents first, each with its number of rows."""
+        found = {}
+        for part, described, count in connection.execute(
+            _PARTS, {"batch": entry.batch, "position": entry.position}
+        ).all():
+            source = Source.from_json(described)
+            found[Copy(part, source, self._table(connection, (source.schema, source.table)))] = count
+        if not found:
+            raise Refused("gone", f"its rows are no longer in {pieces.name}")
+        return found
+
+    def _table(self, connection: Connection, name: TableName) -> Definition:
+        if name not in self._tables:
+            if not (found := self._copies.define(connection, [name])):
+                raise Refused("does_not_fit", f"the table {name[1]} is gone: the copy stays")
+            self._tables |= found
+        return self._tables[name]
+
+    def _refuse_misfits(
+        self, connection: Connection, entry: Entry, copies: Sequence[Copy], *, every_column: bool
+    ) -> None:
+        """Refuses a column that is gone, or would not hold what it held. A new one takes its default."""
+        for copy in copies:
+            source, table = copy.source, copy.table
+            for place, (name, old_type) in enumerate(source.columns):
+                if (column := table.column(name)) is None:
+                    raise _misfit(table, name, "is gone: add it again")
+                suspect = not column.generated and (every_column or column.type != old_type)
+                if suspect and not self._copies.fits(connection, entry.id, copy, place, column):
+                    now = column.type + ("" if column.nullable else " NOT NULL")
+                    raise _misfit(
+                        table, name, f"is now {now}, which a copied value does not fit: change it back"
+                    )
+            for column in () if source.cleared else table.columns:
+                if not (
+                    column.name in source.names or column.nullable or column.has_default or column.generated
+                ):
+                    raise _misfit(table, column.name, "is new, NOT NULL and has no default: give it one")
+
+    def _insert(self, connection: Connection, entry: Entry, parts: dict[Copy, int], *, merge: bool) -> None:
+        removed = [copy for copy in parts if not copy.source.cleared]
+        counts = self._copies.put_back(connection, entry.id, removed, merge=merge)
+        for copy, count in zip(removed, counts, strict=True):
+            if count != parts[copy] and not merge:
+                raise Refused("failed", f"a trigger on {copy.table.name} dropped some of its rows")
+            if copy.table.name == native.tasks.name:
+                # The cap on a tenant's tasks trusts this never to be below their number.
+                bound = native.task_counts
+                connection.execute(
+                    bound.update().filter_by(tenant=entry.tenant).values(at_most=bound.c.at_most + count)
+                )
+        for copy in parts:
+            if copy.source.cleared:
+                self._copies.relink(connection, entry.id, copy)
+
+    def _refusal(self, error: DBAPIError) -> Exception:
+        fault = Fault.of(error)
+        if violated := self._copies.violation(error):
+            return Refused("failed", f"its rows would break {violated}: the copy stays")
+        if isinstance(fault.as_error(self._database.name), ReadOnlyStore) or error.connection_invalidated:
+            return error
+        return Refused("failed", f"{fault}: the copy stays")
+
+    def _name_the_column(self, entry: Entry) -> None:
+        """Once the database has refused the rows, names the column at fault, if there is one."""
+        self._tables.clear()
+        with self._database.read(SCAN_SECONDS) as connection:
+            self._begin(connection)
+            self._refuse_misfits(connection, entry, list(self._parts(connection, entry)), every_column=True)
+
+
+def _misfit(table: Definition, column: str, problem: str) -> Refused:
+    return Refused("does_not_fit", f"the column {table.name}.{column} {problem}. The copy stays")
+
+
+def _refuse_newer(connection: Connection, entry: Entry, rules: Rules) -> dict[Any, Any]:
+    """Refuses to mix the entry into a newer unit. Returns the loose ends of one that carried on."""
+    if (
+        entry.kind != "context"
+        and entry.context is not None
+        and _conversation_deleted_since(connection, entry)
+    ):
+        raise Refused("conversation_gone", _CONVERSATION_GONE)
+    if rules.unit.loose_ends is None:
+        if connection.scalar(_exists(rules), key_values(entry.key)):
+            raise Refused("in_use", _IN_USE)
+        return {}
+    loose_ends = _loose_ends(connection, entry, rules)
+    if entry.kind == "context" and None in loose_ends.values():
+        raise Refused("in_use", _IN_USE)
+    if entry.kind != "context" and not loose_ends:
+        raise Refused("conversation_gone", _CONVERSATION_GONE)
+    return loose_ends
+
+
+def _refuse_unjoined(connection: Connection, entry: Entry, rules: Rules, before: dict[Any, Any]) -> None:
+    """Refuses rows that did not join up with the live thread, which shows it to be another."""
+    if not before:
+        return
+    after = _loose_ends(connection, entry, rules)
+    if entry.kind == "context":
+        unjoined = bool(before.keys() & after.keys())
+    else:
+        # History can have gaps, where older entries are gone. But a thread has only one beginning.
+        unjoined = None in before.values() and before.keys() < after.keys()
+    if unjoined:
+        raise Refused("in_use", _IN_USE)
+
+
+def _loose_ends(connection: Connection, entry: Entry, rules: Rules) -> dict[Any, Any]:
+    assert rules.unit.loose_ends is not None
+    return {row[0]: row[1] for row in connection.execute(rules.unit.loose_ends, key_values(entry.key))}
+
+
+@lru_cache(maxsize=64)
+def _exists(rules: Rules) -> Select[Any]:
+    return select(
+        sa.or_(*(rows_in(part, rules.key).add_columns(sa.true()).exists() for part in rules.unit.anchors))
+    )
+
+
+def _conversation_deleted_since(connection: Connection, entry: Entry) -> bool:
+    """Whether the context that held this task or history was deleted later, and has not been restored."""
+    row = audit_rows.c
+    deleted = func.count().filter(row.contexts > 0, row.action.in_(["sweep", "erase"]))
+    restored = func.count().filter(row.action == "restore", row.reason.startswith("context "))
+    query = select(deleted > restored).filter_by(
+        tenant=entry.tenant, layout=entry.layout, context=entry.context
+    )
+    return bool(connection.scalar(query.where(row.batch > entry.batch)))

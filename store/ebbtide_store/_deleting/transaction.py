@@ -6,7 +6,7 @@ check made first would leave a gap in which a new row could arrive and be delete
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import groupby
@@ -18,6 +18,7 @@ from sqlalchemy import BigInteger, BindParameter, Executable, Integer, Text, fun
 from .._dialects.values import UNTIMED, Expr
 from .._records.tables import audit
 from .._time import UtcDateTime
+from . import announcing, copying
 from .expiry import Purpose, Totals, facts_of, folds, verdict
 from .model import Part, Rules, equal, rows_in, variable
 from .outcomes import COUNTS
@@ -27,7 +28,7 @@ GIVEN = {
     **{name: variable(name, Text()) for name in ("action", "tenant", "layout", "reason", "actor", "run")},
     **{name: variable(name, Text()) for name in ("owner", "context", "task")},
     **{name: variable(name, BigInteger()) for name in ("batch", "position", "dated_rows")},
-    "at": variable("at", UtcDateTime()),
+    **{name: variable(name, UtcDateTime()) for name in ("at", "restorable_until")},
 }
 # A step that sets this to anything but NULL ends the transaction, and it is rolled back.
 REFUSAL = variable("refusal", Text())
@@ -44,16 +45,21 @@ class Step:
 
 
 @lru_cache(maxsize=64)
-def steps(rules: Rules, purpose: Purpose) -> list[Step]:
+def steps(rules: Rules, purpose: Purpose, copies: bool = False, announces: bool = False) -> list[Step]:
+    """With `copies` the unit goes to the trash, and with `announces` it leaves an event for the webhook."""
     tables = [_Table(rules, n, list(parts)) for n, (_, parts) in enumerate(groupby(rules.unit.parts, _table))]
     deleted = _totals(rules, tables)
     return [
         *_lock(rules, tables),
         *_guards(rules, after_deleting=False),
-        *_delete(rules, tables),
+        *_named(announcing.note_values(rules) if announces else ()),
+        *_named(copying.prepare(rules) if copies else ()),
+        *_delete(rules, tables, copies),
         *_guards(rules, after_deleting=True),
         _refuse("Stop if nothing was there", "gone", deleted["dated_rows"] == 0),
         *_recheck(rules, tables, deleted, purpose),
+        *(_enter_in_trash(deleted) if copies else ()),
+        *_named(announcing.write_event(rules, deleted, in_trash=copies) if announces else ()),
         _audit(deleted),
     ]
 
@@ -82,24 +88,26 @@ def _guards(rules: Rules, *, after_deleting: bool) -> Iterator[Step]:
         yield _refuse(f"Stop if {guard.reason}", guard.reason, guard.applies)
 
 
-def _delete(rules: Rules, tables: Sequence["_Table"]) -> Iterator[Step]:
+def _delete(rules: Rules, tables: Sequence["_Table"], copies: bool) -> Iterator[Step]:
     """Deletes the unit's rows, children first, and keeps each table's totals in variables."""
     if rules.unit.circular:
         yield from (Step("Check foreign keys last", each) for each in rules.dialect.defer_foreign_keys())
     for group in [tables] if rules.unit.circular else [[table] for table in tables]:
         first, names = group[0], ", ".join(table.name for table in group)
         into = [each for table in group for each in (table.rows, *table.totals.values())]
-        if len(group) == 1 and not first.totals:
+        if len(group) == 1 and not first.totals and not copies:
             yield Step(f"Delete from {names}", first.removal, rows_into=first.rows)
         elif rules.dialect.reads_deleted_rows and all(table.parts[0].reset is None for table in group):
-            removed = [
-                t.fold(t.removal.returning(*t.facts).cte(f"ebbtide_deleted_{t.number}")) for t in group
-            ]
-            yield Step(f"Delete from {names}, noting what the rows said", _side_by_side(removed), into)
+            removed = _side_by_side([table.remove_and_fold(copies) for table in group])
+            yield Step(
+                f"Delete from {names}, {'copying' if copies else 'noting'} what the rows said", removed, into
+            )
         else:
             # No one else can change these rows, so what is read here is what is deleted next.
             read = [t.fold(select(*t.facts).select_from(t.table).where(t.where).subquery()) for t in group]
             yield Step(f"Note what the rows of {names} say", _side_by_side(read), into)
+            for table in group if copies else ():
+                yield Step(f"Copy its rows in {table.name}", table.copier().copy_where(table.where))
             yield from (Step(f"Delete from {table.name}", table.removal) for table in group)
 
 
@@ -109,8 +117,8 @@ def _recheck(rules: Rules, tables: Sequence["_Table"], deleted: Totals, purpose:
     changes = [
         deleted.tenant.is_distinct_from(GIVEN["tenant"]),
         deleted.role("owner").is_distinct_from(GIVEN["owner"]),
-        # A parent row that arrived after the lock may have children that were missed.
-        *(table.rows != table.locked for table in tables if table.is_locked_parent),
+        # A row that arrived after the lock may have children, or values to announce, that were missed.
+        *(table.rows != table.locked for table in tables if table.must_match_lock),
     ]
     if purpose == "expiry":
         # This catches a new row that carries an old time, or none.
@@ -121,10 +129,21 @@ def _recheck(rules: Rules, tables: Sequence["_Table"], deleted: Totals, purpose:
         yield _refuse("Stop if a new row has arrived meanwhile", "written_since", arrived)
 
 
+def _enter_in_trash(deleted: Totals) -> Iterator[Step]:
+    yield _refuse(
+        "Stop if the copy lacks a new column", "written_since", copying.columns_changed(deleted.rules)
+    )
+    yield Step("Enter the copy in the trash", copying.write_entry(deleted))
+
+
 def _audit(deleted: Totals) -> Step:
     values: dict[str, Expr] = {name: GIVEN[name] for name in audit.c.keys() & GIVEN.keys()}
     row = sa.insert(audit).inline().values(values | {name: deleted.count(name) for name in COUNTS})
     return Step("Write the audit row", row)
+
+
+def _named(statements: Iterable[tuple[str, Executable]]) -> Iterator[Step]:
+    return (Step(name, statement) for name, statement in statements)
 
 
 def _refuse(name: str, reason: str, condition: Expr) -> Step:
@@ -135,15 +154,15 @@ class _Table:
     """The unit's rows in one table: the statement that removes them, and the variables that describe them."""
 
     def __init__(self, rules: Rules, number: int, parts: Sequence[Part]) -> None:
-        unit, part = rules.unit, parts[0]
+        self.rules, unit, part = rules, rules.unit, parts[0]
         self.number, self.parts, self.table, self.name = number, parts, part.table, part.table.name
         self.where = sa.or_(*(_belongs(rules, each, alone=len(parts) == 1) for each in parts))
         change = sa.delete(part.table) if part.reset is None else sa.update(part.table).values(**part.reset)
         self.removal = change.where(self.where)
         self.rows, self.locked = (variable(f"{name}_{number}", BigInteger()) for name in ("rows", "locked"))
-        is_parent = any(other.parent is part for other in unit.parts)
+        leads_elsewhere = bool(part.announce) or any(other.parent is part for other in unit.parts)
         locks = part in unit.locks and rules.dialect.lock_rows(select(), part.table)
-        self.is_locked_parent = is_parent and bool(locks)
+        self.must_match_lock = leads_elsewhere and bool(locks)
         # What is the same for every row needs no reading: the number of rows says it all.
         facts = {**facts_of(unit, part), **part.counts}
         read = {name: f for name, f in facts.items() if not (isinstance(f, int) or f is UNTIMED)}
@@ -154,6 +173,16 @@ class _Table:
             name: variable(f"{name}_{number}", kinds.get(fact, Integer()))
             for name, (_, fact) in self.folds.items()
         }
+
+    def copier(self) -> copying.Copier:
+        return copying.Copier.of(self.rules, self.parts)
+
+    def remove_and_fold(self, copies: bool) -> sa.Select[Any]:
+        """One statement that deletes the rows, and folds and copies the very rows that it deleted."""
+        cells = [self.copier().cells] if copies else []
+        removed = self.removal.returning(*self.facts, *cells).cte(f"ebbtide_deleted_{self.number}")
+        copied = [self.copier().copy(removed).cte(f"ebbtide_copied_{self.number}")] if copies else []
+        return self.fold(removed).add_cte(*copied)
 
     def fold(self, rows: sa.FromClause) -> sa.Select[Any]:
         """A query of one row, for `self.rows` and `self.totals`."""

@@ -1,0 +1,85 @@
+"""Whether a layout's rows can be copied to the trash exactly, and who may then read them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from .._database import Database
+from .._deleting.copy_plan import CopyPlan, name_of
+from .._deleting.model import Unit
+from .._dialects.copies import Definition, TableName
+from .._errors import LayoutMismatch, ReadOnlyStore
+from .._records.trash import pieces, trash
+from .catalog import Catalog
+
+if TYPE_CHECKING:
+    from .binder import Layout
+
+
+def plans(catalog: Catalog, units: Sequence[Unit]) -> list[CopyPlan]:
+    """One for each unit."""
+    names = {name_of(part.table) for unit in units for part in unit.parts}
+    defined = catalog.dialect.copies.define(catalog.connection, names)
+    found = []
+    for unit in units:
+        tables = {name_of(part.table): defined[name_of(part.table)] for part in unit.parts}
+        found.append(CopyPlan(tables, obstacle=next(_obstacles(unit, tables), None)))
+    return found
+
+
+def why_not(layout: "Layout") -> str | None:
+    """Why the layout is refused while `keep_deleted` is set, if it is."""
+    obstacle = next(
+        (each.copy_plan.obstacle for each in layout.rules.values() if each.copy_plan.obstacle), None
+    )
+    return obstacle and f"[layouts.{layout.name}]: with keep_deleted set, {obstacle}, or remove keep_deleted."
+
+
+def require_can_copy(database: Database, layout: "Layout") -> list[str]:
+    """Refuses a layout that cannot be copied, and shuts out of the trash the roles that cannot read it.
+
+    Returns the statements by which it shut any out.
+    """
+    if reason := why_not(layout):
+        raise LayoutMismatch(reason)
+    copies, plans = database.dialect.copies, [rules.copy_plan for rules in layout.rules.values()]
+    tables = {table for plan in plans for table in plan.tables.values()}
+    wanted: dict[TableName, Sequence[str]] = {
+        name_of(own): ("SELECT", "INSERT", "DELETE") for own in (trash, pieces)
+    }
+    # PostgreSQL lets only a role that may update a row lock it.
+    locked = [
+        name for plan in plans for name in (*plan.referred_to, *(name_of(e.table) for e in plan.side_effects))
+    ]
+    with database.read() as connection:
+        grants = copies.grants_needed(connection, wanted | dict.fromkeys(locked, ("SELECT", "UPDATE")))
+        revokes = copies.revokes_needed(connection, tables)
+    if grants:
+        raise ReadOnlyStore(
+            f"this role cannot keep a copy of [layouts.{layout.name}]. Run: {' '.join(grants)}"
+        )
+    if not revokes:
+        return []
+    with database.write() as connection:
+        for statement in revokes:
+            connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+        # Unless this role made the grant or owns the table, PostgreSQL only warns and revokes nothing.
+        remaining = " ".join(copies.revokes_needed(connection, tables))
+    if remaining:
+        raise ReadOnlyStore(
+            f"a role that cannot read [layouts.{layout.name}] could read its copies in the trash. "
+            f"As the owner of {pieces.name}, run: {remaining}"
+        )
+    return revokes
+
+
+def _obstacles(unit: Unit, tables: Mapping[TableName, Definition]) -> Iterator[str]:
+    """Each says what is wrong, and then what to do."""
+    for table in tables.values():
+        if table.inherited:
+            yield (
+                f"rows of the tables that inherit from {table.name} could not be put back where they were. "
+                "Name those tables in the policy instead"
+            )
+    for part in unit.parts:
+        if part.reset and not tables[name_of(part.table)].primary_key:
+            yield f"a row that is reset in {part.table.name} could not be found again. Give it a primary key"

@@ -1,0 +1,166 @@
+"""What the trash needs of a database: exact copies of rows, and putting them back.
+
+A copied value is a cell. The rows of one table are packed into pieces, each a row of `ebbtide_trash_pieces`.
+"""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Select
+from sqlalchemy.exc import DBAPIError
+
+from .values import Expr
+
+# A table's schema, if one is named, and its name.
+TableName = tuple[str | None, str]
+
+
+class Column(NamedTuple):
+    name: str
+    # As the database spells it: in full, and with no limit of length or precision.
+    type: str
+    unlimited_type: str
+    nullable: bool
+    has_default: bool
+    generated: bool
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A table as it is now."""
+
+    schema: str | None
+    name: str
+    columns: tuple[Column, ...]
+    primary_key: tuple[str, ...]
+    # A hidden column that gives the order in which rows were inserted, if there is one.
+    insertion_order: str | None = None
+    # Whether other tables inherit from it, and whether row-level security applies to this role.
+    inherited: bool = False
+    row_security: bool = False
+
+    def column(self, name: str) -> Column | None:
+        return next((column for column in self.columns if column.name == name), None)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the rows of a piece came from. Each piece stores this, because the table can change."""
+
+    schema: str | None
+    table: str
+    # The name and type of each cell of a row.
+    columns: tuple[tuple[str, str], ...]
+    # For rows that stayed: the columns that the deletion reset, or that a foreign key set to NULL.
+    reset: tuple[str, ...] = ()
+    cleared: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.columns]
+
+    def to_json(self) -> str:
+        return json.dumps(
+            {name: value for name, value in asdict(self).items() if value}, separators=(",", ":")
+        )
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def from_json(text: str) -> Source:
+        fields = json.loads(text)
+        columns = tuple((name, kind) for name, kind in fields["columns"])
+        changed = (tuple(fields.get(name, ())) for name in ("reset", "cleared"))
+        return Source(fields.get("schema"), fields["table"], columns, *changed)
+
+
+class Copy(NamedTuple):
+    """The rows of one table in an entry, and that table as it is now."""
+
+    part: int
+    source: Source
+    table: Definition
+
+    @property
+    def written(self) -> list[tuple[int, Column]]:
+        """The columns that a restore writes, each with the place of its cell in a row."""
+        columns = enumerate(map(self.table.column, self.source.names))
+        return [(place, column) for place, column in columns if column and not column.generated]
+
+
+# An entry's batch and position.
+EntryKey = tuple[int, int]
+
+
+class Copies(ABC):
+    @abstractmethod
+    def define(self, connection: Connection, tables: Collection[TableName]) -> dict[TableName, Definition]:
+        """The definitions of those of these tables that exist."""
+
+    @abstractmethod
+    def column_count(self, tables: Collection[Definition]) -> Expr:
+        """How many columns these tables have in all, at the time that it is evaluated."""
+
+    @abstractmethod
+    def fix_formats(self) -> Sequence[Select[Any]]:
+        """The statements after which cells are written and read the same way under any session settings."""
+
+    @abstractmethod
+    def cells(self, values: Sequence[Expr]) -> Expr:
+        """One row's values, in a form from which they come back exactly."""
+
+    @abstractmethod
+    def size(self, cells: Expr) -> Expr:
+        """The bytes in a row of cells."""
+
+    @abstractmethod
+    def pack(self, cells: Expr) -> Expr:
+        """An aggregate that makes rows of cells into a piece."""
+
+    @abstractmethod
+    def pack_one(self, cells: Expr) -> Expr:
+        """A piece of one row."""
+
+    @abstractmethod
+    def unpack(self, piece: Any) -> list[list[Any]]:
+        """The rows of a stored piece."""
+
+    @abstractmethod
+    def fits(self, connection: Connection, entry: EntryKey, copy: Copy, place: int, column: Column) -> bool:
+        """Whether the column, as it is now, would hold each of the cells at this place unchanged."""
+
+    @abstractmethod
+    def put_back(
+        self, connection: Connection, entry: EntryKey, copies: Sequence[Copy], *, merge: bool
+    ) -> list[int]:
+        """Inserts the rows in this order, and counts each table's. With `merge`, one already there stays."""
+
+    @abstractmethod
+    def relink(self, connection: Connection, entry: EntryKey, copy: Copy) -> None:
+        """Gives the columns that a foreign key cleared their values again, where they are still NULL."""
+
+    @abstractmethod
+    def violation(self, error: DBAPIError) -> str | None:
+        """The rule of the table's that an insert broke, in words that quote no value."""
+
+    @abstractmethod
+    def bytes_used(self, connection: Connection) -> int:
+        """The size of the trash."""
+
+    @abstractmethod
+    def grants_needed(self, connection: Connection, wanted: Mapping[TableName, Sequence[str]]) -> list[str]:
+        """The statements that would give this role those of these privileges that it lacks."""
+
+    @abstractmethod
+    def revokes_needed(self, connection: Connection, tables: Collection[Definition]) -> list[str]:
+        """The statements that would shut out of the trash each role that cannot read all of these tables."""
+
+
+def quoted(*names: str | None) -> str:
+    """A name, or a schema and a name, as both databases quote them."""
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names if name)
