@@ -8,7 +8,7 @@ from ._binding.binder import Binder, Layout, require_can_delete
 from ._binding.grants import CannotRead
 from ._binding.inspection import RowStatistics
 from ._database import SCAN_SECONDS, Database, chunks
-from ._deleting import candidates, counts, history, restoring
+from ._deleting import candidates, counts, event_bodies, history, restoring, shortlists
 from ._deleting.batch import BATCH_SECONDS, Batch
 from ._deleting.model import (
     DEFAULT_TENANT,
@@ -23,7 +23,7 @@ from ._deleting.model import (
 )
 from ._deleting.outcomes import BLOCKED_REASONS, COUNTS, Candidate, Outcome, Progress
 from ._deleting.pacing import Pacing
-from ._deleting.sweeper import Interrupted, Position, Run, Target, sweep
+from ._deleting.sweeper import Interrupted, Position, Run, Target, new_run_id, sweep
 from ._layouts import KINDS
 from ._layouts.options import LayoutOptions, Name, Section, Zone, nearest
 from ._records import (
@@ -91,6 +91,7 @@ __all__ = [
     "display",
     "drafting",
     "erasures",
+    "event_bodies",
     "events",
     "failures",
     "grants",
@@ -100,12 +101,14 @@ __all__ = [
     "iso",
     "journal",
     "nearest",
+    "new_run_id",
     "parse_url",
     "pauses",
     "policies",
     "require_can_delete",
     "restoring",
     "searching",
+    "shortlists",
     "sizes",
     "spell",
     "sweep",

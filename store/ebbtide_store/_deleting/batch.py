@@ -1,4 +1,4 @@
-"""A batch: some units of one tenant, handed to a runner together and deleted one by one."""
+"""A batch: some units under one window, handed to a runner together and deleted one by one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -29,7 +29,6 @@ class Batch:
     rules: Rules
     limits: Limits
     action: str
-    tenant: str
     layout: str
     reason: str
     actor: str
@@ -46,13 +45,13 @@ class Batch:
 
     @property
     def steps(self) -> list[Step]:
-        return steps(self.rules, self.limits.purpose)
+        return steps(self.rules, self.limits.purpose, bool(self.keep_deleted), self.announces)
 
     @property
     def values(self) -> dict[str, Any]:
         """The variables that are the same for each of its units."""
-        names = "action", "tenant", "layout", "reason", "actor", "run", "at"
-        own = {name: getattr(self, name) for name in names} | {"batch": self.id}
+        own = {name: getattr(self, name) for name in ("action", "layout", "reason", "actor", "run", "at")}
+        own |= {"batch": self.id, "restorable_until": self.keep_deleted and self.at + self.keep_deleted}
         return {f"ebbtide_{name}": value for name, value in own.items()} | self.limits.values
 
     def outcome(self, unit: Candidate, answer: str | Fault) -> Outcome:
@@ -69,10 +68,11 @@ class Batch:
         # It was listed as expired, so any other verdict means that it has changed.
         return Outcome(unit, "written_since")
 
-    def swept(self, database: Database) -> Swept:
-        """The counts of what it has deleted. They are read from the audit, so they are of commits only."""
-        query = select(*(func.coalesce(func.sum(audit.c[name]), 0) for name in COUNTS))
-        return Swept(*database.records(query.filter_by(at=self.at, batch=self.id))[0])
+    def swept(self, database: Database) -> dict[str, Swept]:
+        """What it has deleted, by tenant. The counts are read from the audit, so they are of commits only."""
+        sums = select(audit.c.tenant, *(func.sum(audit.c[name]) for name in COUNTS)).group_by(audit.c.tenant)
+        rows = database.records(sums.filter_by(at=self.at, batch=self.id))
+        return {row.tenant: Swept(*row[1:]) for row in rows}
 
     def committed(self, database: Database) -> set[int]:
         """The positions of the units that it has deleted, for when a runner could not say."""
@@ -81,9 +81,11 @@ class Batch:
 
 
 # The variables that differ from unit to unit, beside those of the key.
-UNIT_VARIABLES = tuple(f"ebbtide_{name}" for name in ("position", "owner", "context", "task", "dated_rows"))
+UNIT_VARIABLES = tuple(
+    f"ebbtide_{name}" for name in ("position", "tenant", "owner", "context", "task", "dated_rows")
+)
 
 
 def unit_values(position: int, unit: Candidate) -> dict[str, Any]:
-    own = position, unit.owner, unit.context, unit.task, unit.dated_rows
+    own = position, unit.tenant, unit.owner, unit.context, unit.task, unit.dated_rows
     return dict(zip(UNIT_VARIABLES, own, strict=True)) | key_values(unit.key)

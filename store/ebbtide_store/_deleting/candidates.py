@@ -1,7 +1,6 @@
 """Lists units, each with its verdict. Nothing here writes, and a deletion judges its unit again."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection, Row, Select, Text, bindparam, select
 
-from .._database import SCAN_SECONDS, Database, chunks
+from .._database import SCAN_SECONDS, Database
 from .._dialects.values import Expr, as_text
 from .._records.holds import describe as describe_hold
 from .._records.tables import holds
@@ -80,33 +79,53 @@ def pages(
     after: Key | None = None,
     scope: Mapping[str, str] | None = None,
     counted: bool = False,
-    ahead: Callable[[], bool] = lambda: False,
 ) -> Iterator[Page]:
-    """Every `page` from this place on. While `ahead` says so, the next is listed as this one is in use."""
-
-    def read(after: Key | None) -> Page:
+    """Every `page` from this place on."""
+    while True:
         with database.read(SCAN_SECONDS) as connection:
-            return page(connection, rules, tenant, limits, after=after, scope=scope, counted=counted)
-
-    current = read(after)
-    with ThreadPoolExecutor(1) as pool:
-        while current.next is not None:
-            following = pool.submit(read, current.next) if ahead() else None
-            yield current
-            current = following.result() if following else read(current.next)
-    yield current
+            current = page(connection, rules, tenant, limits, after=after, scope=scope, counted=counted)
+        yield current
+        if (after := current.next) is None:
+            return
 
 
 def pages_of(
-    database: Database, rules: Rules, tenant: str, keys: Sequence[Key], limits: Limits
+    database: Database,
+    rules: Rules,
+    listed: Sequence[tuple[str, Key]],
+    limits: Limits,
+    *,
+    after: Key | None = None,
+    counted: bool = False,
 ) -> Iterator[Page]:
-    """The units with these keys. One that is no more, or is now another tenant's, has the verdict "gone"."""
-    for some in chunks(keys):
+    """The units with these tenants and keys. One that is no more, or is now another tenant's, is "gone"."""
+    for start in range(after[0] + 1 if after else 0, len(listed), PAGE_SIZE):
+        some = listed[start : start + PAGE_SIZE]
         with database.read(SCAN_SECONDS) as connection:
-            found = {key: examine(connection, rules, key, limits) for key in some}
-        theirs = {key: unit for key, unit in found.items() if unit and _is_listed_under(tenant, unit)}
-        gone = Candidate((), (), tenant, None, None, None, "gone", 0)
-        yield Page([theirs.get(key) or gone._replace(key=key, place=key) for key in some], None)
+            found = _with_keys(connection, rules, [key for _, key in some], limits, counted)
+        units = []
+        for position, (tenant, key) in enumerate(some, start):
+            unit = found.get(key)
+            if unit is None or not _is_listed_under(tenant, unit):
+                unit = Candidate(key, (), tenant, None, None, None, "gone", 0)
+            units.append(unit._replace(place=(position,)))
+        yield Page(units, units[-1].place if start + PAGE_SIZE < len(listed) else None)
+
+
+def _with_keys(
+    connection: Connection, rules: Rules, keys: Sequence[Key], limits: Limits, counted: bool
+) -> dict[Key, Candidate]:
+    columns = rules.unit.anchors[0].key
+    given = (
+        sa.values(*(sa.column(f"k{n}") for n in range(len(columns))), name="ebbtide_given").data(keys).cte()
+    )
+    typed = select(*map(rules.dialect.values.key_in, given.c, columns)).cte("ebbtide_keys")
+    query = _judged(summarize(rules, among(typed), counted=counted), limits.purpose, counted, age=sa.null())
+    units = (_candidate(row, rules, counted) for row in connection.execute(query, limits.values))
+    found = {unit.key: unit for unit in units}
+    # Under a collation that ignores case, a unit can come back under another spelling of its key.
+    missing = {key: examine(connection, rules, key, limits) for key in keys if key not in found}
+    return found | {key: unit for key, unit in missing.items() if unit}
 
 
 def examine(connection: Connection, rules: Rules, key: Key, limits: Limits) -> Candidate | None:

@@ -68,6 +68,8 @@ class Part:
     counts: Mapping[str, Expr | Literal[1]] = field(default_factory=dict)
     # The values that a deletion event carries, by name. A row whose values are all NULL is left out.
     announce: Mapping[str, Expr] = field(default_factory=dict)
+    # A column that names a file. While another context's row has the same value, this row is not announced.
+    shared_by: Expr | None = None
     # New values for a row that must stay. None deletes it.
     reset: Mapping[str, Any] | None = None
     # The columns that an index should start with, if not those of `key`.

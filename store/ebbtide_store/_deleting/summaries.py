@@ -34,11 +34,22 @@ class Summary(Totals):
         return self.folded.get("keep_rule", sa.cast(sa.null(), sa.Integer))
 
 
-def summarize(rules: Rules, match: Match, *, counted: bool = False) -> Summary:
-    """One row for each matching unit. Counting what each holds means reading more tables."""
+def summarize(
+    rules: Rules,
+    match: Match,
+    *,
+    counted: bool = False,
+    sums: Callable[[Part], Mapping[str, Expr]] = lambda _: {},
+) -> Summary:
+    """One row for each matching unit. Counting what each holds means reading more tables.
+
+    `sums` names further totals, and gives what each row of a part adds to them.
+    """
     unit = rules.unit
     facts = {part: facts_of(unit, part) | (_amounts(part) if counted else {}) for part in unit.parts}
     absent = {name: _blank(name) for theirs in facts.values() for name in theirs}
+    summed = {name: number(0) for part in unit.parts for name in sums(part)}
+    facts, absent = {part: {**facts[part], **sums(part)} for part in unit.parts}, absent | summed
     selects = [
         rows_of(part, match(unit_key(part))).add_columns(*labelled(unit_key(part)), *named(absent | theirs))
         for part, theirs in facts.items()
@@ -47,6 +58,7 @@ def summarize(rules: Rules, match: Match, *, counted: bool = False) -> Summary:
     pooled = sa.union_all(*selects).subquery("facts")
     key = list(pooled.c)[: len(unit.key)]
     totals = {name: getattr(func, how)(pooled.c[fact]) for name, (how, fact) in folds(unit, absent).items()}
+    totals |= {name: func.sum(pooled.c[name]) for name in summed}
     totals["dated_rows"] = func.count(pooled.c.written)
     table = sa.select(*named(totals), *key).group_by(*key).subquery("summary")
     return Summary(rules, list(table.c)[-len(key) :], {name: table.c[name] for name in totals}, table)

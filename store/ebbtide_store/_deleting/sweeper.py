@@ -1,9 +1,11 @@
 """The one driver. Commands, scheduled jobs, retries, erasure and the library all delete through `sweep`."""
 
 import secrets
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from .._database import Database
@@ -22,6 +24,10 @@ from .pacing import Pacing
 _MOST_WAITING = 10_000
 
 
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
 @dataclass(frozen=True)
 class Run:
     """Who is deleting, and how. It is the same for every tenant and layout."""
@@ -30,7 +36,7 @@ class Run:
     action: str
     now: datetime
     actor: str
-    id: str = field(default_factory=lambda: secrets.token_hex(6))
+    id: str = field(default_factory=new_run_id)
     reason: str | None = None
     dry_run: bool = False
     stop_at_failure: bool = False
@@ -82,7 +88,7 @@ class _InterruptedAsReadOnly(Interrupted, ReadOnlyStore):
 def sweep(
     database: Database,
     run: Run,
-    targets: Sequence[Target],
+    targets: Iterable[Target],
     report: Callable[[Progress], bool],
     start: Position = Position(),  # noqa: B008
 ) -> Position | None:
@@ -90,37 +96,54 @@ def sweep(
 
     `report` is given the outcome of every unit, at least once a second or so, and says whether to go on.
     """
-    for number in range(start.target, len(targets)):
-        sweeper = Sweeper(database, run, targets[number], report)
+    go_on = True
+    for number, (_, alike) in islice(enumerate(groupby(targets, _terms)), start.target, None):
+        if not go_on:
+            return Position(number)
+        sweeper = Sweeper(database, run, list(alike), report)
         sweeper.after = start.after if number == start.target else None
         if not sweeper.sweep():
             return Position(number, sweeper.after)
+        go_on = sweeper.go_on
     return None
 
 
-class Sweeper:
-    """Works through one target, a page at a time."""
+def _terms(target: Target) -> object:
+    """Neighbours that have their keys, and differ only in their tenant, share batches."""
+    return target if target.keys is None else replace(target, tenant="", keys=())
 
-    def __init__(self, database: Database, run: Run, target: Target, report: Callable[[Progress], bool]):
-        self._database, self._run, self._target, self._reporter = database, run, target, report
+
+class Sweeper:
+    """Works through targets that have the same terms, a page at a time."""
+
+    def __init__(
+        self, database: Database, run: Run, targets: list[Target], report: Callable[[Progress], bool]
+    ):
+        self._database, self._run, self._reporter = database, run, report
+        self._targets, self._target = targets, targets[0]
         self._erasing = run.action == "erase"
-        self._action = "erase" if self._erasing else JOB_OF[target.rules.unit.kind]
+        self._action = "erase" if self._erasing else JOB_OF[self._target.rules.unit.kind]
+        self._where = self._target.layout, self._target.rules.unit.kind, self._action
         fixed = 1 if run.dry_run else run.pacing.connections
-        self._connections = Connections(database, target.rules, fast_path=run.fast_path, fixed=fixed)
+        self._connections = Connections(database, self._target.rules, fast_path=run.fast_path, fixed=fixed)
+        # The tenants that no pause has stopped.
+        self._active = {target.tenant for target in targets}
         # Units that others refer to. They are tried again at the end, when those may have gone.
         self._waiting: list[Outcome] = []
-        self._go_on, self._paused = True, False
+        self.go_on = True
         # Every unit up to this place has had its outcome.
         self.after: Key | None = None
 
     def sweep(self) -> bool:
-        """Returns False if it was told to stop."""
+        """Says whether it reached the end, which it may not if it is told to stop."""
+        finished = False
         for page in self._pages():
-            self._settle(page.units, moves_on=True)
-            if not self._go_on or self._paused:
+            if self._settle(page.units, moves_on=True):
                 break
-            self.after = page.next
-        while self._waiting and self._go_on and not self._paused:
+            self.after, finished = page.next, page.next is None
+            if not (self.go_on and self._active):
+                break
+        while self._waiting and self.go_on and self._active:
             # A chain that points against the order of one round points along the order of the next.
             before, self._waiting = self._waiting[::-1], []
             untried = self._settle([each.candidate for each in before], moves_on=False)
@@ -129,7 +152,7 @@ class Sweeper:
                 break
         if self._waiting:
             self._report(self._waiting)
-        return self._go_on
+        return finished or self.go_on
 
     @property
     def _limits(self) -> Limits:
@@ -142,18 +165,20 @@ class Sweeper:
         return Limits("expiry", holds_at, *(cutoff(run.now, each) if each else EARLIEST for each in windows))
 
     def _pages(self) -> Iterator[Page]:
-        database, target = self._database, self._target
+        database, target, after, counted = self._database, self._target, self.after, self._run.dry_run
         if target.keys is not None:
-            return candidates.pages_of(database, target.rules, target.tenant, target.keys, self._limits)
+            listed = [(each.tenant, key) for each in self._targets for key in each.keys or ()]
+            return candidates.pages_of(
+                database, target.rules, listed, self._limits, after=after, counted=counted
+            )
         return candidates.pages(
             database,
             target.rules,
             target.tenant,
             self._limits,
-            after=self.after,
+            after=after,
             scope=target.scope,
-            counted=self._run.dry_run,
-            ahead=lambda: self._connections.count() > 1,
+            counted=counted,
         )
 
     def _settle(self, listed: Sequence[Candidate], *, moves_on: bool) -> set[Candidate]:
@@ -163,7 +188,10 @@ class Sweeper:
         pending = [unit for unit in expired if unit.key not in skipped]
         passed = 0
         while True:
-            outcomes, swept = self.delete(pending) if pending else ({}, Swept())
+            if pending and not self._heed_pauses():
+                return set(pending)
+            pending = [unit for unit in pending if unit.tenant in self._active]
+            outcomes, swept = self.delete(pending) if pending else ({}, {})
             pending = [unit for position, unit in enumerate(pending) if position not in outcomes]
             # Units that stay are reported only as they are passed, so that a resumed run counts each once.
             reached = listed.index(pending[0], passed) if pending else len(listed)
@@ -172,25 +200,33 @@ class Sweeper:
                 self.after = listed[reached - 1].place
             passed, told = reached, [outcomes[position] for position in sorted(outcomes)]
             self._report([*self._hold_back(told), *(Outcome(unit, unit.verdict) for unit in stay)], swept)
-            if not pending or not self._go_on or self._paused:
+            if not (pending and self.go_on):
                 return set(pending)
 
-    def delete(self, expired: Sequence[Candidate]) -> tuple[dict[int, Outcome], Swept]:
-        """Deletes one batch, as far as pauses and pacing allow. Gives outcomes by position in `expired`."""
+    def _heed_pauses(self) -> bool:
+        """Drops and reports the tenants that are paused. Says whether any is left. Erasure is never paused."""
+        paused = {} if self._erasing or self._run.dry_run else pauses.in_force(self._database)
+        for tenant in [each for each in self._active if pauses.stops(paused, each)]:
+            self._active.remove(tenant)
+            self.go_on &= self._reporter(Progress(tenant, *self._where, paused=True))
+        return bool(self._active)
+
+    def delete(self, expired: Sequence[Candidate]) -> tuple[dict[int, Outcome], dict[str, Swept]]:
+        """Deletes one batch, as far as pacing allows. Gives outcomes by position, and counts by tenant."""
         database, run, target = self._database, self._run, self._target
         if run.dry_run:
-            size = sum((unit.size for unit in expired if unit.size), Swept())
-            return {position: Outcome(unit, "deleted") for position, unit in enumerate(expired)}, size
+            sizes = defaultdict[str, Swept](Swept)
+            for unit in expired:
+                sizes[unit.tenant] += unit.size or Swept()
+            return {position: Outcome(unit, "deleted") for position, unit in enumerate(expired)}, sizes
         if not self._erasing:
-            self._paused = pauses.is_paused(database, target.tenant)
-            expired = expired[: 0 if self._paused else run.pacing.wait_for_turn(database, len(expired))]
+            expired = expired[: run.pacing.wait_for_turn(database, len(expired))]
         if not expired:
-            return {}, Swept()
+            return {}, {}
         batch = Batch(
             target.rules,
             self._limits,
             action=self._action,
-            tenant=target.tenant,
             layout=target.layout,
             reason=run.reason or f"{WINDOW_OF[target.rules.unit.kind]} = {spell(target.window)}",
             actor=run.actor,
@@ -213,7 +249,10 @@ class Sweeper:
         self._waiting += [each for each in outcomes if each.referred_to]
         return [each for each in outcomes if not each.referred_to]
 
-    def _report(self, outcomes: list[Outcome], swept: Swept | None = None) -> None:
-        target = self._target
-        where = target.tenant, target.layout, target.rules.unit.kind, self._action
-        self._go_on &= self._reporter(Progress(*where, outcomes, swept or Swept(), self._paused))
+    def _report(self, outcomes: list[Outcome], swept: Mapping[str, Swept] = {}) -> None:
+        by_tenant = defaultdict[str, list[Outcome]](list, {tenant: [] for tenant in swept})
+        for each in outcomes:
+            # An erasure also lists the units that its tenant shares with another.
+            by_tenant[self._target.tenant if self._erasing else each.candidate.tenant].append(each)
+        for tenant, theirs in (by_tenant or {self._target.tenant: []}).items():
+            self.go_on &= self._reporter(Progress(tenant, *self._where, theirs, swept.get(tenant, Swept())))

@@ -67,9 +67,8 @@ class Result:
             "run": self.run.id,
             "swept": dict(vars(self.swept)),
             "skipped": {reason: self.kept[reason] for reason in ("locked", "written_since", "held")},
-            "blocked": {
-                reason: self.kept[reason] for reason in ("unfinished", "undated", "kept", "unlabelled")
-            },
+            "blocked": {reason: self.kept[reason] for reason in ("unfinished", "undated")}
+            | {reason: self.kept[reason] for reason in ("kept", "unlabelled") if self.kept[reason]},
             "failed": sorted(self.failed, key=lambda each: tuple(each.values())),
             "failed_total": self.failures_by_tenant.total(),
             "tenants": {tenant: dict(vars(swept)) for tenant, swept in self.by_tenant.items()},

@@ -4,7 +4,8 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -23,6 +24,7 @@ from ebbtide_store.engine import (
     Run,
     Target,
     pauses,
+    shortlists,
     sweep,
 )
 
@@ -68,6 +70,12 @@ class Runner:
         result.braked += [cut for cut in relevant if cut not in result.braked]
         return in_force
 
+    def targets(self, bound: BoundPolicy, action: str, in_force: brake.InForce) -> list[Target]:
+        """What the job deletes for all these tenants, one layout and kind of unit after another."""
+        order = [rules for _, rules, _ in bound.units(action)]
+        targets = (target for tenant in in_force.windows for target in bound.targets(action, tenant, in_force))
+        return sorted(targets, key=lambda target: order.index(target.rules))
+
     def run(
         self,
         operation: str,
@@ -92,15 +100,12 @@ class Runner:
         try:
             # Every tenant is enrolled, so that a later policy is measured against this one for all of them.
             brake.enrol(self.database, bound.policy, known if remember != "nothing" else ())
-            in_force = self.windows(bound, result, tenants, remember)
+            self.windows(bound, result, tenants, remember)
             paused = pauses.in_force(self.database)
             result.paused = [name for name in tenants if pauses.stops(paused, name)]
-            busy = {*tenants}
-            if len(tenants) > 1:
-                busy = bound.with_work(operation, in_force, result.run.now, or_blocked=True)
-            by_hand = _RunByHand(self, bound, result, policy, remember)
-            for name in sorted(busy if dry_run else busy - {*result.paused}):
-                by_hand.sweep(name)
+            active = tenants if dry_run else sorted({*tenants} - {*result.paused})
+            by_hand = _RunByHand(self, bound, result, policy, remember, active)
+            by_hand.sweep()
             if remember == "everything" and now is None:
                 problems, ran = result.problems(), {*tenants} - {*result.paused}
                 outcomes = {name: result.common_problem or problems.get(name) for name in ran}
@@ -119,13 +124,12 @@ class Runner:
         self,
         bound: BoundPolicy,
         result: Result,
-        targets: Sequence[Target],
+        targets: Iterable[Target],
         go_on: Callable[[Progress], bool] = lambda _: True,
         start: Position = Position(),  # noqa: B008
     ) -> Position | None:
         """Calls the driver, and puts each outcome in the result, the metrics, the log and the failures."""
-        tenants = {target.tenant for target in targets}
-        have_failures = {tenant for tenant in tenants if failures.any_for(self.database, tenant)}
+        have_failures = {row.tenant for row in failures.counts(self.database)}
 
         def report(progress: Progress) -> bool:
             result.add(progress)
@@ -140,7 +144,8 @@ class Runner:
             # The server may still be finishing the batch.
             time.sleep(2 * BATCH_SECONDS)
             try:
-                result.add(self._count(lost.batch))
+                for progress in self._count(lost.batch):
+                    result.add(progress)
             except StoreUnavailable:
                 self._uncounted.append(lost.batch)
             raise
@@ -151,51 +156,52 @@ class Runner:
             self._count(self._uncounted[0])
             self._uncounted.popleft()
 
-    def _count(self, batch: Batch) -> Progress:
-        progress = Progress(
-            batch.tenant, batch.layout, batch.kind, batch.action, [], batch.swept(self.database)
-        )
-        self.observer(batch.tenant, batch.action, progress)
-        return progress
+    def _count(self, batch: Batch) -> list[Progress]:
+        swept = batch.swept(self.database).items()
+        counted = [
+            Progress(tenant, batch.layout, batch.kind, batch.action, [], each) for tenant, each in swept
+        ]
+        for progress in counted:
+            self.observer(progress.tenant, batch.action, progress)
+        return counted
 
 
+@dataclass
 class _RunByHand:
-    """Sweeps one tenant after another, and follows the policy if it changes meanwhile."""
+    """Sweeps some tenants to the end, and follows the policy if it changes meanwhile."""
 
-    def __init__(
-        self,
-        runner: Runner,
-        bound: BoundPolicy,
-        result: Result,
-        policy: Callable[[], Policy],
-        remember: brake.Remember,
-    ) -> None:
-        self.bound, self._runner, self._result = bound, runner, result
-        self._policy, self._remember = policy, remember
-        self._bound_at = time.monotonic()
+    runner: Runner
+    bound: BoundPolicy
+    result: Result
+    policy: Callable[[], Policy]
+    remember: brake.Remember
+    tenants: Sequence[str]
+    bound_at: float = field(default_factory=time.monotonic)
 
-    def sweep(self, tenant: str) -> None:
+    def sweep(self) -> None:
         # What was passed over under other windows or layouts may have expired under new ones: start again.
-        while not self._sweep_until_changed(tenant):
-            if self._runner.stopping.is_set():
+        while not self._sweep_until_changed():
+            if self.runner.stopping.is_set():
                 raise EbbtideError("told to stop before the run was over: run it again to finish")
 
-    def _sweep_until_changed(self, tenant: str) -> bool:
-        targets = self._targets(tenant)
+    def _sweep_until_changed(self) -> bool:
+        runner, targets = self.runner, self._targets()
 
         def unchanged(_: Progress) -> bool:
-            return not self._is_stale() or self._targets(tenant) == targets
+            return not self._is_stale() or self._targets() == targets
 
-        return self._runner.delete(self.bound, self._result, targets, unchanged) is None
+        several = len({target.tenant for target in targets}) > 1
+        listed = shortlists.narrow(runner.database, targets, self.result.run.now) if several else targets
+        return runner.delete(self.bound, self.result, listed, unchanged) is None
 
     def _is_stale(self) -> bool:
-        old = time.monotonic() - self._bound_at > SLICE_SECONDS
-        return not self._result.run.dry_run and (old or self._policy() is not self.bound.policy)
+        old = time.monotonic() - self.bound_at > SLICE_SECONDS
+        return not self.result.run.dry_run and (old or self.policy() is not self.bound.policy)
 
-    def _targets(self, tenant: str) -> list[Target]:
+    def _targets(self) -> list[Target]:
         if self._is_stale():
-            self.bound = self._runner.prepare(self._policy(), deleting=True).refuse_mismatch()
-            self._bound_at = time.monotonic()
-            self._result.stopped |= {layout: str(error) for layout, error in self.bound.stopped.items()}
-        in_force = self._runner.windows(self.bound, self._result, [tenant], self._remember)
-        return self.bound.targets(self._result.run.action, tenant, in_force)
+            self.bound = self.runner.prepare(self.policy(), deleting=True).refuse_mismatch()
+            self.bound_at = time.monotonic()
+            self.result.stopped |= {layout: str(error) for layout, error in self.bound.stopped.items()}
+        in_force = self.runner.windows(self.bound, self.result, self.tenants, self.remember)
+        return self.runner.targets(self.bound, self.result.run.action, in_force)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ebbtide_schedules.interface import Claim, Policy, PolicyInvalid, brake, failures, timetable
 from ebbtide_store import EbbtideError
-from ebbtide_store.engine import WINDOWS_OF, Position, Progress, audit, batches, candidates, cutoff
+from ebbtide_store.engine import WINDOWS_OF, Progress, audit, batches, candidates, cutoff, new_run_id
 
 from .._logs import log
 from .._runs import retries
@@ -17,6 +17,7 @@ from .._runs import runner as running
 from .._runs.bound_policy import BoundPolicy
 from .._runs.result import Result
 from .._runs.runner import Runner
+from . import cursors
 from .metrics import Metrics
 from .throttle import Throttle
 
@@ -131,12 +132,13 @@ class Scheduler:
 
     def _sort_out(self, bound: BoundPolicy, result: Result, claims: dict[str, Claim]) -> None:
         """Ends the run here for each tenant with nothing to delete."""
-        busy: set[str] = set()
+        busy: dict[str, cursors.Cursor] = {}
         try:
             busy = self._with_work(bound, result, claims.keys())
         except EbbtideError as failure:
             _note_failure(result, None, failure)
-        timetable.mark_busy(self._database, [claims[tenant] for tenant in busy])
+        started = {claims[tenant]: {"run": new_run_id(), "cursor": cursor} for tenant, cursor in busy.items()}
+        timetable.mark_busy(self._database, started)
         problems = result.problems()
         idle = {
             claim: result.common_problem or problems.get(t) for t, claim in claims.items() if t not in busy
@@ -152,13 +154,14 @@ class Scheduler:
             result.run.action, (self._database.now() - result.run.now).total_seconds(), idle=True
         )
 
-    def _with_work(self, bound: BoundPolicy, result: Result, tenants: Collection[str]) -> set[str]:
+    def _with_work(self, bound: BoundPolicy, result: Result, tenants: Collection[str]) -> dict[str, cursors.Cursor]:
         # A tenant that is only named in the policy must still be new to the brake when its data comes.
         present = [tenant for tenant in tenants if tenant in self._enrolled[1]]
         in_force = self._runner.windows(bound, result, present, "everything")
         # The others may have come since this replica last listed the tenants. A job applies the brake.
         in_force.windows |= {t: bound.policy.of(t).windows for t in tenants if t not in in_force.windows}
-        return bound.with_work(result.run.action, in_force, result.run.now)
+        targets = self._runner.targets(bound, result.run.action, in_force)
+        return cursors.of_busy_tenants(self._database, bound.policy, result.run, targets)
 
     def _dispatch(self) -> None:
         if not self._runner.stopping.is_set():
@@ -206,15 +209,9 @@ class Scheduler:
     ) -> dict[str, Any] | None:
         """Goes on from the cursor for a bounded time. Returns the next cursor, or None at the run's end."""
         in_force = self._runner.windows(bound, result, [tenant], "everything")
-        targets = bound.targets(result.run.action, tenant, in_force)
-        # A saved position is valid only for the windows and the sort order that produced it.
-        listed = [
-            (t.layout, t.rules.unit.kind, t.rules.unit.oldest_first, t.window, t.unlabelled_window)
-            for t in targets
-        ]
-        terms, start = f"{bound.policy.digest} {listed}", Position()
-        if cursor.get("terms") == terms:
-            start = Position(cursor["unit"], cursor["after"] and tuple(cursor["after"]))
+        targets = self._runner.targets(bound, result.run.action, in_force)
+        cursor = cursors.checked(cursor, bound.policy, targets, result.run.now)
+        targets = cursors.narrowed(cursor, targets)
         if failures.any_for(self._database, tenant):
             targets = [retries.leaving_failures(self._database, target) for target in targets]
         deadline = None
@@ -225,8 +222,8 @@ class Scheduler:
             deadline = deadline or time.monotonic() + running.SLICE_SECONDS
             return time.monotonic() < deadline and not progress.paused
 
-        stopped = self._runner.delete(bound, result, targets, go_on, start)
-        return stopped and {"terms": terms, "unit": stopped.target, "after": stopped.after}
+        stopped = self._runner.delete(bound, result, targets, go_on, cursors.position(cursor))
+        return stopped and cursors.moved(cursor, stopped)
 
     def _keep_house(self, bound: BoundPolicy) -> None:
         database, now, policy = self._database, self._database.now(), bound.policy
