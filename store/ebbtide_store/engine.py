@@ -8,7 +8,7 @@ from ._binding.binder import Binder, Layout, require_can_delete
 from ._binding.grants import CannotRead
 from ._binding.inspection import RowStatistics
 from ._database import SCAN_SECONDS, Database, chunks
-from ._deleting import candidates, counts, event_bodies, history, restoring, shortlists
+from ._deleting import candidates, counts, event_bodies, forecast, history, restoring, shortlists
 from ._deleting.batch import BATCH_SECONDS, Batch
 from ._deleting.model import (
     DEFAULT_TENANT,
@@ -26,6 +26,7 @@ from ._deleting.pacing import Pacing
 from ._deleting.sweeper import Interrupted, Position, Run, Target, new_run_id, sweep
 from ._layouts import KINDS
 from ._layouts.options import LayoutOptions, Name, Section, Zone, nearest
+from ._native import counting
 from ._records import (
     audit,
     batches,
@@ -85,6 +86,7 @@ __all__ = [
     "batches",
     "candidates",
     "chunks",
+    "counting",
     "counts",
     "cutoff",
     "discovery",
@@ -94,6 +96,7 @@ __all__ = [
     "event_bodies",
     "events",
     "failures",
+    "forecast",
     "grants",
     "history",
     "holds",
