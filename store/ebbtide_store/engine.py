@@ -3,7 +3,7 @@
 It is not for applications: these names can change in any release.
 """
 
-from ._binding import discovery, drafting, grants, inspection, searching, sizes
+from ._binding import copying, discovery, drafting, grants, inspection, searching, sizes
 from ._binding.binder import Binder, Layout, require_can_delete
 from ._binding.grants import CannotRead
 from ._binding.inspection import RowStatistics
@@ -87,6 +87,7 @@ __all__ = [
     "candidates",
     "chunks",
     "counting",
+    "copying",
     "counts",
     "cutoff",
     "discovery",

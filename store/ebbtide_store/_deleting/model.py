@@ -12,6 +12,7 @@ from sqlalchemy.types import TypeEngine
 
 from .._dialects.base import Dialect
 from .._dialects.values import Expr
+from .copy_plan import CopyPlan
 
 Key = tuple[Any, ...]
 Kind = Literal["context", "user_state", "task", "stray_push_config", "guest_push_config", "memory", "history"]
@@ -119,6 +120,9 @@ class Unit:
     byte_order: bool = False
     # List by age, not by key. It needs one dated row for each unit, and an index on tenant, time and key.
     oldest_first: bool = False
+    # Where each row continues an earlier one: the id, and the earlier id, of those whose earlier one is NULL
+    # or missing. A restore tells by it whether a unit carried on after its deletion, or began again.
+    loose_ends: Select[Any, Any] | None = None
 
     @property
     def anchors(self) -> list[Part]:
@@ -153,6 +157,7 @@ class Rules:
     indexed: bool
     # Whether the policy has claimed the unlabelled units for the default tenant.
     claimed: bool = False
+    copy_plan: CopyPlan = field(default_factory=CopyPlan)
 
     @property
     def key(self) -> list[Expr]:
