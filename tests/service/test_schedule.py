@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 from ebbtide_schedules._timetable import SOON
 from ebbtide_store._records import pauses
-from ebbtide_worker._runs import bound_policy
 from tests.service.support import HOURLY, NIGHTLY, contexts, parts
 from tests.support.data import DAY, NOW, sql
 from tests.support.stores import A2aRs, Context
@@ -54,8 +53,7 @@ def test_a_tenant_with_nothing_to_delete_gets_no_job_and_succeeds(replica, seed,
     assert contexts(url) == {"a", "b", "c"}
 
 
-def test_many_blocked_contexts_neither_earn_a_job_nor_hide_an_expired_one(replica, seed, url, monkeypatch):
-    monkeypatch.setattr(bound_policy, "_FIRST_SAMPLE", 1)
+def test_many_blocked_contexts_neither_earn_a_job_nor_hide_an_expired_one(replica, seed, url):
     for tenant in ("blocked", "mixed"):
         seed(tenant, *(f"{tenant}-{n}" for n in range(6)), state="working")
     seed("mixed", "old")
@@ -63,16 +61,14 @@ def test_many_blocked_contexts_neither_earn_a_job_nor_hide_an_expired_one(replic
     assert len(contexts(url)) == 12
 
 
-def test_a_tenant_is_not_hidden_by_old_rows_that_do_not_say_whose_they_are(replica, url, monkeypatch):
-    monkeypatch.setattr(bound_policy, "_FIRST_SAMPLE", 1)
+def test_a_tenant_is_not_hidden_by_old_rows_that_do_not_say_whose_they_are(replica, url):
     store = A2aRs(url).create()
     kept = {f"kept-{n}" for n in range(15)}
     store.add_many(Context(name, NOW - 40 * DAY, owner="bank") for name in kept)
     store.add("old", NOW - 40 * DAY, owner="acme")
     store.add("unowned", NOW - 40 * DAY, owner=None)
-    worker = replica(
-        HOURLY + '[tenants.bank]\nkeep_contexts = "forever"\n' + store.section(tenant_from="owner")
-    )
+    tenants = '[tenants.default]\n[tenants.bank]\nkeep_contexts = "forever"\n'
+    worker = replica(HOURLY + tenants + store.section(tenant_from="owner"))
     assert worker.turn() == ["acme", "default"]
     assert store.contexts() == kept
 

@@ -73,7 +73,9 @@ class Runner:
     def targets(self, bound: BoundPolicy, action: str, in_force: brake.InForce) -> list[Target]:
         """What the job deletes for all these tenants, one layout and kind of unit after another."""
         order = [rules for _, rules, _ in bound.units(action)]
-        targets = (target for tenant in in_force.windows for target in bound.targets(action, tenant, in_force))
+        targets = (
+            target for tenant in in_force.windows for target in bound.targets(action, tenant, in_force)
+        )
         return sorted(targets, key=lambda target: order.index(target.rules))
 
     def run(

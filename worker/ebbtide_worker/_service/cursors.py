@@ -22,7 +22,9 @@ _LONGEST_JUDGED = 1_000
 _FRESH_FOR = timedelta(hours=1)
 
 
-def of_busy_tenants(database: Database, policy: Policy, run: Run, targets: Sequence[Target]) -> dict[str, Cursor]:
+def of_busy_tenants(
+    database: Database, policy: Policy, run: Run, targets: Sequence[Target]
+) -> dict[str, Cursor]:
     """A first cursor for each tenant that has something to delete."""
     narrowed, keys = [], 0
     for target in shortlists.narrow(database, targets, run.now):
@@ -60,7 +62,9 @@ def narrowed(cursor: Cursor, targets: list[Target]) -> list[Target]:
     """The targets in which the tick found something, with the keys that it found."""
     if "keys" not in cursor:
         return targets
-    listed = [(target, cursor["keys"][_name(target)]) for target in targets if _name(target) in cursor["keys"]]
+    listed = [
+        (target, cursor["keys"][_name(target)]) for target in targets if _name(target) in cursor["keys"]
+    ]
     return [replace(target, keys=keys and [tuple(key) for key in keys]) for target, keys in listed]
 
 

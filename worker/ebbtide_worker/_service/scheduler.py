@@ -138,7 +138,8 @@ class Scheduler:
         except EbbtideError as failure:
             _note_failure(result, None, failure)
         started = {claims[tenant]: {"run": new_run_id(), "cursor": cursor} for tenant, cursor in busy.items()}
-        timetable.mark_busy(self._database, started)
+        for claim, progress in started.items():
+            timetable.requeue(self._database, claim, progress)
         problems = result.problems()
         idle = {
             claim: result.common_problem or problems.get(t) for t, claim in claims.items() if t not in busy
@@ -154,7 +155,9 @@ class Scheduler:
             result.run.action, (self._database.now() - result.run.now).total_seconds(), idle=True
         )
 
-    def _with_work(self, bound: BoundPolicy, result: Result, tenants: Collection[str]) -> dict[str, cursors.Cursor]:
+    def _with_work(
+        self, bound: BoundPolicy, result: Result, tenants: Collection[str]
+    ) -> dict[str, cursors.Cursor]:
         # A tenant that is only named in the policy must still be new to the brake when its data comes.
         present = [tenant for tenant in tenants if tenant in self._enrolled[1]]
         in_force = self._runner.windows(bound, result, present, "everything")
