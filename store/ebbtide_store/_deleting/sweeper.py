@@ -204,7 +204,7 @@ class Sweeper:
                 return set(pending)
 
     def _heed_pauses(self) -> bool:
-        """Drops and reports the tenants that are paused. Says whether any is left. Erasure is never paused."""
+        """Drops and reports the tenants that are paused. Says whether any is left. Erasure goes on."""
         paused = {} if self._erasing or self._run.dry_run else pauses.in_force(self._database)
         for tenant in [each for each in self._active if pauses.stops(paused, each)]:
             self._active.remove(tenant)
