@@ -22,7 +22,7 @@ from .. import _logs
 from .._exit import status_for
 from .._settings import Settings
 from . import tasks
-from .broker import Broker, BrokerDown, broker_for
+from .broker import Broker, BrokerDown, BrokerUnusable, broker_for
 from .scheduler import TICK_SECONDS
 from .service import THREADS, Service
 
@@ -106,8 +106,18 @@ class Worker:
 
     def service(self) -> Service:
         if self._service is None:
+            self._refuse_unusable_broker()
             self._service = Service(self._settings, self._broker, self._send)
         return self._service
+
+    def _refuse_unusable_broker(self) -> None:
+        try:
+            self._broker.last_tick()
+        except BrokerUnusable:
+            raise
+        except BrokerDown:
+            # It may come back, and the service reports it until then.
+            pass
 
     def _send(self, task: str, arguments: dict[str, Any]) -> None:
         try:

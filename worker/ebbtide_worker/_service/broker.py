@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import sqlite3
 import stat
 import tempfile
@@ -12,25 +11,29 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import redis
+from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, MasterDownError
 
 from ebbtide_store import EbbtideError, InvalidInput
 from ebbtide_store.engine import display, parse_url
 
 from .._settings import Settings
+from . import redis_url
 
 _TIMEOUT_SECONDS = 3
-# Only what Celery and redis-py read alike. Otherwise they could reach two servers, or log half a password.
-_REDIS_URL = re.compile(
-    r"rediss?://([^/?#;\[\]\s]*@)?([\w.-]+|\[[\da-fA-F:.]+])(:(?P<port>\d{1,5}))?(/\d*)?"
-    r"(\?(?P<options>ssl_\w+=[^&#;]*(&ssl_\w+=[^&#;]*)*))?"
-)
+_CLUSTER_ERRORS = (AskError, ClusterCrossSlotError, ClusterDownError)
 
 
 class BrokerDown(EbbtideError):
     """The broker does not answer."""
 
 
+class BrokerUnusable(BrokerDown, InvalidInput):
+    """The broker answers, but cannot carry the queue. Waiting will not cure that."""
+
+
 class Broker(Protocol):
+    """Where Celery keeps the queue and the results."""
+
     name: str
     url: str
     results_url: str
@@ -42,7 +45,8 @@ class Broker(Protocol):
     def last_tick(self) -> float:
         """When one last did, or 0. Raises `BrokerDown`."""
 
-    def prune(self) -> None: ...
+    def prune(self) -> None:
+        """Removes the messages that have been delivered."""
 
 
 def broker_for(settings: Settings) -> Broker:
@@ -51,7 +55,7 @@ def broker_for(settings: Settings) -> Broker:
 
 class _Redis:
     def __init__(self, settings: Settings) -> None:
-        self.url = self.results_url = _redis_url(settings.broker_url)
+        self.url = self.results_url = redis_url.normalised(settings.broker_url)
         timeouts: dict[str, Any] = {
             "socket_connect_timeout": _TIMEOUT_SECONDS,
             "socket_timeout": _TIMEOUT_SECONDS,
@@ -75,26 +79,21 @@ class _Redis:
 
     def last_tick(self) -> float:
         try:
-            stored: Any = self._client.get(self._key)
-        except redis.RedisError as error:
+            # With a second key, because the queue reads several at once and a cluster refuses that.
+            stored: Any = self._client.mget(self._key, f"{self._key}:other")
+        except (redis.ConnectionError, redis.TimeoutError, MasterDownError, redis.InvalidResponse) as error:
             raise BrokerDown(f"{self.name} does not answer ({error}): check EBBTIDE_BROKER_URL") from None
-        return float(stored or 0)
+        except redis.RedisError as error:
+            if isinstance(error, _CLUSTER_ERRORS) or "cluster mode" in str(error):
+                raise BrokerUnusable(
+                    f"{self.name} is in cluster mode, which ebbtide cannot use: set EBBTIDE_BROKER_URL to a "
+                    "Redis with cluster mode off, or leave it unset for the embedded broker"
+                ) from None
+            raise BrokerUnusable(f"{self.name} refuses ebbtide ({error}): check EBBTIDE_BROKER_URL") from None
+        return float(stored[0] or 0)
 
     def prune(self) -> None:
         """Redis forgets a message once it is taken."""
-
-
-def _redis_url(url: str) -> str:
-    found, tls = _REDIS_URL.fullmatch(url), url.startswith("rediss:")
-    if not found or int(found["port"] or 0) >= 2**16 or (found["options"] and not tls):
-        raise InvalidInput(
-            "EBBTIDE_BROKER_URL cannot be read: write redis://:PASSWORD@HOST:6379/0, with the password "
-            "percent-encoded. Only rediss:// takes options, and only ssl_ ones."
-        )
-    if tls and "ssl_cert_reqs=" not in (found["options"] or ""):
-        # Celery would check no certificate for the queue, and refuse to start for the results.
-        return f"{url}{'&' if found['options'] else '?'}ssl_cert_reqs=required"
-    return url
 
 
 class _Embedded:

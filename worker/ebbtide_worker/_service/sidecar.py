@@ -25,8 +25,8 @@ _START_AGAIN_SECONDS = 5
 def run(settings: Settings, *, keep_trying: bool) -> int:
     # Until Celery puts in its own handlers, there is no work to finish.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    worker = Worker(settings)
-    stopping = _started(worker, keep_trying)
+    worker = _started(settings, keep_trying)
+    stopping = worker.service().runner.stopping
 
     def supervise(part: str, run_part: Callable[[], None]) -> None:
         try:
@@ -53,10 +53,13 @@ def run(settings: Settings, *, keep_trying: bool) -> int:
     return worker.exit_status if stopping.is_set() else FAILED
 
 
-def _started(worker: Worker, keep_trying: bool) -> threading.Event:
+def _started(settings: Settings, keep_trying: bool) -> Worker:
+    worker = None
     while True:
         try:
-            return worker.service().runner.stopping
+            worker = worker or Worker(settings)
+            worker.service()
+            return worker
         except EbbtideError as error:
             if not keep_trying:
                 raise
