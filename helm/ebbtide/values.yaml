@@ -25,6 +25,24 @@ broker:
   # EBBTIDE_NAME, which keeps releases on one Redis apart. Empty: NAMESPACE.FULLNAME.
   name: ""
 
+# A second database, which records holds and erasures so that they outlast a restore of the first.
+journal:
+  # A Secret that holds its URL. Use PostgreSQL: a SQLite file would go with the pod.
+  existingSecret: ""
+  secretKey: url
+
+# The HTTP API under /v1, which can erase data and release holds. It is off until it has a token.
+api:
+  # A Secret that holds the token.
+  existingSecret: ""
+  secretKey: token
+
+# Signs deletion events. A policy that has [webhook] needs it.
+webhook:
+  # A Secret that holds the signing secret, whsec_...
+  existingSecret: ""
+  secretKey: secret
+
 # The policy file, key for key. Empty, it deletes nothing. What a policy deletes cannot be brought back.
 # Quote tenant names: YAML reads 007 as 7 and no as false, which would leave the real tenant on the defaults.
 #   policy:
@@ -37,8 +55,13 @@ policy: {}
 # Or the file itself: --set-file policyToml=ebbtide.toml
 policyToml: ""
 
-# Serves /metrics, /healthz and /readyz.
+# Serves /metrics, /healthz and /readyz, and /v1 if the API is on.
 port: 9712
+
+# A name inside the cluster for that port. A sidecar's own host needs none: it calls localhost.
+service:
+  enabled: false
+  annotations: {}
 
 # docs/performance.md has the measurements behind these.
 resources:
@@ -87,7 +110,7 @@ networkPolicy:
   enabled: false
   # Peers that may reach the port. Empty: the pods of this namespace.
   from: []
-  # Rules that reach the database and the broker; DNS is added. Empty: egress is not limited.
+  # Rules that reach the databases, the broker and the webhook; DNS is added. Empty: egress is not limited.
   egress: []
 
 imagePullSecrets: []

@@ -1,5 +1,6 @@
-"""What the environment says."""
+"""The settings that come from environment variables, and their checks."""
 
+import base64
 import os
 import pwd
 import re
@@ -17,13 +18,21 @@ from ebbtide_store.engine import UnusableUrl, parse_url
 
 _PREFIX = "EBBTIDE_"
 _DEFAULT_DATABASE = "sqlite:///ebbtide.db"
+_SHORTEST_TOKEN = 20
+# As the Standard Webhooks specification asks.
+_SHORTEST_SECRET_BYTES = 24
 
 
 def _address(text: str) -> tuple[str, int]:
     host, _, port = text.strip().rpartition(":")
     if not (port.isdecimal() and int(port) < 2**16 and ":" in text):
         raise ValueError("write HOST:PORT, such as 127.0.0.1:9712")
-    return host.strip("[]") or "0.0.0.0", int(port)
+    return host.strip("[]") or _every_address(), int(port)
+
+
+def _every_address() -> str:
+    """Those of both IP versions, where the machine has both."""
+    return "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
 
 
 def _checked_address(text: str) -> str:
@@ -113,3 +122,31 @@ class Settings(BaseSettings):
     @property
     def address(self) -> tuple[str, int]:
         return _address(self.listen)
+
+    def checked_api_token(self) -> str | None:
+        """Only the service asks for it, so that a bad one stops no command."""
+        token = self.api_token
+        if token is not None and not (len(token) >= _SHORTEST_TOKEN and re.fullmatch("[!-~]+", token)):
+            raise InvalidInput(
+                f"EBBTIDE_API_TOKEN is too short, or cannot go in a header: it needs at least "
+                f"{_SHORTEST_TOKEN} ASCII characters, with no space. `openssl rand -hex 32` makes one."
+            )
+        return token
+
+    def webhook_key(self) -> bytes:
+        """The key that signs deletion events. Only a service whose policy has `[webhook]` asks for it."""
+        secret, key = self.webhook_secret or "", b""
+        if found := re.fullmatch("whsec_([A-Za-z0-9+/]+)=*", secret):
+            with suppress(ValueError):
+                key = base64.b64decode(f"{found[1]}==")
+        if len(key) < _SHORTEST_SECRET_BYTES:
+            problem = (
+                f"is not whsec_ and {_SHORTEST_SECRET_BYTES} or more bytes in base64"
+                if secret
+                else "is not set"
+            )
+            raise InvalidInput(
+                f"the policy has [webhook], but EBBTIDE_WEBHOOK_SECRET {problem}, so no event can be signed: "
+                "set it to whsec_ followed by the output of `openssl rand -base64 32`"
+            )
+        return key

@@ -10,18 +10,12 @@ image: {{ printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersi
 imagePullPolicy: {{ $image.pullPolicy }}
 command: [ebbtide]
 env:
-  - name: EBBTIDE_DATABASE_URL
-    valueFrom:
-      secretKeyRef:
-        name: {{ .Values.database.existingSecret | quote }}
-        key: {{ .Values.database.secretKey | quote }}
-  {{- if .Values.broker.existingSecret }}
-  - name: EBBTIDE_BROKER_URL
-    valueFrom:
-      secretKeyRef:
-        name: {{ .Values.broker.existingSecret | quote }}
-        key: {{ .Values.broker.secretKey | quote }}
-  {{- else if .Values.broker.url }}
+  {{- include "ebbtide.fromSecret" (list "EBBTIDE_DATABASE_URL" .Values.database "url") }}
+  {{- include "ebbtide.fromSecret" (list "EBBTIDE_BROKER_URL" .Values.broker "url") }}
+  {{- include "ebbtide.fromSecret" (list "EBBTIDE_JOURNAL_URL" .Values.journal "url") }}
+  {{- include "ebbtide.fromSecret" (list "EBBTIDE_API_TOKEN" .Values.api "token") }}
+  {{- include "ebbtide.fromSecret" (list "EBBTIDE_WEBHOOK_SECRET" .Values.webhook "secret") }}
+  {{- if .Values.broker.url }}
   - name: EBBTIDE_BROKER_URL
     value: {{ .Values.broker.url | quote }}
   {{- end }}
@@ -29,8 +23,9 @@ env:
     value: {{ .Values.broker.name | default (printf "%s.%s" .Release.Namespace (include "ebbtide.fullname" .)) | quote }}
   - name: EBBTIDE_POLICY
     value: /etc/ebbtide/ebbtide.toml
+  {{- /* With no host it listens on IPv4 and IPv6, whichever the pod has. */}}
   - name: EBBTIDE_LISTEN
-    value: "0.0.0.0:{{ int .Values.port }}"
+    value: ":{{ int .Values.port }}"
   {{- with .Values.extraEnv }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
@@ -56,6 +51,21 @@ volumeMounts:
   {{- with .Values.extraVolumeMounts }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
+{{- end -}}
+
+{{/*
+A variable of the container, if its Secret is set. Takes a list: the variable, its section of the values, and
+the default key. After `helm upgrade --reuse-values`, the defaults that the old chart lacked are missing.
+*/}}
+{{- define "ebbtide.fromSecret" -}}
+{{- $section := index . 1 | default dict }}
+{{- if $section.existingSecret }}
+  - name: {{ first . }}
+    valueFrom:
+      secretKeyRef:
+        name: {{ $section.existingSecret | quote }}
+        key: {{ $section.secretKey | default (last .) | quote }}
+{{- end }}
 {{- end -}}
 
 {{/*

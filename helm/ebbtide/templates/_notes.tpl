@@ -18,6 +18,10 @@ Ask the worker what a sweep would delete now. Without "dry_run", it deletes:
 
   ID=$({{ $exec }} celery -A ebbtide_worker call ebbtide.sweep --kwargs '{"dry_run": true}')
   {{ $exec }} celery -A ebbtide_worker result $ID
+{{- if and (.Values.api).existingSecret (.Values.service).enabled }}
+
+The API is at http://{{ include "ebbtide.fullname" . }}.{{ $namespace }}.svc:{{ int .Values.port }}/v1. It has no TLS, so limit who can reach it.
+{{- end }}
 {{- if not .Values.prometheusRule.enabled }}
 
 No alerts are installed, so nothing will tell you if retention stops. With the Prometheus Operator,

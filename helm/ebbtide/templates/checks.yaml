@@ -12,6 +12,11 @@
 {{- if and .Values.policy .Values.policyToml }}
 {{- fail "set policy or policyToml, not both" }}
 {{- end }}
+{{- $announces := or (hasKey (.Values.policy | default dict) "webhook") (regexMatch `(?m)^\s*(\[\s*webhook\s*\]|webhook\s*[.=])` (.Values.policyToml | default "")) }}
+{{- $signs := or (.Values.webhook).existingSecret (contains "EBBTIDE_WEBHOOK_SECRET" (toJson .Values.extraEnv)) }}
+{{- if and $announces (not $signs) }}
+{{- fail "the policy has [webhook], and its events must be signed: put a whsec_ secret in a Secret, and set webhook.existingSecret" }}
+{{- end }}
 {{- if and .Values.prometheusRule.enabled (not .Values.podMonitor.enabled) (not .Values.prometheusJob) }}
 {{- fail "the alerts would find no metrics: set podMonitor.enabled, or set prometheusJob to the job that scrapes ebbtide" }}
 {{- end }}
