@@ -20,9 +20,9 @@ from .._time import iso
 from .candidates import Limits, examine, key_values
 from .model import Rules, rows_in
 
-Reason = Literal["in_use", "conversation_gone", "would_expire", "does_not_fit", "gone", "failed"]
+Reason = Literal["in_use", "conversation_gone", "would_expire", "does_not_fit", "no_layout", "gone", "failed"]
 
-_IN_USE = "its id is in use again, and a restore never mixes the two: the copy stays"
+_IN_USE = "its id is in use again, and a restore never mixes the two"
 _CONVERSATION_GONE = "its conversation has been deleted since: restore that first"
 
 _CLAIM = trash.delete().filter_by(batch=bindparam("batch"), position=bindparam("position"))
@@ -56,24 +56,29 @@ class Restorer:
             self._refuse_misfits(connection, entry, list(self._parts(connection, entry)), every_column=False)
             _refuse_newer(connection, entry, rules)
 
-    def restore(self, entry: Entry, rules: Rules, unless_expired_by: Limits | None = None) -> None:
-        """Puts the entry's rows back and destroys it, or raises `Refused`."""
-        try:
-            with self._database.write(SCAN_SECONDS) as connection:
-                try:
-                    self._put_back(connection, entry, rules, unless_expired_by)
-                    # Inside the `try`, because a deferred constraint fails here.
-                    connection.commit()
-                except DBAPIError as error:
-                    raise self._refusal(error) from None
-                finally:
-                    connection.rollback()
-        except Refused as refused:
-            if refused.reason == "failed":
-                self._name_the_column(entry)
-            raise
+    def restore(self, entry: Entry, rules: Rules, unless_expired_by: Limits | None = None) -> bool:
+        """Moves the entry back to its tables, or raises `Refused`. False if it would expire again."""
+        with self._database.write(SCAN_SECONDS) as connection:
+            try:
+                self._put_back(connection, entry, rules)
+                unit = unless_expired_by and examine(connection, rules, entry.key, unless_expired_by)
+                if unit and unit.verdict == "expired":
+                    return False
+                # Inside the `try`, because a deferred constraint fails here.
+                connection.commit()
+                return True
+            except DBAPIError as error:
+                fault, violated = Fault.of(error), self._copies.violation(error)
+                if error.connection_invalidated:
+                    raise
+            finally:
+                connection.rollback()
+        self._explain_failure(entry)
+        if fault.general:
+            raise fault.as_error(self._database.name)
+        raise Refused("failed", f"its rows would break {violated}" if violated else str(fault))
 
-    def _put_back(self, connection: Connection, entry: Entry, rules: Rules, limits: Limits | None) -> None:
+    def _put_back(self, connection: Connection, entry: Entry, rules: Rules) -> None:
         key = {"batch": entry.batch, "position": entry.position}
         self._begin(connection)
         # This comes first, so that whoever else is restoring or destroying the entry waits for the outcome.
@@ -84,8 +89,6 @@ class Restorer:
         loose_ends = _refuse_newer(connection, entry, rules)
         self._insert(connection, entry, parts, merge=rules.unit.loose_ends is not None)
         _refuse_unjoined(connection, entry, rules, loose_ends)
-        if limits and (unit := examine(connection, rules, entry.key, limits)) and unit.verdict == "expired":
-            raise Refused("would_expire")
         connection.execute(_DROP_PIECES, key)
         events.cancel(connection, [entry.id])
         names = {name: getattr(entry, name) for name in ("tenant", "layout", "owner", "context", "task")}
@@ -113,7 +116,7 @@ class Restorer:
     def _table(self, connection: Connection, name: TableName) -> Definition:
         if name not in self._tables:
             if not (found := self._copies.define(connection, [name])):
-                raise Refused("does_not_fit", f"the table {name[1]} is gone: the copy stays")
+                raise Refused("does_not_fit", f"the table {name[1]} is gone: create it again")
             self._tables |= found
         return self._tables[name]
 
@@ -154,24 +157,26 @@ class Restorer:
             if copy.source.cleared:
                 self._copies.relink(connection, entry.id, copy)
 
-    def _refusal(self, error: DBAPIError) -> Exception:
-        fault = Fault.of(error)
-        if violated := self._copies.violation(error):
-            return Refused("failed", f"its rows would break {violated}: the copy stays")
-        if isinstance(fault.as_error(self._database.name), ReadOnlyStore) or error.connection_invalidated:
-            return error
-        return Refused("failed", f"{fault}: the copy stays")
-
-    def _name_the_column(self, entry: Entry) -> None:
-        """Once the database has refused the rows, names the column at fault, if there is one."""
+    def _explain_failure(self, entry: Entry) -> None:
+        """Once the database has refused the rows, names the column or the missing grant, if that was why."""
         self._tables.clear()
         with self._database.read(SCAN_SECONDS) as connection:
             self._begin(connection)
-            self._refuse_misfits(connection, entry, list(self._parts(connection, entry)), every_column=True)
+            copies = list(self._parts(connection, entry))
+            wanted = {(copy.table.schema, copy.table.name): _privileges(copy.source) for copy in copies}
+            if grants := self._copies.grants_needed(connection, wanted):
+                raise ReadOnlyStore(
+                    f"this role cannot restore to [layouts.{entry.layout}]. Run: {' '.join(grants)}"
+                )
+            self._refuse_misfits(connection, entry, copies, every_column=True)
+
+
+def _privileges(source: Source) -> list[str]:
+    return ["UPDATE"] if source.cleared else ["INSERT", "UPDATE"] if source.reset else ["INSERT"]
 
 
 def _misfit(table: Definition, column: str, problem: str) -> Refused:
-    return Refused("does_not_fit", f"the column {table.name}.{column} {problem}. The copy stays")
+    return Refused("does_not_fit", f"the column {table.name}.{column} {problem}")
 
 
 def _refuse_newer(connection: Connection, entry: Entry, rules: Rules) -> dict[Any, Any]:

@@ -1,10 +1,11 @@
 """The trash: copies of swept units, each kept until its date. This is the only place that holds content."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
+from threading import Event
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -125,6 +126,8 @@ class Totals:
     latest: datetime | None = None
     # The date of the most overdue entry that no hold or pause keeps.
     overdue_since: datetime | None = None
+    # Those that only a pause keeps.
+    paused: int = 0
 
 
 def entries(database: Database, selection: Selection, *, held_at: datetime | None = None) -> Iterator[Entry]:
@@ -169,9 +172,15 @@ def totals(database: Database, tenant: str | None = None) -> Totals:
         func.min(trash.c.until),
         func.max(trash.c.until),
         func.min(trash.c.until).filter(overdue),
+        func.count().filter(pauses.stop(trash.c.tenant), ~held),
     )
     found = database.records(query.where(*Selection(tenant).conditions))
     return Totals(*found[0]) if found else Totals()
+
+
+def any_due(database: Database) -> bool:
+    """Whether any entry is past its date. It costs little, so an idle worker can ask often."""
+    return bool(database.records(select(trash.c.batch).where(trash.c.until <= database.now()).limit(1)))
 
 
 def size(database: Database) -> int:
@@ -201,20 +210,20 @@ def empty(
     actor: str,
     due_by: datetime | None = None,
     deleted_by: datetime | None = None,
-    go_on: Callable[[], bool] = lambda: True,
+    stopping: Event | None = None,
 ) -> int:
     """Destroys the entries that no hold or pause keeps, and counts them. `due_by` spares later ones."""
     conditions = [*Selection(tenant).conditions, ~pauses.stop(trash.c.tenant)]
     conditions += [trash.c.until <= due_by] if due_by else []
     conditions += [trash.c.at <= deleted_by] if deleted_by else []
     reason = "past their date" if due_by else "emptied early"
-    return _destroy(database, conditions, go_on, actor=actor, reason=reason)
+    return _destroy(database, conditions, stopping or Event(), actor=actor, reason=reason)
 
 
 def erase(database: Database, selection: Selection, *, actor: str, run: str) -> int:
     """Destroys the selected entries that no hold keeps, for an erasure, which no pause stops."""
     assert selection.tenant and (selection.owner or selection.context), "an erasure names whom it erases"
-    return _destroy(database, selection.conditions, lambda: True, actor=actor, reason="erased", run=run)
+    return _destroy(database, selection.conditions, Event(), actor=actor, reason="erased", run=run)
 
 
 def among(table: Table, keys: Sequence[EntryKey]) -> Expr:
@@ -227,7 +236,7 @@ def among(table: Table, keys: Sequence[EntryKey]) -> Expr:
 def _destroy(
     database: Database,
     conditions: Sequence[Expr],
-    go_on: Callable[[], bool],
+    stopping: Event,
     *,
     actor: str,
     reason: str,
@@ -235,7 +244,7 @@ def _destroy(
 ) -> int:
     order = trash.c.until, trash.c.batch, trash.c.position
     destroyed, after = 0, sa.and_(sa.true())
-    while go_on():
+    while not stopping.is_set():
         free = [*conditions, ~_is_held(database, database.now())]
         page = database.records(select(*order).where(after, *free).order_by(*order).limit(_DESTROYED_AT_ONCE))
         if not page:

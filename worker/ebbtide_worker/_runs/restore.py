@@ -1,0 +1,231 @@
+"""A restore: which entries of the trash go back, in what order, and a record of what happened."""
+
+import secrets
+import threading
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from ebbtide_schedules.interface import brake
+from ebbtide_store import EbbtideError, Swept
+from ebbtide_store.engine import (
+    EARLIEST,
+    JOB_OF,
+    WINDOW_OF,
+    WINDOWS_OF,
+    Rules,
+    candidates,
+    cutoff,
+    restoring,
+    spell,
+    trash,
+)
+
+from .bound_policy import BoundPolicy
+
+# The rest are only counted.
+_MOST_LISTED = 1000
+# How many entries may wait for the rows that they refer to, before the rest are refused at once.
+_MOST_WAITING = 10_000
+
+
+@dataclass
+class Restored:
+    """What a restore brought back or, in a dry run, would."""
+
+    dry_run: bool
+    run: str = field(default_factory=lambda: secrets.token_hex(6))
+    entries: int = 0
+    counts: Swept = field(default_factory=Swept)
+    returned: list[trash.Entry] = field(default_factory=list)
+    refused: list[tuple[trash.Entry, restoring.Refused]] = field(default_factory=list)
+    refused_by_reason: Counter[str] = field(default_factory=Counter)
+    # Old tasks and history of a restored conversation, which their own windows would take again.
+    left_in_trash: int = 0
+    # In a dry run: those past their window, which return only if a keep rule turns out to match them.
+    undecided: int = 0
+    # Why it ended early, if it did.
+    error: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.entries) and not (self.refused or self.error)
+
+    def add(self, entry: trash.Entry) -> None:
+        self.entries += 1
+        self.counts += entry.swept
+        if len(self.returned) < _MOST_LISTED:
+            self.returned.append(entry)
+
+    def refuse(self, entry: trash.Entry, refused: restoring.Refused) -> None:
+        self.refused_by_reason[refused.reason] += 1
+        if len(self.refused) < _MOST_LISTED:
+            self.refused.append((entry, refused))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "dry_run": self.dry_run,
+            "run": self.run,
+            "restored": dict(vars(self.counts)),
+            "entries": [describe(entry) for entry in self.returned],
+            "entries_total": self.entries,
+            "refused": [describe(e) | {"reason": why.reason, "error": str(why)} for e, why in self.refused],
+            "refused_total": self.refused_by_reason.total(),
+            "left_in_trash": self.left_in_trash,
+            "error": self.error,
+        }
+
+
+def describe(entry: trash.Entry) -> dict[str, Any]:
+    """An entry as commands print it. It has ids, times and counts, and no content."""
+    names = {
+        name: getattr(entry, name) for name in ("tenant", "layout", "kind", "owner", "context", "task", "run")
+    }
+    times = {"deleted_at": entry.at, "restorable_until": entry.until, "held": entry.held}
+    return names | times | {"size": dict(vars(entry.swept))}
+
+
+def restore(
+    bound: BoundPolicy,
+    selection: trash.Selection,
+    *,
+    actor: str,
+    dry_run: bool = False,
+    workers: BoundPolicy | None = None,
+    stopping: threading.Event | None = None,
+) -> Restored:
+    """Restores the selected entries of one tenant. `workers` is their policy, if it is not this one."""
+    result = Restored(dry_run)
+    run = _Restore([bound, *filter(None, [workers])], selection, actor, result, stopping or threading.Event())
+    try:
+        run.restore_all()
+    except EbbtideError as error:
+        result.error = str(error)
+    return result
+
+
+@dataclass(frozen=True)
+class _NextRun:
+    """What the next sweep, or the next run of the janitor, will delete of one kind of unit."""
+
+    limits: candidates.Limits
+    # The window, as the policy writes it.
+    setting: str
+
+    def takes(self, entry: trash.Entry) -> bool:
+        limits = self.limits
+        latest = min(limits.cutoff, limits.unlabelled_cutoff) if entry.unlabelled else limits.cutoff
+        return entry.last_write < latest and not entry.held
+
+
+class _Restore:
+    def __init__(
+        self,
+        policies: Sequence[BoundPolicy],
+        selection: trash.Selection,
+        actor: str,
+        result: Restored,
+        stopping: threading.Event,
+    ) -> None:
+        assert selection.tenant
+        self._bound, self._selection, self._result, self._stopping = policies[0], selection, result, stopping
+        self._restorer = restoring.Restorer(self._bound.database, actor=actor, run=result.run)
+        self._layouts = {layout.name: layout for layout in self._bound.layouts}
+        self._next_runs = [_next_runs(bound, selection.tenant) for bound in policies]
+        # A dry run changes nothing, so it must remember what the entries before this one would have done.
+        self._would_return: set[tuple[Any, ...]] = set()
+        self._conversation_returned = False
+
+    def restore_all(self) -> None:
+        # A hold that ends before the next sweep keeps nothing from it.
+        held_at = max(each.limits.holds_at for runs in self._next_runs for each in runs.values())
+        # Newest first undoes the deletions in reverse, so a row is back before those that refer to it.
+        waiting = self._round(trash.entries(self._bound.database, self._selection, held_at=held_at))
+        while waiting:
+            before, waiting = waiting, self._round(entry for entry, _ in reversed(waiting))
+            if len(waiting) == len(before):
+                break
+        for entry, refused in waiting:
+            self._result.refuse(entry, refused)
+
+    def _round(self, entries: Iterable[trash.Entry]) -> list[tuple[trash.Entry, restoring.Refused]]:
+        """Tries each entry. Returns the refusals that restoring other entries may cure."""
+        result, waiting = self._result, list[tuple[trash.Entry, restoring.Refused]]()
+        for entry in entries:
+            if self._stopping.is_set():
+                raise EbbtideError("told to stop before the restore was over: run it again to finish")
+            try:
+                self._restore(entry)
+            except restoring.Refused as refused:
+                if (
+                    refused.reason == "would_expire"
+                    and self._conversation_returned
+                    and entry.kind != "context"
+                ):
+                    result.left_in_trash += 1
+                elif refused.reason == "failed" and not result.dry_run and len(waiting) < _MOST_WAITING:
+                    waiting.append((entry, refused))
+                else:
+                    result.refuse(entry, refused)
+            else:
+                result.add(entry)
+                self._conversation_returned |= entry.kind == "context" and self._selection.context is not None
+        return waiting
+
+    def _restore(self, entry: trash.Entry) -> None:
+        rules = self._rules(entry)
+        next_runs = (runs[WINDOW_OF[entry.kind]] for runs in self._next_runs)
+        takes_it = next((each for each in next_runs if each.takes(entry)), None)
+        # A keep rule may have been added since. Only the rows can tell, once they are back in their tables.
+        if takes_it and not rules.unit.keep_rules:
+            raise _would_expire(entry, takes_it)
+        if self._result.dry_run:
+            self._check(entry, rules)
+            self._result.undecided += takes_it is not None
+        elif not self._restorer.restore(
+            entry, rules, unless_expired_by=takes_it.limits if takes_it else None
+        ):
+            assert takes_it
+            raise _would_expire(entry, takes_it)
+
+    def _check(self, entry: trash.Entry, rules: Rules) -> None:
+        unit, conversation = (entry.layout, entry.kind, entry.key), (entry.layout, entry.context)
+        if unit in self._would_return and rules.unit.loose_ends is None:
+            raise restoring.Refused("in_use", "a newer entry with the same id would be restored instead")
+        try:
+            self._restorer.check(entry, rules)
+        except restoring.Refused as refused:
+            if refused.reason != "conversation_gone" or conversation not in self._would_return:
+                raise
+        self._would_return |= {unit, conversation} if entry.kind == "context" else {unit}
+
+    def _rules(self, entry: trash.Entry) -> Rules:
+        if stopped := self._bound.stopped.get(entry.layout):
+            raise restoring.Refused("no_layout", str(stopped))
+        layout = self._layouts.get(entry.layout)
+        rules = layout.rules.get(entry.kind) if layout else None
+        if rules is None or len(rules.unit.key) != len(entry.key):
+            why = f"the policy no longer has the [layouts.{entry.layout}] that deleted it: put that back"
+            raise restoring.Refused("no_layout", why)
+        return rules
+
+
+def _next_runs(bound: BoundPolicy, tenant: str) -> dict[str, _NextRun]:
+    """For each window, by name."""
+    in_force = brake.review(bound.database, bound.policy, bound.layouts, [tenant], "nothing")
+    found = {}
+    for job, names in WINDOWS_OF.items():
+        at: datetime = bound.policy.of(tenant).cadence(job).after(bound.database.now())
+        for name in names:
+            windows = in_force.windows[tenant][name], in_force.unlabelled[name]
+            cutoffs = (cutoff(at, window) if window else EARLIEST for window in windows)
+            found[name] = _NextRun(candidates.Limits("expiry", at, *cutoffs), f"{name} = {spell(windows[0])}")
+    return found
+
+
+def _would_expire(entry: trash.Entry, next_run: _NextRun) -> restoring.Refused:
+    job = "sweep" if JOB_OF[entry.kind] == "sweep" else "run of the janitor"
+    why = f"the next {job} would delete it again ({next_run.setting})"
+    return restoring.Refused("would_expire", f"{why}: lengthen the window or place a hold first")
