@@ -17,7 +17,9 @@ def everything(url):
     """Every row of the application's, in a form that shows any difference. It uses no code of ebbtide's."""
     if url.startswith("postgresql"):
         with psycopg.connect(url, options=_PLAIN) as connection:
-            names = connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").fetchall()
+            names = connection.execute(
+                "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+            ).fetchall()
             return {
                 name: sorted(connection.execute(f'SELECT CAST(ROW(t.*) AS text) FROM "{name}" t').fetchall())
                 for name in _the_applications(names)

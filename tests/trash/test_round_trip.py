@@ -62,7 +62,7 @@ def set_for_database(site, *settings):
 
 @pytest.mark.parametrize(("url", "kind"), EVERYWHERE, indirect=["url"])
 def test_every_table_of_every_layout_comes_back_identical(site):
-    site.add({"old-1": 60, "it's \"old\", 100%": 50, "recent": 1})
+    site.add({"old-1": 60, 'it\'s "old", 100%': 50, "recent": 1})
     if site.store.has_user_state:
         site.store.add_user_state("u2", ago(60))
     if site.store.postgres:
@@ -109,8 +109,24 @@ def test_any_value_that_sqlite_can_hold_comes_back_with_its_kind_and_in_its_orde
     site.add({"old": 60}, messages=1)
     ((turn,),) = sql(site.url, "SELECT id FROM chat_turns")
     doubles = (struct.unpack("d", random.Random(n).randbytes(8))[0] for n in range(300))
-    values = [None, "", b"", 1, 1.0, "1", -(2**63), float("inf"), 5e-324, "a\0b", b"\0\xff", '[1,"x"]', *doubles]
-    site.store.run('ALTER TABLE chat_files ADD "any :x%"', "ALTER TABLE chat_files ADD size AS (length(body))")
+    values = [
+        None,
+        "",
+        b"",
+        1,
+        1.0,
+        "1",
+        -(2**63),
+        float("inf"),
+        5e-324,
+        "a\0b",
+        b"\0\xff",
+        '[1,"x"]',
+        *doubles,
+    ]
+    site.store.run(
+        'ALTER TABLE chat_files ADD "any :x%"', "ALTER TABLE chat_files ADD size AS (length(body))"
+    )
     with closing(sqlite3.connect(site.url.removeprefix("sqlite:///"))) as connection, connection:
         connection.executemany("INSERT INTO chat_files VALUES (?, 'x', ?)", [(turn, each) for each in values])
         connection.execute("INSERT INTO chat_files VALUES (?, 'x', CAST(x'4af8726e' AS TEXT))", [turn])
@@ -140,7 +156,9 @@ def test_a_large_context_is_stored_in_pieces_and_its_rows_may_refer_across_them(
     assert everything(site.url) == before
 
 
-@pytest.mark.parametrize(("url", "kind"), [("pg", "native"), ("sqlite", "native"), ("pg", "milo")], indirect=["url"])
+@pytest.mark.parametrize(
+    ("url", "kind"), [("pg", "native"), ("sqlite", "native"), ("pg", "milo")], indirect=["url"]
+)
 def test_what_the_janitor_took_returns_after_the_conversation_that_was_swept_later(site):
     site.add({"old": 60, "recent": 2})
     before = everything(site.url)

@@ -140,9 +140,7 @@ def _show(result: restores.Restored, *, stderr: bool = False) -> None:
             "yellow",
         )
     if result.left_in_trash:
-        tell(
-            f"Tasks or history past their own window stay in the trash: {_entries(result.left_in_trash)}."
-        )
+        tell(f"Tasks or history past their own window stay in the trash: {_entries(result.left_in_trash)}.")
     if refused := result.refused_by_reason.total():
         tell(f"{_entries(refused)} cannot be restored, and stay{'s' * (refused == 1)} in the trash:", "red")
         for entry, why in result.refused[:_MOST_SHOWN]:

@@ -3,16 +3,21 @@
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from ebbtide_schedules.interface import Policy
 from ebbtide_store.engine import Database, trash
 
 from .._logs import log
+
+if TYPE_CHECKING:
+    from .runner import Runner
 
 # The service rests this many times as long as a search took. Held entries make a search long.
 _REST_PER_SECOND = 20
 
 
-def empty_due(database: Database, tenant: str | None, *, actor: str, stopping: threading.Event) -> int:
+def empty_due(database: Database, tenant: str | None, actor: str, stopping: threading.Event) -> int:
     """Destroys the entries that are past their date, unless a hold or a pause keeps them. Counts them."""
     with database.read() as connection:
         # Whichever clock is slower, so that neither can bring a date forward.
@@ -26,17 +31,15 @@ def empty_due(database: Database, tenant: str | None, *, actor: str, stopping: t
 class Emptier:
     """The service's background step. Every replica runs it, since an entry can be destroyed only once."""
 
-    def __init__(
-        self, database: Database, actor: str, stopping: threading.Event, may_delete: Callable[[], object]
-    ) -> None:
-        """`may_delete` raises `EbbtideError` while all deleting is stopped."""
-        self._database, self._actor, self._stopping, self._may_delete = database, actor, stopping, may_delete
+    def __init__(self, runner: "Runner", policy: Callable[[], Policy]) -> None:
+        self._runner, self._policy = runner, policy
         self._resting_until = 0.0
 
     def empty_trash(self) -> None:
-        started = time.monotonic()
-        if started < self._resting_until or not trash.any_due(self._database):
+        runner, started = self._runner, time.monotonic()
+        if started < self._resting_until or not trash.any_due(runner.database):
             return
-        self._may_delete()
-        if not empty_due(self._database, None, actor=self._actor, stopping=self._stopping):
+        # Whatever stops all sweeps, such as a broken policy, raises here and stops this too.
+        runner.prepare(self._policy(), deleting=True)
+        if not empty_due(runner.database, None, runner.actor, runner.stopping):
             self._resting_until = started + _REST_PER_SECOND * (time.monotonic() - started)
