@@ -14,8 +14,9 @@ from sqlalchemy import Connection, Row, select
 
 from .._database import Database
 from .._dialects.values import Expr, as_text
-from .._errors import LayoutMismatch
+from .._errors import EbbtideError
 from .._records.events import Event, Place, event_values, events, may_be_sent
+from .._records.trash import trash
 from .announcing import named_by_event
 from .model import Rules, rows_of, unit_key
 
@@ -23,9 +24,13 @@ from .model import Rules, rows_of, unit_key
 ROWS_PER_PIECE = 1000
 
 
+class CannotTell(EbbtideError):
+    """What the event must say cannot be found out now, so it waits."""
+
+
 @dataclass(frozen=True)
 class Body:
-    # Whether another context has the same id now: a live one, or one whose own event must wait.
+    # Whether another context has the same id now: a live one, one in the trash, or one whose event waits.
     in_use: bool
     # The announced rows, by table.
     announced: dict[str, list[dict[str, Any]]]
@@ -47,9 +52,9 @@ def read(database: Database, rules: Rules, event: Event) -> Body | None:
         rows = found[:ROWS_PER_PIECE]
         # The events of contexts that are in the trash, held or paused. Their files must stay.
         waiting = (events.c.layout == event.layout) & ~sendable
-        still_used = _still_used(connection, rules, rows, waiting)
+        still_used = _still_used(connection, rules, event, rows, waiting)
         same_id = sa.exists().where(waiting, events.c.context == event.context, events.c.key == key)
-        in_use = bool(connection.scalar(select(_is_live(rules, key) | same_id)))
+        in_use = bool(connection.scalar(select(_is_live(rules, key) | _is_in_trash(rules, event) | same_id)))
     announced: dict[str, list[dict[str, Any]]] = {p.table.name: [] for p in rules.unit.parts if p.announce}
     for row in rows:
         if (row.source, row.shared) not in still_used:
@@ -60,7 +65,7 @@ def read(database: Database, rules: Rules, event: Event) -> Body | None:
 def _is_live(rules: Rules, stored_key: str) -> Expr:
     key = {int(position): value for position, value in json.loads(stored_key).items()}
     if list(key) != named_by_event(rules.unit):
-        raise LayoutMismatch("its layout has another `key` now, so whether the id is in use cannot be told")
+        raise CannotTell("its layout has another `key` now, so whether the id is in use cannot be told")
     found = []
     for part in rules.unit.anchors:
         columns, key_in = unit_key(part), rules.dialect.values.key_in
@@ -69,13 +74,22 @@ def _is_live(rules: Rules, stored_key: str) -> Expr:
     return sa.or_(*found)
 
 
+def _is_in_trash(rules: Rules, event: Event) -> Expr:
+    entry, unit = trash.c, rules.unit
+    same = [entry.layout == event.layout, entry.kind == "context", entry.context == event.context]
+    same += [entry.tenant == event.tenant] if unit.tenant_role in unit.key else []
+    same += [entry.owner == event.owner] if "owner" in unit.key else []
+    return sa.exists().where(*same)
+
+
 def _still_used(
-    connection: Connection, rules: Rules, rows: Sequence[Row[Any]], waiting: Expr
+    connection: Connection, rules: Rules, event: Event, rows: Sequence[Row[Any]], waiting: Expr
 ) -> set[tuple[str, str]]:
     """The shared values that another context names, each with its table. The last one to go announces it."""
     shared = {row.shared for row in rows if row.shared is not None}
     if not shared:
         return set()
+    _refuse_if_trash_is_older(connection, event)
     value = event_values.c
     of_event = (events.c.batch == value.batch) & (events.c.position == value.position)
     elsewhere = select(value.source, value.shared).where(value.shared.in_(shared), of_event, waiting)
@@ -86,3 +100,20 @@ def _still_used(
             live = select(column).select_from(part.table).where(column.in_(shared)).distinct()
             used |= {(part.table.name, name) for name in connection.scalars(live)}
     return used
+
+
+def _refuse_if_trash_is_older(connection: Connection, event: Event) -> None:
+    """A context that went to the trash before the policy had `[webhook]` left no record of its files."""
+    entry = trash.c
+    has_event = sa.exists().where(events.c.batch == entry.batch, events.c.position == entry.position)
+    entries = (
+        select(has_event).select_from(trash).where(entry.layout == event.layout, entry.kind == "context")
+    )
+    # Such entries are the oldest, so one row usually settles it.
+    if connection.scalar(entries.order_by(*trash.primary_key).limit(1)) is not False:
+        return
+    if connection.execute(entries.where(entry.tenant == event.tenant, ~has_event).limit(1)).first():
+        raise CannotTell(
+            "its files may be shared with a context that was in the trash before [webhook] was set: "
+            "it waits until those entries are gone"
+        )

@@ -24,6 +24,7 @@ from .._database import Database
 from .._dialects.values import Expr
 from .._time import UtcDateTime
 from . import pauses
+from .deletion_keys import among
 from .holds import ANY, in_force_at
 from .tables import holds, metadata
 
@@ -73,12 +74,9 @@ event_values = Table(
 )
 
 # Some events, each by its batch and position.
-Keys = Sequence[tuple[int, int]] | Select[Any, Any]
+Keys = Sequence[tuple[int, int]]
 # Where a value stands among those of its event: its part and its number.
 Place = tuple[int, int]
-
-_KEY = sa.tuple_(events.c.batch, events.c.position)
-_KEY_OF_VALUE = sa.tuple_(event_values.c.batch, event_values.c.position)
 
 
 class Event(NamedTuple):
@@ -131,13 +129,13 @@ class Backlog:
 def release(connection: Connection, keys: Keys, now: datetime, *, erased: bool = False) -> None:
     """Lets events go, as their contexts leave the trash for good."""
     values = {"final_at": now, "due_at": now} | ({"action": "erase"} if erased else {})
-    connection.execute(events.update().where(_KEY.in_(keys), events.c.final_at.is_(None)).values(values))
+    connection.execute(events.update().where(among(events, keys), events.c.final_at.is_(None)).values(values))
 
 
 def cancel(connection: Connection, keys: Keys) -> None:
     """Drops events and their values: those of contexts that are being restored, or that were delivered."""
-    connection.execute(events.delete().where(_KEY.in_(keys)))
-    connection.execute(event_values.delete().where(_KEY_OF_VALUE.in_(keys)))
+    connection.execute(events.delete().where(among(events, keys)))
+    connection.execute(event_values.delete().where(among(event_values, keys)))
 
 
 def any_due(database: Database) -> bool:
@@ -152,7 +150,7 @@ def claim(database: Database, most: int) -> list[Event]:
         now = database.server_time(connection)
         chosen = _due(now).limit(most).with_for_update(skip_locked=True, of=events)
         keys = [(row.batch, row.position) for row in connection.execute(chosen)]
-        lease = events.update().where(_KEY.in_(keys)).values(due_at=now + LEASE)
+        lease = events.update().where(among(events, keys)).values(due_at=now + LEASE)
         return [Event(*row) for row in connection.execute(lease.returning(*events.c[Event._fields]))]
 
 
@@ -164,7 +162,9 @@ def begin_attempt(database: Database, claimed: Sequence[Event]) -> list[Event]:
     """
     with database.write() as connection:
         database.dialect.make_durable(connection)
-        theirs = _KEY.in_([event.key for event in claimed]) & may_be_sent(database.server_time(connection))
+        theirs = among(events, [event.key for event in claimed]) & may_be_sent(
+            database.server_time(connection)
+        )
         count = events.update().where(theirs).values(attempts=events.c.attempts + 1)
         counted = {tuple(row) for row in connection.execute(count.returning(*events.primary_key))}
     return [event for event in claimed if event.key in counted]
@@ -186,7 +186,7 @@ def settle(database: Database, outcomes: Sequence[Delivered | Failed]) -> None:
             else:
                 connection.execute(update.values(due_at=now, piece=event.piece + 1, attempts=0, error=None))
                 sent = sa.tuple_(event_values.c.part, event_values.c.number) <= outcome.up_to
-                connection.execute(event_values.delete().where(_KEY_OF_VALUE.in_([event.key]), sent))
+                connection.execute(event_values.delete().where(among(event_values, [event.key]), sent))
         cancel(connection, finished)
 
 

@@ -1,0 +1,116 @@
+"""The service's side of `[webhook]`: delivers the deletion events that are due, and records how each went."""
+
+import json
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from ebbtide_schedules.interface import Policy
+from ebbtide_store import EbbtideError
+from ebbtide_store.engine import event_bodies, events, iso
+
+from .._logs import log
+from .._runs.bound_policy import BoundPolicy
+from .._runs.runner import Runner
+from .._settings import Settings
+
+if TYPE_CHECKING:
+    from .webhook_client import Client
+
+# How many events are sent side by side.
+_AT_ONCE = 16
+# After delivering for this long, the policy and the tables are read again.
+_SLICE_SECONDS = 5
+_FIRST_RETRY, _LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=10)
+
+_Outcome = events.Delivered | events.Failed
+
+
+class NotDelivered(EbbtideError):
+    """Some events could not be delivered. They stay, and are tried again."""
+
+
+def require_secret(policy: Policy, settings: Settings) -> None:
+    """Stops a worker from starting if it could never deliver its policy's events."""
+    if policy.webhook:
+        settings.webhook_key()
+
+
+def deliver_events(runner: Runner, policy: Callable[[], Policy], settings: Settings) -> None:
+    """Delivers until nothing is due, or until the receiver takes nothing. Call it about once a second."""
+    while (current := policy()).webhook and not runner.stopping.is_set():
+        key = settings.webhook_key()
+        if not events.any_due(runner.database):
+            return
+        # Imported only now, because the HTTP client's memory is wasted on a worker that has no events.
+        from .webhook_client import Client
+
+        with Client(current.webhook.url, key) as client:
+            if not _deliver_for_a_slice(runner, runner.prepare(current, deleting=False), client):
+                return
+
+
+def retry_delay(attempts: int) -> timedelta:
+    """How long an event waits after failing, when it had failed this many times before."""
+    return min(_FIRST_RETRY * (1 << min(attempts, 20)), _LONGEST_RETRY)
+
+
+def _deliver_for_a_slice(runner: Runner, bound: BoundPolicy, client: "Client") -> bool:
+    """Says whether more may be due."""
+    deadline = time.monotonic() + _SLICE_SECONDS
+    while time.monotonic() < deadline and not runner.stopping.is_set():
+        claimed = events.claim(bound.database, _AT_ONCE)
+        if not claimed:
+            return False
+        outcomes = _send(bound, client, claimed)
+        events.settle(bound.database, outcomes)
+        failed = [each for each in outcomes if isinstance(each, events.Failed)]
+        if failed and len(failed) == len(outcomes):
+            raise NotDelivered(f"deletion events are waiting: {failed[0].error}")
+        for each in failed:
+            log.warning("event_not_delivered", id=each.event.id, error=each.error)
+    return True
+
+
+def _send(bound: BoundPolicy, client: "Client", claimed: list[events.Event]) -> list[_Outcome]:
+    outcomes: list[_Outcome] = []
+    bodies: dict[events.Event, event_bodies.Body] = {}
+    for event in claimed:
+        try:
+            if body := _read(bound, event):
+                bodies[event] = body
+        except EbbtideError as error:
+            outcomes.append(_failed(event, str(error)))
+    durable = events.begin_attempt(bound.database, list(bodies))
+    problems = client.post({event.id: _payload(event, bodies[event]) for event in durable})
+    for event in durable:
+        problem = problems[event.id]
+        outcomes.append(_failed(event, problem) if problem else events.Delivered(event, bodies[event].up_to))
+    return outcomes
+
+
+def _read(bound: BoundPolicy, event: events.Event) -> event_bodies.Body | None:
+    for layout in bound.layouts:
+        if layout.name == event.layout and "context" in layout.rules:
+            return event_bodies.read(bound.database, layout.rules["context"], event)
+    why = bound.stopped.get(event.layout, f"the policy no longer has [layouts.{event.layout}]: put it back")
+    raise NotDelivered(f"whether the id is in use again cannot be told: {why}")
+
+
+def _payload(event: events.Event, body: event_bodies.Body) -> str:
+    data = {
+        "tenant": event.tenant,
+        "layout": event.layout,
+        "owner": event.owner,
+        "context": event.context,
+        "action": event.action,
+        "announced": body.announced,
+        "in_use": body.in_use,
+        "more": body.up_to is not None,
+    }
+    return json.dumps({"type": "context.deleted", "timestamp": iso(event.final_at), "data": data})
+
+
+def _failed(event: events.Event, error: str) -> events.Failed:
+    return events.Failed(event, error, retry_delay(event.attempts))
