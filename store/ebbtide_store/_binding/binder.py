@@ -1,6 +1,6 @@
 """A layout bound to the tables of one database, once they have been found fit to sweep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,8 +53,19 @@ class Binder:
         self._database = database
         self._bound: dict[str, tuple[Any, Layout]] = {}
 
-    def bind(self, name: str, options: LayoutOptions, *, claimed: bool = False) -> Layout:
-        """`claimed` is whether the policy gives unlabelled contexts to the default tenant."""
+    def bind(
+        self,
+        name: str,
+        options: LayoutOptions,
+        *,
+        claimed: bool = False,
+        among: Iterable[LayoutOptions] = (),
+    ) -> Layout:
+        """Sets a layout against the tables as they are now.
+
+        `claimed` is whether the policy gives unlabelled contexts to the default tenant. `among` is the
+        policy's layouts, with or without this one: a deletion must not reach into their tables.
+        """
         database = self._database
         with database.read() as connection:
             installed = _schema.BASE.revision(connection) is not None
