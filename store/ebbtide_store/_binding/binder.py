@@ -13,7 +13,7 @@ from .._deleting.model import Kind, Rules, Unit
 from .._errors import ReadOnlyStore
 from .._layouts.native import Native
 from .._layouts.options import LayoutOptions
-from . import foreign_keys, triggers
+from . import copying, foreign_keys, triggers
 from . import grants as grant_checks
 from .catalog import Catalog
 
@@ -77,19 +77,21 @@ class Binder:
             keys = foreign_keys.unforeseen(catalog, units)
             missing = () if native else tuple(dict.fromkeys(_missing_indexes(catalog, units)))
             cancelling = [] if native else triggers.cancelling(catalog, units)
+            plans = copying.plans(catalog, units)
         catalog.warnings += (
             f"a trigger or rule on {table} can cancel a DELETE: where it does, the context stays, overdue"
             for table in cancelling
         )
         found = missing, grants, keys, tuple(catalog.warnings)
-        signature = options, catalog.seen, found, installed, claimed
+        signature = options, catalog.seen, found, installed, claimed, plans
         if name not in self._bound or self._bound[name][0] != signature:
             if options.table_lock:
                 units = list(map(_locking_tables, units))
             if cancelling:
                 units = list(map(_looking_last_everywhere, units))
             rules = {
-                unit.kind: Rules(unit, catalog.dialect, installed, not missing, claimed) for unit in units
+                unit.kind: Rules(unit, catalog.dialect, installed, not missing, claimed, plan)
+                for unit, plan in zip(units, plans, strict=True)
             }
             self._bound[name] = signature, Layout(name, options, rules, *found)
         return self._bound[name][1]

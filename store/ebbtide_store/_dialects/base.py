@@ -9,6 +9,7 @@ from typing import Any, Literal
 from sqlalchemy import URL, Connection, Engine, Executable, Select, Table, TableClause
 from sqlalchemy.dialects import postgresql, sqlite
 
+from .copies import Copies
 from .values import Values
 
 # "create" may make a SQLite file, "write" may add ebbtide's tables, "read" changes nothing.
@@ -27,6 +28,7 @@ class Dialect(ABC):
     # The name that people know it by.
     product: str
     values: Values
+    copies: Copies
     # Whether a query can read the rows of a DELETE, and whether the server can run a loop that commits.
     reads_deleted_rows: bool
     runs_loops: bool

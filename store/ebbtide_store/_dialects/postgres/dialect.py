@@ -14,6 +14,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from ..._errors import ReadOnlyStore
 from ..._time import utc
 from ..base import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert
+from .copies import PostgresCopies
 from .values import PostgresValues
 
 # The keys of two advisory locks. Every release must use the same ones.
@@ -64,6 +65,7 @@ class Postgres(Dialect):
     name = "postgresql"
     product = "PostgreSQL"
     values = PostgresValues()
+    copies = PostgresCopies()
     reads_deleted_rows = runs_loops = True
 
     def create_engine(self, url: URL, access: Access) -> Engine:

@@ -17,6 +17,7 @@ from ..._time import system_clock
 from ..._urls import UnusableUrl
 from ..base import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert
 from . import functions
+from .copies import SqliteCopies
 from .values import SqliteValues
 
 
@@ -24,6 +25,7 @@ class Sqlite(Dialect):
     name = "sqlite"
     product = "SQLite"
     values = SqliteValues()
+    copies = SqliteCopies()
     reads_deleted_rows = runs_loops = False
 
     def create_engine(self, url: URL, access: Access) -> Engine:
