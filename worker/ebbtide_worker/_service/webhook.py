@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 # How many events are sent side by side.
 _AT_ONCE = 16
 # After delivering for this long, the policy and the tables are read again.
-_SLICE_SECONDS = 5
+_SLICE_SECONDS = 10
 _FIRST_RETRY, _LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=10)
 
 _Outcome = events.Delivered | events.Failed
@@ -37,18 +36,25 @@ def require_secret(policy: Policy, settings: Settings) -> None:
         settings.webhook_key()
 
 
-def deliver_events(runner: Runner, policy: Callable[[], Policy], settings: Settings) -> None:
-    """Delivers until nothing is due, or until the receiver takes nothing. Call it about once a second."""
-    while (current := policy()).webhook and not runner.stopping.is_set():
-        key = settings.webhook_key()
-        if not events.any_due(runner.database):
-            return
-        # Imported only now, because the HTTP client's memory is wasted on a worker that has no events.
-        from .webhook_client import Client
+def deliver_events(runner: Runner, policy: Policy, settings: Settings) -> None:
+    """Delivers for a while, or until nothing is due or is taken. Call it about once a second."""
+    if not policy.webhook:
+        return
+    key = settings.webhook_key()
+    if not events.any_due(runner.database):
+        return
+    # Imported only now, because the HTTP client's memory is wasted on a worker that has no events.
+    from .webhook_client import Client
 
-        with Client(current.webhook.url, key) as client:
-            if not _deliver_for_a_slice(runner, runner.prepare(current, deleting=False), client):
+    bound, deadline = runner.prepare(policy, deleting=False), time.monotonic() + _SLICE_SECONDS
+    with Client(policy.webhook.url, key) as client:
+        while time.monotonic() < deadline and not runner.stopping.is_set():
+            claimed = events.claim(bound.database, _AT_ONCE)
+            if not claimed:
                 return
+            outcomes = _send(bound, client, claimed)
+            events.settle(bound.database, outcomes)
+            _report(outcomes)
 
 
 def retry_delay(attempts: int) -> timedelta:
@@ -56,21 +62,13 @@ def retry_delay(attempts: int) -> timedelta:
     return min(_FIRST_RETRY * (1 << min(attempts, 20)), _LONGEST_RETRY)
 
 
-def _deliver_for_a_slice(runner: Runner, bound: BoundPolicy, client: "Client") -> bool:
-    """Says whether more may be due."""
-    deadline = time.monotonic() + _SLICE_SECONDS
-    while time.monotonic() < deadline and not runner.stopping.is_set():
-        claimed = events.claim(bound.database, _AT_ONCE)
-        if not claimed:
-            return False
-        outcomes = _send(bound, client, claimed)
-        events.settle(bound.database, outcomes)
-        failed = [each for each in outcomes if isinstance(each, events.Failed)]
-        if failed and len(failed) == len(outcomes):
-            raise NotDelivered(f"deletion events are waiting: {failed[0].error}")
-        for each in failed:
-            log.warning("event_not_delivered", id=each.event.id, error=each.error)
-    return True
+def _report(outcomes: list[_Outcome]) -> None:
+    """If none was taken, the receiver is probably down: the error ends the round, and gives it a rest."""
+    failed = [each for each in outcomes if isinstance(each, events.Failed)]
+    if failed and len(failed) == len(outcomes):
+        raise NotDelivered(f"deletion events are waiting: {failed[0].error}")
+    for each in failed:
+        log.warning("event_not_delivered", id=each.event.id, error=each.error)
 
 
 def _send(bound: BoundPolicy, client: "Client", claimed: list[events.Event]) -> list[_Outcome]:
