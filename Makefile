@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help demo test lint tools bench chaos image-check
+.PHONY: help demo test lint tools sql bench chaos image-check
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -20,6 +20,10 @@ lint: .venv/installed ## style, types and the direction of imports
 
 tools: ## install the servers that the tests start, or say what to install
 	@scripts/install-tools
+
+sql: .venv/installed ## write docs/sql again, after a change to a layout or to the transaction
+	@scripts/install-tools postgresql
+	$(BIN)/python -m tests.support.sql_files
 
 bench: .venv/installed ## measure speed and memory on a throwaway PostgreSQL
 	@scripts/install-tools postgresql redis-server

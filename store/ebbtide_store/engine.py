@@ -8,7 +8,7 @@ from ._binding.binder import Binder, Layout, require_can_delete
 from ._binding.grants import CannotRead
 from ._binding.inspection import RowStatistics
 from ._database import SCAN_SECONDS, Database, chunks
-from ._deleting import candidates, counts, event_bodies, forecast, history, restoring, shortlists
+from ._deleting import candidates, counts, event_bodies, forecast, history, rendering, restoring, shortlists
 from ._deleting.batch import BATCH_SECONDS, Batch
 from ._deleting.model import (
     DEFAULT_TENANT,
@@ -109,6 +109,7 @@ __all__ = [
     "parse_url",
     "pauses",
     "policies",
+    "rendering",
     "require_can_delete",
     "restoring",
     "searching",

@@ -84,9 +84,10 @@ def test_a_slow_worker_renews_its_own_lease_and_no_other(replica, seed, clock):
     one.tick()
 
     def take_long(*_):
-        clock.now += ALMOST
-        one.scheduler.renew_leases()
-        other.tick()
+        for _ in range(2):
+            clock.now += ALMOST
+            one.scheduler.renew_leases()
+            other.tick()
 
     one.runner.observer = take_long
     one.do(next(job for job in one.queue if job[1]["tenant"] == "slow"))

@@ -37,8 +37,9 @@ def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
             "unfinished": totals.any_row("unfinished"),
             "kept": totals.any_row("keep_rule"),
             "undated": totals["newest"].is_(None) | (totals["oldest"] < UNTIMED) | totals.mixed_tenant,
-            "unlabelled": totals.unlabelled & (totals["newest"] >= UNLABELLED_CUTOFF),
         }
+        if totals.rules.unit.may_be_unlabelled:
+            reasons["unlabelled"] = totals.unlabelled & (totals["newest"] >= UNLABELLED_CUTOFF)
     else:
         others_own_it = totals.mixed("owner") if purpose == "erase owner" else sa.false()
         reasons = {"shared": totals.mixed_tenant | others_own_it, "held": is_held(totals)}

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import BindParameter, ClauseElement
 from sqlalchemy.dialects.postgresql.base import PGCompiler
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from .transaction import REFUSAL, Step
 
@@ -49,7 +50,7 @@ class Script:
         return str(_Compiler(self._dialect, element, self.variables))
 
 
-class _Compiler(PGCompiler):
+class NamingVariables(SQLCompiler):
     """Writes each variable as its name, and a layout's own constants as literals."""
 
     def __init__(
@@ -64,3 +65,7 @@ class _Compiler(PGCompiler):
             return bindparam.key
         options["literal_binds"] = True
         return str(super().visit_bindparam(bindparam, **options))  # type: ignore[no-untyped-call]
+
+
+class _Compiler(NamingVariables, PGCompiler):
+    pass

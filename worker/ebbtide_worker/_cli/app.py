@@ -11,7 +11,7 @@ import typer
 from ebbtide_store import EbbtideError
 
 from .._exit import status_for
-from . import audit, controls, demo, doctor, erase, explain, failures, holds, plan, running, status
+from . import audit, controls, demo, doctor, erase, explain, failures, holds, plan, service, check, sql, status, sweep
 from .options import OnceEach
 from .output import printable
 
@@ -23,8 +23,8 @@ app = typer.Typer(
 )
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Run": [running.run, running.sweep, running.janitor, demo.demo],
-    "Look": [doctor.doctor, running.check, plan.plan, explain.explain, status.status, audit.audit],
+    "Run": [service.run, sweep.sweep, sweep.janitor, demo.demo],
+    "Inspect": [doctor.doctor, check.check, plan.plan, explain.explain, status.status, audit.audit, sql.sql],
     "Control": [controls.approve, controls.pause, controls.resume, erase.erase],
 }
 for _panel, _commands in _COMMANDS.items():

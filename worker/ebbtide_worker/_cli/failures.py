@@ -6,7 +6,7 @@ from ebbtide_schedules.interface import Published, failures
 
 from .options import AnyTenant, Context, Json, OnceEach
 from .output import print_json, records, say
-from .running import conclude
+from .results import conclude
 from .session import session
 
 app = typer.Typer(no_args_is_help=True, help="Contexts that could not be deleted.")

@@ -1,0 +1,65 @@
+"""Shows a run: its progress, and then its result."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from ebbtide_store.engine import COUNTS
+
+from .._exit import FAILED
+from .._runs.result import Result
+from .output import amounts, console, print_json, records, say, table
+from .session import Session
+
+
+def conclude(result: Result, json: bool) -> None:
+    if json:
+        print_json(result.as_json())
+    else:
+        show(result)
+    if result.error:
+        say(f"ebbtide: {result.error}", "red", stderr=True)
+    raise typer.Exit(0 if result.ok else FAILED)
+
+
+def show(result: Result, *, stderr: bool = False) -> None:
+    if len(result.by_tenant) > 1:
+        rows = ([tenant, *vars(swept).values()] for tenant, swept in result.by_tenant.items())
+        table(["tenant", *(name.replace("_", " ") for name in COUNTS)], rows, stderr=stderr)
+    say(
+        f"{'Would delete' if result.run.dry_run else 'Deleted'} {amounts(result.swept)}.",
+        "bold",
+        stderr=stderr,
+    )
+    if +result.kept:
+        say(f"Kept: {amounts(result.kept)}.", stderr=stderr)
+    for cut in result.braked:
+        say(
+            f"Braked for {cut.tenant}: {cut}. The earlier window holds until `ebbtide approve`.",
+            "red",
+            stderr=stderr,
+        )
+    if result.paused:
+        say(f"Paused until `ebbtide resume`: {', '.join(result.paused)}.", "yellow", stderr=stderr)
+    for reason in result.stopped.values():
+        say(reason, "red", stderr=stderr)
+    if result.failed:
+        say(f"{result.failures_by_tenant.total():,} could not be deleted:", "red", stderr=stderr)
+        records(result.failed, "tenant layout context error", none="", stderr=stderr)
+
+
+@contextmanager
+def progress_bar(opened: Session, operation: str, dry_run: bool) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    count = TextColumn("counting" if dry_run else "{task.completed:,.0f} deleted")
+    columns = TextColumn(operation), BarColumn(), count, TimeElapsedColumn()
+    with Progress(*columns, console=console(stderr=True), transient=True) as bar:
+        # Counting first would cost a second pass over the backlog, so the bar has no end.
+        task = bar.add_task(operation, total=None)
+        opened.runner.observer = lambda _tenant, _operation, batch: bar.advance(task, len(batch.deleted))
+        yield
