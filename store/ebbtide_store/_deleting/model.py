@@ -114,6 +114,8 @@ class Unit:
     owner_expected: bool = False
     # The roles that a context's id may mean. There are several where the layout leaves that open.
     context_roles: tuple[str, ...] = ("context",)
+    # Whether some of its times have no offset and no known zone. Those are read as late as they can be.
+    zone_unknown: bool = False
     # Whether two rows of one unit can disagree about an attribute.
     attributes_vary: bool = False
     # Whether its ids have PostgreSQL's collation "C".
