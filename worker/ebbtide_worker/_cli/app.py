@@ -11,7 +11,7 @@ import typer
 from ebbtide_store import EbbtideError
 
 from .._exit import status_for
-from . import audit, controls, demo, doctor, erase, explain, failures, holds, plan, service, check, sql, status, sweep
+from . import audit, controls, demo, doctor, erase, explain, failures, holds, plan, service, check, sql, status, sweep, trash
 from .options import OnceEach
 from .output import printable
 
@@ -25,12 +25,13 @@ app = typer.Typer(
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Run": [service.run, sweep.sweep, sweep.janitor, demo.demo],
     "Inspect": [doctor.doctor, check.check, plan.plan, explain.explain, status.status, audit.audit, sql.sql],
-    "Control": [controls.approve, controls.pause, controls.resume, erase.erase],
+    "Control": [controls.approve, controls.pause, controls.resume, erase.erase, trash.restore],
 }
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
         app.command(cls=OnceEach, rich_help_panel=_panel)(_command)
 app.add_typer(holds.app, name="hold", rich_help_panel="Control")
+app.add_typer(trash.app, name="trash", rich_help_panel="Control")
 app.add_typer(failures.app, name="failures", rich_help_panel="Control")
 
 

@@ -34,6 +34,8 @@ def show(result: Result, *, stderr: bool = False) -> None:
         "bold",
         stderr=stderr,
     )
+    if result.trash_emptied:
+        say(f"Destroyed in the trash, as past their date: {result.trash_emptied:,}.", stderr=stderr)
     if +result.kept:
         say(f"Kept: {amounts(result.kept)}.", stderr=stderr)
     for cut in result.braked:

@@ -6,7 +6,7 @@ from .session import session
 
 
 def sweep(tenant: AnyTenant = None, dry_run: DryRun = False, now: Now = None, json: Json = False) -> None:
-    """Delete idle contexts and idle user state, once."""
+    """Delete idle contexts and idle user state, once, and empty the trash of what is due."""
     _run_once("sweep", tenant, dry_run, now, json)
 
 

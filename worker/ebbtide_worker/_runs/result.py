@@ -23,6 +23,8 @@ class Result:
     paused: list[str] = field(default_factory=list)
     # Layouts that were not swept, and why.
     stopped: dict[str, str] = field(default_factory=dict)
+    # How many entries of the trash were past their date, and were destroyed.
+    trash_emptied: int = 0
     # Why the run ended early, if it did.
     error: str | None = None
 
@@ -75,5 +77,6 @@ class Result:
             "braked": [cut.as_json() for cut in self.braked],
             "paused": self.paused,
             "stopped": self.stopped,
+            **({"trash_emptied": self.trash_emptied} if self.trash_emptied else {}),
             "error": self.error,
         }

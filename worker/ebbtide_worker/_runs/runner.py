@@ -30,7 +30,7 @@ from ebbtide_store.engine import (
 
 from .. import _inputs
 from .._logs import log
-from . import retries
+from . import emptying, retries
 from .bound_policy import BoundPolicy, bind, never_seen
 from .result import Result
 
@@ -108,6 +108,8 @@ class Runner:
             active = tenants if dry_run else sorted({*tenants} - {*result.paused})
             by_hand = _RunByHand(self, bound, result, policy, remember, active)
             by_hand.sweep()
+            if operation == "sweep" and not dry_run:
+                result.trash_emptied = emptying.empty_due(self.database, tenant, self.actor, self.stopping)
             if remember == "everything" and now is None:
                 problems, ran = result.problems(), {*tenants} - {*result.paused}
                 outcomes = {name: result.common_problem or problems.get(name) for name in ran}

@@ -11,6 +11,7 @@ from ebbtide_store import EbbtideError, StoreUnavailable
 from ebbtide_store.engine import Database
 
 from .._logs import log
+from .._runs.emptying import Emptier
 from .._runs.runner import Runner
 from .._settings import Settings
 from . import http
@@ -63,6 +64,7 @@ class Service:
         self._every(1, self._refresh_records)
         self._every(1, self._refresh_backlog)
         self._every(TICK_SECONDS, self._watch_broker)
+        self._every(TICK_SECONDS, Emptier(self.runner, self.watcher.current).empty_trash)
         self._every(timetable.LEASE.total_seconds() / 4, self.scheduler.renew_leases)
         log.info(
             "started",
