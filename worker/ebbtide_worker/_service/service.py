@@ -14,7 +14,7 @@ from .._logs import log
 from .._runs.emptying import Emptier
 from .._runs.runner import Runner
 from .._settings import Settings
-from . import http
+from . import http, webhook
 from .broker import Broker, BrokerDown
 from .gauges import Gauges
 from .health import Health
@@ -31,11 +31,13 @@ class Service:
         file = policy_file.load(settings.policy)
         if file.name is None:
             log.warning("no_policy", advice="there is no ebbtide.toml, so every replica keeps everything")
+        webhook.require_secret(file.policy, settings)
         # A new file could hold only ebbtide's own tables.
         native = any(options.kind == "native" for options in file.policy.layouts.values())
         self._database = Database(settings.database, access="create" if native else "write")
         self._broker, self._health, self._published = broker, Health(), Published(self._database)
         self._logged: dict[tuple[str, str], float] = {}
+        self._settings = settings
         self._manual_runs: list[object] = []
         self.metrics = Metrics(settings.max_tenant_labels)
         self.runner = Runner(self._database, f"worker:{settings.actor}", self.metrics.observe)
@@ -63,6 +65,8 @@ class Service:
         self._every(1, self._watch_policy)
         self._every(1, self._refresh_records)
         self._every(1, self._refresh_backlog)
+        # With no secret, all that it can do is to say so if the policy gains a webhook.
+        self._every(1 if settings.webhook_secret else 60, self._deliver_events)
         self._every(TICK_SECONDS, self._watch_broker)
         self._every(TICK_SECONDS, Emptier(self.runner, self.watcher.current).empty_trash)
         self._every(timetable.LEASE.total_seconds() / 4, self.scheduler.renew_leases)
@@ -146,6 +150,11 @@ class Service:
             with self.metrics.backlog.turn():
                 self._gauges.refresh_backlog(self.runner.prepare(file.policy, deleting=True))
             self._gauges.refresh_unswept(file.policy)
+
+    def _deliver_events(self) -> None:
+        # A policy file that is being mended stops no erasure, and so no event.
+        if file := self._published.last_valid():
+            webhook.deliver_events(self.runner, file.policy, self._settings)
 
     def _watch_broker(self) -> None:
         # While long runs ordered by hand fill every thread, ticks wait, and a restart would only harm.
