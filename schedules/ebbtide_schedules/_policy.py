@@ -70,7 +70,9 @@ class TenantPolicy(Section):
 
     def describe(self) -> dict[str, str]:
         schedules = {f"{operation}_schedule": str(self.cadence(operation)) for operation in WINDOWS_OF}
-        return {name: spell(window) for name, window in self.windows.items()} | schedules
+        shown = {name: spell(window) for name, window in self.windows.items()}
+        optional = {"keep_history": shown.pop("keep_history"), "keep_deleted": spell(self.keep_deleted)}
+        return shown | {name: value for name, value in optional.items() if getattr(self, name)} | schedules
 
 
 class Retry(Section):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any
 
@@ -11,8 +11,6 @@ from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
 from ebbtide_store.engine import (
     DEFAULT_TENANT,
     GOVERNS,
-    SCAN_SECONDS,
-    UNLABELLED,
     WINDOW_OF,
     WINDOWS_OF,
     Binder,
@@ -20,7 +18,6 @@ from ebbtide_store.engine import (
     Layout,
     Rules,
     Target,
-    counts,
     discovery,
     nearest,
     require_can_delete,
@@ -30,8 +27,6 @@ from ebbtide_store.engine import (
 from .._logs import log
 
 _MOST_CLOCK_LEAD = timedelta(minutes=5)
-# How many old units the search for work judges at first, and how many before it leaves the rest to a job.
-_FIRST_SAMPLE, _LARGEST_SAMPLE = 100, 100_000
 _MOST_TENANT_WARNINGS = 20
 # The schedule and the brake are keyed by tenant, and a PostgreSQL index entry holds about 2,700 bytes.
 _LONGEST_TENANT_BYTES = 2000
@@ -89,42 +84,6 @@ class BoundPolicy:
             if (window := in_force.windows[tenant][name])
         ]
 
-    def with_work(
-        self, operation: str, in_force: brake.InForce, now: datetime, *, or_blocked: bool = False
-    ) -> set[str]:
-        """Which of these tenants have something expired: a few queries, however many tenants."""
-        busy: set[str] = set()
-        for _, rules, name in self.units(operation):
-            limits = {t: limit for t, limit in in_force.cutoffs(name, now).items() if t not in busy}
-            busy |= self._busy(rules, limits, now, or_blocked)
-        return busy
-
-    def _busy(self, rules: Rules, limits: dict[str, datetime], now: datetime, or_blocked: bool) -> set[str]:
-        """Judges a few old units, then more of them, each time without the tenants already found busy."""
-        unit, busy = rules.unit, set[str]()
-        # Otherwise a tally leaves out the units that prove to be another tenant's, and can end short.
-        counts_all = unit.tenant_role in unit.key or not unit.records(unit.tenant_role)
-        most: int | None = _FIRST_SAMPLE
-        while (unknown := {t: limit for t, limit in limits.items() if t not in busy}).keys() - {UNLABELLED}:
-            with self.database.read(SCAN_SECONDS) as connection:
-                tallies = counts.tally(connection, rules, unknown, now, limit=most)
-            found = {
-                t.tenant for t in tallies if t.verdict == "expired" or (or_blocked and t.verdict != "recent")
-            }
-            busy |= found
-            judged = sum(tally.units for tally in tallies)
-            if most is None or (judged < most and counts_all):
-                break
-            if found:
-                most = min(10 * most, _LARGEST_SAMPLE // 10)
-            elif judged < most:
-                most = None
-            elif most < _LARGEST_SAMPLE:
-                most *= 10
-            else:
-                busy |= {tally.tenant for tally in tallies}
-        return busy
-
     def warn(self, known_tenants: Collection[str]) -> list[str]:
         """Logs all that could make a healthy-looking run miss data. Returns the kinds of layout not named."""
         unnamed = discovery.unnamed(self.database, self.policy.layouts.values())
@@ -165,7 +124,9 @@ def bind(database: Database, binder: Binder, policy: Policy, *, deleting: bool) 
     stopped: dict[str, EbbtideError] = {}
     for name, options in policy.layouts.items():
         try:
-            layout = binder.bind(name, options, claimed=DEFAULT_TENANT in policy.tenants)
+            layout = binder.bind(
+                name, options, claimed=DEFAULT_TENANT in policy.tenants, among=policy.layouts.values()
+            )
             if deleting:
                 require_can_delete(database, layout)
             layouts[name] = layout
