@@ -162,7 +162,7 @@ def test_a_large_context_is_stored_in_pieces_and_its_rows_may_refer_across_them(
 def test_what_the_janitor_took_returns_after_the_conversation_that_was_swept_later(site):
     site.add({"old": 60, "recent": 2})
     before = everything(site.url)
-    site.policy(finished_tasks="1d", deleted="7d")
+    site.policy("30d", finished_tasks="1d", deleted="7d")
     assert site.json("janitor")["swept"]["tasks"] == 2
     assert sweep(site)["swept"]["contexts"] == 1
 
