@@ -46,6 +46,13 @@ _LEAP_YEAR = "2000|19([79][26]|8[048])|2[0-9](0[48]|[2468][048]|[13579][26])"
 _CLOCK = "[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,9})?)?"
 LOCAL_TIME = f"((197[1-9]|19[89][0-9]|2[0-9][0-9][0-9])-({_DAY})|({_LEAP_YEAR})-02-29){_CLOCK}"
 OFFSET = "(Z|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)"
+# Go follows the offset with the zone's name, and may add a reading of its monotonic clock.
+GO_SUFFIX = " [A-Za-z+-][A-Za-z0-9]{1,5}( m=[+-][0-9.]+)?"
+NUMBER = "-?[0-9]{1,30}(?:[.][0-9]{1,30})?"
+# Seconds since 1970, from the year 2001 to 2286.
+EPOCH_SECONDS = "[1-9][0-9]{9}(?:[.][0-9]{1,30})?"
+# The zones in which a clock's reading is the latest and the earliest instant. Their signs are POSIX's.
+WESTMOST, EASTMOST = "Etc/GMT+12", "Etc/GMT-14"
 # A number read in too small a unit lands in 1970, and would make everything look ancient.
 EARLIEST_NUMBER = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -57,16 +64,44 @@ class Values(ABC):
     carried_time: TypeEngine[Any]
 
     @abstractmethod
-    def time(self, value: Expr, zones: Sequence[str | None] = ("UTC",), ticks: int | None = None) -> Expr:
+    def time(self, value: Expr, zones: Sequence[str | None] = ("UTC",), *ticks: int) -> Expr:
         """`value` as an instant, or `UNREADABLE`.
 
-        A time with no offset is read in whichever of `zones` makes it latest; None is the database's
-        own. A number is read as `ticks` per second since 1970.
+        A time with no offset is read in whichever of `zones` makes it latest. None is a zone that is not
+        known, and so may be any. A number counts since 1970, in whichever of `ticks` per second fits it.
         """
 
     @abstractmethod
-    def json_text(self, document: Expr, key: str) -> Expr:
-        """The value of one key of a JSON object as text, or NULL."""
+    def epoch(self, text: Expr) -> Expr:
+        """Text that spells seconds since 1970 as an instant, or NULL."""
+
+    @abstractmethod
+    def newest(self, *times: Expr) -> Expr:
+        """The latest of these times of one row. None of them may be NULL."""
+
+    @abstractmethod
+    def oldest(self, *times: Expr) -> Expr:
+        """The earliest of these times of one row. None of them may be NULL."""
+
+    @abstractmethod
+    def number(self, text: Expr) -> Expr:
+        """Text as the number that it spells, or NULL."""
+
+    @abstractmethod
+    def json_text(self, document: Expr, *path: str | int) -> Expr:
+        """The value under these keys and array positions as text, or NULL. It is exact only for ASCII."""
+
+    @abstractmethod
+    def json_value(self, document: Expr, *path: str) -> Expr:
+        """As `json_text`, but exact for any text that can be stored, which costs more."""
+
+    @abstractmethod
+    def json_is_opaque(self, document: Expr) -> Expr:
+        """Whether a document is there, and yet is not an object whose keys can be read."""
+
+    @abstractmethod
+    def mentions(self, document: Expr, word: str) -> Expr:
+        """Whether this ASCII text occurs anywhere in a column of text, JSON or bytes."""
 
     @abstractmethod
     def json_is_junk(self, document: Expr) -> Expr:
@@ -113,6 +148,11 @@ class Values(ABC):
         """Whether the text of a JSON document spells a NUL character."""
         escapes_only = func.replace(cast(document, Text), backslash + backslash, "")
         return self.position(escapes_only, backslash + "u0000") > 0
+
+
+def possible_zones(zones: Sequence[str | None]) -> list[str]:
+    """The zones to try. An unknown one depends on no setting, so no change of one can age a row."""
+    return [WESTMOST] if None in zones else sorted(set(map(str, zones)))
 
 
 def as_text(value: Expr) -> Expr:

@@ -11,7 +11,10 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from ..._time import EARLIEST, LATEST, UtcDateTime
 from ..values import (
     EARLIEST_NUMBER,
+    EPOCH_SECONDS,
+    GO_SUFFIX,
     LOCAL_TIME,
+    NUMBER,
     OFFSET,
     UNREADABLE,
     Expr,
@@ -20,6 +23,7 @@ from ..values import (
     as_text,
     is_number,
     is_text,
+    possible_zones,
 )
 
 _BACKSLASH = func.chr(92, type_=Text)
@@ -28,7 +32,7 @@ _BACKSLASH = func.chr(92, type_=Text)
 class PostgresValues(Values):
     carried_time = sa.DateTime(timezone=True)
 
-    def time(self, value: Expr, zones: Sequence[str | None] = ("UTC",), ticks: int | None = None) -> Expr:
+    def time(self, value: Expr, zones: Sequence[str | None] = ("UTC",), *ticks: int) -> Expr:
         if isinstance(value.type, sa.DateTime):
             if value.type.timezone:
                 # A time before EARLIEST already counts as unreadable, so only the other end is checked.
@@ -36,20 +40,45 @@ class PostgresValues(Values):
             instant = _latest_reading(value, zones)
             return case((value.between(literal(EARLIEST), literal(LATEST)), instant), else_=UNREADABLE)
         if ticks and is_number(value.type):
-            low, high = (literal(int(t.timestamp()) * ticks, sa.Numeric) for t in (EARLIEST_NUMBER, LATEST))
-            instant = func.to_timestamp(cast(value, sa.Double) / ticks)
-            return case((value.between(low, high), instant), else_=UNREADABLE)
+            return _counted_time(value, ticks)
         text = as_text(value)
+        without_suffix = func.regexp_replace(text, f"{GO_SUFFIX}$", "")
         return case(
             _python_utc_time(text),
-            (text.regexp_match(f"^{LOCAL_TIME}{OFFSET}$"), cast(text, UtcDateTime)),
+            (text.regexp_match(f"^{LOCAL_TIME}( ?{OFFSET}| UTC)$"), cast(text, UtcDateTime)),
             (text.regexp_match(f"^{LOCAL_TIME}$"), _latest_reading(cast(text, sa.DateTime), zones)),
-            else_=UNREADABLE,
+            (text.regexp_match(f"^{LOCAL_TIME} {OFFSET}{GO_SUFFIX}$"), cast(without_suffix, UtcDateTime)),
+            else_=_counted_time(self.number(text), ticks) if ticks else UNREADABLE,
         )
 
-    def json_text(self, document: Expr, key: str) -> Expr:
+    def epoch(self, text: Expr) -> Expr:
+        return func.to_timestamp(cast(func.substring(text, f"^{EPOCH_SECONDS}$"), sa.Double))
+
+    def newest(self, *times: Expr) -> Expr:
+        return self.greatest(times)
+
+    def oldest(self, *times: Expr) -> Expr:
+        return self.least(times)
+
+    def number(self, text: Expr) -> Expr:
+        return cast(func.substring(text, f"^{NUMBER}$"), sa.Numeric)
+
+    def json_text(self, document: Expr, *path: str | int) -> Expr:
         readable = document if isinstance(document.type, JSONB) else _without_unicode_escapes(document)
-        return readable.op("->>", return_type=Text)(literal(key, Text))
+        return _follow(readable, path)
+
+    def json_value(self, document: Expr, *path: str) -> Expr:
+        readable = document if isinstance(document.type, JSONB) else _without_bad_escapes(document)
+        return _follow(readable, path)
+
+    def json_is_opaque(self, document: Expr) -> Expr:
+        shape = func.jsonb_typeof(document) if isinstance(document.type, JSONB) else func.json_typeof(document)
+        return shape.not_in(["object", "null"])
+
+    def mentions(self, document: Expr, word: str) -> Expr:
+        is_bytes = isinstance(document.type, sa.LargeBinary)
+        text = func.encode(document, "escape") if is_bytes else as_text(document)
+        return self.position(text, literal(word, Text)) > 0
 
     def json_is_junk(self, document: Expr) -> Expr:
         return self.has_escaped_nul(document, _BACKSLASH)
@@ -109,8 +138,31 @@ def _without_unicode_escapes(document: Expr) -> Expr:
     return cast(func.replace(cast(document, Text), _BACKSLASH + "u", _BACKSLASH + "n"), sa.JSON)
 
 
+def _without_bad_escapes(document: Expr) -> Expr:
+    """As `_without_unicode_escapes`, but it changes only the escapes that PostgreSQL cannot read."""
+    # Each escape is matched whole, from the left. A sound one is put back, and a bad one leaves nothing.
+    # "~" stands for a backslash, whose spelling in a literal depends on a server setting.
+    pattern = func.replace("(~[^u]|~ud[89ab]..~ud[c-f]..)|~u0000|~ud[89a-f]..", "~", _BACKSLASH + _BACKSLASH)
+    text = cast(document, Text)
+    sound = func.regexp_replace(text, pattern, _BACKSLASH + "1", "gi")
+    return cast(case((func.strpos(text, _BACKSLASH + "u") > 0, sound), else_=text), sa.JSON)
+
+
+def _follow(document: Expr, path: Sequence[str | int]) -> Expr:
+    *way, last = (literal(step, Text if isinstance(step, str) else sa.Integer) for step in path)
+    for step in way:
+        document = document.op("->", return_type=sa.JSON)(step)
+    return document.op("->>", return_type=Text)(last)
+
+
+def _counted_time(number: Expr, ticks: Sequence[int]) -> Expr:
+    def reading(per_second: int) -> tuple[Expr, Expr]:
+        low, high = (literal(int(t.timestamp()) * per_second, sa.Numeric) for t in (EARLIEST_NUMBER, LATEST))
+        return number.between(low, high), func.to_timestamp(cast(number, sa.Double) / per_second)
+
+    return case(*map(reading, ticks), else_=UNREADABLE)
+
+
 def _latest_reading(local: Expr, zones: Sequence[str | None]) -> Expr:
-    readings = [
-        func.timezone(zone, local) if zone else cast(local, UtcDateTime) for zone in dict.fromkeys(zones)
-    ]
+    readings = [func.timezone(zone, local) for zone in possible_zones(zones)]
     return func.greatest(*readings) if len(readings) > 1 else readings[0]

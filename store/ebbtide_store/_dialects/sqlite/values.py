@@ -9,20 +9,41 @@ import sqlalchemy as sa
 from sqlalchemy import CTE, LargeBinary, Subquery, Text, case, cast, func, literal
 
 from ..._time import UtcDateTime
-from ..values import UNREADABLE, Expr, JsonShape, Values, is_text
+from ..values import UNREADABLE, Expr, JsonShape, Values, is_text, possible_zones
 
 
 class SqliteValues(Values):
     carried_time = Text()
 
-    def time(self, value: Expr, zones: Sequence[str | None] = ("UTC",), ticks: int | None = None) -> Expr:
+    def time(self, value: Expr, zones: Sequence[str | None] = ("UTC",), *ticks: int) -> Expr:
         # Passed as bytes, because text that is not UTF-8 would fail the call.
         raw = case((func.typeof(value) == "text", cast(value, LargeBinary)), else_=value)
-        readings = [func.ebbtide_time(raw, zone, ticks) for zone in sorted({z or "UTC" for z in zones})]
-        return _or_unreadable(func.max(*readings) if len(readings) > 1 else readings[0])
+        return _or_unreadable(self.newest(*(func.ebbtide_time(raw, z, *ticks) for z in possible_zones(zones))))
 
-    def json_text(self, document: Expr, key: str) -> Expr:
-        return func.ebbtide_json_text(cast(document, LargeBinary), key, type_=Text)
+    def epoch(self, text: Expr) -> Expr:
+        return func.ebbtide_epoch(cast(text, LargeBinary), type_=UtcDateTime)
+
+    def newest(self, *times: Expr) -> Expr:
+        return func.max(*times, type_=UtcDateTime) if len(times) > 1 else times[0]
+
+    def oldest(self, *times: Expr) -> Expr:
+        return func.min(*times, type_=UtcDateTime) if len(times) > 1 else times[0]
+
+    def number(self, text: Expr) -> Expr:
+        return func.ebbtide_number(cast(text, LargeBinary), type_=sa.Numeric)
+
+    def json_text(self, document: Expr, *path: str | int) -> Expr:
+        return func.ebbtide_json_text(cast(document, LargeBinary), *path, type_=Text)
+
+    def json_value(self, document: Expr, *path: str) -> Expr:
+        return self.json_text(document, *path)
+
+    def json_is_opaque(self, document: Expr) -> Expr:
+        no_object = func.ebbtide_json_size(cast(document, LargeBinary), "object").is_(None)
+        return (cast(document, Text) != "null") & no_object
+
+    def mentions(self, document: Expr, word: str) -> Expr:
+        return self.position(cast(document, LargeBinary), cast(literal(word, Text), LargeBinary)) > 0
 
     def json_is_junk(self, document: Expr) -> Expr:
         no_object = func.ebbtide_json_size(cast(document, LargeBinary), "object").is_(None)
