@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, FromClause, func, literal, select
+from sqlalchemy.sql import visitors
 
 from .._dialects.sizes import SIZES
 from .._dialects.values import UNTIMED, Expr
@@ -90,8 +91,13 @@ def groups(
 
 def _verdict_at(moment: Moment, summary: Summary, cutoff: Expr) -> Expr:
     times = {HOLDS_AT.key: moment.at, UNLABELLED_CUTOFF.key: moment.cutoffs.get(UNLABELLED, EARLIEST)}
-    # Each moment needs its own values for the verdict's variables, in the same statement.
-    judged = verdict(summary, "expiry", cutoff).unique_params(times)
+
+    def own_value(element: Any, **_: Any) -> Any:
+        """The moments share one statement, so they cannot share the verdict's variables."""
+        is_time = isinstance(element, sa.BindParameter) and element.key in times
+        return literal(times[element.key], UtcDateTime) if is_time else None
+
+    judged = visitors.replacement_traverse(verdict(summary, "expiry", cutoff), {}, own_value)
     return sa.case((cutoff.is_(None), "forever"), else_=judged)
 
 
