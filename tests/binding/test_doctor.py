@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -61,7 +62,7 @@ def test_what_a_newcomer_reads(site):
     done = site.deployment.command("doctor")
 
     assert done.status == 0
-    assert [line for line in done.out.splitlines() if "database:" not in line] == [
+    assert [line for line in done.out.splitlines() if not re.search(r"database:|\d k?B", line)] == [
         "ok       broker: embedded, for one machine; set EBBTIDE_BROKER_URL to use Redis",
         "ok       policy: there is no ebbtide.toml and no EBBTIDE_POLICY, so everything is kept",
         "ok       layouts: found a2a-sdk",
@@ -74,6 +75,7 @@ def test_what_a_newcomer_reads(site):
         "",
         "[defaults]",
         'keep_contexts = "forever"  # set a window, such as "30d"',
+        'keep_deleted = "7d"  # what is swept can be restored for this long',
         "",
         "[layouts.a2a-sdk]",
     ]

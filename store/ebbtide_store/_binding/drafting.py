@@ -11,17 +11,10 @@ from sqlalchemy.exc import NoSuchTableError, OperationalError
 
 from .._database import SCAN_SECONDS, Database
 from .._deleting.model import Rules
-from .._dialects.values import is_number
 
 _THREADS_SAMPLED = 1000
 
 ColumnKind = Literal["time", "number", "text", "boolean", "other"]
-
-
-@dataclass(frozen=True)
-class Column:
-    kind: ColumnKind
-    nullable: bool
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,7 @@ class Reference:
 @dataclass(frozen=True)
 class Table:
     name: str
-    columns: dict[str, Column]
+    columns: dict[str, ColumnKind]
     primary_key: tuple[str, ...]
     references: tuple[Reference, ...]
 
@@ -108,10 +101,7 @@ def _json_object(document: Any) -> dict[str, Any]:
 
 
 def _table(inspector: Inspector, schema: str | None, name: str, names: list[str]) -> Table:
-    columns = {
-        each["name"]: Column(_kind(each["type"]), each["nullable"])
-        for each in inspector.get_columns(name, schema)
-    }
+    columns = {each["name"]: _kind(each["type"]) for each in inspector.get_columns(name, schema)}
     # SQLite gives the parent's name as the key spells it, in whatever case.
     spellings = {each.lower(): each for each in names} | {each: each for each in names}
     references = tuple(
@@ -134,6 +124,7 @@ def _kind(declared: sa.types.TypeEngine[Any]) -> ColumnKind:
         return "time"
     if isinstance(declared, sa.Boolean):
         return "boolean"
-    if is_number(declared):
+    if isinstance(declared, sa.Integer | sa.Float):
         return "number"
-    return "text" if isinstance(declared, sa.String) else "other"
+    # SQLite calls any type that it does not know numeric, `timestamptz` among them.
+    return "text" if isinstance(declared, sa.String | sa.Numeric | sa.types.NullType) else "other"

@@ -1,16 +1,31 @@
-"""Looks for rows that no sweep could date or reach. It reads every table whole, and writes nothing."""
+"""What `doctor` asks of the database. It reads every table whole, and writes nothing."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, func, literal, select
 
+from .._database import Database
 from .._deleting.model import Part, Rules, equal
 from .._deleting.summaries import has_key, summarize
 from .._dialects.values import UNTIMED, Expr
+from .._records import tables as records
 from .._time import UtcDateTime
+from . import grants
+
+_SEQUENCE_GRANT = sa.text("""
+    SELECT 'GRANT USAGE ON SEQUENCE ' || name || ' TO ' || quote_ident(current_user) || ';'
+    FROM pg_get_serial_sequence('ebbtide_holds', 'id') AS name WHERE NOT has_sequence_privilege(name, 'USAGE')
+""")
+_FIRST_SCHEMA = sa.text("""
+    SELECT quote_ident(current_schema()), quote_ident(current_user),
+           has_schema_privilege(current_schema(), 'CREATE')
+""")
 
 
 @dataclass(frozen=True)
@@ -21,12 +36,45 @@ class RowStatistics:
     undated_and_unfinished: int
     # Those whose rows disagree about their tenant.
     mixed: int
+    # Those that should name a tenant, or an owner, and do not.
+    unlabelled: int
+    ownerless: int
     future: int
     oldest: datetime | None
     newest: datetime | None
     # A context, or else an owner, to look at.
     an_undated: str | None
     a_mixed: str | None
+
+
+class MissingRights(NamedTuple):
+    reason: str
+    # The statements that grant them.
+    grants: tuple[str, ...] = ()
+
+
+def server_version(database: Database) -> str:
+    with database.read() as connection:
+        version = ".".join(map(str, connection.dialect.server_version_info or ()))
+    return f"{database.dialect.product} {version}"
+
+
+def own_privileges(database: Database) -> MissingRights | None:
+    """What this role lacks in order to create or use ebbtide's own tables."""
+    if database.dialect.name == "sqlite":
+        folder = Path(database.url.database or "").parent
+        reason = "SQLite needs to write to the file's folder, for its journal"
+        return None if os.access(folder, os.W_OK) else MissingRights(reason)
+    with database.read() as connection:
+        if not database.installed:
+            schema, role, may_create = connection.execute(_FIRST_SCHEMA).one()
+            reason = "ebbtide keeps its audit in tables named ebbtide_*, which this role cannot create. Run:"
+            grant = f"GRANT USAGE, CREATE ON SCHEMA {schema or 'public'} TO {role};"
+            return None if may_create else MissingRights(reason, (grant,))
+        tables = filter(sa.inspect(connection).has_table, records.metadata.tables)
+        wanted = [(table, right) for table in tables for right in ("SELECT", "INSERT", "UPDATE", "DELETE")]
+        missing = (*grants.missing_grants(connection, wanted), *connection.scalars(_SEQUENCE_GRANT))
+    return MissingRights("this role cannot use ebbtide's tables. Run:", missing) if missing else None
 
 
 def statistics(connection: Connection, rules: Rules, future_from: datetime) -> RowStatistics:
@@ -40,6 +88,8 @@ def statistics(connection: Connection, rules: Rules, future_from: datetime) -> R
         func.count().filter(undated),
         func.count().filter(undated, summary.any_row("unfinished")),
         func.count().filter(mixed),
+        func.count().filter(summary.unlabelled),
+        func.count().filter(func.coalesce(summary.role("owner"), "") == ""),
         func.count().filter(column.newest > literal(future_from, UtcDateTime)),
         func.min(last_write, type_=UtcDateTime),
         func.max(last_write, type_=UtcDateTime),

@@ -8,9 +8,9 @@ from ebbtide_store.engine import discovery, spell
 
 from .._reports import coverage
 from .._reports import explain as explainer
-from .._reports.explain import Explanation, Found
+from .._reports.explain import Explanation, Found, Restorable
 from .options import Json, Now, Tenant, checked, time_or_none
-from .output import amounts, cell, print_json, say, warn
+from .output import amounts, cell, paragraph, print_json, say, warn
 from .session import session
 
 _SENTENCES = {
@@ -53,38 +53,49 @@ def _show(report: Explanation) -> None:
     if report.found:
         say(f"  window {spell(report.window)}: {report.policy_line}")
         if report.braked:
-            say(f"  braked: {report.braked}; the earlier window holds until `ebbtide approve`", "red")
+            paragraph(
+                f"braked: {report.braked}; the earlier window holds until `ebbtide approve`", "red", indent=2
+            )
         if report.paused:
             say("  deleting is paused for this tenant", "yellow")
+    for copy in report.restorable:
+        _show_restorable(report.context, copy)
     for row in report.deleted:
         _show_deletion(report.context, row)
     for reason in report.stopped.values():
-        say(f"Not looked in: {reason}", "red")
+        paragraph(f"Not looked in: {reason}", "red")
     if report.status == "unknown":
         nothing = f"Tenant {report.tenant} has no context {report.context}"
-        say(f"{nothing}, and the audit has no record of deleting one.")
+        paragraph(f"{nothing}, and the audit has no record of deleting one.")
 
 
 def _named(context: str, layout: str, owner: str | None) -> str:
     return f"{context} ({layout}, owner {owner})" if owner else f"{context} ({layout})"
 
 
+def _show_restorable(context: str, copy: Restorable) -> None:
+    until = f"{cell(copy.until)}, and then while a hold lasts" if copy.held else cell(copy.until)
+    paragraph(f"{_named(context, copy.layout, copy.owner)} is deleted, restorable until {until}", "bold")
+    say("  `ebbtide restore` brings it back")
+
+
 def _show_deletion(context: str, row: dict[str, Any]) -> None:
     say(f"{_named(context, row['layout'], row['owner'])} was deleted at {cell(row['at'])}", "bold")
-    say(f"  by {row['action']} run {row['run']} of {row['actor']}, because: {row['reason']}")
+    paragraph(f"by {row['action']} run {row['run']} of {row['actor']}, because: {row['reason']}", indent=2)
 
 
 def _show_found(context: str, found: Found) -> None:
     blocked = found.status == "recent" and (found.blocking_tasks or found.holds or found.keep_rule)
     sentence = _SENTENCES["recent and blocked" if blocked else found.status]
-    say(
-        f"{_named(context, found.layout, found.owner)} {sentence.format(expires=cell(found.expires))}", "bold"
-    )
+    name = _named(context, found.layout, found.owner)
+    paragraph(f"{name} {sentence.format(expires=cell(found.expires))}", "bold")
     say(f"  last write {cell(found.last_write)}; {amounts(found.size)}")
     for task in found.blocking_tasks:
         say(f"  task {task.task} is {task.state or 'in no known state'}, which blocks a sweep")
     if found.keep_rule:
         say(f"  keep rule: {found.keep_rule}")
+    if found.unlabelled:
+        paragraph("its tenant cannot be read, so it is listed under default: see `ebbtide doctor`", indent=2)
     for hold in found.holds:
         until = f" until {cell(hold['until'])}" if hold["until"] else ""
         say(f"  hold {hold['id']}{until}: {hold['reason']}")

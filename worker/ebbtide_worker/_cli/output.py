@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -14,7 +15,9 @@ from rich.table import Table
 from rich.text import Text
 
 from ebbtide_store import Swept
-from ebbtide_store.engine import iso, utc
+from ebbtide_store.engine import iso
+
+from .._reports.values import spell_time
 
 # In a pipe nothing is wrapped, so that each row stays one line for grep.
 _PIPE_WIDTH = 10_000
@@ -35,6 +38,20 @@ def printable(text: str) -> str:
 
 def say(line: str = "", style: str = "", *, stderr: bool = False) -> None:
     console(stderr=stderr).print(Text(printable(line), style), soft_wrap=True)
+
+
+def paragraph(text: str, style: str = "", *, first: str = "", indent: int = 0) -> None:
+    """Prose, broken between words to fit a terminal. `first` is written in the indent of its first line."""
+    lines = textwrap.wrap(
+        printable(text),
+        console().width,
+        initial_indent=first.ljust(indent),
+        subsequent_indent=" " * (indent if first or not indent else indent + 2),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    for line in lines:
+        say(line, style)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -64,7 +81,7 @@ def print_json(value: Any) -> None:
 
 def cell(value: Any) -> str:
     if isinstance(value, datetime):
-        return f"{utc(value):%Y-%m-%d %H:%M:%S}Z"
+        return spell_time(value)
     return "-" if value is None else f"{value:,}" if type(value) is int else printable(str(value))
 
 

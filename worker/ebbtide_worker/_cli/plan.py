@@ -1,26 +1,31 @@
 """`plan`."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ebbtide_schedules.interface import policy_file
+from ebbtide_store.engine import spell
 
 from .._reports import coverage
 from .._reports import plan as planner
+from .._reports.plan import HORIZONS, Band, Effect, Plan, TenantPlan
+from .._reports.values import SPACE_IS_REUSED, spell_bytes
 from .options import AnyTenant, Json, Now, time_or_none
-from .output import amounts, print_json, say, table, warn
+from .output import amounts, cell, paragraph, print_json, say, table, warn
 from .session import session
 
 _NOUNS = {
     "keep_contexts": "contexts",
     "keep_user_state": "user state",
     "keep_finished_tasks": "finished tasks",
+    "keep_history": "old checkpoints",
 }
-_FIGURES = ["window", "total", "go now", "in 7d", "in 30d"]
+_HEADERS = ["window", "total", "go now", "in 7d", "in 30d"]
 _BAR_WIDTH = 30
-_TENANTS_IN_FULL = 10
+_TENANTS_IN_FULL = 3
 
 
 def plan(
@@ -31,81 +36,111 @@ def plan(
     now: Now = None,
     json: Json = False,
 ) -> None:
-    """Show what would be deleted, when, and what is kept and why. Read only."""
+    """Show what would be deleted, when, how much space that frees, and what is kept. Read only."""
     with session() as opened:
         at = time_or_none(now, "--now") or opened.database.now()
         bound = opened.ready(policy_file.load(policy) if policy else None).refuse_mismatch()
+        in_force = opened.ready(opened.published) if policy else None
+        known = (coverage.as_approved(bound) if policy else bound).tenants()
         # The tenant that was asked for gets its own warning below.
-        bound.warn(bound.tenants() | ({tenant} if tenant else set()))
-        report = planner.plan(bound, at, tenant, opened.ready(opened.published) if policy else None)
-        warn(coverage.if_unknown(bound, tenant) if tenant else ())
+        bound.warn(known | ({tenant} if tenant else set()))
+        tenants = {tenant} if tenant else known | (in_force.tenants() if in_force else set())
+        report = planner.plan(bound, tenants, at, in_force)
+        if tenant and tenant not in known:
+            warn(coverage.if_unknown(bound, tenant))
     if json:
-        print_json(report)
-        return
-    tenants = sorted(report["tenants"].items(), key=lambda item: _weight(item[1]), reverse=True)
+        print_json(report.as_json())
+    else:
+        _show(report, compared=bool(policy))
+
+
+def _show(report: Plan, *, compared: bool) -> None:
+    tenants = sorted(report.tenants.items(), key=lambda item: _importance(item[1]), reverse=True)
     for name, entry in tenants[:_TENANTS_IN_FULL]:
         _show_tenant(name, entry)
     if rest := tenants[_TENANTS_IN_FULL:]:
         say("Contexts of the other tenants (--tenant shows one in full)", "bold")
-        rows = ([name, *_figures(entry["keep_contexts"]), _note(entry)] for name, entry in rest)
-        table(["tenant", *_FIGURES, ""], rows)
-    for reason in report["stopped"].values():
-        say(reason, "red")
-    entries = report["tenants"].values()
+        rows = ([name, *_figures(entry.effects["keep_contexts"]), _note(entry)] for name, entry in rest)
+        table(["tenant", *_HEADERS, ""], rows)
+        say()
+    for reason in report.stopped.values():
+        paragraph(reason, "red")
+    for each in report.unlabelled:
+        paragraph(f"{each.layout}: {each}", "" if each.claimed else "yellow")
+    _show_total(report, compared)
+
+
+def _show_total(report: Plan, compared: bool) -> None:
+    entries = report.tenants.values()
     conditions = {
-        "approved": policy and (report["stopped"] or any(entry["braked"] for entry in entries)),
-        "resumed": any(entry["paused"] for entry in entries),
+        "approved": compared and (report.stopped or any(entry.braked for entry in entries)),
+        "resumed": any(entry.paused for entry in entries),
     }
-    once = " and ".join(word for word, applies in conditions.items() if applies)
-    say(f"A sweep now{f', once {once},' * bool(once)} would delete {amounts(report['swept'])}.", "bold")
-    if evicted := sum(entry["keep_finished_tasks"]["now"] for entry in entries):
+    unmet = " and ".join(word for word, applies in conditions.items() if applies)
+    once = f", once {unmet}," if unmet else ""
+    if report.bytes:
+        paragraph(f"About {spell_bytes(report.bytes)} would be freed. {SPACE_IS_REUSED}")
+    paragraph(f"A sweep now{once} would delete {amounts(report.swept_by_name)}.", "bold")
+    if evicted := sum(entry.effects["keep_finished_tasks"].expired["now"] for entry in entries):
         say(f"The janitor, run first, would evict {amounts({'tasks': evicted})}.")
 
 
-def _weight(entry: dict[str, Any]) -> tuple[Any, ...]:
+def _importance(entry: TenantPlan) -> tuple[bool, bool, int, int]:
     """What a reader must not miss comes first."""
-    return bool(entry["braked"]), any(_differs(entry[key]) for key in _NOUNS), entry["keep_contexts"]["now"]
+    contexts = entry.effects["keep_contexts"]
+    return bool(entry.braked), _changed(entry), contexts.expired["now"], contexts.total
 
 
-def _differs(effect: dict[str, Any]) -> bool:
-    return "in_force" in effect and any(effect[key] != value for key, value in effect["in_force"].items())
+def _changed(entry: TenantPlan) -> bool:
+    return any(effect.changed for effect in entry.effects.values())
 
 
-def _note(entry: dict[str, Any]) -> str:
-    notes = {"braked": entry["braked"], "changed": _weight(entry)[1], "paused": entry["paused"]}
+def _note(entry: TenantPlan) -> str:
+    notes = {"braked": entry.braked, "changed": _changed(entry), "paused": entry.paused}
     return ", ".join(note for note, applies in notes.items() if applies)
 
 
-def _figures(effect: dict[str, Any]) -> list[Any]:
-    return [effect[key] for key in ("window", "total", *planner.HORIZONS)]
+def _figures(effect: Effect) -> list[Any]:
+    return [spell(effect.window), effect.total, *(effect.expired[horizon] for horizon in HORIZONS)]
 
 
-def _show_tenant(name: str, entry: dict[str, Any]) -> None:
-    say(name + " (paused)" * entry["paused"], "bold")
-    effects = {
-        noun: entry[key] for key, noun in _NOUNS.items() if entry[key]["total"] or _differs(entry[key])
-    }
-    rows = ([noun, *_figures(effect), amounts(effect["kept"])] for noun, effect in effects.items())
+def _show_tenant(name: str, entry: TenantPlan) -> None:
+    say(f"{name} (paused)" if entry.paused else name, "bold")
+    effects = {_NOUNS[key]: effect for key, effect in entry.effects.items() if effect.total or effect.changed}
     if effects:
-        table(["", *_FIGURES, "kept now"], rows)
+        rows = ([noun, *_figures(effect), amounts(effect.kept_in_order)] for noun, effect in effects.items())
+        table(["", *_HEADERS, "kept now"], rows)
+    if freed := [
+        f"{spell_bytes(effect.bytes)} of {noun}" for noun, effect in effects.items() if effect.bytes
+    ]:
+        paragraph(f"frees about {', '.join(freed)}", indent=2)
     for noun, effect in effects.items():
-        if _differs(effect):
-            changes = ", ".join(f"{n:+,} {key.replace('_', ' ')}" for key, n in effect["difference"].items())
-            say(f"  {noun}, against {effect['in_force']['window']} in force: {changes}", "yellow")
-    for cut in entry["braked"]:
-        say(f"  {cut['window']} stays {cut['applied']}, not {cut['wanted']}, until `ebbtide approve`", "red")
-    _show_histogram(entry["idle"], entry["keep_contexts"]["window"])
+        for rule, count in effect.keep_rules.most_common():
+            paragraph(f"{count:,} kept by the rule {rule}", indent=2)
+        if effect.in_force and effect.changed:
+            changes = ", ".join(f"{n:+,} {key.replace('_', ' ')}" for key, n in effect.difference.items())
+            paragraph(
+                f"{noun}, against {spell(effect.in_force.window)} in force: {changes}", "yellow", indent=2
+            )
+    for cut in entry.braked:
+        stays = f"{cut.window} stays {spell(cut.applied)}, not {spell(cut.wanted)}"
+        paragraph(f"{stays}, until `ebbtide approve`", "red", indent=2)
+    if entry.restorable_until and freed:
+        say(f"  what goes now can be restored until {cell(entry.restorable_until)}")
+    if entry.lifetime.gone_after:
+        paragraph(str(entry.lifetime), indent=2)
+    _show_histogram(entry.idle, entry.effects["keep_contexts"])
     say()
 
 
-def _show_histogram(bands: list[dict[str, Any]], window: str) -> None:
-    most = max(band["contexts"] for band in bands)
+def _show_histogram(bands: list[Band], contexts: Effect) -> None:
+    most = max(band.contexts for band in bands)
     if not most:
         return
     say("  contexts by idle age")
     for band in bands:
-        if band["from"] == window:
-            say(f"  {f' cutoff {window} ':-^{_BAR_WIDTH + 22}}", "yellow")
-        label = f"over {band['from']}" if band["to"] == "forever" else f"{band['from']} to {band['to']}"
-        bar = "#" * -(-band["contexts"] * _BAR_WIDTH // most)
-        say(f"  {label:>14} {band['contexts']:>6,} {bar}".rstrip(), "red" if band["past_window"] else "")
+        if band.start == contexts.window:
+            say(f"  {f' cutoff {spell(band.start)} ':-^{_BAR_WIDTH + 22}}", "yellow")
+        label = f"{spell(band.start)} to {spell(band.end)}" if band.end else f"over {spell(band.start)}"
+        bar = "#" * math.ceil(band.contexts * _BAR_WIDTH / most)
+        say(f"  {label:>14} {band.contexts:>6,} {bar}".rstrip(), "red" if band.past_window else "")

@@ -6,18 +6,26 @@ from typing import Annotated, Any
 
 import typer
 
-from ebbtide_schedules.interface import Published
-from ebbtide_store.engine import WINDOWS_OF
+from ebbtide_store.engine import spell, trash
 
 from .._reports import status as reporter
+from .._reports.status import Status
+from .._reports.tenant_status import TenantStatus
+from .._reports.values import as_json, counted, spell_windows
 from .options import AnyTenant, Json
-from .output import amounts, cell, print_json, say, table
+from .output import amounts, cell, paragraph, print_json, say, table
 from .session import session
 
 # With the lines around them, these fill a terminal of 24 lines.
 _ROWS = 12
 _DETAILS = 2
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_SECONDS_IN = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_WINDOWS_IN_TABLE = {
+    "keep_contexts": "contexts",
+    "keep_user_state": "user state",
+    "keep_finished_tasks": "finished tasks",
+    "keep_history": "history",
+}
 
 
 def status(
@@ -25,100 +33,118 @@ def status(
     everyone: Annotated[bool, typer.Option("--all", help=f"Every tenant, not the first {_ROWS}.")] = False,
     json: Json = False,
 ) -> None:
-    """Show each tenant's policy, runs, backlog and troubles, the troubled first."""
+    """Show each tenant's windows, runs and backlog, those that need attention first. Read only."""
     # The published policy comes first, so that this works when the local file is the trouble.
     with session(uses_policy=False) as opened:
-        bound = opened.ready(opened.published or opened.own_file)
-        report = reporter.status(bound, opened.database.now(), tenant, scheduled=bool(opened.published))
-        report |= {"published": bool(opened.published), "policy_error": Published(opened.database).problem()}
-        source = (
-            "as published by a worker"
-            if opened.published
-            else f"{opened.own_file.name or 'none'} (no worker has run)"
-        )
+        file = opened.published or opened.own_file
+        now, published = opened.database.now(), bool(opened.published)
+        report = reporter.status(opened.ready(file), now, tenant, published=published)
     if json:
-        print_json(report)
+        print_json(as_json(report))
         return
-    say(report["database"], "bold")
-    say(f"Layouts: {', '.join(report['layouts']) or 'none'}. Policy: {source}.")
-    limits = {name: value for name, value in report["pacing"].items() if value and name != "waiting"}
-    if limits:
-        say(f"Pacing: {', '.join(f'{name} {value}' for name, value in limits.items())}.")
-    for notice in _notices(report):
-        say(notice, "red")
+    source = "as published by a worker" if published else f"{file.name or 'none'} (no worker has run)"
+    _show_deployment(report, source)
     if tenant:
-        _show_one(report["tenants"][0])
-    elif not report["tenants"]:
-        say("No tenant has data in these layouts.")
+        _show_one(report.tenants[0])
+    elif report.tenants:
+        _show_many(report.tenants, None if everyone else _ROWS, report.now)
     else:
-        _show_many(report["tenants"], None if everyone else _ROWS, report["now"])
+        say("No tenant has data in these layouts.")
 
 
-def _notices(report: dict[str, Any]) -> Iterator[str]:
+def _show_deployment(report: Status, source: str) -> None:
+    say(report.database, "bold")
+    paragraph(f"Layouts: {', '.join(report.layouts) or 'none'}. Policy: {source}.")
+    limits = {
+        "contexts_per_second": report.pacing.contexts_per_second and f"{report.pacing.contexts_per_second:g}",
+        "max_replica_lag": report.pacing.max_replica_lag and spell(report.pacing.max_replica_lag),
+    }
+    if any(limits.values()):
+        say(f"Pacing: {', '.join(f'{name} {value}' for name, value in limits.items() if value)}.")
+    if report.trash.entries:
+        paragraph(_describe_trash(report.trash))
+    for line in _obstacles(report):
+        paragraph(line, "red")
+    for notice in report.notices:
+        paragraph(notice.message, "red" if notice.level == "problem" else "yellow")
+    for each in report.unlabelled:
+        paragraph(f"{each.layout}: {each}", "" if each.claimed else "yellow")
+
+
+def _describe_trash(totals: trash.Totals) -> str:
+    held = f", but for {totals.held:,} under a hold" if totals.held else ""
+    return f"Trash: {counted(totals.entries, 'item')}, gone for good by {cell(totals.latest)}{held}."
+
+
+def _obstacles(report: Status) -> Iterator[str]:
     """What holds up every tenant."""
-    if report["policy_error"]:
-        yield f"Deleting is paused until the policy is mended: {' '.join(report['policy_error'].split())}"
-    yield from report["stopped"].values()
-    yield from (f"{kind} is in the database but not in the policy" for kind in report["not_named"])
-    for pause in report["pauses"]:
-        if pause["tenant"] is None:
-            why = f": {pause['reason']}" * bool(pause["reason"])
-            yield f"All tenants paused since {cell(pause['since'])} by {pause['actor']}{why}"
-    if report["pacing"]["waiting"]:
-        yield f"Deleting waits: {report['pacing']['waiting']}"
+    if report.policy_error:
+        yield f"Deleting is paused until the policy is mended: {' '.join(report.policy_error.split())}"
+    yield from report.stopped.values()
+    yield from (f"{kind} is in the database but not in the policy" for kind in report.not_named)
+    for pause in report.pauses:
+        if pause.tenant is None:
+            why = f": {pause.reason}" if pause.reason else ""
+            yield f"All tenants paused since {cell(pause.since)} by {pause.actor}{why}"
+    if report.pacing.waiting:
+        yield f"Deleting waits: {report.pacing.waiting}"
 
 
-def _show_many(tenants: list[dict[str, Any]], most: int | None, now: datetime) -> None:
+def _show_many(tenants: list[TenantStatus], most: int | None, now: datetime) -> None:
     shown = tenants[:most]
+    windows = [name for name in _WINDOWS_IN_TABLE if any(entry.in_force[name] for entry in shown)]
+    windows = windows or ["keep_contexts"]
     headers = ["tenant", "keeps*", "ran", "next", "overdue", "holds", "needs attention"]
-    table(headers, (_row(entry, now) for entry in shown), crop=True)
-    say("* contexts/user state/finished tasks; - is forever", "dim")
+    table(headers, (_row(entry, windows, now) for entry in shown), crop=True)
+    say(f"* {'/'.join(_WINDOWS_IN_TABLE[name] for name in windows)}; - is forever", "dim")
     if rest := tenants[len(shown) :]:
-        troubled = sum(bool(entry["attention"]) for entry in rest)
-        say(f"{len(rest):,} more tenants, of which {troubled:,} need attention: --all shows them.")
-    details = [f"{entry['tenant']}: {entry['attention'][0]}" for entry in tenants if entry["attention"]]
+        urgent = sum(bool(entry.attention) for entry in rest)
+        say(f"{len(rest):,} more tenants, of which {urgent:,} need attention: --all shows them.")
+    details = [f"{entry.tenant}: {entry.attention[0]}" for entry in tenants if entry.attention]
     for line in details[:_DETAILS]:
         say(line, "yellow")
-    if details:
-        say("--tenant T shows one tenant in full.")
+    say("--tenant T shows one tenant in full, and when its data is gone for good.")
 
 
-def _row(entry: dict[str, Any], now: datetime) -> list[Any]:
+def _row(entry: TenantStatus, windows: list[str], now: datetime) -> list[Any]:
+    sweeps = entry.runs["sweep"]
     return [
-        entry["tenant"],
-        "/".join(entry["in_force"].values()).removesuffix("/forever").replace("forever", "-"),
-        _relative(entry["sweep"]["last_run"], now, "{} ago"),
-        "paused" if entry["paused"] else _relative(entry["sweep"]["next_run"], now, "{} late"),
-        entry["overdue"],
-        entry["holds"],
-        ", ".join(dict.fromkeys(trouble.partition(":")[0] for trouble in entry["attention"])),
+        entry.tenant,
+        "/".join(spell(entry.in_force[name]) if entry.in_force[name] else "-" for name in windows),
+        _relative(sweeps.last_run, now, "{} ago"),
+        "paused" if entry.paused else _relative(sweeps.next_run, now, "{} late"),
+        entry.overdue,
+        entry.holds,
+        ", ".join(dict.fromkeys(each.label for each in entry.attention)),
     ]
 
 
-def _show_one(entry: dict[str, Any]) -> None:
-    say(entry["tenant"] + " (has no data)" * (not entry["has_data"]), "bold")
-    for name, window in entry["in_force"].items():
+def _show_one(entry: TenantStatus) -> None:
+    say(entry.tenant if entry.has_data else f"{entry.tenant} (has no data)", "bold")
+    for name, window in spell_windows(entry.in_force).items():
         say(f"  {name} = {window}")
-    for cut in entry["approved_ahead"]:
-        say(f"  approved ahead: {cut['window']} = {cut['wanted']}")
-    for operation in WINDOWS_OF:
-        runs = entry[operation]
-        say(f"  {operation}: {runs['schedule']}; next run {cell(runs['next_run'])}")
-        say(f"    last run {cell(runs['last_run'])}; last success {cell(runs['last_success'])}")
-    say(f"  overdue: {amounts({'contexts': entry['overdue']})}")
-    say(f"  kept past the window: {amounts(entry['blocked'])}")
-    for each in entry["some_blocked"]:
-        say(f"    {each['context']} ({each['layout']}): {each['reason']}")
-    say(f"  holds in force: {entry['holds']:,}")
-    for trouble in entry["attention"]:
-        say(f"  {trouble}", "yellow")
+    if entry.lifetime.keep_deleted:
+        say(f"  keep_deleted = {spell(entry.lifetime.keep_deleted)}")
+    for cut in entry.approved_ahead:
+        say(f"  approved ahead: {cut.window} = {spell(cut.wanted)}")
+    paragraph(str(entry.lifetime), indent=2)
+    for job, runs in entry.runs.items():
+        say(f"  {job}: {runs.schedule}; next run {cell(runs.next_run)}")
+        say(f"    last run {cell(runs.last_run)}; last success {cell(runs.last_success)}")
+    say(f"  overdue: {amounts({'contexts': entry.overdue})}")
+    say(f"  kept past the window: {amounts(entry.blocked)}")
+    for each in entry.some_blocked or ():
+        say(f"    {each.context} ({each.layout}): {each.reason}")
+    say(f"  holds in force: {entry.holds:,}")
+    for attention in entry.attention:
+        paragraph(str(attention), "yellow", indent=2)
 
 
 def _relative(instant: datetime | None, now: datetime, past: str) -> str | None:
+    """Such as "in 3h", or `past` with the amount put in."""
     if instant is None:
         return None
     seconds = abs((instant - now).total_seconds())
-    amount = next(
-        (f"{seconds // size:.0f}{unit}" for unit, size in _UNITS.items() if seconds >= 2 * size), "1s"
-    )
+    fitting = (f"{seconds // size:.0f}{unit}" for unit, size in _SECONDS_IN.items() if seconds >= 2 * size)
+    amount = next(fitting, "1s")
     return f"in {amount}" if instant > now else past.format(amount)

@@ -17,10 +17,11 @@ from ebbtide_store.engine import (
     cutoff,
     pauses,
     spell,
+    trash,
 )
 
 from .._runs.bound_policy import BoundPolicy
-from .values import fields_as_json
+from .values import fields_as_json, later
 
 # One id can name a context in each layout and of each owner, and can be used again after a deletion.
 _MOST_SHOWN = 100
@@ -54,6 +55,19 @@ class Found:
 
 
 @dataclass(frozen=True)
+class Restorable:
+    """A deleted context whose copy is in the trash."""
+
+    layout: str
+    owner: str | None
+    run: str
+    deleted_at: datetime
+    until: datetime
+    # Whether a hold keeps the copy past that date.
+    held: bool
+
+
+@dataclass(frozen=True)
 class Explanation:
     tenant: str
     context: str
@@ -67,10 +81,13 @@ class Explanation:
     found: list[Found]
     # The audit's rows for its deletions, newest first.
     deleted: list[dict[str, Any]]
+    restorable: list[Restorable]
 
     @property
     def status(self) -> str:
-        return self.found[0].status if self.found else "deleted" if self.deleted else "unknown"
+        if self.found:
+            return self.found[0].status
+        return "deleted" if self.deleted or self.restorable else "unknown"
 
     def as_json(self) -> dict[str, Any]:
         spelt = {"window": spell(self.window), "braked": self.braked and str(self.braked)}
@@ -89,6 +106,11 @@ def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now
         for unit in candidates.in_scope(database, layout.rules["context"], tenant, {"context": context})
     )
     deletions = (row for row in audit.read(database, tenant=tenant, context=context) if row["contexts"])
+    copies = (
+        Restorable(entry.layout, entry.owner, entry.run, entry.at, entry.until, entry.held)
+        for entry in trash.entries(database, trash.Selection(tenant, context=context))
+        if entry.kind == "context"
+    )
     return Explanation(
         tenant=tenant,
         context=context,
@@ -99,6 +121,7 @@ def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now
         stopped={name: str(error) for name, error in bound.stopped.items()},
         found=list(islice(found, _MOST_SHOWN)),
         deleted=list(islice(deletions, _MOST_SHOWN)),
+        restorable=list(islice(copies, _MOST_SHOWN)),
     )
 
 
@@ -126,7 +149,7 @@ def _describe(
         owner=unit.owner,
         status=unit.verdict if window else "forever",
         last_write=unit.last_write,
-        expires=unit.last_write + longest if unit.last_write and longest else None,
+        expires=later(unit.last_write, longest) if unit.last_write and longest else None,
         size=unit.size or Swept(),
         keep_rule=unit.keep_rule,
         unlabelled=unit.unlabelled,

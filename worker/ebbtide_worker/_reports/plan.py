@@ -1,121 +1,216 @@
 """What a policy would delete, and when, and what it would keep."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection
-
-from ebbtide_schedules.interface import Windows, brake
+from ebbtide_schedules.interface import Cut, brake
 from ebbtide_store import Swept
-from ebbtide_store.engine import BLOCKED_REASONS, GOVERNS, SCAN_SECONDS, Rules, counts, cutoff, pauses, spell
+from ebbtide_store.engine import (
+    GOVERNS,
+    SCAN_SECONDS,
+    WINDOWS_OF,
+    Layout,
+    cutoff,
+    forecast,
+    pauses,
+    spell,
+)
 
 from .._runs.bound_policy import BoundPolicy
 from . import coverage
+from .lifetime import Lifetime
+from .unlabelled import Unlabelled
+from .values import as_json, by_reason, fields_as_json, later, named_counts
 
 HORIZONS = {"now": timedelta(0), "within_7_days": timedelta(days=7), "within_30_days": timedelta(days=30)}
-_BANDS = [timedelta(hours=1), *(timedelta(days=days) for days in (1, 7, 30, 90, 180, 365))]
+# The edges of the histogram of idle ages. Each tenant's window is one more.
+_EDGES = [timedelta(hours=1), *(timedelta(days=days) for days in (1, 7, 30, 90, 180, 365))]
+
+
+@dataclass
+class Effect:
+    """What one window does to one tenant's data."""
+
+    window: timedelta | None
+    total: int = 0
+    # How many have expired by each of `HORIZONS`, if nothing is written meanwhile.
+    expired: Counter[str] = field(default_factory=Counter)
+    # An estimate of the space that those which go now take.
+    bytes: int = 0
+    # Those that stay now, by reason; and those whose reason is "kept", by the name of the rule.
+    kept: Counter[str] = field(default_factory=Counter)
+    keep_rules: Counter[str] = field(default_factory=Counter)
+    # What the policy in force does, when another is being compared with it.
+    in_force: "Effect | None" = None
+
+    def add(self, group: forecast.Group) -> None:
+        self.total += group.units
+        for horizon, verdict in zip(HORIZONS, group.verdicts, strict=True):
+            self.expired[horizon] += group.units if verdict == "expired" else 0
+        if group.verdicts[0] == "expired":
+            self.bytes += group.bytes
+        else:
+            self.kept[group.verdicts[0]] += group.units
+        if group.verdicts[0] == "kept" and group.keep_rule:
+            self.keep_rules[group.keep_rule] += group.units
+
+    @property
+    def difference(self) -> dict[str, int]:
+        before = self.in_force or self
+        return {horizon: self.expired[horizon] - before.expired[horizon] for horizon in HORIZONS}
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.in_force and (self.in_force.window != self.window or any(self.difference.values())))
+
+    @property
+    def kept_in_order(self) -> dict[str, int]:
+        return {"forever": self.kept["forever"], "recent": self.kept["recent"], **by_reason(self.kept)}
+
+    def as_json(self) -> dict[str, Any]:
+        def figures(effect: Effect) -> dict[str, Any]:
+            return {"window": spell(effect.window), **{each: effect.expired[each] for each in HORIZONS}}
+
+        value = figures(self) | fields_as_json(self, "window", "expired", "in_force")
+        compared = (
+            {"in_force": figures(self.in_force), "difference": self.difference} if self.in_force else {}
+        )
+        return value | {"kept": self.kept_in_order} | compared
+
+
+@dataclass(frozen=True)
+class Band:
+    """The contexts that have been idle for between `start` and `end`."""
+
+    start: timedelta
+    end: timedelta | None
+    contexts: int
+    past_window: bool
+
+    def as_json(self) -> dict[str, Any]:
+        return {"from": spell(self.start), "to": spell(self.end), **fields_as_json(self, "start", "end")}
+
+
+@dataclass(frozen=True)
+class TenantPlan:
+    paused: bool
+    braked: list[Cut]
+    # By the name of the window.
+    effects: dict[str, Effect]
+    idle: list[Band]
+    lifetime: Lifetime
+    # When what goes now would leave the trash. None if it would not go there.
+    restorable_until: datetime | None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            **fields_as_json(self, "effects", "lifetime"),
+            **as_json(self.effects),
+            **as_json(self.lifetime),
+        }
+
+
+@dataclass(frozen=True)
+class Plan:
+    now: datetime
+    # What a sweep would delete now: under the released names, and as each framework calls them.
+    swept: Swept
+    swept_by_name: dict[str, int]
+    bytes: int
+    # The layouts that are not swept, each with the reason.
+    stopped: dict[str, str]
+    unlabelled: list[Unlabelled]
+    tenants: dict[str, TenantPlan]
+
+    def as_json(self) -> dict[str, Any]:
+        return fields_as_json(self, "swept_by_name")
 
 
 def plan(
-    bound: BoundPolicy, now: datetime, tenant: str | None = None, compared_to: BoundPolicy | None = None
-) -> dict[str, Any]:
-    """As the next run would act, brake included.
+    bound: BoundPolicy, tenants: Collection[str], now: datetime, compared_to: BoundPolicy | None = None
+) -> Plan:
+    """What the next run would do to these tenants, brake included. It reads each table once for each window.
 
-    With `compared_to`, the policy in force, it is `ready` as if approved, and how the two differ.
+    With `compared_to`, the policy in force, it is what `bound` would do once approved, and how they differ.
     """
-    database, waiting = bound.database, bound.stopped
+    database, stopped = bound.database, {name: str(error) for name, error in bound.stopped.items()}
     bound = coverage.as_approved(bound) if compared_to else bound
-    tenants = (
-        [tenant] if tenant else sorted(bound.tenants() | (compared_to.tenants() if compared_to else set()))
-    )
     in_force = brake.review(database, bound.policy, bound.layouts, tenants, "nothing")
-    applied = (
-        replace(in_force, windows={t: bound.policy.of(t).windows for t in tenants})
-        if compared_to
-        else in_force
-    )
-    paused = pauses.in_force(database)
     if compared_to:
-        before = brake.review(database, compared_to.policy, compared_to.layouts, tenants, "nothing")
-    report: dict[str, dict[str, Any]] = {
-        t: {"paused": pauses.stops(paused, t), "braked": []} for t in tenants
-    }
+        in_force = replace(in_force, windows={tenant: bound.policy.of(tenant).windows for tenant in tenants})
+    found = _Forecast(bound, in_force, now)
+    if compared_to:
+        theirs = brake.review(database, compared_to.policy, compared_to.layouts, tenants, "nothing")
+        for tenant, effects in _Forecast(compared_to, theirs, now).effects.items():
+            for name, effect in effects.items():
+                found.effects[tenant][name].in_force = effect
+    paused, braked = pauses.in_force(database), defaultdict[str, list[Cut]](list)
     for cut in in_force.braked:
-        report[cut.tenant]["braked"].append(cut.as_json())
-    swept = Swept()
-    with database.read(SCAN_SECONDS) as connection:
-        for name in GOVERNS:
-            effects, size = _effects(connection, bound, applied, name, now)
-            swept += size if name != "keep_finished_tasks" else Swept()
-            old = _effects(connection, compared_to, before, name, now)[0] if compared_to else {}
-            for each, effect in effects.items():
-                if each in old:
-                    effect["in_force"] = {key: old[each][key] for key in ("window", *HORIZONS)}
-                    effect["difference"] = {key: effect[key] - old[each][key] for key in HORIZONS}
-                report[each][name] = effect
-        for each, bands in _idle(connection, bound, applied.windows, now).items():
-            report[each]["idle"] = bands
-    stopped = {name: str(error) for name, error in waiting.items()}
-    return {"now": now, "swept": vars(swept), "stopped": stopped, "tenants": report}
+        braked[cut.tenant].append(cut)
+    plans = {}
+    for tenant in sorted(tenants):
+        window = in_force.windows[tenant]["keep_contexts"]
+        lifetime = Lifetime.of(bound.policy, tenant, window, now)
+        plans[tenant] = TenantPlan(
+            paused=pauses.stops(paused, tenant),
+            braked=braked[tenant],
+            effects=found.effects[tenant],
+            idle=_histogram(found.ages[tenant], window),
+            lifetime=lifetime,
+            restorable_until=later(now, lifetime.keep_deleted) if lifetime.keep_deleted else None,
+        )
+    freed = sum(each.effects[name].bytes for each in plans.values() for name in WINDOWS_OF["sweep"])
+    return Plan(now, found.swept, dict(found.swept_by_name), freed, stopped, found.unlabelled, plans)
 
 
-def _governed(bound: BoundPolicy, name: str) -> list[Rules]:
-    return [layout.rules[GOVERNS[name]] for layout in bound.layouts if GOVERNS[name] in layout.rules]
+class _Forecast:
+    """Every window of one policy set against the data, and added up over its layouts."""
 
-
-def _effects(
-    connection: Connection, bound: BoundPolicy, in_force: brake.InForce, name: str, now: datetime
-) -> tuple[dict[str, dict[str, Any]], Swept]:
-    """For each tenant, what one window does; and the size of all that it deletes now."""
-    found, size = defaultdict[str, Counter[str]](Counter), Swept()
-    for rules in _governed(bound, name):
-        for tenant, _, units in counts.ages(connection, rules, []):
-            found[tenant]["total"] += units
-        for horizon, ahead in HORIZONS.items():
-            then = now + ahead
-            for tally in counts.tally(
-                connection, rules, in_force.cutoffs(name, then), then, counted=not ahead
-            ):
-                if tally.verdict == "expired":
-                    found[tally.tenant][horizon] += tally.units
-                    size += Swept() if ahead else tally.size
-                elif not ahead:
-                    found[tally.tenant][tally.verdict] += tally.units
-    effects, windows = {}, in_force.windows
-    for tenant in windows:
-        count = found[tenant]
-        blocked = {reason: count[reason] for reason in BLOCKED_REASONS}
-        rest = count["total"] - count["now"] - sum(blocked.values())
-        forever = 0 if windows[tenant][name] else rest
-        effects[tenant] = {
-            "window": spell(windows[tenant][name]),
-            **{key: count[key] for key in ("total", *HORIZONS)},
-            "kept": {"forever": forever, "recent": rest - forever, **blocked},
+    def __init__(self, bound: BoundPolicy, in_force: brake.InForce, now: datetime) -> None:
+        self.effects = {
+            tenant: {name: Effect(window) for name, window in windows.items()}
+            for tenant, windows in in_force.windows.items()
         }
-    return effects, size
+        # Each tenant's contexts, by their band of `_EDGES` and whether they are past the window.
+        self.ages = defaultdict[str, Counter[tuple[int, bool]]](Counter)
+        self.swept, self.swept_by_name = Swept(), Counter[str]()
+        self.unlabelled: list[Unlabelled] = []
+        times = [now + ahead for ahead in HORIZONS.values()]
+        edges = [cutoff(now, edge) for edge in _EDGES]
+        with bound.database.read(SCAN_SECONDS) as connection:
+            for name, kind in GOVERNS.items():
+                moments = [forecast.Moment(at, in_force.cutoffs(name, at)) for at in times]
+                for layout in (each for each in bound.layouts if kind in each.rules):
+                    groups = forecast.groups(connection, layout.rules[kind], moments, edges)
+                    self._add(layout, name, [each for each in groups if each.tenant in self.effects])
+
+    def _add(self, layout: Layout, window: str, groups: list[forecast.Group]) -> None:
+        for group in groups:
+            self.effects[group.tenant][window].add(group)
+        if window in WINDOWS_OF["sweep"]:
+            swept = sum((group.size for group in groups if group.verdicts[0] == "expired"), Swept())
+            self.swept += swept
+            self.swept_by_name.update(named_counts(swept, layout.options.kind))
+        if window != "keep_contexts":
+            return
+        for group in groups:
+            if group.band is not None:
+                past_window = group.verdicts[0] not in ("recent", "forever")
+                self.ages[group.tenant][group.band, past_window] += group.units
+        if unlabelled := sum(group.units for group in groups if group.unlabelled):
+            self.unlabelled.append(Unlabelled.of(layout, unlabelled))
 
 
-def _idle(
-    connection: Connection, bound: BoundPolicy, windows: Mapping[str, Windows], now: datetime
-) -> dict[str, list[dict[str, Any]]]:
-    """Each tenant's contexts by idle age. Its window is one of the edges, so that no band straddles it."""
-    edges = sorted({*_BANDS, *filter(None, (each["keep_contexts"] for each in windows.values()))})
-    found = defaultdict[str, Counter[int]](Counter)
-    for rules in _governed(bound, "keep_contexts"):
-        for tenant, band, units in counts.ages(connection, rules, [cutoff(now, edge) for edge in edges]):
-            found[tenant][band] += units
-    return {tenant: _bands(found[tenant], edges, each["keep_contexts"]) for tenant, each in windows.items()}
-
-
-def _bands(found: Counter[int], edges: Sequence[timedelta], window: timedelta | None) -> list[dict[str, Any]]:
-    bands, contexts, lower = [], 0, timedelta(0)
-    for number, edge in enumerate([*edges, None]):
-        contexts += found[number]
-        if edge is None or edge in _BANDS or edge == window:
-            past = window is not None and lower >= window
-            bands.append({"from": spell(lower), "to": spell(edge), "contexts": contexts, "past_window": past})
-            contexts, lower = 0, edge or lower
+def _histogram(ages: Counter[tuple[int, bool]], window: timedelta | None) -> list[Band]:
+    """The band in which the window falls is split there, so that none straddles it."""
+    bands = []
+    for number, (start, end) in enumerate(zip([timedelta(0), *_EDGES], [*_EDGES, None], strict=True)):
+        inside, past = ages[number, False], ages[number, True]
+        if window and start < window < (end or timedelta.max):
+            bands += [Band(start, window, inside, False), Band(window, end, past, True)]
+        else:
+            bands.append(Band(start, end, inside + past, window is not None and start >= window))
     return bands

@@ -10,6 +10,8 @@ from ebbtide_store.engine import Progress, Run, iso
 
 # The rest are counted, and `ebbtide failures list` has them all.
 _MOST_FAILURES_LISTED = 1000
+# The timetable stores this before the error of a run that the brake held back.
+BRAKED = "braked: "
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Result:
             for tenant, count in self.failures_by_tenant.items()
             if count
         }
-        return failed | {cut.tenant: f"braked: {cut}" for cut in self.braked}
+        return failed | {cut.tenant: f"{BRAKED}{cut}" for cut in self.braked}
 
     @property
     def common_problem(self) -> str | None:

@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ebbtide_schedules.interface import Policy, failures, timetable
-from ebbtide_store.engine import BLOCKED_REASONS, KINDS, Database, discovery, pauses
+from ebbtide_schedules.interface import Policy, brake, failures, timetable
+from ebbtide_store.engine import KINDS, Database, counting, discovery, events, pauses, sizes, trash
 
+from .._reports import unlabelled
 from .._reports.backlog import Backlog, backlogs
+from .._reports.values import by_reason
 from .._runs.bound_policy import BoundPolicy
 from .metrics import Metrics
 from .throttle import Throttle
@@ -33,6 +36,13 @@ _GAUGES: dict[str, tuple[str, _Fold, str]] = {
     "schedule_interval_seconds": ("tenant operation", max, "The longest gap between scheduled runs."),
     "layout_stopped": ("layout", max, "1 if a named layout is refused or waits for approval."),
     "unswept_layout": ("layout", max, "1 if the database holds this layout and the policy does not name it."),
+    "unlabelled_contexts": ("layout", max, "Contexts, of any age, whose tenant cannot be read."),
+    "layout_bytes": ("layout", max, "The space that a layout's tables and indexes take."),
+    "trash_entries": ("", max, "Deleted contexts and other units that can be restored."),
+    "trash_bytes": ("", max, "The space that the trash takes."),
+    "trash_overdue_seconds": ("", max, "How far past its date the most overdue entry of the trash is."),
+    "undelivered_events": ("", max, "Deletion events that the webhook has not yet accepted."),
+    "oldest_undelivered_event_seconds": ("", max, "How long the oldest of those events has waited."),
     "survey_timestamp_seconds": ("", max, "When the overdue and blocked gauges were computed."),
     "policy_valid": ("", max, "0 while deleting is paused by a policy file that does not validate."),
     "database_up": ("", max, "1 if the database answered the latest check."),
@@ -89,20 +99,41 @@ class Gauges(Collector):
         )
         paused = pauses.in_force(self._database).items()
         self._put("paused_since_timestamp_seconds", (((t,), p.since.timestamp()) for t, p in paused))
+        undelivered = events.backlog(self._database)
+        self.set("undelivered_events", undelivered.count)
+        self.set("oldest_undelivered_event_seconds", _age(undelivered.oldest, self._database.now()))
 
     def refresh_backlog(self, bound: BoundPolicy) -> None:
-        found = backlogs(bound, self._tenants, self._database.now())
+        """The gauges that need a pass over the swept tables."""
+        database = self._database
+        in_force = brake.review(database, bound.policy, bound.layouts, self._tenants, "nothing")
+        found = backlogs(bound, in_force, database.now())
+        tasks = counting.tasks_by_tenant(database)
         nothing = Backlog()
         each = [(tenant, found.get(tenant, nothing)) for tenant in self._tenants]
         self._put("overdue_contexts", (((tenant,), b.overdue) for tenant, b in each))
         self._put("overdue_seconds", (((tenant,), b.overdue_seconds) for tenant, b in each))
         self._put(
-            "blocked_contexts", (((t, why), b.blocked[why]) for t, b in each for why in BLOCKED_REASONS)
+            "blocked_contexts", (((t, why), n) for t, b in each for why, n in by_reason(b.blocked).items())
         )
         self._put("brake_waiting", (((tenant,), len(b.braked)) for tenant, b in each))
-        self._put("tasks", (((tenant,), b.tasks) for tenant, b in each))
+        self._put("tasks", (((tenant,), tasks.get(tenant, 0)) for tenant in self._tenants))
         self._put("layout_stopped", (((name,), name in bound.stopped) for name in bound.policy.layouts))
+        self._refresh_layouts(bound)
+        self._refresh_trash()
         self.set("survey_timestamp_seconds", time.time())
+
+    def _refresh_layouts(self, bound: BoundPolicy) -> None:
+        found = {each.layout: each.contexts for each in unlabelled.count(self._database, bound.layouts)}
+        self._put("unlabelled_contexts", (((each.name,), found.get(each.name, 0)) for each in bound.layouts))
+        tables = {each.name: sizes.of_tables(self._database, each) for each in bound.layouts}
+        self._put("layout_bytes", (((name,), sum(size.values())) for name, size in tables.items() if size))
+
+    def _refresh_trash(self) -> None:
+        totals, now = trash.totals(self._database), self._database.now()
+        self.set("trash_entries", totals.entries)
+        self.set("trash_bytes", trash.size(self._database))
+        self.set("trash_overdue_seconds", _age(totals.overdue_since, now))
 
     def refresh_unswept(self, policy: Policy) -> None:
         if self._discovery.due or policy.digest != self._discovered_under:
@@ -124,3 +155,7 @@ class Gauges(Collector):
         for key, group in sorted(groups.items()):
             family.add_metric(key, fold(group))
         self._families[name] = family
+
+
+def _age(since: datetime | None, now: datetime) -> float:
+    return max((now - since).total_seconds(), 0) if since else 0

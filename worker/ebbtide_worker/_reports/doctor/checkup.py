@@ -1,34 +1,36 @@
 """Checks the policy, the broker and the database, and goes on past whatever is broken."""
 
-import os
+import shlex
 from collections.abc import Collection
 from contextlib import closing
-from pathlib import Path
-
-import sqlalchemy as sa
 
 from ebbtide_schedules.interface import Policy, PolicyFile, Published, layout_brake, policy_file
-from ebbtide_store._records import tables as records
-from ebbtide_store.engine import GOVERNS, Binder, Database, Layout, LayoutOptions, Pacing, discovery
-from ebbtide_store.engine import grants as access
+from ebbtide_store import LayoutMismatch, ReadOnlyStore
+from ebbtide_store.engine import (
+    DEFAULT_TENANT,
+    GOVERNS,
+    Binder,
+    Database,
+    Layout,
+    LayoutOptions,
+    Pacing,
+    copying,
+    discovery,
+    drafting,
+    inspection,
+)
 
 from ..._runs.bound_policy import never_seen, refuse_clock_ahead
 from ..._settings import Settings
-from . import layouts, starter
+from .. import notices
+from . import draft, layouts, metadata, space, starter
 from .findings import Report
 
 _MOST_TENANTS_LISTED = 20
-_SEQUENCE_GRANT = sa.text("""
-    SELECT 'GRANT USAGE ON SEQUENCE ' || name || ' TO ' || quote_ident(current_user) || ';'
-    FROM pg_get_serial_sequence('ebbtide_holds', 'id') AS name WHERE NOT has_sequence_privilege(name, 'USAGE')
-""")
-_FIRST_SCHEMA = sa.text("""
-    SELECT quote_ident(current_schema()), quote_ident(current_user),
-           has_schema_privilege(current_schema(), 'CREATE')
-""")
 
 
-def examine(settings: Settings) -> Report:
+def examine(settings: Settings, table: str | None = None) -> Report:
+    """Every check. With `table`, it also drafts a section for that table, and checks the draft."""
     report, file = Report(), None
     with report.checking("policy"):
         file = policy_file.load(settings.policy)
@@ -36,7 +38,11 @@ def examine(settings: Settings) -> Report:
         _check_broker(report, settings)
     with report.checking("database"), closing(Database(settings.database, access="read")) as database:
         _check_database(report, database)
-        _check_layouts(report, database, _policy_to_check(report, database, file) if file else None)
+        policy = _policy_to_check(report, database, file) if file else None
+        _check_layouts(report, database, policy, table)
+        with report.checking("database"):
+            for notice in notices.every(database, policy or Policy()):
+                report.add(notice.level, notice.check, notice.message)
     if file is None:
         # A file that needs mending is not to be written over.
         report.starter_policy = None
@@ -56,26 +62,9 @@ def _check_broker(report: Report, settings: Settings) -> None:
 
 
 def _check_database(report: Report, database: Database) -> None:
-    with database.read() as connection:
-        version = ".".join(map(str, connection.dialect.server_version_info or ()))
-        product = database.dialect.product
-        report.add("ok", "database", f"{database.name} ({product} {version})")
-        if database.dialect.name == "postgresql" and database.installed:
-            needed = ("SELECT", "INSERT", "UPDATE", "DELETE")
-            wanted = ((table, privilege) for table in records.metadata.tables for privilege in needed)
-            grants = (*access.missing_grants(connection, wanted), *connection.scalars(_SEQUENCE_GRANT))
-            if grants:
-                report.add("problem", "privileges", "this role cannot use ebbtide's tables. Run:", sql=grants)
-        elif database.dialect.name == "postgresql":
-            schema, role, may_create = connection.execute(_FIRST_SCHEMA).one()
-            if not may_create:
-                message = (
-                    "ebbtide keeps its audit in tables named ebbtide_*, which this role cannot create. Run:"
-                )
-                grant = f"GRANT USAGE, CREATE ON SCHEMA {schema or 'public'} TO {role};"
-                report.add("problem", "privileges", message, sql=(grant,))
-        elif database.url.database and not os.access(Path(database.url.database).parent, os.W_OK):
-            report.add("problem", "privileges", "SQLite needs to write to the file's folder, for its journal")
+    report.add("ok", "database", f"{database.name} ({inspection.server_version(database)})")
+    if missing := inspection.own_privileges(database):
+        report.add("problem", "privileges", missing.reason, sql=missing.grants)
     for other in database.other_installations():
         effect = "a worker that uses them does not see holds and pauses made with this URL"
         report.add("warning", "database", f"the schema {other} has its own ebbtide_* tables: {effect}")
@@ -102,30 +91,71 @@ def _policy_to_check(report: Report, database: Database, file: PolicyFile) -> Po
     return chosen.policy
 
 
-def _check_layouts(report: Report, database: Database, policy: Policy | None) -> None:
-    named = policy.layouts if policy else {}
-    found = starter.name_each(discovery.discover(database), ())
-    report.found = {name: starter.section(options) for name, options in found.items()}
+def _check_layouts(report: Report, database: Database, policy: Policy | None, table: str | None) -> None:
+    """Checks the policy's layouts, or else those that the starter policy would name."""
+    named = dict(policy.layouts) if policy else {}
+    _report_found(report, database, has_custom=bool(table) or any(o.kind == "custom" for o in named.values()))
     unnamed = starter.name_each(discovery.unnamed(database, named.values()), named)
-    if found:
-        report.add("ok", "layouts", f"found {', '.join(found)}")
-    elif not any(options.kind == "custom" for options in named.values()):
-        advice = 'check the URL or, for tables of your own, write a section with kind = "custom"'
-        report.add("warning", "layouts", f"found no framework's tables, and no data in ebbtide's: {advice}")
-    if unnamed or not policy:
-        report.starter_policy = starter.policy(unnamed, whole=not policy)
+    sections = {name: _section(database, name, options) for name, options in unnamed.items()}
+    to_check = named or {name: section.options for name, section in sections.items()}
+    if table:
+        with report.checking("draft"):
+            name = starter.free_name(table.rpartition(".")[2], {*named, *sections})
+            sections[name] = draft.draft(database, table, name)
+            to_check = to_check | {name: sections[name].options}
 
-    swept: dict[str, Layout] = {}
-    contexts = 0
-    for name, options in (named or unnamed).items():
+    bound: dict[str, Layout] = {}
+    contexts, claimed = 0, bool(policy and DEFAULT_TENANT in policy.tenants)
+    for name, options in to_check.items():
         with report.checking("tables", name):
-            layout = Binder(database).bind(name, options)
+            layout = Binder(database).bind(name, options, claimed=claimed)
             layouts.check_tables(report, database, layout)
             contexts += layouts.check_rows(report, database, layout)
-            swept[name] = layout
+            space.check(report, database, layout)
+            bound[name] = layout
+    with_trash = _check_trash(report, policy, bound.values())
+    if sections or not policy:
+        report.starter_policy = starter.policy(sections, whole=not policy, with_trash=with_trash)
+        report.starter_is_whole = not policy
     if policy:
-        _check_fit(report, database, policy, swept.values())
+        _check_fit(report, database, policy, [layout for name, layout in bound.items() if name in named])
         _report_unnamed(report, unnamed, sweeps_something=contexts > 0)
+
+
+def _report_found(report: Report, database: Database, *, has_custom: bool) -> None:
+    found = starter.name_each(discovery.discover(database), ())
+    report.found = {name: starter.keys_of(options) for name, options in found.items()}
+    if found:
+        report.add("ok", "layouts", f"found {', '.join(found)}")
+    elif not has_custom:
+        table = next(iter(draft.likely_tables(drafting.tables(database, None))), "NAME")
+        advice = (
+            f"check the URL or, for tables of your own, run `ebbtide doctor --table {shlex.quote(table)}`"
+        )
+        report.add("warning", "layouts", f"found no framework's tables, and no data in ebbtide's: {advice}")
+
+
+def _section(database: Database, name: str, options: LayoutOptions) -> starter.Section:
+    section = starter.section(name, options)
+    if options.kind != "langgraph":
+        return section
+    try:
+        rules = Binder(database).bind(name, options).rules["context"]
+    except (LayoutMismatch, ReadOnlyStore):
+        # The checks of the layout say why its tables cannot be read.
+        return section
+    return metadata.with_guesses(section, drafting.metadata_keys(database, rules))
+
+
+def _check_trash(report: Report, policy: Policy | None, bound: Collection[Layout]) -> bool:
+    """Says whether all that these layouts delete could be kept in the trash."""
+    refused = {layout.name: why for layout in bound if (why := copying.why_not(layout))}
+    for name, why in refused.items():
+        if policy is None:
+            report.add("warning", "trash", f"the starter policy leaves out keep_deleted: {why}", name)
+        elif any(each.keep_deleted for each in (policy.defaults, *policy.tenants.values())):
+            report.add("problem", "trash", why, name)
+    return not refused
 
 
 def _check_fit(report: Report, database: Database, policy: Policy, swept: Collection[Layout]) -> None:

@@ -8,6 +8,8 @@ from typing import Any, Literal
 from ebbtide_store import EbbtideError
 from ebbtide_store.engine import CannotRead
 
+from ..values import fields_as_json
+
 # A problem makes a sweep wrong or impossible. With a warning it is right, but slow or incomplete.
 Level = Literal["ok", "warning", "problem"]
 
@@ -27,12 +29,19 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     # The layouts found in the database, as sections of a policy.
     found: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # For each layout that was checked, the bytes of each table with its indexes.
+    sizes: dict[str, dict[str, int]] = field(default_factory=dict)
     # Only where there is no policy, or it leaves out a layout that was found.
     starter_policy: str | None = None
+    # Whether that is a whole file, and not sections to add to one.
+    starter_is_whole: bool = False
 
     @property
     def ok(self) -> bool:
         return all(finding.level != "problem" for finding in self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"ok": self.ok} | fields_as_json(self, "starter_is_whole")
 
     def add(
         self, level: Level, check: str, message: str, layout: str | None = None, sql: tuple[str, ...] = ()

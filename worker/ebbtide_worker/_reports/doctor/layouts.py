@@ -13,6 +13,8 @@ from ebbtide_store.engine import (
     spell,
 )
 
+from ..unlabelled import Unlabelled
+from ..values import counted
 from .findings import Report
 
 # Writers' clocks differ a little. The smallest difference between two zones is three times this.
@@ -38,7 +40,7 @@ def check_tables(report: Report, database: Database, layout: Layout) -> None:
 
 
 def check_rows(report: Report, database: Database, layout: Layout) -> int:
-    """Returns how many contexts there are."""
+    """Reports the rows that no sweep would judge rightly. Returns how many contexts there are."""
     name, rules = layout.name, layout.rules.get("context")
     if rules is None:
         return 0
@@ -53,25 +55,49 @@ def check_rows(report: Report, database: Database, layout: Layout) -> int:
         lead = spell(timedelta(minutes=round((contexts.newest - now) / timedelta(minutes=1))))
         zoned = "timezone" in type(layout.options).model_fields
         cure = "Set `timezone` to the zone that the writers use" if zoned else "Check the writers' clocks"
-        message = f"{_count(contexts.future, 'context')} last written in the future, by up to {lead}. {cure}."
+        message = (
+            f"{counted(contexts.future, 'context')} last written in the future, by up to {lead}. {cure}."
+        )
         report.add("problem", "future_times", message, name)
     if contexts.undated:
         every = contexts.undated - contexts.undated_and_unfinished == contexts.units > 1
         cure = " Check `time` and `time_unit`." * (layout.options.kind == "custom")
         message = (
-            f"{_count(contexts.undated, 'context')} with no usable time, such as {contexts.an_undated!r}"
+            f"{counted(contexts.undated, 'context')} with no usable time, such as {contexts.an_undated!r}"
         )
         report.add("problem" if every else "warning", "undated", f"{message}: kept at any age.{cure}", name)
     if user_state and user_state.undated:
-        owners = f"{_count(user_state.undated, 'owner')}, such as {user_state.an_undated!r}"
+        owners = f"{counted(user_state.undated, 'owner')}, such as {user_state.an_undated!r}"
         report.add("warning", "undated", f"state with no usable time for {owners}: kept at any age.", name)
-    if contexts.mixed:
-        message = f"{_count(contexts.mixed, 'context')} in more than one tenant, such as {contexts.a_mixed!r}"
-        report.add("warning", "tenants", f"{message}: kept at any age.", name)
+    _check_labels(report, layout, contexts)
     for table, rows in orphans.items():
-        message = f"{_count(rows, 'row')} of {table!r} in no context: no sweep or erasure deletes those."
+        message = f"{counted(rows, 'row')} of {table!r} in no context: no sweep or erasure deletes those."
         report.add("warning", "orphans", message, name)
     return contexts.units
+
+
+def _check_labels(report: Report, layout: Layout, contexts: RowStatistics) -> None:
+    """Whether each context's tenant and owner can be read."""
+    name, rules = layout.name, layout.rules["context"]
+    if contexts.mixed:
+        message = (
+            f"{counted(contexts.mixed, 'context')} in more than one tenant, such as {contexts.a_mixed!r}"
+        )
+        report.add("warning", "tenants", f"{message}: kept at any age.", name)
+    if contexts.unlabelled:
+        found = Unlabelled.of(layout, contexts.unlabelled)
+        report.add("ok" if found.claimed else "warning", "unlabelled", str(found), name)
+    if contexts.ownerless and rules.unit.owner_expected:
+        if contexts.ownerless == contexts.units:
+            message = (
+                "no context has an owner, so erasing a person finds nothing: check how the section reads it."
+            )
+            report.add("problem", "owners", message, name)
+        else:
+            message = (
+                f"{counted(contexts.ownerless, 'context')} with no owner: erasing a person misses those."
+            )
+            report.add("warning", "owners", message, name)
 
 
 def _describe(statistics: RowStatistics) -> str:
@@ -80,8 +106,4 @@ def _describe(statistics: RowStatistics) -> str:
         if statistics.oldest
         else ""
     )
-    return _count(statistics.units, "context") + span
-
-
-def _count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+    return counted(statistics.units, "context") + span

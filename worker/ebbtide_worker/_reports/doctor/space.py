@@ -1,0 +1,38 @@
+"""Where a layout's space is, so that an operator can choose the window that frees it."""
+
+from datetime import timedelta
+
+from ebbtide_store.engine import SCAN_SECONDS, Database, Layout, cutoff, forecast, sizes, spell
+
+from ..values import spell_bytes
+from .findings import Report
+
+_IDLE_AGES = [timedelta(days=days) for days in (30, 90, 365)]
+_MOST_TABLES_NAMED = 3
+
+
+def check(report: Report, database: Database, layout: Layout) -> None:
+    tables = sizes.of_tables(database, layout)
+    if tables:
+        report.sizes[layout.name] = tables
+        largest = [f"{name} {spell_bytes(size)}" for name, size in tables.items()][:_MOST_TABLES_NAMED]
+        rest = ", ..." if len(tables) > _MOST_TABLES_NAMED else ""
+        total = spell_bytes(sum(tables.values()))
+        report.add("ok", "space", f"takes {total}: {', '.join(largest)}{rest}", layout.name)
+    if idle := _idle_bytes(database, layout):
+        amounts = ", ".join(f"over {spell(age)} {spell_bytes(size)}" for age, size in idle.items())
+        report.add("ok", "space", f"in contexts idle for {amounts}", layout.name)
+
+
+def _idle_bytes(database: Database, layout: Layout) -> dict[timedelta, int]:
+    """For each age that any context has passed, an estimate of the space that those contexts take."""
+    if "context" not in layout.rules:
+        return {}
+    edges = [cutoff(database.now(), age) for age in _IDLE_AGES]
+    with database.read(SCAN_SECONDS) as connection:
+        groups = forecast.groups(connection, layout.rules["context"], [], edges)
+    idle = {
+        age: sum(group.bytes for group in groups if group.band is not None and group.band > band)
+        for band, age in enumerate(_IDLE_AGES)
+    }
+    return {age: size for age, size in idle.items() if size}
