@@ -62,7 +62,9 @@ def choose_window(org: str, days: Annotated[int, Body(embed=True, gt=0, le=730)]
 @app.delete("/orgs/{org}/users/{user}", status_code=202)
 def delete_account(org: str, user: str) -> Any:
     """One call erases the user's chats. It comes first, so that a failure leaves an account to try again with."""
-    erasure = ask_ebbtide("POST", "/erasures", json={"tenant": org, "owner": user, "reason": "account deleted"})
+    erasure = ask_ebbtide(
+        "POST", "/erasures", json={"tenant": org, "owner": user, "reason": "account deleted"}
+    )
     with transaction() as db:
         db.execute("DELETE FROM users WHERE org_id = ? AND id = ?", (org, user))
     return erasure
@@ -72,7 +74,9 @@ def delete_account(org: str, user: str) -> Any:
 async def receive_event(request: Request) -> None:
     """The webhook. Any answer but a 2xx, or none, makes ebbtide send the event again."""
     try:
-        event = Webhook(os.environ["EBBTIDE_WEBHOOK_SECRET"]).verify(await request.body(), dict(request.headers))
+        event = Webhook(os.environ["EBBTIDE_WEBHOOK_SECRET"]).verify(
+            await request.body(), dict(request.headers)
+        )
     except WebhookVerificationError:
         raise HTTPException(401, "the signature is wrong") from None
     if event["type"] == "context.deleted":

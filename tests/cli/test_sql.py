@@ -50,7 +50,9 @@ def test_the_statements_printed_are_those_that_the_server_is_sent(pg, monkeypatc
 
 def test_a_line_break_in_a_name_cannot_end_a_comment(lite):
     sql(lite.url, 'CREATE TABLE "chats\nDROP TABLE x" (id text PRIMARY KEY, at text)')
-    lite.deployment.policy('[layouts.c]\nkind = "custom"\ntable = "chats\\nDROP TABLE x"\nkey = "id"\ntime = "at"\n')
+    lite.deployment.policy(
+        '[layouts.c]\nkind = "custom"\ntable = "chats\\nDROP TABLE x"\nkey = "id"\ntime = "at"\n'
+    )
 
     printed = lite.run("sql").out
 

@@ -10,7 +10,9 @@ from tests.support.data import sql
 EVER = "2000-01-01"
 ON_POSTGRES = pytest.mark.parametrize("url", ["pg"], indirect=True)
 ON_SQLITE = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
-_PLAIN = "-c DateStyle=ISO -c IntervalStyle=postgres -c extra_float_digits=3 -c TimeZone=UTC -c bytea_output=hex"
+_PLAIN = (
+    "-c DateStyle=ISO -c IntervalStyle=postgres -c extra_float_digits=3 -c TimeZone=UTC -c bytea_output=hex"
+)
 
 
 def everything(url):

@@ -20,7 +20,10 @@ def test_a_sweep_destroys_an_entry_at_its_own_date_whatever_the_policy_says_late
     sweep(site)
     each = pieces(site) // 2
     entry = site.json("trash", "list")[0]
-    assert datetime.fromisoformat(entry["restorable_until"]) - datetime.fromisoformat(entry["deleted_at"]) == 7 * DAY
+    assert (
+        datetime.fromisoformat(entry["restorable_until"]) - datetime.fromisoformat(entry["deleted_at"])
+        == 7 * DAY
+    )
     let_time_pass(site, "due")
 
     assert site.json("sweep", "--dry-run")["trash_emptied"] == 0

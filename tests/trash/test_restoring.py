@@ -59,7 +59,9 @@ def test_it_shows_what_will_return_and_changes_nothing_without_a_yes(site):
 
 
 @pytest.mark.parametrize(
-    ("url", "kind"), [("pg", "a2a-sdk"), *(("sqlite", k) for k in ("native", "a2a-rs", "adk"))], indirect=["url"]
+    ("url", "kind"),
+    [("pg", "a2a-sdk"), *(("sqlite", k) for k in ("native", "a2a-rs", "adk"))],
+    indirect=["url"],
 )
 def test_it_never_mixes_into_a_newer_conversation_and_goes_on_with_the_rest(site):
     site.add({"reused": 60, "other": 60})
@@ -233,7 +235,9 @@ def test_a_deletion_that_is_rolled_back_leaves_no_copy_and_a_failed_restore_keep
     restore(site, status=1)
 
     assert (site.left(), in_trash(site)) == ({"fails"}, ["goes"])
-    assert sql(site.url, "SELECT count(*), count(DISTINCT position) FROM ebbtide_trash_pieces") == [(copied, 1)]
+    assert sql(site.url, "SELECT count(*), count(DISTINCT position) FROM ebbtide_trash_pieces") == [
+        (copied, 1)
+    ]
 
 
 @CUSTOM

@@ -79,7 +79,12 @@ def _split(items: list[_Item], words: tuple[str, ...]) -> list[list[_Item]]:
         breaks = isinstance(item, str) and item.strip() in words
         # "FOR UPDATE" and the AND of a BETWEEN are no place to break.
         before = [each.strip() for each in pieces[-1] if isinstance(each, str)]
-        if breaks and item != "," and before[-1:] != ["FOR"] and before.count("BETWEEN") <= before.count("AND"):
+        if (
+            breaks
+            and item != ","
+            and before[-1:] != ["FOR"]
+            and before.count("BETWEEN") <= before.count("AND")
+        ):
             pieces.append([])
         pieces[-1].append(item)
         if breaks and item == ",":

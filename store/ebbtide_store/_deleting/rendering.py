@@ -35,10 +35,14 @@ def render(layout: str, rules: Rules, dialect: sa.Dialect, *, copies: bool, anno
     variables: dict[str, BindParameter[Any]] = {}
     written = list((_as_plpgsql if rules.dialect.runs_loops else _as_sent)(its_steps, dialect, variables))
     title = f"{layout}: one {kind.replace('_', ' ')}, {f'under {window}' if window else 'only when erased'}"
-    given = [_comment(f"{name} is {each.value!r}") for name, each in variables.items() if each.value is not None]
+    given = [
+        _comment(f"{name} is {each.value!r}") for name, each in variables.items() if each.value is not None
+    ]
     blocks = ["\n".join([f"-- {'=' * (WIDTH - 3)}", _comment(title), *given, "BEGIN;"])]
     for number, (step, statements) in enumerate(zip(its_steps, written, strict=True), 1):
-        blocks.append("\n".join([_comment(f"{number}. {step.name}."), *(indented(f"{s};") for s in statements)]))
+        blocks.append(
+            "\n".join([_comment(f"{number}. {step.name}."), *(indented(f"{s};") for s in statements)])
+        )
     return "\n\n".join([*blocks, "COMMIT;\n"])
 
 

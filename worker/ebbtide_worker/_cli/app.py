@@ -11,7 +11,23 @@ import typer
 from ebbtide_store import EbbtideError
 
 from .._exit import status_for
-from . import audit, controls, demo, doctor, erase, explain, failures, holds, plan, service, check, sql, status, sweep, trash
+from . import (
+    audit,
+    check,
+    controls,
+    demo,
+    doctor,
+    erase,
+    explain,
+    failures,
+    holds,
+    plan,
+    service,
+    sql,
+    status,
+    sweep,
+    trash,
+)
 from .options import OnceEach
 from .output import printable
 

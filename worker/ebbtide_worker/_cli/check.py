@@ -48,5 +48,3 @@ def _surprises(policy: Policy) -> Iterator[str]:
         for key in WINDOWS_OF["sweep"]:
             if re.fullmatch("[0-9]+m", written := spell(section.windows[key])):
                 yield f"{key} of {name} is {written}, and m is minutes: for months, write days"
-
-

@@ -19,5 +19,3 @@ def run(
     from .._service import sidecar
 
     raise typer.Exit(sidecar.run(settings, keep_trying=keep_trying))
-
-

@@ -23,5 +23,7 @@ def sql(json: Json = False) -> None:
     if json:
         print_json({"layouts": transactions})
         return
-    text = "\n".join([rendering.PREFACE, *(each for kinds in transactions.values() for each in kinds.values())])
+    text = "\n".join(
+        [rendering.PREFACE, *(each for kinds in transactions.values() for each in kinds.values())]
+    )
     print("\n".join(map(printable, text.removesuffix("\n").split("\n"))))

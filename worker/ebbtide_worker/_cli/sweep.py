@@ -26,5 +26,3 @@ def _run_once(operation: str, tenant: str | None, dry_run: bool, now: str | None
             operation, lambda: policy, tenant=tenant, dry_run=dry_run, now=at, remember=opened.remember
         )
     conclude(result, json)
-
-

@@ -72,7 +72,9 @@ class PostgresValues(Values):
         return _follow(readable, path)
 
     def json_is_opaque(self, document: Expr) -> Expr:
-        shape = func.jsonb_typeof(document) if isinstance(document.type, JSONB) else func.json_typeof(document)
+        shape = (
+            func.jsonb_typeof(document) if isinstance(document.type, JSONB) else func.json_typeof(document)
+        )
         return shape.not_in(["object", "null"])
 
     def mentions(self, document: Expr, word: str) -> Expr:

@@ -18,7 +18,9 @@ class SqliteValues(Values):
     def time(self, value: Expr, zones: Sequence[str | None] = ("UTC",), *ticks: int) -> Expr:
         # Passed as bytes, because text that is not UTF-8 would fail the call.
         raw = case((func.typeof(value) == "text", cast(value, LargeBinary)), else_=value)
-        return _or_unreadable(self.newest(*(func.ebbtide_time(raw, z, *ticks) for z in possible_zones(zones))))
+        return _or_unreadable(
+            self.newest(*(func.ebbtide_time(raw, z, *ticks) for z in possible_zones(zones)))
+        )
 
     def epoch(self, text: Expr) -> Expr:
         return func.ebbtide_epoch(cast(text, LargeBinary), type_=UtcDateTime)
