@@ -10,12 +10,15 @@ from .. import _schema
 from .._database import SCAN_SECONDS, Database
 from .._deleting import counts
 from .._deleting.model import Kind, Rules, Unit
+from .._dialects.copies import TableName
 from .._errors import ReadOnlyStore
 from .._layouts.native import Native
 from .._layouts.options import LayoutOptions
-from . import copying, foreign_keys, triggers
+from . import copying, triggers
 from . import grants as grant_checks
 from .catalog import Catalog
+from .foreign_keys import Cascade, Link, Schema
+from .guards import Reached
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Layout:
     # What the role lacks in order to delete, as statements too.
     missing_grants: tuple[str, ...]
     # Those by which deleting reaches, or is stopped by, rows that the layout does not describe.
-    foreign_keys: tuple[foreign_keys.ForeignKey, ...]
+    foreign_keys: tuple[Link, ...]
     remarks: tuple[str, ...]
 
     @property
@@ -74,26 +77,20 @@ class Binder:
             units = options.units(catalog) if installed or not native else []
             grants = grant_checks.check(catalog, units, installed)
             catalog.refuse_newer_versions()
-            keys = foreign_keys.unforeseen(catalog, units)
             missing = () if native else tuple(dict.fromkeys(_missing_indexes(catalog, units)))
-            cancelling = [] if native else triggers.cancelling(catalog, units)
-            plans = copying.plans(catalog, units)
-        catalog.warnings += (
-            f"a trigger or rule on {table} can cancel a DELETE: where it does, the context stays, overdue"
-            for table in cancelling
-        )
-        found = missing, grants, keys, tuple(catalog.warnings)
-        signature = options, catalog.seen, found, installed, claimed, plans
+            declared = [Rules(unit, catalog.dialect, installed, not missing, claimed) for unit in units]
+            others = [(each.schema_name, table) for each in among for table in each.table_names]
+            guarded, links = _guarded(catalog, declared, others)
+            grants += grant_checks.check_reached(catalog, [rules.unit for rules in guarded])
+        notable = tuple(dict.fromkeys(link for its_links in links for link in its_links if link.is_notable))
+        found = missing, grants, notable, tuple(catalog.warnings)
+        plans = [rules.copy_plan for rules in guarded]
+        signature = options, catalog.seen, found, installed, claimed, plans, links
         if name not in self._bound or self._bound[name][0] != signature:
             if options.table_lock:
-                units = list(map(_locking_tables, units))
-            if cancelling:
-                units = list(map(_looking_last_everywhere, units))
-            rules = {
-                unit.kind: Rules(unit, catalog.dialect, installed, not missing, claimed, plan)
-                for unit, plan in zip(units, plans, strict=True)
-            }
-            self._bound[name] = signature, Layout(name, options, rules, *found)
+                guarded = [replace(rules, unit=_locking_tables(rules.unit)) for rules in guarded]
+            by_kind = {rules.unit.kind: rules for rules in guarded}
+            self._bound[name] = signature, Layout(name, options, by_kind, *found)
         return self._bound[name][1]
 
 
@@ -109,9 +106,23 @@ def _locking_tables(unit: Unit) -> Unit:
     return replace(unit, table_locks=tuple(dict.fromkeys(part.table for part in unit.open_to_inserts)))
 
 
-def _looking_last_everywhere(unit: Unit) -> Unit:
-    """So that a unit with a row that would not go is neither torn nor counted."""
-    return replace(unit, open_to_inserts=tuple(part for part in unit.parts if part.reset is None))
+def _guarded(
+    catalog: Catalog, declared: list[Rules], others: list[TableName]
+) -> tuple[list[Rules], list[list[Link]]]:
+    """The rules with the guards and the copies that foreign keys and triggers call for, and those keys."""
+    units = [rules.unit for rules in declared]
+    schema = Schema(catalog, units, others)
+    cascades = [Cascade(catalog, schema, unit) for unit in units]
+    reached = list(map(Reached, declared, cascades))
+    cancelling = triggers.cancelling(catalog, units)
+    guarded = []
+    for rules, cascade, rows, plan in zip(
+        declared, cascades, reached, copying.plans(catalog, units, reached), strict=True
+    ):
+        guards = (*rules.unit.guards, *rows.guards(), *triggers.guards(catalog, rules, cancelling))
+        unit = replace(rules.unit, guards=guards, circular=rules.unit.circular or cascade.circular)
+        guarded.append(replace(rules, unit=unit, copy_plan=plan))
+    return guarded, [cascade.links for cascade in cascades]
 
 
 def _missing_indexes(catalog: Catalog, units: list[Unit]) -> Iterator[str]:

@@ -4,25 +4,32 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from .._database import Database
-from .._deleting.copy_plan import CopyPlan, name_of
+from .._deleting.copy_plan import CopyPlan, SideEffect, name_of
 from .._deleting.model import Unit
 from .._dialects.copies import Definition, TableName
 from .._errors import LayoutMismatch, ReadOnlyStore
 from .._records.trash import pieces, trash
 from .catalog import Catalog
+from .guards import Reached
 
 if TYPE_CHECKING:
     from .binder import Layout
 
 
-def plans(catalog: Catalog, units: Sequence[Unit]) -> list[CopyPlan]:
+def plans(catalog: Catalog, units: Sequence[Unit], reached: Sequence[Reached]) -> list[CopyPlan]:
     """One for each unit."""
-    names = {name_of(part.table) for unit in units for part in unit.parts}
-    defined = catalog.dialect.copies.define(catalog.connection, names)
+    effects = [tuple(each.side_effects()) for each in reached]
+    names = [
+        [name_of(each.table) for each in unit.parts] + [name_of(each.table) for each in its_effects]
+        for unit, its_effects in zip(units, effects, strict=True)
+    ]
+    defined = catalog.dialect.copies.define(catalog.connection, {name for its in names for name in its})
     found = []
-    for unit in units:
-        tables = {name_of(part.table): defined[name_of(part.table)] for part in unit.parts}
-        found.append(CopyPlan(tables, obstacle=next(_obstacles(unit, tables), None)))
+    for unit, rows, its_effects, its_names in zip(units, reached, effects, names, strict=True):
+        tables = {name: defined[name] for name in its_names}
+        referred_to = frozenset(map(name_of, rows.referred_to() if its_effects else ()))
+        obstacle = next(_obstacles(unit, its_effects, tables), None)
+        found.append(CopyPlan(tables, its_effects, referred_to, obstacle))
     return found
 
 
@@ -72,7 +79,9 @@ def require_can_copy(database: Database, layout: "Layout") -> list[str]:
     return revokes
 
 
-def _obstacles(unit: Unit, tables: Mapping[TableName, Definition]) -> Iterator[str]:
+def _obstacles(
+    unit: Unit, effects: Sequence[SideEffect], tables: Mapping[TableName, Definition]
+) -> Iterator[str]:
     """Each says what is wrong, and then what to do."""
     for table in tables.values():
         if table.inherited:
@@ -83,3 +92,16 @@ def _obstacles(unit: Unit, tables: Mapping[TableName, Definition]) -> Iterator[s
     for part in unit.parts:
         if part.reset and not tables[name_of(part.table)].primary_key:
             yield f"a row that is reset in {part.table.name} could not be found again. Give it a primary key"
+    own = {name_of(part.table) for part in unit.parts}
+    for effect in effects:
+        table = tables[name_of(effect.table)]
+        if table.row_security and name_of(effect.table) not in own:
+            yield (
+                f"row-level security could hide rows of {table.name} that a foreign key deletes or changes. "
+                "Give the role BYPASSRLS"
+            )
+        if effect.cleared and (not table.primary_key or {*table.primary_key} & {*effect.cleared}):
+            yield (
+                f"a row of {table.name} whose {effect.cleared[0]} is set to NULL could not be found again. "
+                "Give the table a primary key"
+            )

@@ -49,13 +49,29 @@ def check(catalog: Catalog, units: list[Unit], installed: bool) -> tuple[str, ..
     if any(grant.startswith("GRANT SELECT") for grant in grants):
         raise CannotRead(catalog.layout, grants)
     tables = [part.table for unit in units for part in unit.parts] + [holds] * installed
+    _refuse_hidden_rows(catalog, tables, "a live context could look idle")
+    return grants
+
+
+def check_reached(catalog: Catalog, units: list[Unit]) -> tuple[str, ...]:
+    """As `check`, for the tables that the guards read and lock. Only deleting needs those."""
+    guards = [guard for unit in units for guard in unit.guards if not guard.only_for_copies]
+    locked = [table for guard in guards for _, table in guard.locks]
+    read = [*locked, *(table for guard in guards for table in guard.reads)]
+    if catalog.dialect.name != "postgresql" or not read:
+        return ()
+    _refuse_hidden_rows(catalog, read, "a foreign key could take one unseen")
+    wanted = [*((table, "SELECT") for table in read), *((table, "UPDATE") for table in locked)]
+    return missing_grants(catalog.connection, ((catalog.quoted(table), p) for table, p in wanted))
+
+
+def _refuse_hidden_rows(catalog: Catalog, tables: list[TableClause], danger: str) -> None:
     names = sorted(set(map(catalog.quoted, tables)))
     if hidden := catalog.connection.scalars(_HIDES_ROWS, {"names": names}).all():
         catalog.refuse(
-            f"row-level security hides rows of {', '.join(hidden)} from this role, so a live context could "
-            "look idle. Give the role BYPASSRLS, or a policy FOR ALL USING (true)."
+            f"row-level security hides rows of {', '.join(hidden)} from this role, so {danger}. "
+            "Give the role BYPASSRLS, or a policy FOR ALL USING (true)."
         )
-    return grants
 
 
 def missing_grants(connection: Connection, wanted: Iterable[tuple[str, str]]) -> tuple[str, ...]:

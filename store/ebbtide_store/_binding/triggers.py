@@ -1,10 +1,11 @@
 """Triggers and rules that can cancel a DELETE with no error, as those of a soft delete do."""
 
 import json
+from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from .._deleting.model import Unit
+from .._deleting.model import Guard, Rules, Unit, rows_in
 from .catalog import Catalog
 
 # The bits of 11 are FOR EACH ROW, BEFORE and DELETE. Event 4 is DELETE.
@@ -22,7 +23,22 @@ _ON_SQLITE = sa.text("""
 
 
 def cancelling(catalog: Catalog, units: list[Unit]) -> list[str]:
-    """The tables that have one."""
+    """The tables that have one. Each gets a warning."""
     names = {catalog.looked_up_as(part.table) for unit in units for part in unit.parts if part.reset is None}
     query = _ON_POSTGRES if catalog.dialect.name == "postgresql" else _ON_SQLITE
-    return sorted(catalog.connection.scalars(query, {"names": json.dumps(list(names))}))
+    found = sorted(catalog.connection.scalars(query, {"names": json.dumps(list(names))}))
+    catalog.warnings += (
+        f"a trigger or rule on {table} can cancel a DELETE: where it does, the context stays, as a failure"
+        for table in found
+    )
+    return found
+
+
+def guards(catalog: Catalog, rules: Rules, tables: list[str]) -> Iterator[Guard]:
+    """Look for a row that would not go, so that its unit is neither torn nor counted."""
+    for part in rules.unit.parts:
+        if part.reset is None and catalog.looked_up_as(part.table) in tables:
+            left = rows_in(part, rules.key).add_columns(sa.true()).exists()
+            yield Guard(
+                f"a trigger or rule on {part.table.name} cancelled its deletion", left, after=part.table
+            )

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy import BigInteger, Executable, FromClause, Insert, TableClause, Text, func, select
 
 from .._dialects.copies import Source
+from .._dialects.keys import column_of
 from .._dialects.values import Expr, as_text
 from .._errors import LayoutMismatch
 from .._records.trash import SEPARATOR, pieces, trash
@@ -134,8 +135,7 @@ class Copier:
         return pieces.insert().from_select(list(row), select(*row.values()).group_by(numbered.c.piece))
 
     def _column(self, name: str) -> Expr:
-        # The table may have columns that its layout does not declare.
-        return sa.column(name, _selectable=self._table)
+        return column_of(self._table, name)
 
 
 def _other_ids(deleted: Totals) -> Expr:

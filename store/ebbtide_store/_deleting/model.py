@@ -86,7 +86,12 @@ class Guard:
     applies: Expr
     # Rows to lock first, each with its table, so that the answer stays true until the commit.
     locks: tuple[tuple[Select[Any], TableClause], ...] = ()
-    after_deleting: bool = False
+    # The tables that it reads, beside the unit's own and those that it locks.
+    reads: tuple[TableClause, ...] = ()
+    # The table after whose DELETE it is made. With None, it comes before them all.
+    after: TableClause | None = None
+    # Whether it only makes sure that the copy in the trash is whole.
+    only_for_copies: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +187,21 @@ def rows_of(part: Part, *conditions: Expr) -> Select[Any]:
 def rows_in(part: Part, key: Sequence[Expr]) -> Select[Any]:
     """`rows_of`, in the unit with this key."""
     return rows_of(part, equal(unit_key(part), key))
+
+
+def belongs(rules: Rules, parts: Sequence[Part]) -> Expr:
+    """Whether a row of these parts' table is in the unit in hand."""
+    conditions = []
+    for part in parts:
+        if part.parent is None:
+            linked = equal(part.key, rules.key)
+        else:
+            ids = rows_in(part.parent, rules.key).add_columns(*part.parent.id).correlate(None)
+            under_or = rules.indexed and len(parts) > 1
+            values = rules.dialect.values
+            linked = values.is_among(part.key[0], ids) if under_or else sa.tuple_(*part.key).in_(ids)
+        conditions.append(linked if part.where is None else linked & part.where)
+    return sa.or_(*conditions)
 
 
 def unit_key(part: Part) -> tuple[Expr, ...]:

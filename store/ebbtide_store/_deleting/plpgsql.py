@@ -38,8 +38,10 @@ class Script:
             statements = [f"{into or 'ebbtide_ignored'} := {self._text(value)}"]
         elif into:
             statements = [f"{self._text(statement)} INTO {into}"]
+        elif (text := self._text(statement)).startswith("SELECT"):
+            statements = [f"PERFORM{text.removeprefix('SELECT')}"]
         else:
-            statements = [f"PERFORM{self._text(statement).removeprefix('SELECT')}"]
+            statements = [f"PERFORM FROM ({text}) AS ebbtide_rows"]
         if step.rows_into is not None:
             statements.append(f"GET DIAGNOSTICS {self._text(step.rows_into)} = ROW_COUNT")
         if any(each is REFUSAL for each in step.into):

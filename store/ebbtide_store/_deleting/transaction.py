@@ -20,7 +20,7 @@ from .._records.tables import audit
 from .._time import UtcDateTime
 from . import announcing, copying
 from .expiry import Purpose, Totals, facts_of, folds, verdict
-from .model import Part, Rules, equal, rows_in, variable
+from .model import Part, Rules, belongs, rows_in, variable
 from .outcomes import COUNTS
 
 # What the steps are told about the batch and the unit in hand, beside the cutoffs and the unit's key.
@@ -51,11 +51,10 @@ def steps(rules: Rules, purpose: Purpose, copies: bool = False, announces: bool 
     deleted = _totals(rules, tables)
     return [
         *_lock(rules, tables),
-        *_guards(rules, after_deleting=False),
+        *_guards(rules, copies, after=None),
         *_named(announcing.note_values(rules) if announces else ()),
         *_named(copying.prepare(rules) if copies else ()),
         *_delete(rules, tables, copies),
-        *_guards(rules, after_deleting=True),
         _refuse("Stop if nothing was there", "gone", deleted["dated_rows"] == 0),
         *_recheck(rules, tables, deleted, purpose),
         *(_enter_in_trash(deleted) if copies else ()),
@@ -80,8 +79,11 @@ def _lock(rules: Rules, tables: Sequence["_Table"]) -> Iterator[Step]:
                 yield _refuse("Stop if it has gone", "gone", locked == 0)
 
 
-def _guards(rules: Rules, *, after_deleting: bool) -> Iterator[Step]:
-    for guard in (each for each in rules.unit.guards if each.after_deleting == after_deleting):
+def _guards(rules: Rules, copies: bool, *, after: sa.TableClause | None) -> Iterator[Step]:
+    """The checks that no foreign key or trigger makes the deletion differ from what is judged."""
+    for guard in rules.unit.guards:
+        if guard.after is not after or (guard.only_for_copies and not copies):
+            continue
         for rows, table in guard.locks:
             for statement in rules.dialect.lock_rows(rows, table):
                 yield Step(f"Lock the rows of {table.name} that the deletion reaches", statement)
@@ -109,6 +111,8 @@ def _delete(rules: Rules, tables: Sequence["_Table"], copies: bool) -> Iterator[
             for table in group if copies else ():
                 yield Step(f"Copy its rows in {table.name}", table.copier().copy_where(table.where))
             yield from (Step(f"Delete from {table.name}", table.removal) for table in group)
+        for table in group:
+            yield from _guards(rules, copies, after=table.table)
 
 
 def _recheck(rules: Rules, tables: Sequence["_Table"], deleted: Totals, purpose: Purpose) -> Iterator[Step]:
@@ -156,7 +160,7 @@ class _Table:
     def __init__(self, rules: Rules, number: int, parts: Sequence[Part]) -> None:
         self.rules, unit, part = rules, rules.unit, parts[0]
         self.number, self.parts, self.table, self.name = number, parts, part.table, part.table.name
-        self.where = sa.or_(*(_belongs(rules, each, alone=len(parts) == 1) for each in parts))
+        self.where = belongs(rules, parts)
         change = sa.delete(part.table) if part.reset is None else sa.update(part.table).values(**part.reset)
         self.removal = change.where(self.where)
         self.rows, self.locked = (variable(f"{name}_{number}", BigInteger()) for name in ("rows", "locked"))
@@ -192,19 +196,6 @@ class _Table:
 
 def _table(part: Part) -> sa.TableClause:
     return part.table
-
-
-def _belongs(rules: Rules, part: Part, *, alone: bool) -> Expr:
-    """Whether a row of the part's table is in the unit in hand."""
-    if part.parent is None:
-        linked = equal(part.key, rules.key)
-    else:
-        ids = rows_in(part.parent, rules.key).add_columns(*part.parent.id)
-        under_or = rules.indexed and not alone
-        linked = (
-            rules.dialect.values.is_among(part.key[0], ids) if under_or else sa.tuple_(*part.key).in_(ids)
-        )
-    return linked if part.where is None else linked & part.where
 
 
 def _side_by_side(queries: Sequence[sa.Select[Any]]) -> sa.Select[Any]:

@@ -10,6 +10,7 @@ from sqlalchemy import URL, Connection, Engine, Executable, Select, Table, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
 from .copies import Copies
+from .keys import Keys
 from .values import Values
 
 # "create" may make a SQLite file, "write" may add ebbtide's tables, "read" changes nothing.
@@ -29,6 +30,7 @@ class Dialect(ABC):
     product: str
     values: Values
     copies: Copies
+    keys: Keys
     # Whether a query can read the rows of a DELETE, and whether the server can run a loop that commits.
     reads_deleted_rows: bool
     runs_loops: bool

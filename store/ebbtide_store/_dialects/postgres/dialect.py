@@ -15,6 +15,7 @@ from ..._errors import ReadOnlyStore
 from ..._time import utc
 from ..base import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert
 from .copies import PostgresCopies
+from .keys import PostgresKeys
 from .values import PostgresValues
 
 # The keys of two advisory locks. Every release must use the same ones.
@@ -66,6 +67,7 @@ class Postgres(Dialect):
     product = "PostgreSQL"
     values = PostgresValues()
     copies = PostgresCopies()
+    keys = PostgresKeys()
     reads_deleted_rows = runs_loops = True
 
     def create_engine(self, url: URL, access: Access) -> Engine:

@@ -18,6 +18,7 @@ from ..._urls import UnusableUrl
 from ..base import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert
 from . import functions
 from .copies import SqliteCopies
+from .keys import SqliteKeys
 from .values import SqliteValues
 
 
@@ -26,6 +27,7 @@ class Sqlite(Dialect):
     product = "SQLite"
     values = SqliteValues()
     copies = SqliteCopies()
+    keys = SqliteKeys()
     reads_deleted_rows = runs_loops = False
 
     def create_engine(self, url: URL, access: Access) -> Engine:
