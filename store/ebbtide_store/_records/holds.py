@@ -16,6 +16,8 @@ from .tables import holds
 ANY = ""
 
 _Expr = ColumnElement[Any]
+# For the packages that do not import SQLAlchemy.
+Hold = Row[Any]
 
 
 def in_force_at(at: _Expr | datetime) -> _Expr:
@@ -31,14 +33,14 @@ def add(
     reason: str,
     until: datetime | None = None,
     actor: str,
-) -> Row[Any]:
-    now = database.now()
-    if until and until <= now:
+) -> Hold:
+    if until and until <= database.now():
         raise InvalidInput(f"the hold would end at {iso(until)}, which has passed: give a later end, or none")
     scope = {"tenant": tenant, "owner": owner or ANY, "context": context or ANY}
     with database.write() as connection:
         # Deletions share this lock, so none that missed the new hold can commit after this returns.
         database.dialect.lock_holds(connection)
+        now = database.server_time(connection)
         new = insert(holds).values(**scope, reason=reason, actor=actor, since=now, until=until)
         hold = connection.execute(new.returning(holds)).one()
         why = f"hold {hold.id}{f' until {iso(until)}' if until else ''}: {reason}"
@@ -46,21 +48,21 @@ def add(
     return hold
 
 
-def release(database: Database, hold_id: int, *, actor: str, reason: str | None = None) -> Row[Any]:
+def release(database: Database, hold_id: int, *, actor: str, reason: str | None = None) -> Hold:
     with database.write() as connection:
         hold = connection.execute(delete(holds).where(holds.c.id == hold_id).returning(holds)).one_or_none()
         if hold is None:
             raise InvalidInput(f"there is no hold {hold_id}: `ebbtide hold list` shows the ids")
         scope = {"tenant": hold.tenant, "owner": hold.owner or None, "context": hold.context or None}
         why = f"hold {hold.id}: {reason or hold.reason}"
-        audit.record(connection, database.now(), "release", actor, **scope, reason=why)
+        audit.record(connection, database.server_time(connection), "release", actor, **scope, reason=why)
     return hold
 
 
-def in_force(database: Database, tenant: str | None = None) -> Sequence[Row[Any]]:
+def in_force(database: Database, tenant: str | None = None) -> Sequence[Hold]:
     query = select(holds).where(in_force_at(database.now())).order_by(holds.c.id)
     return database.records(query if tenant is None else query.where(holds.c.tenant == tenant))
 
 
-def describe(hold: Row[Any]) -> dict[str, Any]:
+def describe(hold: Hold) -> dict[str, Any]:
     return hold._asdict() | {"owner": hold.owner or None, "context": hold.context or None}

@@ -12,15 +12,19 @@ from .tables import pauses
 
 # No tenant has the empty name.
 EVERYONE = ""
+# The actor of the pause that stops a database which is behind its journal. `ebbtide recover` lifts that one.
+JOURNAL = "the journal"
 
 
 def pause(database: Database, tenant: str | None, *, actor: str, reason: str | None = None) -> bool:
     """False if that pause was already in force."""
     now = database.now()
     row = {"tenant": tenant or EVERYONE, "reason": reason, "actor": actor, "since": now}
-    new = database.insert(pauses).values(row).on_conflict_do_nothing().returning(pauses.c.tenant)
+    # A person's pause replaces the journal's, so that recovering does not lift it.
+    replaces = (pauses.c.actor == JOURNAL) & (pauses.c.actor != actor)
+    new = database.insert(pauses).values(row).on_conflict_do_update(["tenant"], set_=row, where=replaces)
     with database.write() as connection:
-        changed = bool(connection.execute(new).all())
+        changed = bool(connection.execute(new.returning(pauses.c.tenant)).all())
         if changed:
             audit.record(connection, now, "pause", actor, tenant=tenant, reason=reason)
     return changed

@@ -1,0 +1,107 @@
+"""What an erasure must know about the tables, beside what its search finds."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Select, func, literal, select
+
+from .._database import SCAN_SECONDS, Database
+from .._deleting.candidates import key_values
+from .._deleting.model import Key, Rules, rows_in, rows_of
+from .._dialects.values import UNTIMED
+from .._time import UtcDateTime
+from .binder import Layout
+from .comparing import is_blank
+from .searching import name_of, roles_in
+
+# The frameworks' tables of long-term memory: the columns by which each is known, and how to reach it.
+_MEMORY_TABLES = {
+    "store": (
+        {"prefix", "key", "value", "updated_at"},
+        "the policy does not say what is in LangGraph's long-term store; "
+        "set `memories` in [layouts.langgraph], to [] if none of it is personal",
+    ),
+    "memory_events": (
+        {"app_name", "user_id", "session_id", "content_json"},
+        "it is ADK's long-term memory, and no [layouts.adk] reaches it",
+    ),
+}
+_CREATION_COLUMNS = ("created_at", "create_time")
+
+
+def unsearched_memory(database: Database, layouts: Collection[Layout], *, of_owner: bool) -> dict[str, str]:
+    """The tables of long-term memory that have rows, and that no layout accounts for. Each with the cure."""
+    found = {}
+    with database.read(SCAN_SECONDS) as connection:
+        inspector = sa.inspect(connection)
+        default = inspector.default_schema_name
+        known = {(schema or default, name) for layout in layouts for schema, name in _accounted_for(layout)}
+        for schema in {default, *(layout.options.schema_name or default for layout in layouts)}:
+            for name, (columns, advice) in _MEMORY_TABLES.items():
+                # The store is not kept by thread.
+                if (schema, name) in known or (name == "store" and not of_owner):
+                    continue
+                table = sa.table(name, schema=None if schema == default else schema)
+                if (
+                    inspector.has_table(name, schema)
+                    and columns <= {column["name"] for column in inspector.get_columns(name, schema)}
+                    and _any(connection, select().select_from(table))
+                ):
+                    found[name_of(table)] = advice
+    return found
+
+
+def has_rows(database: Database, layout: Layout) -> bool:
+    with database.read(SCAN_SECONDS) as connection:
+        roots = (part for rules in layout.rules.values() for part in rules.unit.anchors)
+        return any(_any(connection, rows_of(part)) for part in roots)
+
+
+def names_no_owner(database: Database, rules: Rules) -> bool:
+    """Whether there are contexts, and not one row of theirs has an owner where the layout says to look."""
+    owners = ((part, roles_in(rules, part).get("owner")) for part in reversed(rules.unit.parts))
+    with database.read(SCAN_SECONDS) as connection:
+        owned = (rows_of(part, ~is_blank(owner)) for part, owner in owners if owner is not None)
+        if any(_any(connection, rows) for rows in owned):
+            return False
+        return any(_any(connection, rows_of(part)) for part in rules.unit.anchors)
+
+
+def began_by(database: Database, rules: Rules, key: Key, instant: datetime) -> bool:
+    """Whether the unit's rows show that it already existed then."""
+    zones = [None] if rules.unit.zone_unknown else ["UTC"]
+    with database.read(SCAN_SECONDS) as connection:
+        for part in rules.unit.parts:
+            created = (part.table.c[name] for name in _CREATION_COLUMNS if name in part.table.c)
+            times = [part.time, *(rules.dialect.values.time(each, zones, 1, 1000) for each in created)]
+            for time in (each for each in times if each is not None):
+                early = rows_in(part, rules.key).where(time > UNTIMED, time <= literal(instant, UtcDateTime))
+                if connection.scalar(select(early.exists()), key_values(key)):
+                    return True
+    return False
+
+
+def purge_word_index(database: Database, rules: Rules) -> None:
+    """SQLite's full-text index keeps the words of deleted rows until it is merged. ADK's memory has one."""
+    if database.dialect.name != "sqlite":
+        return
+    with database.write(SCAN_SECONDS) as connection:
+        for name in {f"{part.table.name}_fts" for part in rules.unit.parts}:
+            definition = _DEFINITION.where(sa.column("name") == name)
+            if "fts5" in (connection.scalar(definition) or ""):
+                connection.execute(sa.table(name, sa.column(name)).insert().values({name: "optimize"}))
+
+
+_DEFINITION = select(func.lower(sa.column("sql"))).select_from(sa.table("sqlite_master"))
+
+
+def _accounted_for(layout: Layout) -> Iterator[tuple[str | None, str]]:
+    for rules in layout.rules.values():
+        yield from ((part.table.schema, part.table.name) for part in rules.unit.parts)
+    if getattr(layout.options, "memories", None) is not None:
+        yield layout.options.schema_name, "store"
+
+
+def _any(connection: Connection, rows: Select[()]) -> bool:
+    return bool(connection.scalar(select(rows.add_columns(sa.true()).exists())))
