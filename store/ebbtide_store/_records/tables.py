@@ -1,6 +1,6 @@
 """The bookkeeping tables. They hold ids, times and counts, never content."""
 
-from sqlalchemy import JSON, BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
 
 from .._time import UtcDateTime
 
@@ -111,14 +111,57 @@ failures = Table(
     Index("ebbtide_failures_due", "retry_at"),
 )
 
-# The brake's memory, in seconds. A NULL `applied` is forever.
-windows = Table(
-    "ebbtide_windows",
+
+def _windows_table(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("tenant", Text, primary_key=True),
+        Column("name", Text, primary_key=True),
+        Column("applied", Double),
+        Column("approved", Double),
+        Column("waiting", Double),
+        Column("waiting_share", Double),
+    )
+
+
+# The brake's memory, in seconds. A NULL `applied` is forever. Release 0.1 fails on a row that it does not
+# know, so later windows, and those of unlabelled units, have a table of their own.
+windows = _windows_table("ebbtide_windows")
+added_windows = _windows_table("ebbtide_added_windows")
+
+small_cuts = Table(
+    "ebbtide_small_cuts",
     metadata,
     Column("tenant", Text, primary_key=True),
     Column("name", Text, primary_key=True),
-    Column("applied", Double),
-    Column("approved", Double),
-    Column("waiting", Double),
-    Column("waiting_share", Double),
+    Column("layout", Text, primary_key=True),
+    Column("shorter", Double, primary_key=True),
+    Column("longer", Double),
+    Column("units", BigInteger, nullable=False),
+    Column("at", UtcDateTime, nullable=False),
+)
+
+choices = Table(
+    "ebbtide_choices",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("applies_at", UtcDateTime),
+    Column("allowed", Double),
+    Column("among", Integer),
+)
+
+workers = Table(
+    "ebbtide_workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("actor", Text, nullable=False),
+    Column("seen_at", UtcDateTime, nullable=False),
+    Column("valid", Boolean, nullable=False),
+    Column("edition", Text, nullable=False),
+    Column("name", Text),
+    Column("text", Text, nullable=False),
 )
