@@ -1,21 +1,45 @@
 """Looks a layout's tables up in the database, and refuses any that are not what it expects."""
 
+import copy
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import sqlalchemy as sa
 from sqlalchemy import ColumnClause, Connection, TableClause
 from sqlalchemy.engine.interfaces import ReflectedForeignKeyConstraint
-from sqlalchemy.exc import NoSuchTableError, SAWarning
+from sqlalchemy.exc import NoSuchTableError, OperationalError, SAWarning
 
 from .._dialects import DIALECTS
+from .._dialects.conversions import Conversion, Conversions, Unrelated
+from .._dialects.postgres.conversions import PostgresConversions
+from .._dialects.sqlite.conversions import SqliteConversions
 from .._dialects.values import Expr
 from .._errors import LayoutMismatch
 
 # Reflection warns of column types and expression indexes that it does not know. Neither matters here.
 warnings.filterwarnings("ignore", "Did not recognize type|Skipped unsupported reflection", SAWarning)
+
+_CONVERSIONS: Mapping[str, Conversions] = {"postgresql": PostgresConversions(), "sqlite": SqliteConversions()}
+_VIRTUAL_TABLES = sa.text("SELECT name FROM sqlite_master WHERE type = 'table' AND coalesce(rootpage, 0) = 0")
+
+
+class NeedsChange(LayoutMismatch):
+    """The tables can be swept once some statements have been run."""
+
+    def __init__(self, layout: str, why: str, statements: Sequence[str]) -> None:
+        super().__init__(f"[layouts.{layout}]: {why} Run: {' '.join(statements)}")
+        self.why, self.statements = why, tuple(statements)
+
+
+def columns_by_table(connection: Connection, schema: str | None) -> dict[str, set[str]]:
+    """The tables of one schema. SQLite's virtual ones are left out: their extension may not be loaded."""
+    inspector = sa.inspect(connection)
+    virtual = set(connection.scalars(_VIRTUAL_TABLES)) if connection.dialect.name == "sqlite" else set()
+    names = sorted(set(inspector.get_table_names(schema)) - virtual)
+    reflected = inspector.get_multi_columns(schema, filter_names=names) if names else {}
+    return {name: {each["name"] for each in columns} for (_, name), columns in sorted(reflected.items())}
 
 
 @dataclass(frozen=True)
@@ -41,15 +65,31 @@ class Catalog:
         self.connection = connection
         self.dialect = DIALECTS[connection.dialect.name]
         self.values = self.dialect.values
+        self.conversions = _CONVERSIONS[self.dialect.name]
         self.warnings: list[str] = []
         # Everything that was read, so that a change in the tables can be told from none.
         self.seen: dict[str, Any] = {}
         # The tables that hold a version, each with the query that reads it and the newest that is known.
         self.versions: dict[TableClause, tuple[sa.Select[Any], int]] = {}
+        # The tables that a `lookup` reads, each with the column that it searches.
+        self.looked_up: dict[TableClause, str] = {}
         self._inspector = sa.inspect(connection)
-        self.layout, self._schema, self._shapes, self._renamed = layout, schema, shapes, renamed
-        if schema and self.dialect.name != "postgresql" and schema != "main":
+        self.layout, self.schema, self._shapes, self._renamed = layout, schema, shapes, renamed
+        self._refuse_schema_on_sqlite()
+
+    def in_schema(self, schema: str | None) -> "Catalog":
+        """A view of another schema, which notes what it reads in the same places."""
+        other = copy.copy(self)
+        other.schema = schema
+        other._refuse_schema_on_sqlite()
+        return other
+
+    def _refuse_schema_on_sqlite(self) -> None:
+        if self.schema and self.dialect.name != "postgresql" and self.schema != "main":
             self.refuse("SQLite has no schemas. Remove `schema`.")
+
+    def ask_for(self, why: str, statements: Sequence[str]) -> NoReturn:
+        raise NeedsChange(self.layout, why, statements)
 
     def refuse(self, why: str) -> NoReturn:
         raise LayoutMismatch(f"[layouts.{self.layout}]: {why}")
@@ -59,22 +99,39 @@ class Catalog:
         return self.named(self._renamed.get(role, role), self._shapes[role])
 
     def has(self, role: str) -> bool:
-        return role in self._renamed or self._inspector.has_table(role, self._schema)
+        return role in self._renamed or self.has_table(role)
+
+    def has_table(self, name: str) -> bool:
+        try:
+            return self._inspector.has_table(name, self.schema)
+        except OperationalError as error:
+            self._refuse_virtual(name, error)
+
+    def columns_by_table(self) -> dict[str, set[str]]:
+        return columns_by_table(self.connection, self.schema)
+
+    def is_same_table(self, one: TableClause, other: TableClause) -> bool:
+        default = self._inspector.default_schema_name
+        return (one.schema or default, one.name) == (other.schema or default, other.name)
 
     def table_if_present(self, role: str) -> TableClause | None:
         return self.table(role) if self.has(role) else None
 
-    def is_view(self, name: str) -> bool:
-        return name in self._inspector.get_view_names(self._schema)
+    def is_view(self, table: TableClause) -> bool:
+        return table.name in self._inspector.get_view_names(table.schema)
 
     def named(self, name: str, shape: Shape) -> TableClause:
         try:
-            types = {each["name"]: each["type"] for each in self._inspector.get_columns(name, self._schema)}
+            types = {each["name"]: each["type"] for each in self._inspector.get_columns(name, self.schema)}
         except NoSuchTableError:
+            elsewhere = ", ".join(self.dialect.hidden_schemas_with(self.connection, name))
             self.refuse(
-                f"there is no table {name!r}. Check the database URL, `schema` and the table names; "
+                f"there is no table {name!r}{f' here, but there is in {elsewhere}' * bool(elsewhere)}. "
+                "Check the database URL, `schema` and the table names; "
                 "`ebbtide doctor` lists the layouts that it finds."
             )
+        except OperationalError as error:
+            self._refuse_virtual(name, error)
         # SQLite holds any value in any column, but turns numbers to text in a column of text.
         columns = (
             sa.column(
@@ -82,8 +139,8 @@ class Catalog:
             )
             for column, kind in types.items()
         )
-        table = sa.table(name, *columns, schema=self._schema)
-        self.seen[name] = {column: repr(kind) for column, kind in types.items()}
+        table = sa.table(name, *columns, schema=self.schema)
+        self.seen[table.fullname] = {column: repr(kind) for column, kind in types.items()}
         self.require(table, shape.columns.split())
         if shape.primary_key and set(self.primary_key(table)) != set(shape.primary_key.split()):
             self.refuse(
@@ -96,6 +153,29 @@ class Catalog:
             self.warnings.append(f"{name!r} has columns that ebbtide does not know or read: {sorted(extra)}")
         return table
 
+    def _refuse_virtual(self, name: str, error: OperationalError) -> NoReturn:
+        if "no such module" not in str(error.orig):
+            raise error
+        self.refuse(f"{name!r} is a virtual table, and ebbtide cannot load its extension. Leave it out.")
+
+    def convert(self, value: Expr, key: ColumnClause[Any]) -> Conversion:
+        """A column, or some text, as a value that can be compared with `key`."""
+        own = self._describe(value) if isinstance(value, ColumnClause) else None
+        try:
+            return self.conversions.convert(value, own, key, self._describe(key))
+        except Unrelated as error:
+            self.refuse(f"{value if isinstance(value, ColumnClause) else 'text'} and {key} {error}.")
+
+    def _describe(self, column: ColumnClause[Any]) -> Any:
+        name = f"the storage of {column}"
+        if name not in self.seen:
+            self.seen[name] = self.conversions.describe(self.connection, column)
+        return self.seen[name]
+
+    def require_json(self, table: TableClause, column: str) -> None:
+        if self.dialect.name == "postgresql" and not isinstance(table.c[column].type, sa.JSON):
+            self.refuse(f"{table.name}.{column} has a `path`, so its type must be json or jsonb.")
+
     def require(self, table: TableClause, columns: Iterable[str]) -> None:
         if missing := [column for column in columns if column not in table.c]:
             self.refuse(
@@ -105,23 +185,23 @@ class Catalog:
 
     def declared_type(self, table: TableClause, column: str) -> sa.types.TypeEngine[Any]:
         return next(
-            c["type"] for c in self._inspector.get_columns(table.name, self._schema) if c["name"] == column
+            c["type"] for c in self._inspector.get_columns(table.name, table.schema) if c["name"] == column
         )
 
     def primary_key(self, table: TableClause) -> list[str]:
-        return self._inspector.get_pk_constraint(table.name, self._schema)["constrained_columns"]
+        return self._inspector.get_pk_constraint(table.name, table.schema)["constrained_columns"]
 
     def references(
         self, child: TableClause, parent: TableClause | None
     ) -> list[ReflectedForeignKeyConstraint]:
         """The child's foreign keys to `parent`, or to any table."""
-        keys = self._inspector.get_foreign_keys(child.name, self._schema)
+        keys = self._inspector.get_foreign_keys(child.name, child.schema)
         return [key for key in keys if parent is None or key["referred_table"].lower() == parent.name.lower()]
 
     def index_columns(self, table: TableClause) -> list[list[str | None]]:
         """The columns of each index that can serve any row of the table."""
         found: list[list[str | None]] = [list(self.primary_key(table))]
-        for index in self._inspector.get_indexes(table.name, self._schema, include_auto_indexes=True):
+        for index in self._inspector.get_indexes(table.name, table.schema, include_auto_indexes=True):
             options = index.get("dialect_options", {})
             if not any(option.endswith(("_where", "_invalid", "_using")) for option in options):
                 found.append(index["column_names"])
@@ -150,6 +230,11 @@ class Catalog:
 
     def quoted_name(self, name: str) -> str:
         return self._undoubled(self.connection.dialect.identifier_preparer.quote(name))
+
+    def spelt(self, expression: Expr) -> str:
+        """An expression over one table, as a statement about that table would have it."""
+        options = {"literal_binds": True, "include_table": False}
+        return self._undoubled(str(expression.compile(self.connection, compile_kwargs=options)))
 
     def _undoubled(self, sql: str) -> str:
         """SQLAlchemy doubles each % in a name for psycopg, which is wrong in a value or on a screen."""

@@ -11,7 +11,7 @@ from .._layouts import KINDS
 from .._layouts.native import Native
 from .._layouts.options import LayoutOptions
 from .._native.tables import contexts, users
-from .catalog import Catalog, Shape
+from .catalog import Catalog, Shape, columns_by_table
 
 # Each table's columns, by its name.
 _Tables = Mapping[str, set[str]]
@@ -25,8 +25,7 @@ def discover(database: Database) -> list[LayoutOptions]:
         if database.installed and any(connection.scalar(sa.exists(t).select()) for t in (contexts, users)):
             found.append(Native())
         for schema in sorted(set(inspector.get_schema_names()) - {"information_schema"}):
-            reflected = inspector.get_multi_columns(schema).items()
-            tables = {name: {column["name"] for column in columns} for (_, name), columns in reflected}
+            tables = columns_by_table(connection, schema)
             where = {} if schema == inspector.default_schema_name else {"schema": schema}
             for kind, layout in KINDS.items():
                 for renamed in _namings(layout, tables):

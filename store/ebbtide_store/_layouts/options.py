@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache, lru_cache
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
+from .._binding import lookups
 from .._binding.catalog import Catalog, Shape
 from .._deleting.model import Unit
 
@@ -49,6 +50,34 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+def unless_set(default: Any) -> Any:
+    """A field that a dump leaves out until it is set. Dumps are stored, and older workers read them."""
+    return Field(default=default, exclude_if=lambda value: not value)
+
+
+class Lookup(Section):
+    """A table of the application's that says whose a context is."""
+
+    # What `key` holds: "context", "owner", or the value of a column of the layout's root table.
+    by: Name = "context"
+    table: Name
+    schema_name: Name | None = Field(default=None, alias="schema")
+    key: Name
+    tenant: Name | None = None
+    owner: Name | None = None
+
+    @model_validator(mode="after")
+    def _gives_something(self) -> Self:
+        if not self.columns:
+            raise ValueError("name the column that holds the `tenant`, the `owner`, or each")
+        return self
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The roles that it gives, each with its column."""
+        return {role: column for role in ("tenant", "owner") if (column := getattr(self, role))}
+
+
 class LayoutOptions(Section):
     # The framework's tables, by their usual names.
     shapes: ClassVar[Mapping[str, Shape]] = {}
@@ -61,9 +90,26 @@ class LayoutOptions(Section):
     tables: dict[str, Name] = {}
     tenant_from: Name | None = None
     table_lock: bool = False
+    lookup: Lookup | None = None
 
     def units(self, catalog: Catalog) -> list[Unit]:
+        """What is deleted, as the layout's own tables have it."""
         raise NotImplementedError
+
+    def bound_units(self, catalog: Catalog) -> list[Unit]:
+        """`units`, with the tenant and owner that `lookup` gives them."""
+        units = self.units(catalog)
+        return lookups.apply(catalog, self.lookup, units) if self.lookup else units
+
+    @property
+    def as_written(self) -> dict[str, Any]:
+        """The keys that a policy needs in order to say this."""
+        return {"kind": self.kind} | self.model_dump(by_alias=True, exclude_defaults=True)
+
+    @property
+    def context_left_open(self) -> str | None:
+        """Why a context cannot be named by its id here, and the cure. None if it can."""
+        return None
 
     @property
     def meaning(self) -> dict[str, Any]:
@@ -87,6 +133,12 @@ class LayoutOptions(Section):
         if source == "prefix":
             return {"tenant_role": "context", "tenant_separator": separator}
         return {"tenant_role": "owner"} if source == "owner" else {}
+
+    @model_validator(mode="after")
+    def _one_source_of_tenants(self) -> Self:
+        if self.tenant_from and self.lookup and self.lookup.tenant:
+            raise ValueError("give `tenant_from`, or a `tenant` in `lookup`, not both")
+        return self
 
     @field_validator("tables")
     @classmethod
