@@ -1,8 +1,10 @@
 """One database: its connections and transactions, and which of ebbtide's tables it has."""
 
+import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -23,6 +25,7 @@ _T = TypeVar("_T")
 STATEMENT_SECONDS = 30
 SCAN_SECONDS = 600
 _MIGRATION_SECONDS = 3600
+_CLOCK_CHECK_SECONDS = 30
 
 
 class Database:
@@ -30,18 +33,24 @@ class Database:
         self,
         url: str | URL,
         *,
-        clock: Clock = system_clock,
+        clock: Clock | None = None,
         access: Access = "create",
         series: Sequence[_schema.Series] = (_schema.BASE, _schema.ADDITIONS),
     ) -> None:
-        """Connects and, unless `access` is "read", runs these series of migrations."""
+        """Connects and, unless `access` is "read", runs these series of migrations.
+
+        With no `clock`, times go by the server's, so that all replicas agree on leases and audit times.
+        """
         self.url = parse_url(url)
         self.name = display(self.url)
         self.dialect = DIALECTS[self.url.get_backend_name()]
         self.read_only = access == "read"
         self._clock = clock
+        # How far this machine's clock is ahead of the server's, and when to measure that again.
+        self._lead, self._lead_due = timedelta(0), -math.inf
         self._closed = False
         self._writer_queue = self.dialect.writer_queue()
+        self._giving_way = self.dialect.giving_way()
         self.engine = self.dialect.create_engine(self.url, access)
         try:
             current = [each for each in series if self.migrate(each)]
@@ -71,7 +80,21 @@ class Database:
         return True
 
     def now(self) -> datetime:
-        return utc(self._clock(), "the clock's time")
+        return utc(self._clock(), "the clock's time") if self._clock else system_clock() - self._lead
+
+    def clock_lead(self) -> timedelta:
+        """How far this machine's clock is ahead of the server's. A given clock may name any past time."""
+        with self.read() as connection:
+            if self._clock:
+                return max(self.now() - self.server_time(connection), timedelta(0))
+            self._measure_lead(connection)
+        return self._lead
+
+    def _measure_lead(self, connection: Connection) -> None:
+        before, server, after = system_clock(), self.server_time(connection), system_clock()
+        # The server's reading was taken between the two, so anything in that span is no difference.
+        self._lead = min(max(server, before), after) - server
+        self._lead_due = time.monotonic() + _CLOCK_CHECK_SECONDS
 
     def server_time(self, connection: Connection) -> datetime:
         return self.dialect.server_time(connection)
@@ -122,6 +145,13 @@ class Database:
             yield connection
 
     @contextmanager
+    def write_in_bulk(self) -> Iterator[Connection]:
+        """One of a long series of transactions, between which the application's writers must get a turn."""
+        begin = self.dialect.begin_write(SCAN_SECONDS, read_only=self.read_only)
+        with self._writer_queue, self._giving_way, self._transaction(begin) as connection:
+            yield connection
+
+    @contextmanager
     def connect(self) -> Iterator[Connection]:
         """A connection outside any transaction. Database errors leave as `StoreUnavailable`."""
         if self._closed:
@@ -146,6 +176,8 @@ class Database:
                 # The pooled connection had died while idle.
                 connection.rollback()
                 connection.exec_driver_sql(begin)
+            if not self._clock and time.monotonic() > self._lead_due:
+                self._measure_lead(connection)
             yield connection
             connection.commit()
 

@@ -1,7 +1,10 @@
 """A layout bound to the tables of one database, once they have been found fit to sweep."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import date
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +14,7 @@ from .._database import SCAN_SECONDS, Database
 from .._deleting import counts
 from .._deleting.model import Kind, Rules, Unit
 from .._dialects.copies import TableName
+from .._dialects.sqlite.text import NotUtf8
 from .._errors import ReadOnlyStore
 from .._layouts.native import Native
 from .._layouts.options import LayoutOptions
@@ -19,6 +23,8 @@ from . import grants as grant_checks
 from .catalog import Catalog
 from .foreign_keys import Cascade, Link, Schema
 from .guards import Reached
+
+_log = logging.getLogger("ebbtide")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +52,11 @@ class Layout:
         with database.read(SCAN_SECONDS) as connection:
             # Every task is in a context, so tasks add no tenant.
             units = [rules for kind, rules in self.rules.items() if kind != "task"]
-            return {tenant for rules in units for tenant in counts.tenants(connection, rules)}
+            found = {tenant for rules in units for tenant in counts.tenants(connection, rules)}
+        unreadable = {tenant for tenant in found if isinstance(tenant, NotUtf8)}
+        for tenant in unreadable:
+            _warn_unreadable(self.name, tenant[:100], database.now().date())
+        return found - unreadable
 
 
 class Binder:
@@ -78,14 +88,18 @@ class Binder:
             grants = grant_checks.check(catalog, units, installed)
             catalog.refuse_newer_versions()
             missing = () if native else tuple(dict.fromkeys(_missing_indexes(catalog, units)))
-            declared = [Rules(unit, catalog.dialect, installed, not missing, claimed) for unit in units]
+            by_index = [native or _tenant_is_indexed(catalog, unit) for unit in units]
+            declared = [
+                Rules(unit, catalog.dialect, installed, not missing, claimed, tenant_indexed=indexed)
+                for unit, indexed in zip(units, by_index, strict=True)
+            ]
             others = [(each.schema_name, table) for each in among for table in each.table_names]
             guarded, links = _guarded(catalog, declared, others)
             grants += grant_checks.check_reached(catalog, [rules.unit for rules in guarded])
         notable = tuple(dict.fromkeys(link for its_links in links for link in its_links if link.is_notable))
         found = missing, grants, notable, tuple(catalog.warnings)
         plans = [rules.copy_plan for rules in guarded]
-        signature = options, catalog.seen, found, installed, claimed, plans, links
+        signature = options, catalog.seen, found, installed, claimed, plans, links, by_index
         if name not in self._bound or self._bound[name][0] != signature:
             if options.table_lock:
                 guarded = [replace(rules, unit=_locking_tables(rules.unit)) for rules in guarded]
@@ -100,6 +114,23 @@ def require_can_delete(database: Database, layout: Layout) -> None:
     if layout.missing_grants:
         grants = " ".join(layout.missing_grants)
         raise ReadOnlyStore(f"this role cannot delete from [layouts.{layout.name}]. Run: {grants}")
+
+
+@lru_cache(maxsize=64)
+def _warn_unreadable(layout: str, tenant: str, _once_on: date) -> None:
+    _log.warning(
+        "a tenant of %s is not UTF-8, so its data is not swept: correct %r in the table", layout, tenant
+    )
+
+
+def _tenant_is_indexed(catalog: Catalog, unit: Unit) -> bool:
+    """Whether an index of each anchor starts with the tenant."""
+    return unit.key[0] == "tenant" and all(
+        isinstance(column := part.key[0], sa.ColumnClause)
+        and isinstance(column.type, sa.String)
+        and any(index[:1] == [column.name] for index in catalog.index_columns(part.table))
+        for part in unit.anchors
+    )
 
 
 def _locking_tables(unit: Unit) -> Unit:

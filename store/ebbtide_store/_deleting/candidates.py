@@ -9,7 +9,9 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row, Select, Text, bindparam, select
 
 from .._database import SCAN_SECONDS, Database
+from .._dialects.sqlite.text import NotUtf8
 from .._dialects.values import Expr, as_text
+from .._errors import StoreUnavailable
 from .._records.holds import describe as describe_hold
 from .._records.tables import holds
 from .._time import EARLIEST, UtcDateTime
@@ -67,7 +69,13 @@ def page(
     values |= {f"only_{role}": value for role, value in scope.items()}
     found = [_candidate(row, rules, counted) for row in connection.execute(query, values).all()]
     theirs = [each for each in found if _is_listed_under(tenant, each)]
-    return Page(theirs, found[-1].place if len(found) == PAGE_SIZE else None)
+    if len(found) < PAGE_SIZE:
+        return Page(theirs, None)
+    # A key that cannot be read marks no place.
+    places = [each.place for each in found if _is_utf8(each.place)]
+    if not places:
+        raise StoreUnavailable(f"{PAGE_SIZE:,} ids in a row are not UTF-8: correct them in the table")
+    return Page(theirs, places[-1])
 
 
 def pages(
@@ -107,7 +115,9 @@ def pages_of(
         for position, (tenant, key) in enumerate(some, start):
             unit = found.get(key)
             if unit is None or not _is_listed_under(tenant, unit):
-                unit = Candidate(key, (), tenant, None, None, None, "gone", 0)
+                # A key that cannot be read finds nothing, so it goes on to be reported as a failure.
+                name, verdict = (None, "gone") if _is_utf8(key) else (str(key[-1]), "expired")
+                unit = Candidate(key, (), tenant, None, name, None, verdict, 0)
             units.append(unit._replace(place=(position,)))
         yield Page(units, units[-1].place if start + PAGE_SIZE < len(listed) else None)
 
@@ -160,6 +170,14 @@ def holds_on(connection: Connection, rules: Rules, key: Key, at: datetime) -> li
     summary = summarize(rules, is_key(rules.key))
     query = select(holds).join(summary.table, sa.or_(*expiry.covering_holds(summary))).order_by(holds.c.id)
     return [describe_hold(row) for row in connection.execute(query, {HOLDS_AT.key: at} | key_values(key))]
+
+
+def is_readable(unit: Candidate) -> bool:
+    return _is_utf8((*unit.key, unit.tenant, unit.owner, unit.context))
+
+
+def _is_utf8(values: Sequence[Any]) -> bool:
+    return not any(isinstance(value, NotUtf8) for value in values)
 
 
 def key_values(key: Key) -> dict[str, Any]:

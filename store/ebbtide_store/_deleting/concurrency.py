@@ -1,9 +1,11 @@
 """Shares a batch among connections: two on a quiet server, and one while anyone else is writing to it."""
 
 import math
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 from .._database import Database
 from . import plain_runner, server_runner
@@ -18,6 +20,8 @@ _IDS_PER_UNIT, _IDS_PER_SHARE = 2, 3
 # ebbtide's own ticks and leases stay under this rate.
 _QUIET_WRITES_PER_SECOND = 20
 _SHORTEST_SAMPLE_SECONDS = 0.02
+# The further connections that all of a process's runs share. The rest of the pool is for jobs and leases.
+_SPARE = threading.Semaphore(3)
 
 
 class Connections:
@@ -44,7 +48,15 @@ class Connections:
 
     def delete(self, batch: Batch, units: Sequence[Candidate]) -> Outcomes:
         """Has each connection try its share of the units in order, until the batch's time is up."""
-        count = self.count() if len(units) > _FEWEST_SHARED else 1
+        wanted = self.count() if len(units) > _FEWEST_SHARED else 1
+        with ExitStack() as borrowed:
+            count = 1
+            while count < wanted and _SPARE.acquire(blocking=False):
+                borrowed.callback(_SPARE.release)
+                count += 1
+            return self._delete_on(count, batch, units)
+
+    def _delete_on(self, count: int, batch: Batch, units: Sequence[Candidate]) -> Outcomes:
         size = max(_FEWEST_SHARED, math.ceil(len(units) / count))
         first, *others = (dict(enumerate(units[n : n + size], n)) for n in range(0, len(units), size))
         with ThreadPoolExecutor() as pool:

@@ -114,7 +114,7 @@ def tenants(connection: Connection, rules: Rules) -> Iterator[str]:
         yield DEFAULT_TENANT
         return
     for part in rules.unit.anchors:
-        if rules.unit.key[0] == "tenant" and isinstance(part.key[0].type, sa.String):
+        if rules.tenant_indexed:
             source = _distinct_by_index(part.key[0])
             query = select(tenant_of(rules, {"tenant": source})).where(source.is_not(None))
         else:

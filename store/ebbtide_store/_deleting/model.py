@@ -165,6 +165,8 @@ class Rules:
     # Whether the policy has claimed the unlabelled units for the default tenant.
     claimed: bool = False
     copy_plan: CopyPlan = field(default_factory=CopyPlan)
+    # Whether an index of each anchor starts with the tenant, so that tenants can be listed without a scan.
+    tenant_indexed: bool = False
 
     @property
     def key(self) -> list[Expr]:

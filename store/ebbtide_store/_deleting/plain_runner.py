@@ -9,9 +9,11 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Executable
 from sqlalchemy.exc import DBAPIError
 
-from .._database import SCAN_SECONDS, Database
+from .._database import Database
 from .._faults import Fault
 from .batch import BATCH_SECONDS, Batch, Outcomes, Units, unit_values
+from .candidates import is_readable
+from .outcomes import Outcome
 from .transaction import REFUSAL, Step
 
 
@@ -20,15 +22,21 @@ def delete(database: Database, batch: Batch, units: Units) -> Outcomes:
     outcomes: Outcomes = {}
     deadline = time.monotonic() + BATCH_SECONDS
     for position, unit in units.items():
-        answer = _transaction(database, batch.steps, batch.values | unit_values(position, unit))
-        outcomes[position] = batch.outcome(unit, answer)
+        if is_readable(unit):
+            answer = _transaction(database, batch.steps, batch.values | unit_values(position, unit))
+            outcomes[position] = batch.outcome(unit, answer)
+        else:
+            # No hold could be matched against it.
+            outcomes[position] = Outcome(
+                unit, "failed", "its id or owner is not UTF-8: correct it in the table"
+            )
         if time.monotonic() > deadline or (batch.stop_at_failure and outcomes[position].result == "failed"):
             break
     return outcomes
 
 
 def _transaction(database: Database, steps: Sequence[Step], variables: dict[str, Any]) -> str | Fault:
-    with database.write(SCAN_SECONDS) as connection:
+    with database.write_in_bulk() as connection:
         try:
             database.dialect.make_durable(connection)
             for step in steps:

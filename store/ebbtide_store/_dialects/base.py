@@ -52,6 +52,10 @@ class Dialect(ABC):
         """A new lock, which the threads that share a pool hold while they write."""
 
     @abstractmethod
+    def giving_way(self) -> AbstractContextManager[Any]:
+        """A new wrapper for each of a series of transactions, which keeps them from starving other programs."""
+
+    @abstractmethod
     def make_durable(self, connection: Connection) -> None:
         """Makes this transaction's commit wait for the disk, whatever the server's default."""
 

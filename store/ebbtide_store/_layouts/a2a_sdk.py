@@ -2,12 +2,12 @@
 
 from typing import ClassVar
 
-from sqlalchemy import Text, case, func, literal
+from sqlalchemy import TableClause, Text, case, func, literal
 
 from .._binding.catalog import Catalog, Shape
 from .._deleting.model import Part, Unit
-from .._dialects.values import UNREADABLE
-from .._states import SWEEPABLE, a2a_spellings
+from .._dialects.values import UNREADABLE, Expr, Values
+from .._states import SWEEPABLE, WAITING, a2a_spellings
 from .options import LayoutOptions, Zone
 
 
@@ -25,7 +25,8 @@ class A2aSdk(LayoutOptions):
     renamable = tuple(shapes)
     tenant_sources = ("owner", "prefix:SEPARATOR")
 
-    timezone: Zone = "UTC"
+    # Of the times with no offset that an agent wrote into a status under version 0.3.
+    timezone: Zone | None = None
 
     def units(self, catalog: Catalog) -> list[Unit]:
         values, table = catalog.values, catalog.table("tasks")
@@ -34,7 +35,7 @@ class A2aSdk(LayoutOptions):
         time = values.time(values.json_text(task.status, "timestamp"), [self.timezone])
         if "last_updated" in task:
             # The SDK writes this one in UTC, so a zone named for the older rows must not make it older.
-            updated = values.time(task.last_updated, [self.timezone, "UTC"])
+            updated = values.time(task.last_updated, [self.timezone or "UTC", "UTC"])
             time = case((task.last_updated.is_(None), time), else_=updated)
         owned = "owner" in task
         if self.tenant_from == "owner" and not owned:
@@ -49,7 +50,7 @@ class A2aSdk(LayoutOptions):
             id=(task.id,),
             anchor=True,
             time=case((values.json_is_junk(task.status), UNREADABLE), else_=time),
-            state=values.json_text(task.status, "state"),
+            state=_state(values, table),
             sweepable=a2a_spellings(SWEEPABLE),
             attributes={"owner": task.owner} if owned else {},
             counts={"tasks": 1, "messages": values.json_size(task.history, "array")},
@@ -65,3 +66,17 @@ class A2aSdk(LayoutOptions):
         return [
             Unit("context", key, (*children.values(), tasks), locks, open_to_inserts=(tasks,), **self.tenancy)
         ]
+
+
+def _state(values: Values, tasks: TableClause) -> Expr:
+    """A caller's answer moves neither the state nor the time, though the agent is then at work."""
+    status, history = tasks.c.status, tasks.c.history
+    state = values.json_text(status, "state")
+    # The SDK moves the agent's question from the status to the history, and adds the answer after it.
+    answered = (
+        values.json_text(status, "message").is_(None)
+        & values.json_text(history, -1, "role").in_(["user", "ROLE_USER"])
+        & values.json_text(history, -2, "role").in_(["agent", "ROLE_AGENT"])
+    )
+    waiting = state.in_(a2a_spellings(WAITING))
+    return case((waiting, case((answered, "working"), else_=state)), else_=state)

@@ -2,15 +2,16 @@
 
 from typing import ClassVar
 
-from sqlalchemy import case, literal_column
+from sqlalchemy import TableClause, case, func, literal_column, select
 
 from .._binding.catalog import Catalog, Shape
 from .._deleting.model import Part, Unit
+from .._dialects.values import UNREADABLE, UNTIMED, Expr
 from .options import LayoutOptions, Zone
 
 _NEWEST_SCHEMA = 1
-# SqliteSessionService writes epoch seconds where DatabaseSessionService writes text.
-_SECONDS = 1
+# SqliteSessionService writes seconds since 1970, and ADK for TypeScript milliseconds. The rest write text.
+_TICKS = 1, 1000
 
 
 class Adk(LayoutOptions):
@@ -21,7 +22,8 @@ class Adk(LayoutOptions):
         "adk_internal_metadata": Shape("key value", optional=True),
     }
 
-    timezone: Zone = "UTC"
+    # Some releases write the agent's local time. With none named, only an event's own data can tell.
+    timezone: Zone | None = None
 
     def units(self, catalog: Catalog) -> list[Unit]:
         if (metadata := catalog.table_if_present("adk_internal_metadata")) is not None:
@@ -29,17 +31,21 @@ class Adk(LayoutOptions):
         return [self._sessions(catalog), *self._user_state(catalog)]
 
     def _sessions(self, catalog: Catalog) -> Unit:
-        values, session_table, event_table = (
-            catalog.values,
-            catalog.table("sessions"),
-            catalog.table("events"),
-        )
+        session_table, event_table = catalog.table("sessions"), catalog.table("events")
         session, event = session_table.c, event_table.c
-        updated = values.time(session.update_time, [self.timezone], _SECONDS)
-        if self.timezone != "UTC":
+
+        def updated_in(*zones: str | None) -> Expr:
+            return catalog.values.time(session.update_time, zones, *_TICKS)
+
+        if self.timezone is None:
+            # After an append it only repeats an event's time, and the event dates the session better.
+            updated = case(
+                (session.update_time > session.create_time, updated_in("UTC")), else_=updated_in(None)
+            )
+        else:
             # ADK 1.x creates a session in UTC, and only its appends are in local time.
-            created = values.time(session.update_time, [self.timezone, "UTC"], _SECONDS)
-            updated = case((session.update_time == session.create_time, created), else_=updated)
+            created = session.update_time == session.create_time
+            updated = case((created, updated_in(self.timezone, "UTC")), else_=updated_in(self.timezone))
         sessions = Part(
             session_table,
             (session.app_name, session.user_id, session.id),
@@ -51,10 +57,40 @@ class Adk(LayoutOptions):
         events = Part(
             event_table,
             (event.app_name, event.user_id, event.session_id),
-            time=values.time(event.timestamp, [self.timezone], _SECONDS),
+            time=self._event_time(catalog, event_table),
             counts={"messages": 1},
         )
-        return Unit("context", ("tenant", "owner", "context"), (events, sessions), locks=(sessions,))
+        key = "tenant", "owner", "context"
+        return Unit("context", key, (events, sessions), locks=(sessions,))
+
+    def _event_time(self, catalog: Catalog, events: TableClause) -> Expr:
+        """Since schema 1 an event's data has its time in seconds too, which no wrong zone can make older."""
+        values, event = catalog.values, events.c
+        written = values.time(event.timestamp, [self.timezone], *_TICKS)
+        if "event_data" not in event:
+            return written
+        proved = values.epoch(values.json_text(event.event_data, "timestamp"))
+        if self.timezone:
+            return values.newest(written, func.coalesce(proved, UNREADABLE, type_=written.type))
+        in_utc = values.time(event.timestamp, ["UTC"], *_TICKS)
+        return values.newest(in_utc, func.coalesce(proved, written, type_=written.type))
+
+    def _state_time(self, catalog: Catalog, states: TableClause) -> Expr:
+        """A value that is written again unchanged does not move `update_time`, but its event shows it."""
+        values, events = catalog.values, catalog.table("events")
+        # This one is set by the database's clock, in the zone of the writer's connection.
+        changed = values.time(states.c.update_time, [self.timezone, None], *_TICKS)
+        # Schema 0 has an event's changes of state in a pickle.
+        changes = next((events.c[name] for name in ("event_data", "actions") if name in events.c), None)
+        if changes is None:
+            return changed
+        theirs = (events.c.app_name == states.c.app_name) & (events.c.user_id == states.c.user_id)
+        marker = '"user:' if changes.name == "event_data" else "user:"
+        writes = select(func.max(self._event_time(catalog, events))).where(
+            theirs, values.mentions(changes, marker)
+        )
+        latest = func.coalesce(writes.correlate(states).scalar_subquery(), UNREADABLE)
+        return case((changed < UNTIMED, UNREADABLE), else_=values.newest(changed, latest))
 
     def _user_state(self, catalog: Catalog) -> list[Unit]:
         if (table := catalog.table_if_present("user_states")) is None:
@@ -65,8 +101,7 @@ class Adk(LayoutOptions):
             (table.c.app_name, table.c.user_id),
             where=keys > 0,
             anchor=True,
-            # This one is set by the database's clock, in the zone of the writer's connection.
-            time=catalog.values.time(table.c.update_time, [self.timezone, None], _SECONDS),
+            time=self._state_time(catalog, table),
             counts={"state_keys": keys},
             # Without its row, every append to that user's other sessions raises.
             reset={"state": literal_column("'{}'")},

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, delete, func, select, update
 
 from .._database import Database, chunks
-from .._deleting.model import Key, Kind
+from .._deleting.model import JOB_OF, Key, Kind
 from .._deleting.outcomes import Progress
 from . import pauses
 from .tables import failures
@@ -71,6 +71,13 @@ def record(database: Database, progress: Progress, backoff: Callable[[int], time
 
 def any_for(database: Database, tenant: str) -> bool:
     return bool(database.records(select(_row.id).filter_by(tenant=tenant).limit(1)))
+
+
+def count_of(database: Database, tenant: str, job: str) -> int:
+    """How many of the tenant's units this job has failed to delete, and are still there."""
+    kinds = [kind for kind, its_job in JOB_OF.items() if its_job == job]
+    query = select(func.count()).where(_row.tenant == tenant, _row.unit.in_(kinds))
+    return sum(count for (count,) in database.records(query))
 
 
 def recorded(database: Database, ids: Collection[str]) -> set[str]:

@@ -5,8 +5,8 @@ from a2a.compat.v0_3 import types as v03
 from a2a.server.cluster import ConcurrentTaskModificationError, TaskVersion
 from a2a.server.cluster.database_task_store import VersionedDatabaseTaskStore
 from a2a.server.context import ServerCallContext
-from a2a.server.tasks import DatabasePushNotificationConfigStore, DatabaseTaskStore
-from a2a.types import Message, Part, Task, TaskPushNotificationConfig, TaskState
+from a2a.server.tasks import DatabasePushNotificationConfigStore, DatabaseTaskStore, TaskManager
+from a2a.types import Message, Part, Role, Task, TaskPushNotificationConfig, TaskState
 from sqlalchemy.orm.exc import StaleDataError
 
 from ebbtide_store import Swept
@@ -175,3 +175,20 @@ def test_the_fixture_is_true_to_the_library(site, agent, other_pg_url):
     agent.save("t", "c")
     agent.notify("t")
     support.assert_the_fixture_has_these_tables(site, other_pg_url)
+
+
+@only("a2a-sdk", "fast", "sqlite")
+def test_a_task_whose_question_has_been_answered_is_at_work_again(site, agent):
+    call = ServerCallContext(state={"owner": "u1"})
+    for id in ("answered", "waiting"):
+        task = Task(id=id, context_id=id, history=[Message(role=Role.ROLE_USER, parts=[Part(text="hello")])])
+        task.status.state = TaskState.TASK_STATE_INPUT_REQUIRED
+        task.status.timestamp.FromDatetime(OLD)
+        task.status.message.CopyFrom(Message(role=Role.ROLE_AGENT, parts=[Part(text="which?")]))
+        if id == "answered":
+            manager = TaskManager(agent.tasks, call, id, id, None)
+            task = manager.update_with_message(Message(role=Role.ROLE_USER, parts=[Part(text="this")]), task)
+        agent.run(agent.tasks.save(task, context=call, event=task, prev_version=TaskVersion.MISSING))
+
+    assert kept(site.sweep()) == {"unfinished": 1}
+    assert (agent.said("answered"), agent.said("waiting")) == (["hello", "which?", "this"], None)

@@ -1,4 +1,6 @@
+import json
 import time
+from datetime import UTC, datetime
 
 import pytest
 from google.adk.errors.session_not_found_error import SessionNotFoundError
@@ -9,7 +11,8 @@ from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from ebbtide_store import Swept
 from tests.layouts.libraries import support
 from tests.layouts.libraries.support import MINUTE, moment, race, starter_policy, tables_that_mention
-from tests.layouts.support import only
+from tests.layouts.support import WINDOW, only
+from tests.support.data import DAY, NOW
 
 NEVER_SWEPT = True
 SERVICES = pytest.mark.parametrize(
@@ -50,6 +53,12 @@ def agent(request, site, run):
     run(service.close())
 
 
+def backdate_user_states(site):
+    yesterday = "update_time - interval '1 day'"
+    in_sqlite = "iif(typeof(update_time) = 'real', update_time - 86400, datetime(update_time, '-1 day'))"
+    site.store.run(f"UPDATE user_states SET update_time = {site.store.pick(yesterday, in_sqlite)}")
+
+
 @SERVICES
 def test_an_idle_session_goes_and_the_others_carry_on(site, agent):
     agent.say(agent.start("idle-one"), "second", {"user:language": "nb", "app:model": "m", "topic": "x"})
@@ -80,11 +89,10 @@ def test_an_idle_session_goes_and_the_others_carry_on(site, agent):
 @SERVICES
 def test_expired_user_state_is_emptied_and_the_users_sessions_still_take_appends(site, agent):
     sessions = {user: agent.start("c", user=user) for user in ("idle", "active")}
+    state = {"user:language": "nb", "user:name": "n", "app:model": "m"}
     for session in sessions.values():
-        agent.say(session, "second", {"user:language": "nb", "user:name": "n", "app:model": "m"})
-    yesterday = "update_time - interval '1 day'"
-    in_sqlite = "iif(typeof(update_time) = 'real', update_time - 86400, datetime(update_time, '-1 day'))"
-    site.store.run(f"UPDATE user_states SET update_time = {site.store.pick(yesterday, in_sqlite)}")
+        agent.say(session, "second", state, timestamp=time.time() - 2 * 86400)
+    backdate_user_states(site)
     agent.say(sessions["active"], "third", {"user:language": "sv"})
 
     assert site.sweep(**moment('[defaults]\nkeep_user_state = "10m"\n')).swept == Swept(state_keys=2)
@@ -125,3 +133,50 @@ def test_no_acknowledged_append_is_lost_to_a_sweep(site, agent, ids):
 def test_the_fixture_is_true_to_the_library(site, agent, other_pg_url):
     agent.start("c")
     support.assert_the_fixture_has_these_tables(site, other_pg_url)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"], ids=["no zone", "wrong zone"])
+@only("adk", "fast", "sqlite")
+def test_an_events_own_data_dates_a_session_that_was_written_in_local_time(site, agent, zone):
+    site.store.options = {"timezone": zone} if zone else {}
+    agent.start("idle")
+    agent.start("live")
+    seven_hours_ago = time.time() - 7 * 3600
+    events = site.store.query("SELECT CAST(event_data AS text) FROM events WHERE session_id = 'idle'")
+    backdated = json.dumps(json.loads(events[0][0]) | {"timestamp": seven_hours_ago})
+    site.store.run(f"UPDATE events SET event_data = '{backdated}' WHERE session_id = 'idle'")
+    # The columns now read as those of an agent in Los Angeles do.
+    for table, column in [("events", "timestamp"), ("sessions", "update_time"), ("sessions", "create_time")]:
+        hours = 9 if column == "create_time" else 8
+        earlier = site.store.pick(f"{column} - interval '{hours}h'", f"datetime({column}, '-{hours} hours')")
+        site.store.run(f"UPDATE {table} SET {column} = {earlier}")
+
+    site.sweep(keep='[defaults]\nkeep_contexts = "6h"\n', now=datetime.now(UTC))
+
+    assert (agent.said("idle"), agent.said("live")) == (None, ["first"])
+
+
+@only("adk", "fast", "sqlite")
+def test_a_session_with_no_event_and_no_known_zone_is_read_as_late_as_it_can_be(site, tables):
+    tables.options = {}
+    tables.add("west", NOW - WINDOW - 11 * DAY / 24, messages=0)
+    tables.add("anywhere", NOW - WINDOW - 13 * DAY / 24, messages=0)
+
+    site.sweep()
+
+    assert tables.contexts() == {"west"}
+
+
+@SERVICES
+def test_user_state_that_is_written_again_unchanged_is_kept(site, agent):
+    sessions = {user: agent.start("c", user=user) for user in ("idle", "active")}
+    for session in sessions.values():
+        agent.say(session, "second", {"user:language": "nb"}, timestamp=time.time() - 2 * 86400)
+    agent.say(sessions["active"], "third", {"user:language": "nb"})
+    agent.say(sessions["idle"], "third", {"topic": "x"})
+    backdate_user_states(site)
+
+    site.sweep(**moment('[defaults]\nkeep_user_state = "10m"\n'))
+
+    assert agent.load("c", user="active").state == {"user:language": "nb"}
+    assert agent.load("c", user="idle").state == {"topic": "x"}

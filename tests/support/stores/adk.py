@@ -12,6 +12,7 @@ class Adk(Fixture):
     has_tenant = has_owner = has_user_state = True
     size = Swept(contexts=1, messages=2)
     links = {"sessions": "app_name user_id id", "events": "app_name user_id session_id"}
+    options = {"timezone": "UTC"}
 
     def ddl(self):
         return [

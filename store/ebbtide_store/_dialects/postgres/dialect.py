@@ -44,6 +44,7 @@ _REPLICA_LAG = sa.text("""
                FILTER (WHERE replay_lsn < sent_lsn)
     FROM pg_stat_replication
 """)
+_IS_AURORA = sa.text("SELECT to_regproc('aurora_version') IS NOT NULL")
 _HIDDEN_SCHEMAS = sa.text("""
     SELECT CAST(CAST(relnamespace AS regnamespace) AS text) FROM pg_class
     WHERE relname = :name AND NOT pg_table_is_visible(oid) ORDER BY 1
@@ -95,6 +96,9 @@ class Postgres(Dialect):
         # The server lets transactions write side by side.
         return nullcontext()
 
+    def giving_way(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
     def make_durable(self, connection: Connection) -> None:
         connection.exec_driver_sql(_MAKE_DURABLE)
 
@@ -134,6 +138,11 @@ class Postgres(Dialect):
         return int(connection.execute(_NEXT_TRANSACTION_ID).scalar_one())
 
     def replica_lag(self, connection: Connection) -> timedelta | None:
+        if connection.scalar(_IS_AURORA):
+            raise ReadOnlyStore(
+                "max_replica_lag is set, but Aurora's replicas share its storage and are not among those "
+                "that PostgreSQL reports: remove it, and use contexts_per_second"
+            )
         hidden, lag = connection.execute(_REPLICA_LAG).one()
         if hidden:
             raise ReadOnlyStore(

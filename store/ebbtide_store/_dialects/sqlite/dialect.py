@@ -16,9 +16,10 @@ from sqlalchemy.dialects import sqlite
 from ..._time import system_clock
 from ..._urls import UnusableUrl
 from ..base import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert
-from . import functions
+from . import functions, text
 from .copies import SqliteCopies
 from .keys import SqliteKeys
+from .turns import Turns
 from .values import SqliteValues
 
 
@@ -31,18 +32,22 @@ class Sqlite(Dialect):
     reads_deleted_rows = runs_loops = False
 
     def create_engine(self, url: URL, access: Access) -> Engine:
-        target = ":memory:"
+        target, log = ":memory:", None
         if url.database:
             path = Path(url.database)
             if access != "create" and not path.exists():
                 cure = "set EBBTIDE_DATABASE_URL to your database"
                 raise UnusableUrl(f"there is no SQLite file at {path}: {cure}")
             target = f"{path.as_uri()}?mode={url.query.get('mode', 'rwc')}"
+            log = _log_of_others(path)
 
         def connect() -> sqlite3.Connection:
+            # With no log, nobody is writing. Opening it as usual would make one that the owner cannot use.
+            uri = f"{target}&immutable=1" if log and not log.exists() else target
             connection = sqlite3.connect(
-                target, WAIT_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+                uri, WAIT_SECONDS, uri=True, isolation_level=None, check_same_thread=False
             )
+            connection.text_factory = text.decode
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute(f"PRAGMA query_only = {int(access == 'read')}")
@@ -69,6 +74,9 @@ class Sqlite(Dialect):
     def writer_queue(self) -> AbstractContextManager[Any]:
         # SQLite waits for its lock by sleeping and trying again, which lets one thread starve the others.
         return threading.Lock()
+
+    def giving_way(self) -> AbstractContextManager[Any]:
+        return Turns()
 
     def make_durable(self, connection: Connection) -> None:
         """Every commit already waits for the disk."""
@@ -120,3 +128,13 @@ class Sqlite(Dialect):
 
     def hidden_schemas_with(self, connection: Connection, table: str) -> list[str]:
         return []
+
+
+def _log_of_others(path: Path) -> Path | None:
+    """Where the write-ahead log goes, if the file uses one and this user may only read it."""
+    if not path.is_file() or os.access(path, os.W_OK) or not os.access(path, os.R_OK):
+        return None
+    with path.open("rb") as file:
+        # Bytes 18 and 19 of the header are 2 in WAL mode.
+        uses_log = file.read(20)[18:] == b"\x02\x02"
+    return path.with_name(f"{path.name}-wal") if uses_log else None
