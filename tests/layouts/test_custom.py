@@ -109,8 +109,8 @@ def test_a_number_is_read_in_its_unit_and_a_wrong_unit_deletes_nothing(site):
 @only("custom", "fast")
 def test_a_time_with_no_zone_is_read_so_as_to_keep_longer_until_a_zone_is_named(site):
     site.store.run("CREATE TABLE chats (id text PRIMARY KEY, at timestamp, spelt text, number numeric)")
-    # The server is two and a half hours behind UTC.
-    for hours in (1, 4):
+    # No zone is more than twelve hours behind UTC.
+    for hours in (11, 13):
         at = naive(NOW - WINDOW - hours * DAY / 24)
         site.store.run(f"INSERT INTO chats VALUES ('{hours}', '{at}', '{at}', 1e400)")
 

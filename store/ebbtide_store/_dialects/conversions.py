@@ -1,6 +1,6 @@
 """Reads a value as a key of another column, whose type or collation may differ.
 
-The value is always converted to the key's type, as a foreign key does it. Each row then has one parent at most.
+The value is always converted to the key's type, as a foreign key does it, so no row has two parents.
 """
 
 from abc import ABC, abstractmethod

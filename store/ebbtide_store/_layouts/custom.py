@@ -62,9 +62,8 @@ class Custom(LayoutOptions):
                 raise ValueError(f"list {child.table!r} once, and after its `parent`")
             earlier.append(child.table)
         for table in (rule.table for rule in self.keep if rule.table not in (None, *earlier)):
-            raise ValueError(
-                f"a keep rule is on {table!r}, which is not among the `children`: {nearest(str(table), earlier)}"
-            )
+            hint = nearest(str(table), earlier)
+            raise ValueError(f"a keep rule is on {table!r}, which is not among the `children`: {hint}")
         of_state = [state.table for state in self.user_state]
         if len(set(of_state)) < len(of_state) or self.table in of_state:
             raise ValueError("list each table of `user_state` once, and not the root")

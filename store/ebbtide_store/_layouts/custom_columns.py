@@ -14,7 +14,10 @@ from .custom_keys import Keep, Time, Value
 
 _TICKS = {"s": [1], "ms": [10**3], "us": [10**6], "ns": [10**9], "any": [1, 10**3, 10**6, 10**9], None: []}
 # How databases and programs spell the two truth values.
-_SPELT = {True: ("true", "t", "1", "1.0", "yes", "y", "on"), False: ("false", "f", "0", "0.0", "no", "n", "off")}
+_SPELT = {
+    True: ("true", "t", "1", "1.0", "yes", "y", "on"),
+    False: ("false", "f", "0", "0.0", "no", "n", "off"),
+}
 
 
 class Times:
@@ -131,7 +134,11 @@ class Conditions:
         declared, name = self._catalog.declared_type(table, column), f"{table.name}.{column}"
         typed = self._catalog.dialect.name == "postgresql"
         for value in values:
-            if isinstance(declared, sa.Boolean) and not isinstance(value, bool) and (typed or value not in (0, 1)):
+            if (
+                isinstance(declared, sa.Boolean)
+                and not isinstance(value, bool)
+                and (typed or value not in (0, 1))
+            ):
                 self._catalog.refuse(f"{name} is boolean: compare it with true or false, with no quotes.")
             if isinstance(declared, sa.Integer | sa.Float) and isinstance(value, str):
                 self._catalog.refuse(f"{name} is a number: compare it with one, with no quotes.")

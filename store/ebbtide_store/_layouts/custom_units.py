@@ -27,7 +27,9 @@ def build(section: "Custom", catalog: Catalog) -> list[Unit]:
 
 
 class _Contexts:
-    def __init__(self, section: "Custom", catalog: Catalog, root: TableClause, conditions: Conditions) -> None:
+    def __init__(
+        self, section: "Custom", catalog: Catalog, root: TableClause, conditions: Conditions
+    ) -> None:
         self._section, self._catalog, self._root, self._conditions = section, catalog, root, conditions
         self._times = Times(catalog, section.timezone, section.time_unit)
         # Each table's keep rules. A child can add one to its parent's.
@@ -35,7 +37,11 @@ class _Contexts:
 
     def unit(self) -> Unit:
         section = self._section
-        named = {section.tenant: "tenant", section.owner: "owner", section.context or section.ids[-1]: "context"}
+        named = {
+            section.tenant: "tenant",
+            section.owner: "owner",
+            section.context or section.ids[-1]: "context",
+        }
         roles = {column: named.get(column, f"key_{column}") for column in section.key}
         root, *copies = self._root_parts(tuple(roles.values()))
         parts = {section.table: root}
@@ -75,7 +81,7 @@ class _Contexts:
             counts={"messages": 1} if section.counts == "messages" else {},
             **self._announcing(table, section.announce, section.shared_by),
         )
-        self._remark(single)
+        self._remark()
         return self._with_copies(root, section.copies) if section.copies else [root]
 
     def _with_copies(self, root: Part, copies: Copies) -> list[Part]:
@@ -92,18 +98,22 @@ class _Contexts:
         copy_key = Derived(original, column, lambda id: column == prefix.concat(id))
         return [root, replace(root, key=(copy_key,), id=(), single=False, where=is_copy)]
 
-    def _remark(self, single: bool) -> None:
+    def _remark(self) -> None:
         section, warnings = self._section, self._catalog.warnings
         columns = [each.column for each in section.time]
         undated_children = not any(child.time for child in section.children)
         # Where each write adds a row, the time at which a row was created is the right one.
-        moves = not single and not section.children
+        primary_key = self._catalog.primary_key(self._root)
+        moves = section.counts == "messages" or set(primary_key) - {
+            *section.key,
+            section.tenant,
+            section.owner,
+        }
         if all("creat" in column.lower() for column in columns) and undated_children and not moves:
             warnings.append(
                 f"`time` is {columns[0]!r}. If that is not moved by every write, conversations still in use "
                 "will be deleted: name a column that is, or give the messages' table a `time`."
             )
-        primary_key = self._catalog.primary_key(self._root)
         if left_out := {section.tenant, section.owner}.intersection(primary_key) - {*section.key}:
             warnings.append(
                 f"`key` leaves out {sorted(map(str, left_out))} of the primary key, so conversations that "
@@ -153,7 +163,9 @@ class _Contexts:
             # Its rows there could not be found, so they could not date it.
             rule = f"{column.table.name}.{column.name} cannot hold its id as it is spelt"
             self._keep[id.table.name][rule] = found.loses_key
-        return column if found.value is column else Derived(found.value, column, None if path else found.narrow)
+        return (
+            column if found.value is column else Derived(found.value, column, None if path else found.narrow)
+        )
 
     def _rules_on(self, name: str, table: TableClause) -> dict[str, Expr]:
         rules = [rule for rule in self._section.keep if (rule.table or self._section.table) == name]
@@ -184,7 +196,9 @@ def _user_state(section: "Custom", catalog: Catalog, conditions: Conditions) -> 
     if not parts:
         return []
     roles = ("tenant", "owner")[-len(parts[0].key) :]
-    unit = Unit("user_state", roles, tuple(parts), open_to_inserts=tuple(parts), zone_unknown=times.zone_unknown)
+    unit = Unit(
+        "user_state", roles, tuple(parts), open_to_inserts=tuple(parts), zone_unknown=times.zone_unknown
+    )
     if section.tenant_from == "owner":
         return [replace(unit, tenant_role="owner")]
     looked_up = section.lookup and section.lookup.tenant

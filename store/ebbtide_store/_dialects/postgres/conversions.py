@@ -45,7 +45,9 @@ def _as_text_key(value: Expr, key: Expr, *, exact: bool) -> Conversion:
     if source not in ("uuid", "number"):
         comparable = exact and is_text(value)
         own_collation = _collation(value.type)
-        return Conversion(text, (lambda given: value == given.collate(*own_collation)) if comparable else None)
+        return Conversion(
+            text, (lambda given: value == given.collate(*own_collation)) if comparable else None
+        )
     return Conversion(
         text, lambda given: value == _parsed(given, value.type), cast(_parsed(key, value.type), Text) != key
     )

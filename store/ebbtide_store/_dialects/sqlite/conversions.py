@@ -1,4 +1,4 @@
-"""How SQLite reads a value as a key of another type. These use no function of ours, so they can be indexed."""
+"""How SQLite reads a value as a key of another type. It takes no function of ours, so it can be indexed."""
 
 import re
 from typing import Any, Literal, NamedTuple
@@ -31,9 +31,7 @@ class SqliteConversions(Conversions):
     def convert(self, value: Expr, own: Any, key: ColumnClause[Any], theirs: Any) -> Conversion:
         source, (target, kinds) = own[0] if own else Storage("text", "BINARY"), theirs
         if len(kinds) > 1 and source.affinity:
-            raise Unrelated(
-                "cannot be compared, since the second has no type and holds both numbers and text: give it one"
-            )
+            raise Unrelated("cannot be compared: the second holds both numbers and text, so declare its type")
         if len(kinds) != 1 or source.affinity in kinds:
             found = Conversion(value, lambda given: value == given)
         elif "number" in kinds:
@@ -89,7 +87,9 @@ def _may_spell(column: Expr, key: Expr) -> Expr:
     text = cast(key, Text)
     padded_until = case((func.typeof(key) == _constant("text"), _constant("")), else_=_constant("1"))
     return sa.or_(
-        column == key, column.between(text, text + _constant("/")), column.between(_constant(""), padded_until)
+        column == key,
+        column.between(text, text + _constant("/")),
+        column.between(_constant(""), padded_until),
     )
 
 
