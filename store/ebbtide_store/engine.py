@@ -3,12 +3,34 @@
 It is not for applications: these names can change in any release.
 """
 
-from ._binding import copying, discovery, drafting, grants, inspection, searching, sizes
+from ._binding import (
+    copying,
+    discovery,
+    drafting,
+    exporting,
+    grants,
+    inspection,
+    personal_data,
+    searching,
+    sizes,
+)
 from ._binding.binder import Binder, Layout, require_can_delete
+from ._binding.catalog import NeedsChange
 from ._binding.grants import CannotRead
 from ._binding.inspection import RowStatistics
 from ._database import SCAN_SECONDS, Database, chunks
-from ._deleting import candidates, counts, event_bodies, forecast, history, rendering, restoring, shortlists
+from ._deleting import (
+    candidates,
+    counts,
+    event_bodies,
+    forecast,
+    history,
+    measuring,
+    remnants,
+    rendering,
+    restoring,
+    shortlists,
+)
 from ._deleting.batch import BATCH_SECONDS, Batch
 from ._deleting.model import (
     DEFAULT_TENANT,
@@ -71,6 +93,7 @@ __all__ = [
     "Layout",
     "LayoutOptions",
     "Name",
+    "NeedsChange",
     "Outcome",
     "Pacing",
     "Position",
@@ -96,6 +119,7 @@ __all__ = [
     "erasures",
     "event_bodies",
     "events",
+    "exporting",
     "failures",
     "forecast",
     "grants",
@@ -104,11 +128,14 @@ __all__ = [
     "inspection",
     "iso",
     "journal",
+    "measuring",
     "nearest",
     "new_run_id",
     "parse_url",
     "pauses",
+    "personal_data",
     "policies",
+    "remnants",
     "rendering",
     "require_can_delete",
     "restoring",

@@ -26,7 +26,7 @@ def test_on_a_terminal_each_warning_is_one_sentence_said_once(cli):
 
 
 def test_a_narrow_terminal_gets_whole_names_and_words(cli, monkeypatch):
-    monkeypatch.setattr(output, "console", lambda stderr: Console(stderr=stderr, width=40))
+    monkeypatch.setattr(output, "console", lambda stderr=False: Console(stderr=stderr, width=40))
     assert "tenant globex" in cli.command("status").out
     assert re.search(r"^contexts *\n  window 7d; total 3; go now 2;", cli.command("plan").out, re.MULTILINE)
 

@@ -9,7 +9,7 @@ from ebbtide_schedules import _failures
 from ebbtide_schedules._policy import Retry
 from ebbtide_schedules._timetable import LEASE, SOON
 from ebbtide_store import StoreUnavailable
-from ebbtide_store._deleting import counts
+from ebbtide_store._deleting import shortlists
 from ebbtide_store._records import holds
 from tests.service.support import (
     CONTENT,
@@ -140,15 +140,15 @@ def test_many_failures_put_one_retry_job_in_the_queue_at_a_time(replica, seed, c
     assert contexts(url) == set()
 
 
-def test_a_look_that_fails_is_recorded_and_stops_no_other_operation(replica, seed, clock, url):
-    def tally(connection, rules, *arguments, real=counts.tally, **options):
-        if rules.unit.kind == "context":
+def test_a_search_that_fails_is_recorded_and_stops_no_other_operation(replica, seed, clock, url):
+    def narrow(database, targets, now, real=shortlists.narrow):
+        if any(target.rules.unit.kind == "context" for target in targets):
             raise StoreUnavailable("the scan timed out")
-        return real(connection, rules, *arguments, **options)
+        return real(database, targets, now)
 
     seed("acme", "old")
     worker = replica(HOURLY + 'keep_finished_tasks = "1h"')
-    with patch.object(counts, "tally", tally):
+    with patch.object(shortlists, "narrow", narrow):
         worker.turn()
     assert parts(url, "old") == (0, 2)
     assert (worker.row("acme").last_error, worker.row("acme").last_success_at) == ("the scan timed out", None)
@@ -158,7 +158,7 @@ def test_a_look_that_fails_is_recorded_and_stops_no_other_operation(replica, see
     assert contexts(url) == set()
 
 
-def test_a_retry_job_is_bounded_and_leaves_the_rest_their_attempts(replica, seed, url):
+def test_a_retry_job_is_bounded_and_leaves_the_rest_their_attempts(replica, seed, url, tiny_slices):
     seed("acme", "bad1")
     seed("globex", "bad2")
     refuse_deleting(url, "bad_")
@@ -167,6 +167,21 @@ def test_a_retry_job_is_bounded_and_leaves_the_rest_their_attempts(replica, seed
     ready = worker.runner.prepare(worker.watcher.current(), deleting=True)
     worker.runner.retry(ready, _failures.listed(worker.database), seconds=0)
     assert sorted(failure["attempts"] for failure in worker.failures().values()) == [1, 2]
+
+
+def test_no_run_is_a_success_while_a_context_cannot_be_deleted(replica, seed, clock, url):
+    seed("acme", "bad1")
+    refuse_deleting(url, "bad_")
+    worker = replica(HOURLY + 'keep_finished_tasks = "90d"')
+    for _ in range(3):
+        worker.turn()
+        clock.advance(hours=2)
+
+    assert (worker.row("acme").last_success_at, worker.row("acme").last_error) == (
+        None,
+        "1 could not be deleted",
+    )
+    assert worker.row("acme", "janitor").last_success_at
 
 
 def test_backoff_doubles_with_jitter_up_to_its_limit():

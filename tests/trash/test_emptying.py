@@ -26,10 +26,10 @@ def test_a_sweep_destroys_an_entry_at_its_own_date_whatever_the_policy_says_late
     )
     let_time_pass(site, "due")
 
-    assert site.json("sweep", "--dry-run")["trash_emptied"] == 0
-    assert site.json("sweep", "--tenant", "globex")["trash_emptied"] == 0
+    assert "trash_emptied" not in site.json("sweep", "--dry-run")
+    assert "trash_emptied" not in site.json("sweep", "--tenant", "globex")
     assert sweep(site, deleted="1s")["trash_emptied"] == 1
-    assert sweep(site, deleted=None)["trash_emptied"] == 0
+    assert "trash_emptied" not in sweep(site, deleted=None)
 
     assert (in_trash(site), pieces(site)) == (["waits"], each)
     (row,) = site.json("audit", "--action", "empty_trash")

@@ -1,7 +1,7 @@
 """A layout bound to the tables of one database, once they have been found fit to sweep."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
@@ -18,7 +18,7 @@ from .._dialects.sqlite.text import NotUtf8
 from .._errors import ReadOnlyStore
 from .._layouts.native import Native
 from .._layouts.options import LayoutOptions
-from . import copying, triggers
+from . import copying, indexes, publications, triggers
 from . import grants as grant_checks
 from .catalog import Catalog
 from .foreign_keys import Cascade, Link, Schema
@@ -84,10 +84,11 @@ class Binder:
             installed = _schema.BASE.revision(connection) is not None
             catalog = Catalog(connection, name, options.schema_name, options.shapes, options.tables)
             native = isinstance(options, Native)
-            units = options.units(catalog) if installed or not native else []
+            units = options.bound_units(catalog) if installed or not native else []
             grants = grant_checks.check(catalog, units, installed)
             catalog.refuse_newer_versions()
-            missing = () if native else tuple(dict.fromkeys(_missing_indexes(catalog, units)))
+            publications.refuse_without_identity(catalog, units)
+            missing = indexes.missing(catalog, [] if native else units)
             by_index = [native or _tenant_is_indexed(catalog, unit) for unit in units]
             declared = [
                 Rules(unit, catalog.dialect, installed, not missing, claimed, tenant_indexed=indexed)
@@ -154,25 +155,3 @@ def _guarded(
         unit = replace(rules.unit, guards=guards, circular=rules.unit.circular or cascade.circular)
         guarded.append(replace(rules, unit=unit, copy_plan=plan))
     return guarded, [cascade.links for cascade in cascades]
-
-
-def _missing_indexes(catalog: Catalog, units: list[Unit]) -> Iterator[str]:
-    for unit, part in ((each, part) for each in units for part in each.parts):
-        wanted = part.index or [each.name for each in part.key if isinstance(each, sa.ColumnClause)]
-        # A context's id narrows the search enough by itself. Its tenant or owner does not.
-        alone = (
-            part.key[unit.key.index("context")].name if "context" in unit.key and not part.parent else None
-        )
-        if not any(
-            columns[:1] == [alone or wanted[-1]] or set(columns[: len(wanted)]) == set(wanted)
-            for columns in catalog.index_columns(part.table)
-        ):
-            # PostgreSQL finds a free name itself, even after a failed build has left an invalid index.
-            name = catalog.quoted_name(f"{part.table.name}_{wanted[-1]}_idx")
-            how = "CONCURRENTLY" if catalog.dialect.name == "postgresql" else name
-            table = (
-                catalog.quoted(part.table)
-                if catalog.dialect.name == "postgresql"
-                else catalog.quoted_name(part.table.name)
-            )
-            yield f"CREATE INDEX {how} ON {table} ({', '.join(map(catalog.quoted_name, wanted))});"

@@ -43,13 +43,14 @@ def check(catalog: Catalog, units: list[Unit], installed: bool) -> tuple[str, ..
     """Refuses tables that the role cannot read in full. Returns the grants that it lacks for deleting."""
     if catalog.dialect.name != "postgresql":
         return ()
-    wanted = [*((table, "SELECT") for table in catalog.versions), *_privileges(units)]
+    wanted = [*((table, "SELECT") for table in (*catalog.versions, *catalog.looked_up)), *_privileges(units)]
     wanted += [(audit, "INSERT")] * installed
     grants = missing_grants(catalog.connection, ((catalog.quoted(table), p) for table, p in wanted))
     if any(grant.startswith("GRANT SELECT") for grant in grants):
         raise CannotRead(catalog.layout, grants)
     tables = [part.table for unit in units for part in unit.parts] + [holds] * installed
     _refuse_hidden_rows(catalog, tables, "a live context could look idle")
+    _refuse_hidden_rows(catalog, list(catalog.looked_up), "a context could seem to be no one's")
     return grants
 
 

@@ -11,6 +11,7 @@ from sqlalchemy import BindParameter, FromClause, Select, TableClause
 from sqlalchemy.types import TypeEngine
 
 from .._dialects.base import Dialect
+from .._dialects.derived import same
 from .._dialects.values import Expr
 from .copy_plan import CopyPlan
 
@@ -212,4 +213,4 @@ def unit_key(part: Part) -> tuple[Expr, ...]:
 
 
 def equal(left: Sequence[Expr], right: Sequence[Expr]) -> Expr:
-    return sa.and_(*(a == b for a, b in zip(left, right, strict=True)))
+    return sa.and_(*(same(a, b) for a, b in zip(left, right, strict=True)))

@@ -61,7 +61,7 @@ class Adk(LayoutOptions):
             counts={"messages": 1},
         )
         key = "tenant", "owner", "context"
-        return Unit("context", key, (events, sessions), locks=(sessions,))
+        return Unit("context", key, (events, sessions), locks=(sessions,), zone_unknown=not self.timezone)
 
     def _event_time(self, catalog: Catalog, events: TableClause) -> Expr:
         """Since schema 1 an event's data has its time in seconds too, which no wrong zone can make older."""
@@ -106,4 +106,4 @@ class Adk(LayoutOptions):
             # Without its row, every append to that user's other sessions raises.
             reset={"state": literal_column("'{}'")},
         )
-        return [Unit("user_state", ("tenant", "owner"), (state,), locks=(state,))]
+        return [Unit("user_state", ("tenant", "owner"), (state,), locks=(state,), zone_unknown=True)]

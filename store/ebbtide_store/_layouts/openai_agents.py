@@ -21,7 +21,7 @@ class OpenAiAgents(LayoutOptions):
     renamable = ("agent_sessions", "agent_messages")
     tenant_sources = ("prefix:SEPARATOR",)
 
-    # Times are written by the database's clock, so the default is the database's zone.
+    # PostgreSQL writes these times in the zone of the agent's connection, which nothing records.
     timezone: Zone | None = None
 
     def units(self, catalog: Catalog) -> list[Unit]:
@@ -30,11 +30,14 @@ class OpenAiAgents(LayoutOptions):
             catalog.refuse("on SQLite these times are always UTC. Remove `timezone`.")
         if catalog.references(items, None) and not catalog.references(items, table):
             catalog.refuse(f"{items.name!r} belongs to another table than {table.name!r}. Check `tables`.")
-        time = catalog.values.time(table.c.updated_at, [self.timezone])
+        zone = self.timezone if catalog.dialect.name == "postgresql" else "UTC"
+        time = catalog.values.time(table.c.updated_at, [zone])
         sessions = Part(table, (table.c.session_id,), anchor=True, single=True, time=time)
         messages = Part(items, (items.c.session_id,), counts={"messages": 1})
         parts = (*_advanced_session(catalog, table), messages, sessions)
-        return [Unit("context", ("context",), parts, locks=(sessions,), **self.tenancy)]
+        return [
+            Unit("context", ("context",), parts, locks=(sessions,), zone_unknown=not zone, **self.tenancy)
+        ]
 
 
 def _advanced_session(catalog: Catalog, sessions: TableClause) -> list[Part]:

@@ -29,6 +29,10 @@ class OpenAiAgents(Fixture):
         """The database's clock writes these times, in its own zone."""
         return ZoneInfo(self.query("SHOW timezone")[0][0] if self.postgres else "UTC")
 
+    @cached_property
+    def options(self):
+        return {"timezone": self.zone.key} if self.postgres else {}
+
     def time(self, at):
         return naive(at, self.zone, self.pick("microseconds", "seconds"))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ebbtide_schedules.interface import brake, failures
 from ebbtide_store.engine import JOB_OF, Candidate, Database, Key, Progress, Run, Target
+from ebbtide_store.engine import failures as stored_failures
 
 from .._logs import log
 from .bound_policy import BoundPolicy
@@ -45,6 +46,11 @@ def targets(bound: BoundPolicy, rows: Sequence[Any]) -> list[Target]:
         else:
             failures.forget(bound.database, [failure.id for failure in group])
     return found
+
+
+def outstanding(database: Database, tenant: str, operation: str) -> int:
+    """How many units wait for a retry or are quarantined. A run that passes them over is no success."""
+    return stored_failures.count_of(database, tenant, operation)
 
 
 def leaving_failures(database: Database, target: Target) -> Target:
