@@ -1,0 +1,38 @@
+"""What the transaction that trims a thread knows of its piece, and how it learns whose the thread is."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import BindParameter, Select, Text, func, select
+
+from .._time import UtcDateTime
+from .expiry import Totals, facts_of, folds
+from .history_reading import labels_only
+from .model import Rules, rows_in, variable
+from .outcomes import Piece
+
+PIECE = {
+    name: variable(f"piece_{name}", UtcDateTime() if name == "superseded" else Text()) for name in Piece._fields
+}
+
+# The reasons of a trim's own guards. Neither is a failure, so each has the outcome that it stands for.
+OUT_OF_TURN = "a newer piece of its history is still there"
+FORKED = "the thread has been forked from this piece, or rolled back"
+OUTCOME_OF = {OUT_OF_TURN: "locked", FORKED: "written_since"}
+
+
+def judge_by_thread(rules: Rules, deleted: Totals) -> tuple[Select[Any], list[BindParameter[Any]], Totals]:
+    """A piece may lack its thread's labels, so they are read from the checkpoints that stay.
+
+    Returns that query, the variables that take its columns, and the totals by which to judge the piece.
+    """
+    unit = labels_only(rules).unit
+    (part,) = unit.parts
+    facts = {name: fact for name, fact in facts_of(unit, part).items() if name in unit.attributes}
+    labels = {name: getattr(func, how)(facts[fact]) for name, (how, fact) in folds(unit, facts).items()}
+    into = {name: variable(f"thread_{name}", Text()) for name in labels}
+    rows = rows_in(part, rules.key).where(part.table.c.checkpoint_id >= PIECE["labelled_from"])
+    # A checkpoint was in use until it was superseded, so that is the time which a restore must go by.
+    newest = rules.dialect.values.greatest([deleted["newest"], PIECE["superseded"]])
+    totals = replace(deleted, folded={**deleted.folded, **into, "newest": newest})
+    return rows.add_columns(*labels.values()), list(into.values()), totals
