@@ -120,6 +120,10 @@ class Settings(BaseSettings):
         return _DEFAULT_DATABASE
 
     @property
+    def journal(self) -> str | None:
+        return None if self.journal_url is None else _shared_database(self.journal_url, "EBBTIDE_JOURNAL_URL")
+
+    @property
     def address(self) -> tuple[str, int]:
         return _address(self.listen)
 

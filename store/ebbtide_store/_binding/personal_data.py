@@ -1,15 +1,18 @@
 """What an erasure must know about the tables, beside what its search finds."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, Select, func, literal, select
 
 from .._database import SCAN_SECONDS, Database
-from .._deleting.candidates import key_values
+from .._deleting.candidates import Limits, key_values, page
 from .._deleting.model import Key, Rules, rows_in, rows_of
+from .._deleting.outcomes import Candidate
+from .._dialects.reading import read_latest
 from .._dialects.values import UNTIMED
+from .._layouts.options import LayoutOptions
 from .._time import UtcDateTime
 from .binder import Layout
 from .comparing import is_blank
@@ -33,7 +36,7 @@ _CREATION_COLUMNS = ("created_at", "create_time")
 def unsearched_memory(database: Database, layouts: Collection[Layout], *, of_owner: bool) -> dict[str, str]:
     """The tables of long-term memory that have rows, and that no layout accounts for. Each with the cure."""
     found = {}
-    with database.read(SCAN_SECONDS) as connection:
+    with read_latest(database, SCAN_SECONDS) as connection:
         inspector = sa.inspect(connection)
         default = inspector.default_schema_name
         known = {(schema or default, name) for layout in layouts for schema, name in _accounted_for(layout)}
@@ -52,16 +55,38 @@ def unsearched_memory(database: Database, layouts: Collection[Layout], *, of_own
     return found
 
 
+def units_in_scope(
+    database: Database, rules: Rules, tenant: str, scope: Mapping[str, str]
+) -> list[Candidate]:
+    """As `candidates.in_scope`, but a table that is being rewritten cannot pass for an empty one."""
+    limits, units, after = Limits.of_erasure(scope, database.now()), list[Candidate](), None
+    while True:
+        with read_latest(database, SCAN_SECONDS) as connection:
+            found = page(connection, rules, tenant, limits, after=after, scope=scope, counted=True)
+        units += found.units
+        if (after := found.next) is None:
+            return units
+
+
 def has_rows(database: Database, layout: Layout) -> bool:
-    with database.read(SCAN_SECONDS) as connection:
+    with read_latest(database, SCAN_SECONDS) as connection:
         roots = (part for rules in layout.rules.values() for part in rules.unit.anchors)
         return any(_any(connection, rows_of(part)) for part in roots)
+
+
+def any_exists(
+    database: Database, options: LayoutOptions, but_not: Collection[tuple[str | None, str]]
+) -> bool:
+    """Whether any other of the layout's tables is still there."""
+    with database.read() as connection:
+        others = (name for name in options.table_names if (options.schema_name, name) not in but_not)
+        return any(sa.inspect(connection).has_table(name, options.schema_name) for name in others)
 
 
 def names_no_owner(database: Database, rules: Rules) -> bool:
     """Whether there are contexts, and not one row of theirs has an owner where the layout says to look."""
     owners = ((part, roles_in(rules, part).get("owner")) for part in reversed(rules.unit.parts))
-    with database.read(SCAN_SECONDS) as connection:
+    with read_latest(database, SCAN_SECONDS) as connection:
         owned = (rows_of(part, ~is_blank(owner)) for part, owner in owners if owner is not None)
         if any(_any(connection, rows) for rows in owned):
             return False
@@ -71,7 +96,7 @@ def names_no_owner(database: Database, rules: Rules) -> bool:
 def began_by(database: Database, rules: Rules, key: Key, instant: datetime) -> bool:
     """Whether the unit's rows show that it already existed then."""
     zones = [None] if rules.unit.zone_unknown else ["UTC"]
-    with database.read(SCAN_SECONDS) as connection:
+    with read_latest(database, SCAN_SECONDS) as connection:
         for part in rules.unit.parts:
             created = (part.table.c[name] for name in _CREATION_COLUMNS if name in part.table.c)
             times = [part.time, *(rules.dialect.values.time(each, zones, 1, 1000) for each in created)]

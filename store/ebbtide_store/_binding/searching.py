@@ -16,6 +16,7 @@ from .._database import SCAN_SECONDS, Database, chunks
 from .._deleting.expiry import tenant_label
 from .._deleting.model import DEFAULT_TENANT, Key, Kind, Part, Rules, equal, rows_of, unit_key
 from .._deleting.summaries import among, has_key, labelled
+from .._dialects.reading import read_latest
 from .._dialects.values import Expr, as_text
 from .._records.erasures import Covered, Scope
 from .binder import Layout
@@ -66,11 +67,15 @@ def tables(layout: Layout, scope: Scope) -> list[str]:
 
 
 def search(
-    database: Database, layout: Layout, scope: Scope, erased: Collection[Covered], owners: Collection[str] = ()
+    database: Database,
+    layout: Layout,
+    scope: Scope,
+    erased: Collection[Covered],
+    owners: Collection[str] = (),
 ) -> list[Found]:
     """Looks in every table of the layout. `owners` are those of a context that the scope names alone."""
     found: list[Found] = []
-    with database.read(SCAN_SECONDS) as connection:
+    with read_latest(database, SCAN_SECONDS) as connection:
         for rules in units_for(layout, scope):
             keys = [each.key for each in erased if (each.layout, each.kind) == (layout.name, rules.unit.kind)]
             searcher = _Searcher(connection, layout, rules, scope)
@@ -112,7 +117,9 @@ class _Searcher:
 
     def by_name(self, part: Part) -> list[Found]:
         """The rows that name the scope's context or, if it has none, its owner."""
-        role, value = ("context", self._scope.context) if self._scope.context else ("owner", self._scope.owner)
+        role, value = (
+            ("context", self._scope.context) if self._scope.context else ("owner", self._scope.owner)
+        )
         column = roles_in(self._rules, part).get(role)
         if column is None or value is None:
             return []
@@ -132,7 +139,9 @@ class _Searcher:
         unit, scope = self._rules.unit, self._scope
         if part.anchor or self._has_units_of_its_own(part) or (scope.context and not part.parent):
             return []
-        above = [(part.parent, part.parent.id)] if part.parent else [(each, each.key) for each in unit.anchors]
+        above = (
+            [(part.parent, part.parent.id)] if part.parent else [(each, each.key) for each in unit.anchors]
+        )
         conditions = [has_key(part.key)]
         conditions += (~rows_of(up, equal(key, part.key)).exists().correlate(part.table) for up, key in above)
         # Another part may reach the same rows directly.

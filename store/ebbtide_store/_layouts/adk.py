@@ -19,6 +19,7 @@ class Adk(LayoutOptions):
         "sessions": Shape("app_name user_id id state create_time update_time", "app_name user_id id", ""),
         "events": Shape("id app_name user_id session_id invocation_id timestamp"),
         "user_states": Shape("app_name user_id state update_time", "app_name user_id", optional=True),
+        "memory_events": Shape("app_name user_id session_id timestamp content_json", optional=True),
         "adk_internal_metadata": Shape("key value", optional=True),
     }
 
@@ -28,7 +29,7 @@ class Adk(LayoutOptions):
     def units(self, catalog: Catalog) -> list[Unit]:
         if (metadata := catalog.table_if_present("adk_internal_metadata")) is not None:
             catalog.expect_version(metadata.c.value, _NEWEST_SCHEMA, metadata.c.key == "schema_version")
-        return [self._sessions(catalog), *self._user_state(catalog)]
+        return [self._sessions(catalog), *self._user_state(catalog), *self._memory(catalog)]
 
     def _sessions(self, catalog: Catalog) -> Unit:
         session_table, event_table = catalog.table("sessions"), catalog.table("events")
@@ -107,3 +108,16 @@ class Adk(LayoutOptions):
             reset={"state": literal_column("'{}'")},
         )
         return [Unit("user_state", ("tenant", "owner"), (state,), locks=(state,), zone_unknown=True)]
+
+    def _memory(self, catalog: Catalog) -> list[Unit]:
+        """SqliteMemoryService's copies of events. They outlive sessions on purpose, so only erasure takes them."""
+        if (table := catalog.table_if_present("memory_events")) is None:
+            return []
+        memory = Part(
+            table,
+            (table.c.app_name, table.c.user_id, table.c.session_id),
+            anchor=True,
+            time=catalog.values.time(table.c.timestamp, [self.timezone], *_TICKS),
+            counts={"messages": 1},
+        )
+        return [Unit("memory", ("tenant", "owner", "context"), (memory,), open_to_inserts=(memory,))]

@@ -29,6 +29,7 @@ Action = Literal[
     "pause",
     "resume",
     "publish",
+    "window",
     "ran",
     "recover",
 ]
@@ -46,12 +47,6 @@ class Ran(NamedTuple):
 
     tenant: str | None
     description: str
-
-
-def now(database: Database) -> datetime:
-    """The time by the database's clock. A slow machine must not backdate a row, and so have it pruned."""
-    with database.read() as connection:
-        return database.server_time(connection)
 
 
 def new_batch() -> int:
@@ -97,10 +92,14 @@ def read(
     return _own_runs_first(_pages(database, query.where((audit.c.tenant == tenant) | for_all)))
 
 
-def deleted_contexts(database: Database, layout: str, ids: Iterable[str]) -> dict[str, tuple[str, str | None]]:
+def deleted_contexts(
+    database: Database, layout: str, ids: Iterable[str]
+) -> dict[str, tuple[str, str | None]]:
     """For each of these contexts that ebbtide has deleted, the tenant and owner that it last had."""
     query = select(audit.c["context", "tenant", "owner"]).order_by(audit.c.at)
-    query = query.where(audit.c.layout == layout, audit.c.action.in_(["sweep", "erase"]), audit.c.contexts > 0)
+    query = query.where(
+        audit.c.layout == layout, audit.c.action.in_(["sweep", "erase"]), audit.c.contexts > 0
+    )
     rows = (row for some in chunks(ids) for row in database.records(query.where(audit.c.context.in_(some))))
     return {row.context: (row.tenant, row.owner) for row in rows}
 
@@ -126,7 +125,9 @@ def _pages(database: Database, query: Select[Any]) -> Iterator[dict[str, Any]]:
     while page:
         yield from ({name: getattr(row, name) for name in COLUMNS} for row in page)
         last = page[-1]
-        page = database.records(query.where(tuple_(*audit.primary_key) < (last.at, last.batch, last.position)))
+        page = database.records(
+            query.where(tuple_(*audit.primary_key) < (last.at, last.batch, last.position))
+        )
 
 
 def _own_runs_first(rows: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:

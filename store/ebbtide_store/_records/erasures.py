@@ -222,14 +222,14 @@ def due(database: Database) -> list[str]:
     rows = database.records(waiting.order_by(erasures.c.due_at))
     if not rows:
         return []
-    now, in_force = audit.now(database), {hold.id for hold in holds.in_force(database)}
+    now, in_force = database.now(), {hold.id for hold in holds.in_force(database)}
     return [row.id for row in rows if row.due_at <= now or not (row.lease or in_force >= {*row.holds})]
 
 
 def claim(database: Database, id: str, *, take_over: bool = False) -> Request | None:
     """Leases a pending request, unless someone else has it. With `take_over`, even then."""
     with database.write() as connection:
-        now = database.server_time(connection)
+        now = database.now()
         free = sa.true() if take_over else erasures.c.lease.is_(None) | (erasures.c.due_at <= now)
         lease = erasures.update().filter_by(id=id, state="pending").where(free)
         lease = lease.values(lease=secrets.token_hex(8), due_at=now + LEASE)
@@ -241,7 +241,7 @@ def renew(database: Database, request: Request) -> bool:
     """Says whether the lease still holds. Cancelling the request ends it."""
     with database.write() as connection:
         mine = erasures.update().filter_by(id=request.id, lease=request.lease)
-        return bool(connection.execute(mine.values(due_at=database.server_time(connection) + LEASE)).rowcount)
+        return bool(connection.execute(mine.values(due_at=database.now() + LEASE)).rowcount)
 
 
 def settle(
@@ -258,7 +258,7 @@ def settle(
 ) -> bool:
     """Ends an attempt. False, with nothing changed, if its lease was lost."""
     with database.write() as connection:
-        now = database.server_time(connection)
+        now = database.now()
         values = {"receipt": receipt, "holds": sorted(holds), "failures": failures, "lease": None}
         values |= {"due_at": now + retry_in} if state == "pending" else _closed(state, now)
         mine = erasures.update().filter_by(id=request.id, lease=request.lease)
@@ -277,7 +277,7 @@ def cancel(database: Database, id: str, *, actor: str) -> Request:
             raise InvalidInput(f"there is no erasure {id!r:.50}: `ebbtide erasures list` shows the ids")
         if row.state != "pending":
             raise InvalidInput(f"erasure {id} is already closed, as {row.state}: there is nothing to cancel")
-        now, found = database.server_time(connection), Request(*row)
+        now, found = database.now(), Request(*row)
         _audit(connection, found, "cancelled", actor, now)
         return _update(connection, id, _closed("cancelled", now) | _revised(found))
 
@@ -285,7 +285,9 @@ def cancel(database: Database, id: str, *, actor: str) -> Request:
 def swept(database: Database, request: Request) -> Swept:
     """What all its attempts have deleted. It is read from the audit, so that a crash loses no count."""
     sums = select(*(func.coalesce(func.sum(audit_rows.c[name]), 0) for name in COUNTS))
-    sums = sums.where(audit_rows.c.at >= request.requested_at).filter_by(run=request.id, action="erase")
+    # The time only narrows the search, so it allows for a clock that was set back.
+    since = request.requested_at - timedelta(hours=1)
+    sums = sums.where(audit_rows.c.at >= since).filter_by(run=request.id, action="erase")
     return Swept(*map(int, database.records(sums)[0]))
 
 

@@ -34,13 +34,13 @@ def add(
     until: datetime | None = None,
     actor: str,
 ) -> Hold:
-    if until and until <= database.now():
+    now = database.now()
+    if until and until <= now:
         raise InvalidInput(f"the hold would end at {iso(until)}, which has passed: give a later end, or none")
     scope = {"tenant": tenant, "owner": owner or ANY, "context": context or ANY}
     with database.write() as connection:
         # Deletions share this lock, so none that missed the new hold can commit after this returns.
         database.dialect.lock_holds(connection)
-        now = database.server_time(connection)
         new = insert(holds).values(**scope, reason=reason, actor=actor, since=now, until=until)
         hold = connection.execute(new.returning(holds)).one()
         why = f"hold {hold.id}{f' until {iso(until)}' if until else ''}: {reason}"
@@ -55,7 +55,7 @@ def release(database: Database, hold_id: int, *, actor: str, reason: str | None 
             raise InvalidInput(f"there is no hold {hold_id}: `ebbtide hold list` shows the ids")
         scope = {"tenant": hold.tenant, "owner": hold.owner or None, "context": hold.context or None}
         why = f"hold {hold.id}: {reason or hold.reason}"
-        audit.record(connection, database.server_time(connection), "release", actor, **scope, reason=why)
+        audit.record(connection, database.now(), "release", actor, **scope, reason=why)
     return hold
 
 

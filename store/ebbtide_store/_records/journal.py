@@ -175,7 +175,7 @@ class Journal:
         database = self._database
         with database.write() as connection:
             database.dialect.lock_holds(connection)
-            now = database.server_time(connection)
+            now = database.now()
             # Someone else may have recovered since `lost` was read.
             present = _local_holds(connection)
             if lost.identity:
@@ -243,7 +243,10 @@ class Journal:
         with self._using() as connection:
             query = select(_erasures.c["id", "revision"]).order_by(_erasures.c.requested_at)
             theirs = {row.id: row.revision for row in connection.execute(query)}
-        ours = {row.id: row.revision for row in self._database.records(select(erasures.erasures.c["id", "revision"]))}
+        ours = {
+            row.id: row.revision
+            for row in self._database.records(select(erasures.erasures.c["id", "revision"]))
+        }
         lost.erasures = [id for id, revision in theirs.items() if revision > ours.get(id, -1)]
         unwritten.erasures = [id for id, revision in ours.items() if revision > theirs.get(id, -1)]
 
@@ -256,7 +259,9 @@ class Journal:
         with self._using(to_write=True) as connection:
             journal.dialect.lock_for_migration(connection, "2s")
             _metadata.create_all(connection)
-            connection.execute(journal.insert(_identity).values(id=1, identity=identity).on_conflict_do_nothing())
+            connection.execute(
+                journal.insert(_identity).values(id=1, identity=identity).on_conflict_do_nothing()
+            )
 
     def _write(self, unwritten: _Unwritten) -> None:
         with self._using(to_write=True) as connection:
@@ -270,7 +275,10 @@ class Journal:
             covered = erasures.covered_by(self._database, request.id, also_done=True)
             row = {name: value for name, value in vars(request).items() if name in _erasures.c}
             row |= {"mark": erasures.mark_of(request.id, request.revision)}
-            row |= {"cancelled": request.state == "cancelled", "covered": "\n".join(map(Covered.to_json, covered))}
+            row |= {
+                "cancelled": request.state == "cancelled",
+                "covered": "\n".join(map(Covered.to_json, covered)),
+            }
             new, older = self._journal.insert(_erasures).values(row), _erasures.c.revision < request.revision
             with self._using(to_write=True) as connection:
                 connection.execute(new.on_conflict_do_update(["id"], set_=row, where=older))
@@ -280,6 +288,13 @@ def found_behind(database: Database) -> bool:
     """Whether anyone has found it behind its journal since it was last recovered. This needs no journal."""
     pause = pauses.in_force(database).get(pauses.EVERYONE)
     return pause is not None and pause.actor == pauses.JOURNAL
+
+
+def refuse_if_found_behind(database: Database) -> None:
+    if found_behind(database):
+        raise OutOfStep(
+            f"{_BEHIND}, so nothing is deleted: run `ebbtide recover`, with EBBTIDE_JOURNAL_URL set"
+        )
 
 
 def is_journalled(database: Database) -> bool:

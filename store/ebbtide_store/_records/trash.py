@@ -220,10 +220,11 @@ def empty(
     return _destroy(database, conditions, stopping or Event(), actor=actor, reason=reason)
 
 
-def erase(database: Database, selection: Selection, *, actor: str, run: str) -> int:
-    """Destroys the selected entries that no hold keeps, for an erasure, which no pause stops."""
-    assert selection.tenant and (selection.owner or selection.context), "an erasure names whom it erases"
-    return _destroy(database, selection.conditions, Event(), actor=actor, reason="erased", run=run)
+def erase(database: Database, keys: Sequence[EntryKey], *, actor: str, run: str) -> int:
+    """Destroys those of these entries that no hold keeps, for an erasure, which no pause stops."""
+    pages = (keys[start : start + _DESTROYED_AT_ONCE] for start in range(0, len(keys), _DESTROYED_AT_ONCE))
+    how = {"actor": actor, "reason": "erased", "run": run}
+    return sum(_destroy(database, [among(trash, page)], Event(), **how) for page in pages)
 
 
 def among(table: Table, keys: Sequence[EntryKey]) -> Expr:
