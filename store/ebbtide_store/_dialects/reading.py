@@ -9,18 +9,15 @@ from sqlalchemy import Connection
 if TYPE_CHECKING:
     from .._database import Database
 
-_SETTINGS = {
-    # To a snapshot taken before an ALTER TABLE rewrote a table, that table is empty. Under READ COMMITTED
-    # a statement takes its snapshot after it has waited for the table.
-    "postgresql": ["SET TRANSACTION ISOLATION LEVEL READ COMMITTED"],
-    "sqlite": [],
-}
+# Whether a table that an ALTER TABLE has rewritten is empty to a snapshot that was taken before.
+_REWRITES_HIDE_ROWS = {"postgresql": True, "sqlite": False}
 
 
 @contextmanager
 def read_latest(database: "Database", seconds: int) -> Iterator[Connection]:
     """A read-only transaction in which a statement that waited for a migration sees what that left."""
     with database.read(seconds) as connection:
-        for statement in _SETTINGS[database.dialect.name]:
-            connection.exec_driver_sql(statement)
+        if _REWRITES_HIDE_ROWS[database.dialect.name]:
+            # In this kind of transaction each statement takes its snapshot after it has waited for its tables.
+            connection.exec_driver_sql(f"ROLLBACK; {database.dialect.begin_write(seconds, read_only=True)}")
         yield connection
