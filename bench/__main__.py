@@ -1,4 +1,4 @@
-"""Measures ebbtide against its targets, on a durable PostgreSQL server of its own. Linux only."""
+"""Measures ebbtide against its goals and floors, on a durable PostgreSQL server of its own. Linux only."""
 
 import argparse
 import os
@@ -10,15 +10,19 @@ from pathlib import Path
 
 from tests.support.servers import Postgres
 
-from . import service, sweeps, task_store
+from . import nights, service, sqlite, sweeps, task_store, undo
 from .backlogs import connect
 from .report import Report
 
 _PARTS = (
+    nights.night,
+    nights.growth,
     sweeps.rates,
     sweeps.frameworks,
     sweeps.scale,
+    undo.undo,
     sweeps.writer,
+    sqlite.sqlite_writer,
     service.idle,
     service.fairness,
     task_store.tasks,
@@ -50,8 +54,9 @@ def main():
             PARTS[name](postgres, report)
     if arguments.chart and report.rates:
         arguments.chart.write_text(report.chart())
-    print(f"Missed: {'; '.join(report.missed)}." if report.missed else "Every target was met.")
-    return bool(report.missed)
+    print(f"Goals not yet met: {'; '.join(report.unmet) or 'none'}.")
+    print(f"Worse than their floor: {'; '.join(report.worse) or 'none'}.")
+    return bool(report.worse)
 
 
 sys.exit(main())

@@ -40,11 +40,13 @@ def rows_left(layout, url):
     return [scalar(url, f"SELECT count(*) FROM {table}") for table in layout.tables]
 
 
-def seeds(contexts, expired_if="n % 2 = 0"):
+def seeds(contexts, expired_if="n % 2 = 0", tenants=1):
+    # Neighbours share a tenant, so that every tenant has its share of those that have expired.
+    tenant = f"'tenant' || n / 20 % {tenants}" if tenants > 1 else "text 'acme'"
     age = f"CASE WHEN {expired_if} THEN interval '60 days' ELSE interval '1 day' END"
     return (
         f"CREATE TEMP TABLE seed AS SELECT md5(n::text)::uuid::text AS id, 'user' || n % 1000 AS owner, "
-        f"now() - {age} - n * interval '1 ms' AS at FROM generate_series(1, {contexts}) n"
+        f"{tenant} AS tenant, now() - {age} - n * interval '1 ms' AS at FROM generate_series(1, {contexts}) n"
     )
 
 
@@ -153,6 +155,33 @@ class A2aRs:
             f"DELETE FROM context_state WHERE scope = 'context' AND scope_key {chosen}",
             f"DELETE FROM contexts WHERE id {chosen}",
         ]
+
+
+class Custom:
+    """A chat table, and eighteen messages with an index on their chat."""
+
+    name = "custom"
+    tables = ("chats", "messages")
+    tenancy = """
+        table = "chats"
+        key = "id"
+        time = "updated_at"
+        tenant = "org"
+        children = [{ table = "messages", key = "chat_id", time = "sent_at" }]
+    """
+
+    @staticmethod
+    def fill(url, contexts, **backlog):
+        execute(
+            url,
+            seeds(contexts, **backlog),
+            "CREATE TABLE chats AS SELECT id, tenant AS org, at AS updated_at FROM seed",
+            f"CREATE TABLE messages AS SELECT id AS chat_id, {TEXT} AS body, at AS sent_at {times(18)}",
+            "ALTER TABLE chats ADD PRIMARY KEY (id)",
+            "ALTER TABLE messages ADD FOREIGN KEY (chat_id) REFERENCES chats",
+            "CREATE INDEX ON messages (chat_id)",
+            "VACUUM ANALYZE",
+        )
 
 
 def baseline(layout, url):

@@ -18,6 +18,7 @@ class LangGraph:
     """Two turns of a one-node graph: six checkpoints, seven blobs and six writes."""
 
     name = "langgraph"
+    tenancy = 'tenant_from = "metadata:org_id"'
     tables = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
     listing = f"""
         SELECT thread_id AS id FROM checkpoints
@@ -25,7 +26,7 @@ class LangGraph:
     """
 
     @staticmethod
-    def fill(url, contexts):
+    def fill(url, contexts, **backlog):
         with PostgresSaver.from_conn_string(url) as saver:
             saver.setup()
         versions = "jsonb_build_object('messages', md5(id) || '.' || md5(owner), '__start__', md5(id || i))"
@@ -37,10 +38,11 @@ class LangGraph:
         blob = f"convert_to({TEXT}, 'utf8')"
         execute(
             url,
-            seeds(contexts),
+            seeds(contexts, **backlog),
             "SET timezone = 'UTC'",
             "INSERT INTO checkpoints (thread_id, checkpoint_id, checkpoint, metadata) "
-            f"SELECT id, md5(id || i), {checkpoint}, jsonb_build_object('step', i) {times(6)}",
+            f"SELECT id, md5(id || i), {checkpoint}, jsonb_build_object('step', i, 'org_id', tenant) "
+            f"{times(6)}",
             "INSERT INTO checkpoint_blobs (thread_id, channel, version, type, blob) "
             f"SELECT id, 'messages', md5(id || i), 'msgpack', {blob} {times(7)}",
             "INSERT INTO checkpoint_writes (thread_id, checkpoint_id, task_id, idx, channel, type, blob) "
@@ -65,6 +67,7 @@ class Adk:
     """A session and eighteen events."""
 
     name = "adk"
+    tenancy = ""
     tables = ("sessions", "events")
     listing = f"SELECT app_name, user_id, id FROM sessions WHERE update_time < {CUTOFF}"
 
@@ -75,19 +78,20 @@ class Adk:
         return service
 
     @classmethod
-    def fill(cls, url, contexts):
+    def fill(cls, url, contexts, **backlog):
         async def make_tables():
             await (await cls._service(url)).close()
 
         asyncio.run(make_tables())
+        data = f"json_build_object('content', {TEXT}::json, 'timestamp', extract(epoch FROM at))"
         utc = "at AT TIME ZONE 'UTC'"
         execute(
             url,
-            seeds(contexts),
+            seeds(contexts, **backlog),
             "INSERT INTO sessions (app_name, user_id, id, state, create_time, update_time) "
-            f"SELECT 'acme', owner, id, '{{}}', {utc}, {utc} FROM seed",
+            f"SELECT tenant, owner, id, '{{}}', {utc}, {utc} FROM seed",
             "INSERT INTO events (id, app_name, user_id, session_id, invocation_id, timestamp, event_data) "
-            f"SELECT md5(id || i), 'acme', owner, id, id, {utc}, {TEXT}::json {times(18)}",
+            f"SELECT md5(id || i), tenant, owner, id, id, {utc}, {data} {times(18)}",
             "VACUUM ANALYZE",
         )
 

@@ -24,9 +24,9 @@ class Measured(NamedTuple):
     started: float
 
 
-def sweep(url, layout):
+def sweep(url, layout, defaults="", options=""):
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as policy:
-        policy.write(f'[defaults]\nkeep_contexts = "30d"\n[layouts.{layout}]\n')
+        policy.write(f'[defaults]\nkeep_contexts = "30d"\n{defaults}\n[layouts.{layout}]\n{options}')
         policy.flush()
         output = subprocess.check_output([sys.executable, "-m", __name__, url, policy.name])
     return Measured(*json.loads(output))

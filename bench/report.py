@@ -1,26 +1,33 @@
-"""Prints each figure beside its target, and draws the rates."""
+"""Prints each figure beside its goal and its floor, and draws the rates."""
 
 from dataclasses import dataclass, field
 
 
 @dataclass
 class Report:
-    missed: list[str] = field(default_factory=list)
+    # The figures that are worse than their floor, and those that only fall short of their goal.
+    worse: list[str] = field(default_factory=list)
+    unmet: list[str] = field(default_factory=list)
     # Contexts per second, by layout and contestant.
     rates: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def note(self, text):
         print(f"  {text}", flush=True)
 
-    def at_least(self, what, figure, target, unit="x"):
-        self._judge(what, f"{figure:.2f}{unit}", f"at least {target}{unit}", figure >= target)
+    def at_least(self, what, figure, goal, unit="x", *, floor=None):
+        """The floor is what ebbtide already does, less the machine's noise. With none, it is the goal."""
+        floor = goal if floor is None else floor
+        self._judge(what, f"{figure:.2f}{unit}", f">= {goal}", figure >= goal, floor, figure >= floor)
 
-    def at_most(self, what, figure, target, unit="x"):
-        self._judge(what, f"{figure:.2f}{unit}", f"at most {target}{unit}", figure <= target)
+    def at_most(self, what, figure, goal, unit="x", *, floor=None):
+        floor = goal if floor is None else floor
+        self._judge(what, f"{figure:.2f}{unit}", f"<= {goal}", figure <= goal, floor, figure <= floor)
 
-    def _judge(self, what, figure, target, met):
-        self.note(f"{what:<52}{figure:>12}   {target:<18}{'met' if met else 'MISSED'}")
-        self.missed += [] if met else [what]
+    def _judge(self, what, figure, goal, met, floor, holds):
+        verdict = "met" if met else "not met" if holds else "WORSE THAN ITS FLOOR"
+        self.note(f"{what:<56}{figure:>12}   goal {goal:<9}floor {floor:<7}{verdict}")
+        if not met:
+            (self.unmet if holds else self.worse).append(what)
 
     def chart(self):
         """An SVG bar chart."""

@@ -21,7 +21,7 @@ AS_PROMETHEUS_ASKS = {"Accept": "application/openmetrics-text;version=1.0.0", "A
 
 
 @contextlib.contextmanager
-def _running(url, policy):
+def running(url, policy):
     with (
         Redis() as redis,
         tempfile.TemporaryDirectory() as folder,
@@ -68,7 +68,7 @@ def idle(postgres, report):
             f"updated_at) SELECT 'tenant' || t, 't' || n, 'c' || n, 'u1', 'completed', '{{}}', 1, {rows}",
             "VACUUM ANALYZE",
         )
-        with _running(url, policy) as worker:
+        with running(url, policy) as worker:
             succeeded = "SELECT count(*) FROM ebbtide_schedules WHERE last_success_at > '{}'"
             busy, scrapes = [], []
 
@@ -109,7 +109,7 @@ def fairness(postgres, report):
     with postgres.database() as url:
         Native.fill(url, 100_000, tenant="big", expired_if="true")
         Native.fill(url, 10, tenant="small", expired_if="false")
-        with _running(url, policy):
+        with running(url, policy):
             small = "WHERE tenant = 'small' AND operation = 'sweep'"
             ran = f"SELECT count(last_success_at) FROM ebbtide_schedules {small}"
             wait_until(lambda: scalar(url, ran) and scalar(url, "SELECT EXISTS (SELECT FROM ebbtide_audit)"))
