@@ -231,6 +231,20 @@ class Catalog:
     def quoted_name(self, name: str) -> str:
         return self._undoubled(self.connection.dialect.identifier_preparer.quote(name))
 
+    def add_time_column(self, table: TableClause, column: str) -> list[str]:
+        """The statements that date each row of a table: those that are there, and each new one."""
+        name = self.quoted_name(column)
+        if self.dialect.name == "postgresql":
+            return [f"ALTER TABLE {self.quoted(table)} ADD COLUMN {name} timestamptz NOT NULL DEFAULT now();"]
+        # SQLite cannot add a column whose default is the time.
+        its, trigger = self.quoted_name(table.name), self.quoted_name(f"{table.name}_{column}")
+        dating = f"UPDATE {its} SET {name} = strftime('%Y-%m-%dT%H:%M:%fZ', 'now') WHERE {name} IS NULL"
+        return [
+            f"ALTER TABLE {its} ADD COLUMN {name} TEXT;",
+            f"CREATE TRIGGER {trigger} AFTER INSERT ON {its} BEGIN {dating} AND rowid = NEW.rowid; END;",
+            f"{dating};",
+        ]
+
     def spelt(self, expression: Expr) -> str:
         """An expression over one table, as a statement about that table would have it."""
         options = {"literal_binds": True, "include_table": False}

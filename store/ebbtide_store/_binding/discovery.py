@@ -2,16 +2,21 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from difflib import SequenceMatcher
+from typing import Any
 
 import sqlalchemy as sa
+from pydantic import ValidationError
+from sqlalchemy import Connection
 
 from .._database import Database
 from .._errors import LayoutMismatch
 from .._layouts import KINDS
+from .._layouts.custom import Custom
 from .._layouts.native import Native
 from .._layouts.options import LayoutOptions
+from .._layouts.preset import Preset, PresetFile, preset_files
 from .._native.tables import contexts, users
-from .catalog import Catalog, Shape, columns_by_table
+from .catalog import Catalog, NeedsChange, Shape, columns_by_table
 
 # Each table's columns, by its name.
 _Tables = Mapping[str, set[str]]
@@ -30,7 +35,10 @@ def discover(database: Database) -> list[LayoutOptions]:
             for kind, layout in KINDS.items():
                 for renamed in _namings(layout, tables):
                     found.append(layout.model_validate({"kind": kind, "tables": renamed, **where}))
-    return [options for options in found if _plausible(database, options)]
+            for kind, variants in preset_files().items():
+                for variant, file in variants.items():
+                    found += _presets(connection, file, tables, {"kind": kind, "variant": variant, **where})
+        return [options for options in found if _plausible(connection, options)]
 
 
 def unnamed(database: Database, named: Collection[LayoutOptions]) -> list[LayoutOptions]:
@@ -42,12 +50,12 @@ def unnamed(database: Database, named: Collection[LayoutOptions]) -> list[Layout
         alike = [
             options
             for options in named
-            if options.kind in (found.kind, "custom")
+            if (options.kind == found.kind or isinstance(options, Custom))
             and (options.schema_name or default) == (found.schema_name or default)
         ]
         if isinstance(found, Native):
             return any(isinstance(options, Native) for options in alike)
-        root = next(iter(found.shapes))
+        root = found.table if isinstance(found, Preset) else next(iter(found.shapes))
         tables = {found.tables.get(root, root), *found.tables.values()}
         return tables <= {name for options in alike for name in options.table_names}
 
@@ -73,19 +81,61 @@ def _namings(layout: type[LayoutOptions], tables: _Tables) -> Iterator[dict[str,
         yield {role: name for role, name in chosen.items() if name != role}
 
 
+def _presets(
+    connection: Connection, file: PresetFile, tables: _Tables, keys: dict[str, Any]
+) -> Iterator[Preset]:
+    """One for each table that could be the preset's root, with the names that its others seem to have."""
+    about, root = file.about, file.keys["table"]
+
+    def fitting(role: str) -> list[str]:
+        columns = set(about.recognised_by[role].split())
+        return [name for name in tables if columns <= tables[name] and not name.startswith("ebbtide_")]
+
+    def is_a_root(name: str) -> bool:
+        if name in (root, *about.other_names):
+            return True
+        # Beside a store that there can be only one of, a table like its root is a backup.
+        if root in fitting(root) and not about.can_be_several:
+            return False
+        allowed = set(f"{about.recognised_by[root]} {about.and_at_most}".split())
+        links = sa.inspect(connection).get_foreign_keys(name, keys.get("schema"))
+        is_a_child = any(link["constrained_columns"] == [file.keys["key"]] for link in links)
+        return not is_a_child and (about.and_at_most is None or tables[name] <= allowed)
+
+    def holds_up(renamed: dict[str, str]) -> bool:
+        try:
+            return _plausible(connection, Preset.model_validate(keys | {"tables": renamed}))
+        except ValidationError:
+            return False
+
+    for name in filter(is_a_root, fitting(root)):
+        renamed = {root: name} if name != root else {}
+        guesses = {}
+        for role in (each for each in about.recognised_by if each != root):
+            usual = (
+                name + about.named_after_root[role] if renamed and role in about.named_after_root else role
+            )
+            others = [each for each in fitting(role) if each not in (name, *file.tables)]
+            if usual not in tables and others:
+                guesses[role] = max(others, key=lambda other: _likeness(other, name))
+        # A guess may be another store's table, so the layout is tried without each in turn, and then all.
+        attempts = [guesses, *({r: n for r, n in guesses.items() if r != left} for left in guesses), {}]
+        if (best := next((each for each in attempts if holds_up(renamed | each)), None)) is not None:
+            yield Preset.model_validate(keys | {"tables": renamed | best})
+
+
 def _likeness(one: str, other: str) -> float:
     return SequenceMatcher(None, one, other).ratio()
 
 
-def _plausible(database: Database, options: LayoutOptions) -> bool:
+def _plausible(connection: Connection, options: LayoutOptions) -> bool:
     """A renamed table is a guess, and counts only if the whole layout holds up."""
     if not options.tables:
         return True
     try:
-        with database.read() as connection:
-            options.units(
-                Catalog(connection, options.kind, options.schema_name, options.shapes, options.tables)
-            )
+        options.units(Catalog(connection, options.kind, options.schema_name, options.shapes, options.tables))
+    except NeedsChange:
+        return True
     except LayoutMismatch:
         return False
     return True

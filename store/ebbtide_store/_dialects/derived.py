@@ -21,7 +21,7 @@ class Derived(FunctionElement[Any]):
 
     def __init__(self, value: Expr, source: ColumnClause[Any], narrow: Narrowing | None = None) -> None:
         super().__init__(value)
-        self.type = value.type  # type: ignore[misc]
+        self.type = value.type
         self.source, self.name, self.narrow = source, source.name, narrow
 
 

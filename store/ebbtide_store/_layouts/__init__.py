@@ -1,4 +1,4 @@
-"""The families of tables that ebbtide can sweep. Adding one means a file here and a line below."""
+"""The families of tables that ebbtide can sweep. Adding one means a file in `presets/`, or a class below."""
 
 from collections.abc import Mapping
 
@@ -11,6 +11,7 @@ from .milo import Milo
 from .native import Native
 from .openai_agents import OpenAiAgents
 from .options import LayoutOptions
+from .preset import Preset, preset_files
 
 KINDS: Mapping[str, type[LayoutOptions]] = {
     "native": Native,
@@ -20,5 +21,6 @@ KINDS: Mapping[str, type[LayoutOptions]] = {
     "openai-agents": OpenAiAgents,
     "a2a-rs": A2aRs,
     "milo": Milo,
+    **dict.fromkeys(preset_files(), Preset),
     "custom": Custom,
 }

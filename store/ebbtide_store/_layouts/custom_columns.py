@@ -28,11 +28,16 @@ class Times:
         # Whether any column so far can hold a time with no offset, and has no zone.
         self.zone_unknown = False
 
-    def of(self, table: TableClause, times: Sequence[Time]) -> Expr:
-        """The newest that is not NULL. It is unreadable if one of them is, or if all are NULL."""
+    def of(self, table: TableClause, times: Sequence[Time], otherwise: Expr | None = None) -> Expr:
+        """The newest that is not NULL. It is unreadable if one of them is, or if all are NULL.
+
+        `otherwise` is the time where every column is optional and absent. With None, that is refused.
+        """
         values = self._catalog.values
-        present = [each for each in times if each.column in table.c or not each.optional] or times
-        self._catalog.require(table, [each.column for each in present])
+        present = [each for each in times if each.column in table.c or not each.optional]
+        if not present and otherwise is not None:
+            return otherwise
+        self._catalog.require(table, [each.column for each in present or times])
         if len(present) == 1:
             return self._one(table, present[0])
         each = [case((table.c[t.column].is_(None), UNTIMED), else_=self._one(table, t)) for t in present]

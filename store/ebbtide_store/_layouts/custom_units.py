@@ -11,7 +11,7 @@ from .._binding import lookups
 from .._binding.catalog import Catalog, Shape
 from .._deleting.model import Part, Unit
 from .._dialects.derived import Derived
-from .._dialects.values import UNTIMED, Expr, as_text
+from .._dialects.values import UNREADABLE, UNTIMED, Expr, as_text
 from .custom_columns import Conditions, Times
 from .custom_keys import Child, Copies
 
@@ -145,7 +145,7 @@ class _Contexts:
             where=self._conditions.where(table, child.where),
             index=(*child.where, *child.key) if child.where and not child.path else (),
             # Even with no time, a row that arrives during the sweep keeps its conversation.
-            time=self._times.of(table, child.time) if child.time else UNTIMED,
+            time=self._times.of(table, child.time or (), UNTIMED),
             keep=self._rules_on(child.table, table),
             counts={} if child.counts == "nothing" else {child.counts: 1},
             **self._announcing(table, child.announce, child.shared_by),
@@ -191,7 +191,7 @@ def _user_state(section: "Custom", catalog: Catalog, conditions: Conditions) -> 
         own = [table.c[column] for column in columns]
         first = parts[0].key if parts else own
         key = tuple(_alike(catalog, column, model) for column, model in zip(own, first, strict=True))
-        where, time = conditions.where(table, state.where), times.of(table, state.time)
+        where, time = conditions.where(table, state.where), times.of(table, state.time, UNREADABLE)
         parts.append(Part(table, key, where=where, anchor=True, time=time, counts={"state_keys": 1}))
     if not parts:
         return []

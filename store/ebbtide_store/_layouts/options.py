@@ -115,6 +115,11 @@ class LayoutOptions(Section):
         return {"kind": self.kind} | self.model_dump(by_alias=True, exclude_defaults=True)
 
     @property
+    def outside(self) -> str | None:
+        """What the store is known to keep beside its tables, which no deletion here reaches."""
+        return None
+
+    @property
     def context_left_open(self) -> str | None:
         """Why a context cannot be named by its id here, and the cure. None if it can."""
         return None
@@ -160,7 +165,9 @@ class LayoutOptions(Section):
 
     @field_validator("tenant_from")
     @classmethod
-    def _known_source(cls, source: str) -> str:
+    def _known_source(cls, source: str | None) -> str | None:
+        if source is None:
+            return None
         if not cls.tenant_sources:
             raise ValueError("these tables record their own tenant: remove tenant_from")
         if not any(re.fullmatch(re.sub(":.*", ":.+", form), source) for form in cls.tenant_sources):
