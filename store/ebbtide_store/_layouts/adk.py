@@ -110,7 +110,7 @@ class Adk(LayoutOptions):
         return [Unit("user_state", ("tenant", "owner"), (state,), locks=(state,), zone_unknown=True)]
 
     def _memory(self, catalog: Catalog) -> list[Unit]:
-        """SqliteMemoryService's copies of events. They outlive sessions on purpose, so only erasure takes them."""
+        """SqliteMemoryService's copies of events. They outlive sessions, and only erasure takes them."""
         if (table := catalog.table_if_present("memory_events")) is None:
             return []
         memory = Part(

@@ -11,6 +11,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -19,6 +21,7 @@ from sqlalchemy import Boolean, Column, Connection, Integer, MetaData, Table, Te
 from .._database import Database
 from .._errors import EbbtideError, InvalidInput, StoreUnavailable
 from .._time import UtcDateTime, iso
+from .._urls import display, parse_url
 from . import audit, erasures, pauses, shared
 from .erasures import Covered, Request
 from .tables import audit as audit_rows
@@ -124,15 +127,20 @@ class Journal:
     def __init__(self, database: Database, url: str) -> None:
         """It connects only when it is used. It is read-only if `database` is."""
         self._database = database
-        self._journal = Database(url, access="read" if database.read_only else "create", series=())
-        self.name = self._journal.name
-        if self._journal.url[3:] == database.url[3:]:
+        self._url = parse_url(url)
+        self.name = display(self._url)
+        if _place(self._url) == _place(database.url):
             raise InvalidInput(
-                "EBBTIDE_JOURNAL_URL names the swept database, so a restore would take both back: name another"
+                "EBBTIDE_JOURNAL_URL names the swept database, which a restore takes back too: name another"
             )
 
+    @cached_property
+    def _journal(self) -> Database:
+        return Database(self._url, access="read" if self._database.read_only else "create", series=())
+
     def close(self) -> None:
-        self._journal.close()
+        if "_journal" in vars(self):
+            self._journal.close()
 
     def lost(self) -> Lost:
         """Compares the two, and changes neither."""
@@ -252,11 +260,12 @@ class Journal:
 
     def _introduce(self) -> None:
         """Makes the journal's tables, and tells it which database it belongs to."""
-        database, journal = self._database, self._journal
+        database = self._database
         with database.write() as connection:
             database.dialect.make_durable(connection)
             identity = shared.lock(database, connection, _IDENTITY, secrets.token_hex(16))
         with self._using(to_write=True) as connection:
+            journal = self._journal
             journal.dialect.lock_for_migration(connection, "2s")
             _metadata.create_all(connection)
             connection.execute(
@@ -300,6 +309,17 @@ def refuse_if_found_behind(database: Database) -> None:
 def is_journalled(database: Database) -> bool:
     """Whether it has ever been given a journal."""
     return shared.get(database, _IDENTITY) is not None
+
+
+def is_yet_to_be_made(database: Database, url: str) -> bool:
+    """Whether the URL names a SQLite file that is not there, for a database that has never had a journal."""
+    parsed = parse_url(url)
+    missing = parsed.drivername == "sqlite" and not Path(parsed.database or "").exists()
+    return missing and not is_journalled(database)
+
+
+def _place(url: sa.URL) -> object:
+    return url.host, url.port or 5432, url.database, url.query.get("host"), url.query.get("port")
 
 
 def _marks(table: Table) -> sa.Select[Any, Any]:

@@ -1,0 +1,58 @@
+"""Whether holds and erasures would outlive a restore, and which erasures are still open."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import timedelta
+from typing import Literal
+
+from ebbtide_store.engine import Database, erasures, holds, journal
+
+from .values import counted, spell_time
+
+State = Literal["none", "in_step", "behind", "unreachable"]
+# A level, the name of one of the doctor's checks, and a message.
+Finding = tuple[Literal["ok", "warning", "problem"], str, str]
+
+# The service starts on a request within seconds.
+_LATE = timedelta(hours=1)
+
+
+def journal_state(database: Database, source: journal.Journal | None) -> tuple[State, str]:
+    """How the database stands to its journal, and the same in words. Another's journal counts as "behind"."""
+    try:
+        if source and (lost := source.lost()):
+            return "behind", str(lost)
+        journal.refuse_if_found_behind(database)
+    except journal.OutOfStep as error:
+        return "behind", str(error)
+    except journal.JournalUnreachable as error:
+        return "unreachable", f"sweeps wait, because {error}"
+    return ("in_step", f"{source.name} has nothing that the database lacks") if source else ("none", "")
+
+
+def findings(database: Database, journal_url: str | None) -> Iterator[Finding]:
+    """For the doctor."""
+    if journal_url is None:
+        state, words = journal_state(database, None)
+    elif journal.is_yet_to_be_made(database, journal_url):
+        state, words = "in_step", "it is made by the first worker, or command, that deletes or holds"
+    else:
+        with closing(journal.Journal(database, journal_url)) as source:
+            state, words = journal_state(database, source)
+    if state == "none":
+        yield _without_journal(database)
+    else:
+        yield "ok" if state == "in_step" else "problem", "journal", words
+    backlog = erasures.backlog(database)
+    if (oldest := backlog.oldest_not_held) and database.now() - oldest > _LATE:
+        late = f"{counted(backlog.waiting - backlog.held, 'erasure')} still open, since {spell_time(oldest)}"
+        yield "warning", "erasures", f"{late}: a running worker carries on; see `ebbtide erasures list`"
+
+
+def _without_journal(database: Database) -> Finding:
+    if journal.is_journalled(database):
+        return "warning", "journal", "this database has one, and EBBTIDE_JOURNAL_URL is not set here"
+    held, erased = len(holds.in_force(database)), len(erasures.listed(database))
+    risk = "restoring a backup, or dropping the ebbtide_* tables, loses holds and undoes erasures, unnoticed"
+    at_stake = f" ({counted(held, 'hold')} and {counted(erased, 'erasure')} so far)" * bool(held or erased)
+    return "warning" if at_stake else "ok", "journal", f"none, so {risk}{at_stake}: set EBBTIDE_JOURNAL_URL"
