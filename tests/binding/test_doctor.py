@@ -46,8 +46,11 @@ def test_the_starter_policy_keeps_everything_until_its_window_is_set(site, table
 
     report = doctor(site)
 
-    assert (troubles(report), list(report["found"])) == ([], [tables.kind])
-    assert message(report, "contexts") == "2 contexts, last written from 2025-04-22 to 2025-05-31"
+    zoned = "timezone" in tables.options
+    assert (troubles(report), list(report["found"])) == ([("warning", "timezone")] * zoned, [tables.kind])
+    assert ("# timezone = " in report["starter_policy"]) == zoned
+    days = "2025-04-23 to 2025-06-01" if zoned else "2025-04-22 to 2025-05-31"
+    assert message(report, "contexts").startswith("2 contexts") and days in message(report, "contexts")
     assert set(inspect(engine(site.url)).get_table_names()) == names
     assert [path.name for path in folder.iterdir() if not path.name.startswith("store.db")] == []
     assert not _policy_file.parse(report["starter_policy"], "starter").policy.windows_set
@@ -211,11 +214,11 @@ def test_a_foreign_key_from_outside_the_layout_is_named_here_and_by_a_sweep(
 
 
 @only("custom", *BOTH)
-def test_a_root_that_points_at_its_last_message_blocks_and_a_reply_does_not(site, tables):
+def test_neither_a_reply_nor_a_root_that_points_at_its_last_message_is_a_trouble(site, tables):
     tables.run("ALTER TABLE chat_turns ADD reply_to text REFERENCES chat_turns")
     assert troubles(doctor(site, keep=KEEP)) == []
     tables.run("ALTER TABLE chats ADD last_turn text REFERENCES chat_turns")
-    assert troubles(doctor(site, keep=KEEP)) == [("problem", "foreign_keys")]
+    assert troubles(doctor(site, keep=KEEP)) == []
 
 
 @only("adk", *BOTH)

@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 from sqlalchemy import ColumnClause, TableClause
+from sqlalchemy.sql import visitors
 
-from .._deleting.model import Part, Unit
+from .._deleting.expiry import tenant_label
+from .._deleting.model import Part, Rules, Unit
+from .._deleting.summaries import roles_of
 from .._dialects.derived import Derived
-from .._dialects.values import Expr
+from .._dialects.values import Expr, as_text
 from .catalog import Catalog
 
 # Each gives whether the index of that name can be used, and no row if there is none.
@@ -27,6 +30,27 @@ def missing(catalog: Catalog, units: Sequence[Unit]) -> tuple[str, ...]:
         if not catalog.is_view(table):
             found += on_columns(catalog, table, [key])
     return tuple(dict.fromkeys(found))
+
+
+def by_tenant(catalog: Catalog, rules: Rules) -> Iterator[str]:
+    """Those that lead to one tenant's contexts. Without them a sweep is right, and reads more."""
+    for part in rules.unit.anchors:
+        label = tenant_label(rules, roles_of(rules, part))
+        if isinstance(label, ColumnClause):
+            yield from on_columns(catalog, part.table, [label.name])
+        elif label is not None and catalog.dialect.name == "postgresql" and _can_be_indexed(label):
+            yield from on_expression(catalog, part.table, as_text(label))
+
+
+def of_shared_files(catalog: Catalog, unit: Unit) -> Iterator[str]:
+    """Those that tell whether another context uses a file."""
+    for part in unit.parts:
+        if isinstance(part.shared_by, ColumnClause):
+            yield from on_columns(catalog, part.table, [part.shared_by.name])
+
+
+def _can_be_indexed(expression: Expr) -> bool:
+    return not any(isinstance(each, sa.ScalarSelect) for each in visitors.iterate(expression))
 
 
 def _of_part(catalog: Catalog, unit: Unit, part: Part) -> Iterator[str]:

@@ -16,7 +16,9 @@ from .._deleting.summaries import has_key, summarize
 from .._dialects.values import UNTIMED, Expr
 from .._records import tables as records
 from .._time import UtcDateTime
-from . import grants
+from . import exposure, grants, indexes
+from .binder import Layout
+from .catalog import Catalog
 
 _SEQUENCE_GRANT = sa.text("""
     SELECT 'GRANT USAGE ON SEQUENCE ' || name || ' TO ' || quote_ident(current_user) || ';'
@@ -75,6 +77,21 @@ def own_privileges(database: Database) -> MissingRights | None:
         wanted = [(table, right) for table in tables for right in ("SELECT", "INSERT", "UPDATE", "DELETE")]
         missing = (*grants.missing_grants(connection, wanted), *connection.scalars(_SEQUENCE_GRANT))
     return MissingRights("this role cannot use ebbtide's tables. Run:", missing) if missing else None
+
+
+def open_to_an_api(database: Database) -> exposure.Exposure | None:
+    return exposure.to_an_api(database)
+
+
+def helpful_indexes(database: Database, layout: Layout, *, announces: bool) -> tuple[str, ...]:
+    """Statements for indexes that a sweep can do without, and that would make a night cheaper."""
+    rules, options = layout.rules["context"], layout.options
+    several_tenants = len(layout.tenants(database)) > 1
+    with database.read() as connection:
+        catalog = Catalog(connection, layout.name, options.schema_name, options.shapes, options.tables)
+        found = [*indexes.by_tenant(catalog, rules)] if several_tenants else []
+        found += indexes.of_shared_files(catalog, rules.unit) if announces else ()
+    return tuple(each for each in dict.fromkeys(found) if each not in layout.missing_indexes)
 
 
 def statistics(connection: Connection, rules: Rules, future_from: datetime) -> RowStatistics:

@@ -36,11 +36,16 @@ def tables_that_mention(url, text):
 def starter_policy(site):
     """What a newcomer is given for this database, with nothing wrong found in it."""
     done = site.deployment.command("doctor", "--json")
+    expected = ("indexes", "timezone", "outside")
     troubles = [
-        each for each in done.json["findings"] if each["level"] != "ok" and each["check"] != "indexes"
+        each for each in done.json["findings"] if each["level"] != "ok" and each["check"] not in expected
     ]
     assert (done.status, troubles) == (0, [])
-    return done.json["starter_policy"].partition("\n\n")[2]
+    section, zone = (
+        done.json["starter_policy"].partition("\n\n")[2],
+        site.store.options.get("timezone", "UTC"),
+    )
+    return section.replace('# timezone = "UTC"', f'timezone = "{zone}"')
 
 
 def assert_the_fixture_has_these_tables(site, other_url):

@@ -27,6 +27,7 @@ from . import draft, layouts, metadata, space, starter
 from .findings import Report
 
 _MOST_TENANTS_LISTED = 20
+_USE_THE_PRESET = "this table is {0}'s, whose preset knows more than a draft can: run this without --table"
 
 
 def examine(settings: Settings, table: str | None = None) -> Report:
@@ -68,6 +69,13 @@ def _check_database(report: Report, database: Database) -> None:
     for other in database.other_installations():
         effect = "a worker that uses them does not see holds and pauses made with this URL"
         report.add("warning", "database", f"the schema {other} has its own ebbtide_* tables: {effect}")
+    if exposure := inspection.open_to_an_api(database):
+        message = (
+            "on Supabase, tables in `public` may be open to its API, and ebbtide's have the policy, holds "
+            "and trash. Put another schema first in this role's search_path before ebbtide makes them"
+        )
+        cure = ", or run:" if exposure.revokes else "."
+        report.add("warning", "exposed", message + cure, sql=exposure.revokes)
     with report.checking("clock"):
         refuse_clock_ahead(database)
 
@@ -102,6 +110,12 @@ def _check_layouts(report: Report, database: Database, policy: Policy | None, ta
         with report.checking("draft"):
             name = starter.free_name(table.rpartition(".")[2], {*named, *sections})
             sections[name] = draft.draft(database, table, name)
+            # Two sections may not sweep one table, and the draft is the one that was asked for.
+            root = sections[name].options.model_dump(include={"schema_name", "table"})
+            for other in [n for n, o in unnamed.items() if o.model_dump(include=set(root)) == root]:
+                report.add("warning", "draft_or_preset", _USE_THE_PRESET.format(unnamed[other].kind))
+                del sections[other], unnamed[other]
+                to_check.pop(other, None)
             to_check = to_check | {name: sections[name].options}
 
     bound: dict[str, Layout] = {}
@@ -112,6 +126,7 @@ def _check_layouts(report: Report, database: Database, policy: Policy | None, ta
             layouts.check_tables(report, database, layout)
             contexts += layouts.check_rows(report, database, layout)
             space.check(report, database, layout)
+            layouts.advise_indexes(report, database, layout, announces=bool(policy and policy.webhook))
             bound[name] = layout
     with_trash = _check_trash(report, policy, bound.values())
     if sections or not policy:
@@ -124,7 +139,7 @@ def _check_layouts(report: Report, database: Database, policy: Policy | None, ta
 
 def _report_found(report: Report, database: Database, *, has_custom: bool) -> None:
     found = starter.name_each(discovery.discover(database), ())
-    report.found = {name: starter.keys_of(options) for name, options in found.items()}
+    report.found = {name: options.as_written for name, options in found.items()}
     if found:
         report.add("ok", "layouts", f"found {', '.join(found)}")
     elif not has_custom:
@@ -137,12 +152,13 @@ def _report_found(report: Report, database: Database, *, has_custom: bool) -> No
 
 def _section(database: Database, name: str, options: LayoutOptions) -> starter.Section:
     section = starter.section(name, options)
-    if options.kind != "langgraph":
-        return section
     try:
         rules = Binder(database).bind(name, options).rules["context"]
     except (LayoutMismatch, ReadOnlyStore):
         # The checks of the layout say why its tables cannot be read.
+        return section
+    section.lines += starter.ASK_FOR_A_ZONE * rules.unit.zone_unknown
+    if options.kind != "langgraph":
         return section
     return metadata.with_guesses(section, drafting.metadata_keys(database, rules))
 

@@ -9,7 +9,7 @@ from ebbtide_store import InvalidInput
 from ebbtide_store.engine import Database, drafting
 
 from . import names
-from .starter import Section, comment, setting, toml_key
+from .starter import ASK_FOR_A_ZONE, Section, comment, setting, toml_key
 
 # A count of seconds since 1970 stays below the first of these until the year 5138.
 _UNITS_BELOW = {"s": 1e11, "ms": 1e14, "us": 1e17, "ns": float("inf")}
@@ -70,6 +70,8 @@ class _Draft:
                 "Add created_at, with the current time as its default, or write the section by hand."
             )
         yield from setting("time", _one_or_list(times), "guess: when it was last written")
+        if any(isinstance(each, str) for each in times):
+            yield from ASK_FOR_A_ZONE
         yield from self._keep_rules(heading)
         yield from self._children(heading)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ebbtide_store import EbbtideError
-from ebbtide_store.engine import CannotRead
+from ebbtide_store.engine import CannotRead, NeedsChange
 
 from ..values import fields_as_json
 
@@ -57,5 +57,7 @@ class Report:
             self.add(
                 "problem", "privileges", "this role cannot read these tables. Run:", layout, error.grants
             )
+        except NeedsChange as error:
+            self.add("problem", check, f"{error.why} Run:", layout, error.statements)
         except EbbtideError as error:
             self.add("problem", check, str(error).removeprefix(f"[layouts.{layout}]: "), layout)

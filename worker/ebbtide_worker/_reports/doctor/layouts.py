@@ -1,7 +1,6 @@
 """The checks of one layout's tables and rows."""
 
 from dataclasses import replace
-from datetime import timedelta
 
 from ebbtide_store.engine import (
     SCAN_SECONDS,
@@ -10,15 +9,12 @@ from ebbtide_store.engine import (
     RowStatistics,
     inspection,
     require_can_delete,
-    spell,
 )
 
 from ..unlabelled import Unlabelled
 from ..values import counted
+from . import zones
 from .findings import Report
-
-# Writers' clocks differ a little. The smallest difference between two zones is three times this.
-_CLOCK_SLACK = timedelta(minutes=5)
 
 
 def check_tables(report: Report, database: Database, layout: Layout) -> None:
@@ -29,7 +25,7 @@ def check_tables(report: Report, database: Database, layout: Layout) -> None:
         report.add("problem", "privileges", "this role cannot delete here. Run:", name, layout.missing_grants)
     for key in layout.foreign_keys:
         harmless = key.action == "SET" or (key.inside and key.action == "CASCADE")
-        cure = "Change the key" + (", or list that table in `children`" * (layout.options.kind == "custom"))
+        cure = "Change the key" + (", or list that table in `children`" * _takes(layout, "children"))
         message = f"{key}." if harmless or key.inside else f"{key}. {cure}."
         report.add("warning" if harmless else "problem", "foreign_keys", message, name)
     if layout.missing_indexes:
@@ -37,6 +33,30 @@ def check_tables(report: Report, database: Database, layout: Layout) -> None:
         report.add("warning", "indexes", message, name, layout.missing_indexes)
     for remark in layout.remarks:
         report.add("warning", "tables", remark, name)
+    if outside := layout.options.outside:
+        message = (
+            f"deleting its rows leaves {outside}. Deletion events can tell your application to take those."
+        )
+        report.add("warning", "outside", message, name)
+    _describe_choices(report, layout)
+
+
+def _describe_choices(report: Report, layout: Layout) -> None:
+    """Says what the section turned out to mean on these tables, since what is optional is passed over."""
+    units = [rules.unit for rules in layout.rules.values()]
+    if names := [name for unit in units if unit.kind == "context" for name in unit.keep_rules]:
+        report.add("ok", "keep", f"keeps at any age: {', '.join(names)}", layout.name)
+    absent = layout.options.table_names - {part.table.name for unit in units for part in unit.parts}
+    if absent and not layout.options.shapes:
+        message = f"not there, and looked for at each sweep: {', '.join(sorted(absent))}"
+        report.add("ok", "optional", message, layout.name)
+
+
+def advise_indexes(report: Report, database: Database, layout: Layout, *, announces: bool) -> None:
+    if "context" not in layout.rules or layout.options.kind == "native":
+        return
+    if statements := inspection.helpful_indexes(database, layout, announces=announces):
+        report.add("ok", "cheaper", "a night would read fewer rows after:", layout.name, statements)
 
 
 def check_rows(report: Report, database: Database, layout: Layout) -> int:
@@ -46,22 +66,15 @@ def check_rows(report: Report, database: Database, layout: Layout) -> int:
         return 0
     with database.read(SCAN_SECONDS) as connection:
         now = database.server_time(connection)
-        contexts = inspection.statistics(connection, rules, now + _CLOCK_SLACK)
+        contexts = inspection.statistics(connection, rules, zones.future_from(layout, now))
         orphans = inspection.orphans(connection, rules)
         state_rules = layout.rules.get("user_state")
         user_state = state_rules and inspection.statistics(connection, state_rules, now)
     report.add("ok", "contexts", _describe(contexts), name)
-    if contexts.future and contexts.newest:
-        lead = spell(timedelta(minutes=round((contexts.newest - now) / timedelta(minutes=1))))
-        zoned = "timezone" in type(layout.options).model_fields
-        cure = "Set `timezone` to the zone that the writers use" if zoned else "Check the writers' clocks"
-        message = (
-            f"{counted(contexts.future, 'context')} last written in the future, by up to {lead}. {cure}."
-        )
-        report.add("problem", "future_times", message, name)
+    zones.check(report, database, layout, contexts, now)
     if contexts.undated:
         every = contexts.undated - contexts.undated_and_unfinished == contexts.units > 1
-        cure = " Check `time` and `time_unit`." * (layout.options.kind == "custom")
+        cure = " Check `time` and `time_unit`." * _takes(layout, "time")
         message = (
             f"{counted(contexts.undated, 'context')} with no usable time, such as {contexts.an_undated!r}"
         )
@@ -98,6 +111,10 @@ def _check_labels(report: Report, layout: Layout, contexts: RowStatistics) -> No
                 f"{counted(contexts.ownerless, 'context')} with no owner: erasing a person misses those."
             )
             report.add("warning", "owners", message, name)
+
+
+def _takes(layout: Layout, key: str) -> bool:
+    return key in type(layout.options).model_fields
 
 
 def _describe(statistics: RowStatistics) -> str:

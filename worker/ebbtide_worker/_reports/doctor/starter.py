@@ -11,6 +11,7 @@ from typing import Any
 from ebbtide_store.engine import LayoutOptions
 
 _WIDTH = 80
+ASK_FOR_A_ZONE = ['# timezone = "UTC"  # the zone of times that are stored with no offset']
 
 
 @dataclass
@@ -38,12 +39,8 @@ def free_name(wanted: str, taken: Container[str]) -> str:
     return next(name for name in chain([wanted], (f"{wanted}-{n}" for n in count(2))) if name not in taken)
 
 
-def keys_of(options: LayoutOptions) -> dict[str, Any]:
-    return {"kind": options.kind} | options.model_dump(by_alias=True, exclude_defaults=True)
-
-
 def section(name: str, options: LayoutOptions) -> Section:
-    keys = {key: value for key, value in keys_of(options).items() if (key, value) != ("kind", name)}
+    keys = {key: value for key, value in options.as_written.items() if (key, value) != ("kind", name)}
     return Section(options, [line for key, value in keys.items() for line in setting(key, value)])
 
 
