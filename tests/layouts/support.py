@@ -12,7 +12,7 @@ from ebbtide_store._database import Database
 from ebbtide_worker._runs.runner import Runner
 from tests.support.data import DAY, NOW
 from tests.support.servers import wait_until
-from tests.support.stores import STORES, everywhere
+from tests.support.stores import PRESETS, STORES, everywhere
 
 WINDOW = 30 * DAY
 OLD, RECENT = NOW - 40 * DAY, NOW - DAY
@@ -26,7 +26,7 @@ def on(*features, kinds=tuple(STORES), modes=MODES):
     """Runs a test on each of these layouts that has the features, in each of these modes."""
     cases = [
         f"{kind}/{mode}"
-        for database, kind in everywhere(*features)
+        for database, kind in everywhere(*features, among=STORES | PRESETS)
         for mode in modes
         if kind in kinds and (mode == "sqlite") == (database == "sqlite")
     ]
@@ -40,7 +40,7 @@ def only(kind, *modes):
 class SweptStore:
     def __init__(self, deployment, kind, fast_path):
         self.deployment, self.url, self.fast_path = deployment, deployment.url, fast_path
-        self.store = STORES[kind](self.url)
+        self.store = (STORES | PRESETS)[kind](self.url)
 
     def policy(self, keep=KEEP, section=None, **options):
         return f"fast_path = {json.dumps(self.fast_path)}\n{keep}{section or self.store.section(**options)}"

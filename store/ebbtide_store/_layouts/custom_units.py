@@ -94,9 +94,10 @@ class _Contexts:
         is_copy = func.substr(column, 1, length) == prefix
         original = sa.case((is_copy, func.substr(column, length + 1, type_=sa.Text)), else_=key)
         attributes = {role: sa.case((is_copy, None), else_=as_text(v)) for role, v in root.attributes.items()}
-        root = replace(root, attributes=attributes, where=is_copy.is_not(sa.true()))
         copy_key = Derived(original, column, lambda id: column == prefix.concat(id))
-        return [root, replace(root, key=(copy_key,), id=(), single=False, where=is_copy)]
+        # One statement deletes both, and reads each row as it would a copy, so those expressions suit both.
+        copy = replace(root, key=(copy_key,), id=(), single=False, where=is_copy, attributes=attributes)
+        return [replace(root, where=is_copy.is_not(sa.true())), copy]
 
     def _remark(self) -> None:
         section, warnings = self._section, self._catalog.warnings

@@ -22,6 +22,7 @@
 | `tenant` | the tenant of a context added without one: "acme", or "default" where the tables record none |
 | `has_tenant`, `has_owner`, `has_tasks`, `has_user_state`, `has_janitor`, `on_sqlite` | what it supports |
 
+`PRESETS` has the same for the presets, which only the tests that name them run on.
 An owner or a state that the layout cannot record is dropped. States are spelt as `native` spells them.
 """
 
@@ -34,15 +35,16 @@ from .langgraph import LangGraph
 from .milo import Milo
 from .native import Native
 from .openai_agents import OpenAiAgents
+from .presets import PRESETS
 
 STORES = {each.kind: each for each in (Native, A2aSdk, Adk, LangGraph, OpenAiAgents, A2aRs, Milo, Custom)}
 
 
-def everywhere(*features):
+def everywhere(*features, among=STORES):
     """(database, kind) for each layout that has these features, on each database that it runs on."""
     return [
         (database, kind)
-        for kind, store in STORES.items()
+        for kind, store in among.items()
         for database in ("pg", "sqlite")[: 1 + store.on_sqlite]
         if all(getattr(store, feature) for feature in features)
     ]
@@ -50,4 +52,4 @@ def everywhere(*features):
 
 EVERYWHERE = everywhere()
 
-__all__ = ["EVERYWHERE", "STORES", "Context", "Fixture", "everywhere"]
+__all__ = ["EVERYWHERE", "PRESETS", "STORES", "Context", "Fixture", "everywhere"]

@@ -22,7 +22,7 @@ from ebbtide_store.engine import (
 
 from ..._runs.bound_policy import never_seen, refuse_clock_ahead
 from ..._settings import Settings
-from .. import notices
+from .. import notices, safekeeping
 from . import draft, layouts, metadata, space, starter
 from .findings import Report
 
@@ -44,6 +44,9 @@ def examine(settings: Settings, table: str | None = None) -> Report:
         with report.checking("database"):
             for notice in notices.every(database, policy or Policy()):
                 report.add(notice.level, notice.check, notice.message)
+        with report.checking("journal"):
+            for finding in safekeeping.findings(database, settings.journal):
+                report.add(*finding)
     if file is None:
         # A file that needs mending is not to be written over.
         report.starter_policy = None
