@@ -64,7 +64,7 @@ class Batch:
             return Outcome(unit, answer)
         for guard in self.rules.unit.guards:
             if guard.reason == answer:
-                return Outcome(unit, "failed", answer, referred_to=not guard.after_deleting)
+                return Outcome(unit, "failed", answer, referred_to=guard.after is None)
         # It was listed as expired, so any other verdict means that it has changed.
         return Outcome(unit, "written_since")
 

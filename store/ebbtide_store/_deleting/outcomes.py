@@ -26,7 +26,22 @@ class Swept:
 
 COUNTS = tuple(each.name for each in fields(Swept))
 # The verdicts that keep a unit although it is past its window.
-BLOCKED_REASONS = ("unfinished", "undated", "held", "kept", "unlabelled")
+BLOCKED_REASONS = ("unfinished", "undated", "held", "kept", "unlabelled", "unknown_format")
+
+
+class Piece(NamedTuple):
+    """Some old checkpoints of a live thread, which go in one transaction. All but the last field are ids."""
+
+    oldest: str
+    newest: str
+    # The oldest of the piece that must go before this one, if there is one.
+    previous: str | None
+    # The thread's greatest id when the piece was chosen.
+    head: str
+    # The checkpoints that stay from this one on say whose the thread is.
+    labelled_from: str
+    # When the last of the thread's pieces ceased to be its state.
+    superseded: datetime
 
 
 class Candidate(NamedTuple):
@@ -46,6 +61,7 @@ class Candidate(NamedTuple):
     size: Swept | None = None
     keep_rule: str | None = None
     unlabelled: bool = False
+    piece: Piece | None = None
 
     @property
     def name(self) -> str:

@@ -14,6 +14,8 @@ from .._runs.result import Result
 from .output import amounts, console, print_json, records, say, table
 from .session import Session
 
+_MOST_NAMED = 10
+
 
 def conclude(result: Result, json: bool) -> None:
     if json:
@@ -44,6 +46,10 @@ def show(result: Result, *, stderr: bool = False) -> None:
             "red",
             stderr=stderr,
         )
+    for why in dict.fromkeys(result.suspended.values()):
+        tenants = [tenant for tenant, its in result.suspended.items() if its == why]
+        more = f" and {len(tenants) - _MOST_NAMED:,} more" if len(tenants) > _MOST_NAMED else ""
+        say(f"Nothing of {', '.join(tenants[:_MOST_NAMED])}{more} is deleted: {why}.", "red", stderr=stderr)
     if result.paused:
         say(f"Paused until `ebbtide resume`: {', '.join(result.paused)}.", "yellow", stderr=stderr)
     for reason in result.stopped.values():

@@ -12,6 +12,8 @@ from ebbtide_store.engine import Progress, Run, iso
 _MOST_FAILURES_LISTED = 1000
 # The timetable stores this before the error of a run that the brake held back.
 BRAKED = "braked: "
+# And this, where a tenant was suspended.
+NO_WINDOW = "no window: "
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Result:
     paused: list[str] = field(default_factory=list)
     # Layouts that were not swept, and why.
     stopped: dict[str, str] = field(default_factory=dict)
+    # Tenants that kept everything because a window of theirs is invalid or cannot be read, and why.
+    suspended: dict[str, str] = field(default_factory=dict)
     # How many entries of the trash were past their date, and were destroyed.
     trash_emptied: int = 0
     # Why the run ended early, if it did.
@@ -49,7 +53,7 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        return not (self.failed or self.braked or self.stopped or self.error)
+        return not (self.failed or self.braked or self.stopped or self.suspended or self.error)
 
     def problems(self) -> dict[str, str]:
         """For each tenant whose own data was not all dealt with, why not."""
@@ -58,7 +62,8 @@ class Result:
             for tenant, count in self.failures_by_tenant.items()
             if count
         }
-        return failed | {cut.tenant: f"{BRAKED}{cut}" for cut in self.braked}
+        suspended = {tenant: f"{NO_WINDOW}{why}" for tenant, why in self.suspended.items()}
+        return failed | {cut.tenant: f"{BRAKED}{cut}" for cut in self.braked} | suspended
 
     @property
     def common_problem(self) -> str | None:
@@ -79,6 +84,7 @@ class Result:
             "braked": [cut.as_json() for cut in self.braked],
             "paused": self.paused,
             "stopped": self.stopped,
+            **({"suspended": self.suspended} if self.suspended else {}),
             **({"trash_emptied": self.trash_emptied} if self.trash_emptied else {}),
             "error": self.error,
         }
