@@ -1,6 +1,7 @@
 """What an erasure must know about the tables, beside what its search finds."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ from .._database import SCAN_SECONDS, Database
 from .._deleting.candidates import Limits, key_values, page
 from .._deleting.model import Key, Rules, rows_in, rows_of
 from .._deleting.outcomes import Candidate
+from .._deleting.summaries import has_key, summarize
 from .._dialects.reading import read_latest
 from .._dialects.values import UNTIMED
 from .._layouts.options import LayoutOptions
@@ -91,6 +93,18 @@ def names_no_owner(database: Database, rules: Rules) -> bool:
         if any(_any(connection, rows) for rows in owned):
             return False
         return any(_any(connection, rows_of(part)) for part in rules.unit.anchors)
+
+
+def has_ownerless(database: Database, rules: Rules, tenant: str) -> bool:
+    """Whether any of the tenant's contexts names no owner, in a layout where each is meant to."""
+    if not rules.unit.owner_expected:
+        return False
+    # Only these tables say whose a unit is, so the others need not be read.
+    parts = tuple(part for part in rules.unit.parts if part.anchor)
+    summary = summarize(replace(rules, unit=replace(rules.unit, parts=parts)), has_key)
+    ownerless = select().select_from(summary.table).where(summary.tenant == tenant, is_blank(summary.role("owner")))
+    with read_latest(database, SCAN_SECONDS) as connection:
+        return _any(connection, ownerless)
 
 
 def began_by(database: Database, rules: Rules, key: Key, instant: datetime) -> bool:

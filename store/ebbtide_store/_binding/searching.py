@@ -113,7 +113,7 @@ class _Searcher:
     def __init__(self, connection: Connection, layout: Layout, rules: Rules, scope: Scope) -> None:
         self._connection, self._layout, self._rules, self._scope = connection, layout, rules, scope
         self._same = Comparer(connection).same
-        self._lookup = getattr(layout.options, "lookup", None)
+        self._lookup = layout.options.lookup
 
     def by_name(self, part: Part) -> list[Found]:
         """The rows that name the scope's context or, if it has none, its owner."""

@@ -277,7 +277,7 @@ class Journal:
             for hold in unwritten.holds:
                 new = self._journal.insert(_holds).values(**hold._asdict(), key=hold.key, released=False)
                 # A hold that was placed again has a new number.
-                connection.execute(new.on_conflict_do_update(["key"], set_={"id": hold.id}))
+                connection.execute(new.on_conflict_do_update(index_elements=["key"], set_={"id": hold.id}))
             for hold in unwritten.releases:
                 connection.execute(_holds.update().filter_by(key=hold.key).values(released=True))
         for request in filter(None, (erasures.get(self._database, id) for id in unwritten.erasures)):
@@ -290,7 +290,7 @@ class Journal:
             }
             new, older = self._journal.insert(_erasures).values(row), _erasures.c.revision < request.revision
             with self._using(to_write=True) as connection:
-                connection.execute(new.on_conflict_do_update(["id"], set_=row, where=older))
+                connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=row, where=older))
 
 
 def found_behind(database: Database) -> bool:
