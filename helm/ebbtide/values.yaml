@@ -43,7 +43,7 @@ webhook:
   existingSecret: ""
   secretKey: secret
 
-# The policy file, key for key. Empty, it deletes nothing. What a policy deletes cannot be brought back.
+# The policy file, key for key. Empty, it deletes nothing. Without keep_deleted, deleting is final.
 # Quote tenant names: YAML reads 007 as 7 and no as false, which would leave the real tenant on the defaults.
 #   policy:
 #     defaults: {keep_contexts: 30d}

@@ -1,14 +1,17 @@
-"""Counts of what the task store holds, for the gauges."""
+"""Counts of what the task store holds, for the gauges and the demo."""
 
 from sqlalchemy import func, select
 
 from .._database import SCAN_SECONDS, Database
-from .tables import tasks
+from .tables import contexts, messages, tasks
+
+KINDS = {"contexts": contexts, "tasks": tasks, "messages": messages}
 
 
-def tasks_by_tenant(database: Database) -> dict[str, int]:
+def by_tenant(database: Database, kind: str) -> dict[str, int]:
+    """How many of one of `KINDS` each tenant has."""
     if not database.installed:
         return {}
-    query = select(tasks.c.tenant, func.count().label("tasks")).group_by(tasks.c.tenant)
+    tenant = KINDS[kind].c.tenant
     with database.read(SCAN_SECONDS) as connection:
-        return {row.tenant: row.tasks for row in connection.execute(query)}
+        return {name: count for name, count in connection.execute(select(tenant, func.count()).group_by(tenant))}

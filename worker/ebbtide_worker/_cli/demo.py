@@ -13,11 +13,8 @@ from datetime import timedelta
 from http.client import HTTPConnection
 from pathlib import Path
 
-from sqlalchemy import func, select
-
 from ebbtide_store import EbbtideError, Store
-from ebbtide_store._native import tables
-from ebbtide_store.engine import system_clock
+from ebbtide_store.engine import Database, counting, system_clock
 
 from .output import say, table
 
@@ -25,6 +22,7 @@ _POLICY = """\
 [defaults]
 keep_contexts = "30d"
 keep_finished_tasks = "1h"
+keep_deleted = "7d"
 sweep_schedule = "every 1h"
 
 [tenants.acme]
@@ -36,14 +34,14 @@ keep_finished_tasks = "forever"
 """
 _TENANTS = ("acme", "eu bank", "globex")
 _IDLE_DAYS = (0, 2, 5, 10, 20, 45, 90, 400)
-_SHOWN = {"contexts": tables.contexts, "tasks": tables.tasks, "messages": tables.messages}
 _PATIENCE_SECONDS = 60
+_EBBTIDE = (sys.executable, "-m", "ebbtide_worker")
 
 _Counts = dict[str, list[int]]
 
 
 def demo() -> None:
-    """Sweep sample data with the real service. Touches no database of yours."""
+    """Sweep sample data with the real service, and undo a deletion. Touches no database of yours."""
     # Unwinds as Ctrl-C does, so that neither the service nor the folder is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="ebbtide-demo-") as scratch:
@@ -57,15 +55,38 @@ def demo() -> None:
         say("Starting `ebbtide run`: Celery beat, a worker and /metrics ...", "bold")
         with _service(scratch, url) as (process, port):
             metrics = _metrics_once_all_have_run(process, port, Path(scratch, "log"))
-        after = _count(url)
+        _show_sweep(before, _count(url), metrics)
+        _show_undo(scratch, url)
+
+
+def _show_sweep(before: _Counts, after: _Counts, metrics: list[str]) -> None:
     say()
     rows = ([t, *(f"{b} -> {a}" for b, a in zip(before[t], after[t], strict=True))] for t in _TENANTS)
-    table(["tenant", *_SHOWN], rows)
+    table(["tenant", *counting.KINDS], rows)
     say()
     say("From /metrics:", "bold")
     for line in sorted(metrics):
         if line.startswith(("ebbtide_swept_total", "ebbtide_blocked")) and not line.endswith(" 0.0"):
             say(line)
+
+
+def _show_undo(scratch: str, url: str) -> None:
+    say()
+    say("Say that acme's window should have been 14 days. We mend the policy, and then:", "bold")
+    mended = _POLICY.replace('keep_contexts = "7d"', 'keep_contexts = "14d"')
+    Path(scratch, "ebbtide.toml").write_text(mended)
+    arguments = ["restore", "--tenant", "acme", "--context", "chat-10", "--yes"]
+    say(f"$ ebbtide {' '.join(arguments)}")
+    done = subprocess.run(
+        [*_EBBTIDE, *arguments], cwd=scratch, env=_environment(scratch, url), capture_output=True, text=True
+    )
+    if done.returncode:
+        raise EbbtideError(f"the restore failed:\n{done.stdout}{done.stderr}")
+    print(done.stdout)
+    say("The agent reads chat-10 again:", "bold")
+    with Store.open(url) as store:
+        for message in store.tenant("acme").conversations.messages("chat-10"):
+            say("{role}: {text}".format(**message.data))
 
 
 def _fill(url: str) -> None:
@@ -80,24 +101,24 @@ def _fill(url: str) -> None:
 
 
 def _count(url: str) -> _Counts:
-    with Store.open(url) as store, store._database.read() as connection:
-        return {
-            tenant: [
-                connection.execute(select(func.count()).where(each.c.tenant == tenant)).scalar_one()
-                for each in _SHOWN.values()
-            ]
-            for tenant in _TENANTS
-        }
+    with closing(Database(url, access="read")) as database:
+        counts = [counting.by_tenant(database, kind) for kind in counting.KINDS]
+    return {tenant: [each.get(tenant, 0) for each in counts] for tenant in _TENANTS}
+
+
+def _environment(scratch: str, url: str) -> dict[str, str]:
+    """This process's, without anything that could lead to a real database or broker."""
+    foreign = ("EBBTIDE_", "CELERY_", "CONVERSATION_STORE_URL")
+    environment = {name: value for name, value in os.environ.items() if not name.upper().startswith(foreign)}
+    return environment | {"EBBTIDE_DATABASE_URL": url, "TMPDIR": scratch}
 
 
 @contextmanager
 def _service(scratch: str, url: str) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    foreign = ("EBBTIDE_", "CELERY_", "CONVERSATION_STORE_URL")
-    environment = {name: value for name, value in os.environ.items() if not name.upper().startswith(foreign)}
-    environment |= {"EBBTIDE_DATABASE_URL": url, "EBBTIDE_LISTEN": f"127.0.0.1:{port}", "TMPDIR": scratch}
-    command = [sys.executable, "-m", "ebbtide_worker", "run"]
+    environment = _environment(scratch, url) | {"EBBTIDE_LISTEN": f"127.0.0.1:{port}"}
+    command = [*_EBBTIDE, "run"]
     with (
         Path(scratch, "log").open("wb") as log,
         subprocess.Popen(command, cwd=scratch, env=environment, stdout=log, stderr=log) as process,

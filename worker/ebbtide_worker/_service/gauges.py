@@ -70,10 +70,9 @@ class Gauges(Collector):
         # Those that the policy names come first, then the oldest, so that all replicas label the same ones.
         self._tenants = list(dict.fromkeys([*policy.tenants, *(row.tenant for row in rows)]))
         self._metrics.start_at_zero(self._tenants, policy.layouts)
-        succeeded = (row for row in rows if row.last_success_at)
         self._put(
             "last_success_timestamp_seconds",
-            (((r.tenant, r.operation), r.last_success_at.timestamp()) for r in succeeded),
+            (((r.tenant, r.operation), r.last_success_at.timestamp()) for r in rows if r.last_success_at),
         )
         self._put(
             "success_due_timestamp_seconds",
@@ -108,7 +107,7 @@ class Gauges(Collector):
         database = self._database
         in_force = brake.review(database, bound.policy, bound.layouts, self._tenants, "nothing")
         found = backlogs(bound, in_force, database.now())
-        tasks = counting.tasks_by_tenant(database)
+        tasks = counting.by_tenant(database, "tasks")
         nothing = Backlog()
         each = [(tenant, found.get(tenant, nothing)) for tenant in self._tenants]
         self._put("overdue_contexts", (((tenant,), b.overdue) for tenant, b in each))
