@@ -76,7 +76,9 @@ def pages(
                 some = enumerate(listed[start : start + THREADS_AT_ONCE], start)
                 wanted = [((position,), its_tenant, key[0]) for position, (its_tenant, key) in some]
             found = reading.threads(connection, rules, [id for _, _, id in wanted], limits.holds_at)
-        theirs = {id: found[id] for _, its_tenant, id in wanted if id in found and found[id].tenant == its_tenant}
+        theirs = {
+            id: found[id] for _, its_tenant, id in wanted if id in found and found[id].tenant == its_tenant
+        }
         for page in _split(wanted, theirs):
             with database.read(SCAN_SECONDS) as connection:
                 threads = [theirs[id] for _, _, id in page if id in theirs]
@@ -86,7 +88,10 @@ def pages(
                 gone = [] if listed is None else [Candidate((id,), (), its_tenant, None, id, None, "gone", 0)]
                 if its := pieces.get(id) or gone:
                     # A run that stops among a thread's pieces goes on from before that thread.
-                    units += [*(each._replace(place=place) for each in its[:-1]), its[-1]._replace(place=its_place)]
+                    units += [
+                        *(each._replace(place=place) for each in its[:-1]),
+                        its[-1]._replace(place=its_place),
+                    ]
                 place = its_place
             yield Page(units, place)
         if len(wanted) < THREADS_AT_ONCE:
@@ -151,12 +156,22 @@ class _Cutter:
         units, previous = [], None
         for newest, oldest, count in runs:
             piece = Piece(oldest, newest, previous, head, self._judge.needs.labelled_from, superseded)
-            units.append(self.unit("expired")._replace(dated_rows=count, size=Swept(messages=count), piece=piece))
+            units.append(
+                self.unit("expired")._replace(dated_rows=count, size=Swept(messages=count), piece=piece)
+            )
             previous = oldest
         return units or ([self.unit(blocked)] if blocked else [])
 
     def unit(self, verdict: str) -> Candidate:
         thread = self._thread
         return Candidate(
-            (thread.id,), (), thread.tenant, thread.owner, thread.id, None, verdict, 0, unlabelled=thread.unlabelled
+            (thread.id,),
+            (),
+            thread.tenant,
+            thread.owner,
+            thread.id,
+            None,
+            verdict,
+            0,
+            unlabelled=thread.unlabelled,
         )

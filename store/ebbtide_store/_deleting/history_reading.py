@@ -69,7 +69,9 @@ def thread_ids(
     return list(connection.scalars(query, {CUTOFF.key: begun_before}))
 
 
-def threads(connection: Connection, rules: Rules, ids: Sequence[str], holds_at: datetime) -> dict[str, Thread]:
+def threads(
+    connection: Connection, rules: Rules, ids: Sequence[str], holds_at: datetime
+) -> dict[str, Thread]:
     """Those of these threads that exist, by id."""
     rows = connection.execute(_threads_query(rules), {"ids": ids, HOLDS_AT.key: holds_at})
     return {
@@ -104,7 +106,9 @@ def _outlines_query(rules: Rules, delta_channels: frozenset[str]) -> Select[Any]
     anchor, reader = rules.unit.anchors[0], READERS[rules.dialect.name]
     row, values = anchor.table.c, rules.dialect.values
     counters = values.json_text(row.metadata, DELTA_COUNTERS)
-    familiar = values.json_text(row.metadata, _JAVASCRIPT_DELTAS).is_(None) & func.coalesce(counters, "{").like("{%")
+    familiar = values.json_text(row.metadata, _JAVASCRIPT_DELTAS).is_(None) & func.coalesce(
+        counters, "{"
+    ).like("{%")
     assert anchor.time is not None
     columns = [
         *(row[name] for name in ("thread_id", "checkpoint_ns", "checkpoint_id", "parent_checkpoint_id")),
@@ -173,7 +177,9 @@ def weights(
 
     def rows(table: TableClause, *columns: Expr) -> Select[Any]:
         size = (sizes.of_row(table) + overheads[table.name]).label("bytes")
-        return select(table.c.thread_id, table.c.checkpoint_ns, size, *columns).where(table.c.thread_id.in_(_IDS))
+        return select(table.c.thread_id, table.c.checkpoint_ns, size, *columns).where(
+            table.c.thread_id.in_(_IDS)
+        )
 
     def owned(table: TableClause) -> Select[Any]:
         return rows(table, table.c.checkpoint_id, sa.literal(int(table is anchor)).label("own"))
@@ -182,12 +188,18 @@ def weights(
     pooled = [owned(table) for table in tables.values() if "checkpoint_id" in table.c]
     if (blobs := tables.get("checkpoint_blobs")) is not None:
         row, named = anchor.c, channel_versions(anchor)
-        names = select(row.thread_id, row.checkpoint_ns, sa.literal(0), named.c.key, named.c.value, row.checkpoint_id)
+        names = select(
+            row.thread_id, row.checkpoint_ns, sa.literal(0), named.c.key, named.c.value, row.checkpoint_id
+        )
         names = names.where(row.thread_id.in_(_IDS), READERS[rules.dialect.name].version(anchor).is_not(None))
         stored = rows(blobs, blobs.c.channel, blobs.c.version, sa.null().label("checkpoint_id"))
         blob = sa.union_all(stored, names).subquery().c
         by_blob = select(
-            blob.thread_id, blob.checkpoint_ns, func.sum(blob.bytes), func.max(blob.checkpoint_id), sa.literal(0)
+            blob.thread_id,
+            blob.checkpoint_ns,
+            func.sum(blob.bytes),
+            func.max(blob.checkpoint_id),
+            sa.literal(0),
         )
         pooled.append(by_blob.group_by(*blob["thread_id", "checkpoint_ns", "channel", "version"]))
     each = sa.union_all(*pooled).subquery().c

@@ -3,16 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import BindParameter, Select, Text, func, select
+from sqlalchemy import BindParameter, Select, Text, func
 
 from .._time import UtcDateTime
 from .expiry import Totals, facts_of, folds
 from .history_reading import labels_only
-from .model import Rules, rows_in, variable
+from .model import rows_in, variable
 from .outcomes import Piece
 
 PIECE = {
-    name: variable(f"piece_{name}", UtcDateTime() if name == "superseded" else Text()) for name in Piece._fields
+    name: variable(f"piece_{name}", UtcDateTime() if name == "superseded" else Text())
+    for name in Piece._fields
 }
 
 # The reasons of a trim's own guards. Neither is a failure, so each has the outcome that it stands for.
@@ -20,12 +21,18 @@ OUT_OF_TURN = "a newer piece of its history is still there"
 FORKED = "the thread has been forked from this piece, or rolled back"
 OUTCOME_OF = {OUT_OF_TURN: "locked", FORKED: "written_since"}
 
+# A query of one row, and the variables that take its columns.
+Reading = tuple[Select[Any], list[BindParameter[Any]]]
 
-def judge_by_thread(rules: Rules, deleted: Totals) -> tuple[Select[Any], list[BindParameter[Any]], Totals]:
-    """A piece may lack its thread's labels, so they are read from the checkpoints that stay.
 
-    Returns that query, the variables that take its columns, and the totals by which to judge the piece.
+def of_whole_thread(deleted: Totals) -> tuple[Totals, list[Reading]]:
+    """The totals by which to judge a unit, and what must be read for them. Only history needs anything.
+
+    A piece may lack its thread's labels, so they are read from the checkpoints that stay.
     """
+    rules = deleted.rules
+    if rules.unit.kind != "history":
+        return deleted, []
     unit = labels_only(rules).unit
     (part,) = unit.parts
     facts = {name: fact for name, fact in facts_of(unit, part).items() if name in unit.attributes}
@@ -35,4 +42,4 @@ def judge_by_thread(rules: Rules, deleted: Totals) -> tuple[Select[Any], list[Bi
     # A checkpoint was in use until it was superseded, so that is the time which a restore must go by.
     newest = rules.dialect.values.greatest([deleted["newest"], PIECE["superseded"]])
     totals = replace(deleted, folded={**deleted.folded, **into, "newest": newest})
-    return rows.add_columns(*labels.values()), list(into.values()), totals
+    return totals, [(rows.add_columns(*labels.values()), list(into.values()))] if labels else []

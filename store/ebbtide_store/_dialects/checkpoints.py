@@ -42,7 +42,9 @@ class _Postgres(CheckpointReader):
     def delta_channels(self, checkpoints: TableClause, where: Expr) -> Select[Any, Any]:
         row = checkpoints.c
         counters, values = _member(row.metadata, DELTA_COUNTERS), _member(row.checkpoint, "channel_values")
-        counted = sa.select(row.thread_id, func.jsonb_object_keys(counters)).where(where, _is_object(counters))
+        counted = sa.select(row.thread_id, func.jsonb_object_keys(counters)).where(
+            where, _is_object(counters)
+        )
         # A snapshot leaves `true` in place of the value. Taking a real `true` for one only keeps more.
         any_true = values.bool_op("@?")(sa.literal_column("'strict $.* ? (@ == true)'"))
         each = func.jsonb_each_text(values).table_valued("key", "value", joins_implicitly=True)
@@ -71,7 +73,9 @@ class _Sqlite(CheckpointReader):
         return func.ebbtide_checkpoint_version(*_serialized(checkpoints), type_=Text)
 
     def delta_channels(self, checkpoints: TableClause, where: Expr) -> Select[Any, Any]:
-        names = func.ebbtide_delta_channels(*_serialized(checkpoints), cast(checkpoints.c.metadata, LargeBinary))
+        names = func.ebbtide_delta_channels(
+            *_serialized(checkpoints), cast(checkpoints.c.metadata, LargeBinary)
+        )
         each = func.json_each(names).table_valued("value", joins_implicitly=True)
         return sa.select(checkpoints.c.thread_id, each.c.value).where(where).distinct()
 

@@ -42,17 +42,21 @@ def _writes(writes: TableClause, checkpoints: TableClause) -> Part:
     """A write can be saved before its checkpoint, so only those of a deleted checkpoint go."""
     write, deleted = writes.c, checkpoints.alias("deleted")
     ids = _of_thread(deleted, deleted.c.checkpoint_ns, deleted.c.checkpoint_id)
-    theirs = _is_among((write.checkpoint_ns, write.checkpoint_id), ids.where(_in_piece(deleted.c.checkpoint_id)))
+    theirs = _is_among(
+        (write.checkpoint_ns, write.checkpoint_id), ids.where(_in_piece(deleted.c.checkpoint_id))
+    )
     return Part(writes, (write.thread_id,), where=_in_piece(write.checkpoint_id) & theirs)
 
 
 def _blobs(blobs: TableClause, checkpoints: TableClause) -> Part:
-    """A blob that nothing names may be about to be, so only those go that the piece names and no other does."""
+    """A blob can be saved before its checkpoint too, so only those go that the piece alone names."""
     blob, every = blobs.c, checkpoints.alias("every")
     named = channel_versions(every)
     name = every.c.checkpoint_ns, named.c.key, named.c.value
     freed = _of_thread(every, *name).group_by(*name).having(func.bool_and(_in_piece(every.c.checkpoint_id)))
-    return Part(blobs, (blob.thread_id,), where=_is_among((blob.checkpoint_ns, blob.channel, blob.version), freed))
+    return Part(
+        blobs, (blob.thread_id,), where=_is_among((blob.checkpoint_ns, blob.channel, blob.version), freed)
+    )
 
 
 def _guards(values: Values, checkpoints: TableClause) -> tuple[Guard, ...]:
@@ -63,11 +67,13 @@ def _guards(values: Values, checkpoints: TableClause) -> tuple[Guard, ...]:
     def any_checkpoint(*conditions: Expr) -> Expr:
         return _of_thread(other, sa.true()).where(*conditions).exists()
 
-    continues_piece = _in_piece(row.parent_checkpoint_id) | _in_piece(values.json_text(row.metadata, "parents", ""))
+    continues_piece = _in_piece(row.parent_checkpoint_id) | _in_piece(
+        values.json_text(row.metadata, "parents", "")
+    )
     forked = any_checkpoint(row.checkpoint_id > PIECE["head"], continues_piece)
     return (
         Guard(OUT_OF_TURN, any_checkpoint(row.checkpoint_id == PIECE["previous"])),
-        Guard(FORKED, forked | ~any_checkpoint(row.checkpoint_id == PIECE["head"]), after_deleting=True),
+        Guard(FORKED, forked | ~any_checkpoint(row.checkpoint_id == PIECE["head"]), after=checkpoints),
     )
 
 

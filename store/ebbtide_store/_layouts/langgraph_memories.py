@@ -87,7 +87,9 @@ def unmatched(
     """How many namespaces are no one's by these patterns, and the first of them."""
     nobodys = _Namespaces(connection.dialect.name, store, patterns).role("owner").is_(None)
     names = select(store.c.prefix).where(nobodys).distinct().subquery()
-    rows = connection.execute(select(names.c.prefix, func.count().over()).order_by(names.c.prefix).limit(most)).all()
+    rows = connection.execute(
+        select(names.c.prefix, func.count().over()).order_by(names.c.prefix).limit(most)
+    ).all()
     return (rows[0][1] if rows else 0), [name for name, _ in rows]
 
 
@@ -110,14 +112,16 @@ class _Namespaces:
         matches = [self._matches(labels) for labels in self._patterns]
         choices = []
         for number, labels in enumerate(self._patterns):
-            places = [n for n, label in enumerate(labels) if isinstance(label, str) and label == f"{{{role}}}"]
+            places = [
+                n for n, label in enumerate(labels) if isinstance(label, str) and label == f"{{{role}}}"
+            ]
             others = (~each for n, each in enumerate(matches) if n != number)
             value = self._label(places[0]) if places else sa.literal("", Text)
             choices.append((sa.and_(matches[number], *others), value))
         return sa.type_coerce(case(*choices) if choices else sa.null(), Text)
 
     def under(self, roles: dict[str, Expr]) -> Expr:
-        """Ranges of `prefix` that hold all of this owner's rows, for an index to serve. `role` is the test."""
+        """Ranges of `prefix` that hold all of this owner's rows, and some others, for an index to serve."""
         # These are the comparisons by bytes, which LangGraph's own index on PostgreSQL serves.
         at_least, below = ("~>=~", "~<~") if self._postgres else (">=", "<")
         ranges = []
@@ -128,7 +132,10 @@ class _Namespaces:
                 start = start.concat(".").concat(label)
             # "/" is the character that follows ".".
             end = start.concat("/")
-            ranges.append(self._prefix.bool_op(at_least)(sa.Grouping(start)) & self._prefix.bool_op(below)(sa.Grouping(end)))
+            ranges.append(
+                self._prefix.bool_op(at_least)(sa.Grouping(start))
+                & self._prefix.bool_op(below)(sa.Grouping(end))
+            )
         return sa.or_(*ranges)
 
     def _matches(self, labels: Sequence[str | Expr]) -> Expr:

@@ -1,4 +1,4 @@
-"""SQL functions for LangGraph's tables on SQLite. They read a checkpoint's outline, and build no object in it."""
+"""SQL functions for LangGraph's tables on SQLite. None builds an object that a checkpoint holds."""
 
 import json
 from typing import Any
@@ -41,7 +41,9 @@ def _delta_channels(serializer: bytes, checkpoint: bytes, metadata: bytes) -> st
 
 def _stored_channels(serializer: bytes, checkpoint: bytes) -> str:
     decoded = _decode(serializer, checkpoint)
-    return json.dumps({channel: channel in decoded["channel_values"] for channel in decoded["channel_versions"]})
+    return json.dumps(
+        {channel: channel in decoded["channel_values"] for channel in decoded["channel_versions"]}
+    )
 
 
 def _segment(namespace: bytes, number: int) -> str:
