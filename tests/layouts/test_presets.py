@@ -196,7 +196,7 @@ def test_chainlits_other_layer_is_found_and_its_false_z_is_not_believed(site):
         # The second is 29 days and 23 hours old, by a clock in Los Angeles.
         f"""INSERT INTO threads (id, "createdAt") VALUES ('{idle}', '2025-04-01T00:00:00Z'),
             ('{near}', '2025-05-02T06:00:00Z')""",
-        """INSERT INTO steps (id, "threadId", "createdAt") SELECT id, id, '2025-01-01T00:00:00Z' FROM threads""",
+        """INSERT INTO steps (id, "threadId", "createdAt") SELECT id, id, '2025-01-01T00:00Z' FROM threads""",
         'INSERT INTO feedbacks ("forId") SELECT id FROM steps',
     )
     report = doctor(site)

@@ -21,7 +21,8 @@ class A2aRs(LayoutOptions):
         "task_history": Shape("id task_id timestamp message context_id"),
         "push_notification_configs": Shape("id task_id url"),
         "context_digests": Shape("context_id summary created_at"),
-        "context_state": Shape("scope scope_key name updated_at", "scope scope_key name"),
+        # Added in 0.7.0.
+        "context_state": Shape("scope scope_key name updated_at", "scope scope_key name", optional=True),
         # Added after 0.7.0.
         "task_events": Shape("task_id id kind payload created_at", optional=True),
         "task_artifacts": Shape("task_id artifact_id body", optional=True),
@@ -38,9 +39,7 @@ class A2aRs(LayoutOptions):
             for role, shape in self.shapes.items()
             if not shape.optional or catalog.has(role)
         }
-        task, context, event, state = (
-            tables[r].c for r in ("tasks", "contexts", "task_history", "context_state")
-        )
+        task, context, event = (tables[role].c for role in ("tasks", "contexts", "task_history"))
 
         def part(role: str, key: str, time: str | None, **declared: Any) -> Part:
             table = tables[role]
@@ -48,14 +47,16 @@ class A2aRs(LayoutOptions):
                 table, (table.c[key],), time=catalog.values.time(table.c[time]) if time else None, **declared
             )
 
-        def state_of(scope: str) -> Part:
+        def state_of(scope: str) -> tuple[Part, ...]:
+            if "context_state" not in tables:
+                return ()
             # A principal's name can equal a context id.
             declared = {
-                "where": state.scope == scope,
+                "where": tables["context_state"].c.scope == scope,
                 "counts": {"state_keys": 1},
                 "index": ("scope", "scope_key"),
             }
-            return part("context_state", "scope_key", "updated_at", anchor=True, **declared)
+            return (part("context_state", "scope_key", "updated_at", anchor=True, **declared),)
 
         contexts = part(
             "contexts", "id", "updated_at", anchor=True, single=True, attributes={"owner": context.owner}
@@ -90,15 +91,17 @@ class A2aRs(LayoutOptions):
         conversation = Unit(
             "context",
             ("context",),
-            (*of_tasks, history, old_history, tasks, digests, context_state, contexts),
+            (*of_tasks, history, old_history, tasks, digests, *context_state, contexts),
             locks=(contexts, tasks),
-            open_to_inserts=(contexts, tasks, context_state),
+            open_to_inserts=(contexts, tasks, *context_state),
             **self.tenancy,
         )
+        if not user_state:
+            return [conversation]
         if self.hides_user_state:
             # User state has no context id, so no prefix can say whose policy and holds govern it.
             return [conversation]
         return [
             conversation,
-            Unit("user_state", ("owner",), (user_state,), open_to_inserts=(user_state,), **self.tenancy),
+            Unit("user_state", ("owner",), user_state, open_to_inserts=user_state, **self.tenancy),
         ]

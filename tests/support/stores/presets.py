@@ -94,7 +94,7 @@ class Agno(Preset):
             "CREATE INDEX agno_runs_session ON agno_runs (session_id)",
             "CREATE TABLE agno_transcripts (session_id varchar, agno_session_id varchar, entry json)",
             "CREATE INDEX agno_transcripts_session ON agno_transcripts (agno_session_id)",
-            f"CREATE TABLE agno_memories (memory_id varchar PRIMARY KEY, user_id varchar, memory json, {times})",
+            f"CREATE TABLE agno_memories (memory_id text PRIMARY KEY, user_id text, memory json, {times})",
             "CREATE INDEX agno_memories_user ON agno_memories (user_id)",
         ]
 
@@ -135,7 +135,8 @@ class Mastra(Preset):
             self.pick("jsonb", "TEXT"),
         )
         return [
-            f'CREATE TABLE mastra_threads ({own}, title text, metadata {document}, "createdAt" text, {updated})',
+            f"""CREATE TABLE mastra_threads (
+                {own}, title text, metadata {document}, "createdAt" text, {updated})""",
             f"""CREATE TABLE mastra_messages (
                 {own}, thread_id text NOT NULL, content text, role text, type text, {time("createdAt")})""",
             'CREATE INDEX mastra_messages_thread ON mastra_messages (thread_id, "createdAt")',
@@ -185,13 +186,15 @@ class Chainlit(Preset):
                FROM unnest(ARRAY['u1', 'u2', 'idle', 'ancient']) AS name""",
             """CREATE TABLE "Thread" (
                 id text PRIMARY KEY, name text, "userId" text REFERENCES "User" ON DELETE SET NULL,
-                metadata jsonb, "createdAt" timestamp(3), "updatedAt" timestamp(3), "deletedAt" timestamp(3))""",
+                metadata jsonb, "createdAt" timestamp, "updatedAt" timestamp, "deletedAt" timestamp)""",
             f"""CREATE TABLE "Step" (
                 {of_thread}, "parentId" text REFERENCES "Step" ON DELETE CASCADE, type text, output text,
                 metadata jsonb, "createdAt" timestamp(3))""",
-            f'CREATE TABLE "Element" ({of_thread}, "stepId" text REFERENCES "Step" ON DELETE CASCADE, "objectKey" text)',
+            f"""CREATE TABLE "Element" (
+                {of_thread}, "stepId" text REFERENCES "Step" ON DELETE CASCADE, "objectKey" text)""",
             """CREATE TABLE "Feedback" (
-                id text PRIMARY KEY, "stepId" text REFERENCES "Step" ON DELETE SET NULL, value float8, comment text)""",
+                id text PRIMARY KEY, "stepId" text REFERENCES "Step" ON DELETE SET NULL,
+                value float8, comment text)""",
             *(f'CREATE INDEX ON "{table}" ("threadId")' for table in ("Step", "Element")),
             *(f'CREATE INDEX ON "{table}" ("stepId")' for table in ("Feedback", "Element")),
             'CREATE INDEX ON "Step" ("parentId")',
