@@ -192,7 +192,8 @@ def test_user_state_goes_whole_under_its_own_tenants_window(site, tables):
         f"INSERT INTO tastes VALUES ('acme', 'idle', '{OLD}'), ('acme', 'busy', '{RECENT}')",
     )
     state = [{"table": table, "owner": "who", "time": "at"} for table in ("facts", "tastes")]
-    keep = '[defaults]\nkeep_user_state = "30d"\n[tenants.bank]\nkeep_user_state = "forever"\n[tenants.default]\n'
+    keep = '[defaults]\nkeep_user_state = "30d"\n[tenants.bank]\nkeep_user_state = "forever"\n'
+    keep += "[tenants.default]\n"
 
     done = site.command(*SWEEP, "--dry-run", keep=keep, user_state=state)
     assert done.json["swept"] == vars(Swept())
@@ -211,8 +212,13 @@ def test_a_section_with_no_new_key_is_dumped_as_older_workers_read_it():
     text = ROOT + 'time = "at"\nchildren = [{ table = "m", key = ["a", "b"], time = "at" }]'
     dump = parse(text, "").policy.layouts["c"].model_dump(mode="json", by_alias=True, exclude_none=True)
     assert dump == {
-        "kind": "custom", "tables": {}, "table_lock": False,
-        "table": "chats", "key": ["id", "org"], "time": "at", "tenant": "org",
+        "kind": "custom",
+        "tables": {},
+        "table_lock": False,
+        "table": "chats",
+        "key": ["id", "org"],
+        "time": "at",
+        "tenant": "org",
         "children": [{"table": "m", "key": ["a", "b"], "time": "at", "counts": "messages"}],
     }
 

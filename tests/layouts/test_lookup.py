@@ -87,6 +87,8 @@ def test_it_can_go_by_a_column_of_another_type_and_is_read_again_in_the_transact
     tables.add_many(Context(id, OLD) for id in "123x")
     tables.run("UPDATE chats SET app = id")
     site.after_deleting("1", "UPDATE apps SET org = 'bank'")
+    # So that the first is listed first.
+    tables.run("UPDATE chats SET app = id WHERE id <> '1'")
 
     result = site.sweep(keep=BUT_BANK, lookup={"by": "app", "table": "apps", "key": "id", "tenant": "org"})
 
@@ -144,7 +146,7 @@ def test_the_role_must_see_every_row_of_the_lookup(site, tables, role):
 
 @on(kinds=["langgraph", "agno"], modes=["fast"])
 def test_a_sweep_of_many_tenants_reads_the_main_table_a_few_times(site, tables):
-    directory(site, *((f"c{n}", f"t{n % 100}", None) for n in range(400)))
+    directory(site, *((f"c{n}", f"t{n % 100}", None) for n in range(3000)))
     tables.add_many(Context(f"c{n}", OLD if n < 100 else RECENT, messages=1) for n in range(400))
     tables.run("ANALYZE")
     root = next(iter(tables.links))

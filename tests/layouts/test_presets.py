@@ -1,7 +1,7 @@
 """The presets: the rules of deleting and the trash on each, and then what is special to each store."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -167,9 +167,11 @@ def test_mastra_leaves_what_it_has_observed_of_a_person_to_their_own_window(site
     observed = {"id": "all", "scope": "resource", "resourceId": "u1", "threadId": "idle"}
     tables.insert(("mastra_observational_memory", observed | tables.time("updatedAt", OLD)))
 
-    site.sweep()
+    keep = KEEP + 'keep_user_state = "45d"\n'
+
+    site.sweep(keep=keep)
     assert tables.query("SELECT id FROM mastra_observational_memory") == [("all",)]
-    assert site.sweep(keep='[defaults]\nkeep_user_state = "30d"\n').swept == Swept(state_keys=1)
+    assert site.sweep(keep=keep, now=NOW + 6 * DAY).swept == Swept(state_keys=1)
 
 
 @only("chainlit", "fast")
@@ -219,9 +221,9 @@ def test_a_table_with_no_time_gets_the_statements_that_add_one(site, tables):
     run_its_statements(site, report)
     tables.run(insert.format("after"))
 
-    now = datetime.now(UTC)
-    assert site.sweep(now=now).swept == Swept()
-    assert site.sweep(now=now + DAY / 24 / 30, keep=KEEP.replace("30d", "1m")).swept.contexts == 2
+    now, keep = datetime.now(UTC), KEEP.replace("30d", "2m")
+    assert site.sweep(now=now, keep=keep).swept == Swept()
+    assert site.sweep(now=now + timedelta(minutes=3), keep=keep).swept.contexts == 2
 
 
 @only("mastra", *BOTH)

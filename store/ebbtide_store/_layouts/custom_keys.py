@@ -18,6 +18,7 @@ Value = bool | int | str
 TimeUnit = Literal["s", "ms", "us", "ns", "any"]
 Counted = Literal["messages", "tasks", "digests", "state_keys", "nothing"]
 
+_MOST_TIMES = 8
 _MOST_VALUES = 100
 _LONGEST_VALUE = 1000
 
@@ -56,6 +57,8 @@ class Time(Section):
 
 
 def _read_times(given: Any) -> Any:
+    if not 1 <= len(_listed(given)) <= _MOST_TIMES:
+        raise ValueError(f"list from 1 to {_MOST_TIMES} columns")
     return [{"column": each} if isinstance(each, str) else each for each in _listed(given)]
 
 
@@ -68,7 +71,6 @@ def _write_times(times: tuple[Time, ...]) -> Any:
 
 Times = Annotated[
     tuple[Time, ...],
-    Field(min_length=1, max_length=8),
     BeforeValidator(_read_times),
     PlainSerializer(_write_times),
 ]
@@ -140,6 +142,8 @@ class Copies(Section):
 
     column: Name
     prefix: Name
+    # A table that takes their place in later releases.
+    until_there_is: Name | None = None
 
 
 class UserState(Section):

@@ -82,7 +82,10 @@ class _Contexts:
             **self._announcing(table, section.announce, section.shared_by),
         )
         self._remark()
-        return self._with_copies(root, section.copies) if section.copies else [root]
+        copies = section.copies
+        if not copies or (copies.until_there_is and catalog.has_table(copies.until_there_is)):
+            return [root]
+        return self._with_copies(root, copies)
 
     def _with_copies(self, root: Part, copies: Copies) -> list[Part]:
         """The root, and the rows of its table that are copies. A copy says nothing of whose it is."""

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from ..._time import EARLIEST, LATEST
 from ..values import EARLIEST_NUMBER, EPOCH_SECONDS, GO_SUFFIX, LOCAL_TIME, NUMBER, OFFSET
+from . import checkpoints
 
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 _TIME = re.compile(f"(?P<local>{LOCAL_TIME})(?P<zone> ?{OFFSET}| UTC| {OFFSET}{GO_SUFFIX})?")
@@ -91,5 +92,5 @@ def _null_for_junk(read: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def register(connection: sqlite3.Connection) -> None:
-    for read in (_time, _epoch, _number, _uuid6_time, _json_text, _json_size):
+    for read in (_time, _epoch, _number, _uuid6_time, _json_text, _json_size, *checkpoints.FUNCTIONS):
         connection.create_function(f"ebbtide{read.__name__}", -1, _null_for_junk(read), deterministic=True)
