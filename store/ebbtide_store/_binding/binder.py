@@ -89,7 +89,9 @@ class Binder:
             catalog.refuse_newer_versions()
             publications.refuse_without_identity(catalog, units)
             missing = indexes.missing(catalog, [] if native else units)
-            by_index = [native or _tenant_is_indexed(catalog, unit) for unit in units]
+            by_index = [
+                (native and unit.key[0] == "tenant") or _tenant_is_indexed(catalog, unit) for unit in units
+            ]
             declared = [
                 Rules(unit, catalog.dialect, installed, not missing, claimed, tenant_indexed=indexed)
                 for unit, indexed in zip(units, by_index, strict=True)

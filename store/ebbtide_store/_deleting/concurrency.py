@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import pairwise
 
 from .._database import Database
 from . import plain_runner, server_runner
@@ -13,8 +14,8 @@ from .batch import Batch, Outcomes
 from .model import Rules
 from .outcomes import Candidate
 
-# Fewer units than this do not repay another connection.
-_FEWEST_SHARED = 100
+# Fewer units than this do not repay another connection. A piece of history is far more work than a context.
+_FEWEST_SHARED, _FEWEST_PIECES_SHARED = 100, 4
 # The most transaction ids that the server-side runner uses itself.
 _IDS_PER_UNIT, _IDS_PER_SHARE = 2, 3
 # ebbtide's own ticks and leases stay under this rate.
@@ -37,6 +38,7 @@ class Connections:
         # Scans and table locks would only get in each other's way.
         can_share = self._runner is server_runner and rules.indexed and not rules.unit.table_locks
         self._fixed = fixed if can_share else 1
+        self._fewest = _FEWEST_PIECES_SHARED if rules.unit.kind == "history" else _FEWEST_SHARED
         self._others_write: bool | None = None
         self._last_sample = (0.0, 0) if self._fixed else self._sample()
 
@@ -48,7 +50,7 @@ class Connections:
 
     def delete(self, batch: Batch, units: Sequence[Candidate]) -> Outcomes:
         """Has each connection try its share of the units in order, until the batch's time is up."""
-        wanted = self.count() if len(units) > _FEWEST_SHARED else 1
+        wanted = self.count() if len(units) > self._fewest else 1
         with ExitStack() as borrowed:
             count = 1
             while count < wanted and _SPARE.acquire(blocking=False):
@@ -57,8 +59,10 @@ class Connections:
             return self._delete_on(count, batch, units)
 
     def _delete_on(self, count: int, batch: Batch, units: Sequence[Candidate]) -> Outcomes:
-        size = max(_FEWEST_SHARED, math.ceil(len(units) / count))
-        first, *others = (dict(enumerate(units[n : n + size], n)) for n in range(0, len(units), size))
+        size = max(self._fewest, math.ceil(len(units) / count))
+        # The pieces of one thread must go in order, so no share starts among them.
+        starts = [n for n in range(0, len(units), size) if n == 0 or units[n].key != units[n - 1].key]
+        first, *others = (dict(enumerate(units[a:b], a)) for a, b in pairwise([*starts, len(units)]))
         with ThreadPoolExecutor() as pool:
             started = [pool.submit(self._runner.delete, self._database, batch, share) for share in others]
             outcomes: Outcomes = self._runner.delete(self._database, batch, first)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, literal, select
 
 from .._dialects.values import UNTIMED, Expr
 from .._time import EARLIEST, UtcDateTime
+from . import history_counts
 from .candidates import Limits
 from .expiry import tenant_of, verdict
 from .model import DEFAULT_TENANT, UNLABELLED, Part, Rules
@@ -48,6 +49,8 @@ def tally(
     of_tenants = {tenant: cutoff for tenant, cutoff in cutoffs.items() if tenant != UNLABELLED}
     if not of_tenants:
         return []
+    if rules.unit.kind == "history":
+        return _tally_checkpoints(connection, rules, cutoffs, holds_at)
     windows = rules.dialect.values.cutoffs(of_tenants)
 
     def old_keys(part: Part) -> sa.Select[Any]:
@@ -83,11 +86,26 @@ def tally(
     ]
 
 
+def _tally_checkpoints(
+    connection: Connection, rules: Rules, cutoffs: Mapping[str, datetime], holds_at: datetime
+) -> list[Tally]:
+    """History is counted in checkpoints, since a shorter window takes more of the same threads."""
+    amounts = history_counts.amounts(connection, rules, [history_counts.Moment(holds_at, cutoffs)])
+    return [
+        Tally(tenant, found, None, unlabelled, its.checkpoints, its.oldest, Swept(messages=its.checkpoints))
+        for (tenant, unlabelled, (found,)), its in amounts.items()
+        if found != "forever"
+    ]
+
+
 def ages(connection: Connection, rules: Rules, edges: Sequence[datetime]) -> Iterable[tuple[str, int, int]]:
     """Counts every unit, as (tenant, band, units). Band n was last written at or after `edges[n]`.
 
     The edges go newest first. The band after them is older than every edge, and the last has no usable time.
     """
+    if rules.unit.kind == "history":
+        assert not edges, "checkpoints are not counted by age"
+        return [(tenant, 0, count) for tenant, count in history_counts.by_tenant(connection, rules).items()]
     summary = summarize(rules, lambda _: sa.true())
     newest = summary["newest"]
     bands = [(newest >= literal(edge, UtcDateTime), number) for number, edge in enumerate(edges)]

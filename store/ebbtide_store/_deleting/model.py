@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -76,6 +76,10 @@ class Part:
     reset: Mapping[str, Any] | None = None
     # The columns that an index should start with, if not those of `key`.
     index: tuple[str, ...] = ()
+    # Where `key` is computed: given a unit's key, a condition that an index serves and all its rows meet.
+    narrow: Callable[[Sequence[Expr]], Expr] | None = None
+    # Whether these rows have outlived the row that their foreign key names. A restore leaves them out.
+    orphans: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +193,13 @@ def rows_of(part: Part, *conditions: Expr) -> Select[Any]:
 
 def rows_in(part: Part, key: Sequence[Expr]) -> Select[Any]:
     """`rows_of`, in the unit with this key."""
-    return rows_of(part, equal(unit_key(part), key))
+    return rows_of(part, _has_key(part, key))
+
+
+def _has_key(part: Part, key: Sequence[Expr]) -> Expr:
+    if part.parent:
+        return _has_key(part.parent, key)
+    return part.narrow(key) & equal(part.key, key) if part.narrow else equal(part.key, key)
 
 
 def belongs(rules: Rules, parts: Sequence[Part]) -> Expr:
@@ -197,7 +207,7 @@ def belongs(rules: Rules, parts: Sequence[Part]) -> Expr:
     conditions = []
     for part in parts:
         if part.parent is None:
-            linked = equal(part.key, rules.key)
+            linked = _has_key(part, rules.key)
         else:
             ids = rows_in(part.parent, rules.key).add_columns(*part.parent.id).correlate(None)
             under_or = rules.indexed and len(parts) > 1

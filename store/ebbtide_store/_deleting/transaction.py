@@ -18,7 +18,7 @@ from sqlalchemy import BigInteger, BindParameter, Executable, Integer, Text, fun
 from .._dialects.values import UNTIMED, Expr
 from .._records.tables import audit
 from .._time import UtcDateTime
-from . import announcing, copying
+from . import announcing, copying, history_steps
 from .expiry import Purpose, Totals, facts_of, folds, verdict
 from .model import Part, Rules, belongs, rows_in, variable
 from .outcomes import COUNTS
@@ -48,7 +48,7 @@ class Step:
 def steps(rules: Rules, purpose: Purpose, copies: bool = False, announces: bool = False) -> list[Step]:
     """With `copies` the unit goes to the trash, and with `announces` it leaves an event for the webhook."""
     tables = [_Table(rules, n, list(parts)) for n, (_, parts) in enumerate(groupby(rules.unit.parts, _table))]
-    deleted = _totals(rules, tables)
+    deleted, labels = history_steps.of_whole_thread(_totals(rules, tables))
     return [
         *_lock(rules, tables),
         *_guards(rules, copies, after=None),
@@ -56,6 +56,7 @@ def steps(rules: Rules, purpose: Purpose, copies: bool = False, announces: bool 
         *_named(copying.prepare(rules) if copies else ()),
         *_delete(rules, tables, copies),
         _refuse("Stop if nothing was there", "gone", deleted["dated_rows"] == 0),
+        *(Step("Note whose the thread is", *each) for each in labels),
         *_recheck(rules, tables, deleted, purpose),
         *(_enter_in_trash(deleted) if copies else ()),
         *_named(announcing.write_event(rules, deleted, in_trash=copies) if announces else ()),
