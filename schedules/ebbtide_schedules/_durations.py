@@ -29,6 +29,31 @@ def parse_window(value: object) -> timedelta | None:
     return parse_duration(value, f'{_EXAMPLES}, or "forever"')
 
 
+def is_shorter(window: timedelta | None, than: timedelta | None) -> bool:
+    return window is not None and (than is None or window < than)
+
+
+def longest(*windows: timedelta | None) -> timedelta | None:
+    return max(windows, key=lambda window: window or timedelta.max)
+
+
+def parse_unit(text: str) -> str:
+    """The shortest name of a unit, such as "d" for "days"."""
+    seconds = _unit("1", text.strip())
+    return next(name for name in _SECONDS if _SECONDS[name] == seconds)
+
+
+def parse_stored(text: str, unit: str | None) -> timedelta | None:
+    """A window as a database spells it: as in a policy, or a number of `unit`s, or an interval."""
+    if re.fullmatch(rf"\s*{_NUMBER}([eE][+-]?[0-9]+)?\s*", text) and unit:
+        return parse_duration(f"{min(float(text) * _SECONDS[unit], _LONGEST.total_seconds()):f}s")
+    if calendar := re.fullmatch(r"P(?:([0-9]+)Y)?(?:([0-9]+)M)?(?:([0-9]+)D)?(T.*)?", text):
+        # A year and a month are taken at their longest.
+        years, months, days = (int(amount or 0) for amount in calendar.groups()[:3])
+        text = f"P{366 * years + 31 * months + days}D{calendar[4] or ''}"
+    return parse_window(text)
+
+
 def parse_duration(value: object, examples: str = _EXAMPLES) -> timedelta:
     text = str(value).strip()
     if len(text) > _LONGEST_TEXT:

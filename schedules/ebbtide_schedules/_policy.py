@@ -2,13 +2,23 @@
 
 import hashlib
 import re
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, StrictBool, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    StrictBool,
+    model_validator,
+)
 
 from ebbtide_store.engine import (
+    DEFAULT_TENANT,
     GOVERNS,
     KINDS,
     WINDOWS_OF,
@@ -21,7 +31,7 @@ from ebbtide_store.engine import (
 )
 
 from ._cadence import Cadence, Cron, cadence
-from ._durations import parse_duration, parse_window
+from ._durations import parse_duration, parse_unit, parse_window
 
 Windows = dict[str, timedelta | None]
 
@@ -104,6 +114,39 @@ class Webhook(Section):
     url: Annotated[str, Field(max_length=2000, pattern=r"^https?://[^\s/]+(/\S*)?$")]
 
 
+class WindowsFrom(Section):
+    """The application's table in which tenants choose their windows."""
+
+    table: Name
+    schema_name: Name | None = Field(default=None, alias="schema")
+    # The names of columns.
+    tenant: Name
+    keep_contexts: Name | None = None
+    keep_user_state: Name | None = None
+    keep_finished_tasks: Name | None = None
+    keep_history: Name | None = None
+    # What a bare number counts.
+    unit: Annotated[str, AfterValidator(parse_unit)] | None = None
+    at_least: Duration | None = None
+    at_most: Duration | None = None
+    delay: Duration = timedelta(days=3)
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if not self.columns:
+            raise ValueError('name the column of a window, such as keep_contexts = "retention_days"')
+        if self.tenant in self.columns.values():
+            raise ValueError(f"{self.tenant!r} is the column of the tenant, so it cannot hold a window too")
+        if self.at_least and self.at_most and self.at_least > self.at_most:
+            raise ValueError(f"at_least ({spell(self.at_least)}) is over at_most ({spell(self.at_most)})")
+        return self
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        """By the name of the window."""
+        return {name: column for name in GOVERNS if (column := getattr(self, name))}
+
+
 class Policy(Section):
     keep_audit: Window = timedelta(days=90)
     fast_path: StrictBool = True
@@ -113,13 +156,26 @@ class Policy(Section):
     brake: Brake = Brake()
     pacing: PacingSection = PacingSection()
     webhook: Webhook | None = None
+    windows_from: WindowsFrom | None = None
     layouts: dict[Name, LayoutOptions] = {"native": KINDS["native"](kind="native")}
+
+    _surprises: tuple[str, ...] = PrivateAttr(())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_spellings(cls, document: Any, validate: Callable[[Any], "Policy"]) -> "Policy":
+        policy = validate(document)
+        if isinstance(document, dict):
+            policy._surprises = tuple(_written_in_minutes(document))
+        return policy
 
     @model_validator(mode="after")
     def _each_store_once(self) -> "Policy":
         seen: dict[str, str] = {}
         for name, options in self.layouts.items():
-            tables = options.model_dump_json(include={"kind", "schema_name", "tables", "table"})
+            # A preset and a custom section can have the same root table.
+            which = {"table"} if hasattr(options, "table") else {"kind", "tables"}
+            tables = options.model_dump_json(include={"schema_name", *which})
             if seen.setdefault(tables, name) != name:
                 raise ValueError(
                     f"[layouts.{seen[tables]}] and [layouts.{name}] name the same tables: keep one"
@@ -128,6 +184,30 @@ class Policy(Section):
 
     def of(self, tenant: str) -> TenantPolicy:
         return self._merged.get(tenant, self.defaults)
+
+    def sets(self, tenant: str, key: str) -> bool:
+        """Whether the tenant's own section sets this key."""
+        return tenant in self.tenants and key in self.tenants[tenant].model_fields_set
+
+    def leaves_to_table(self, tenant: str, window: str) -> bool:
+        """Whether the tenant may choose this window in `[windows_from]`."""
+        return bool(self.windows_from and window in self.windows_from.columns) and not self.sets(
+            tenant, window
+        )
+
+    @property
+    def claims_unlabelled(self) -> bool:
+        """Whether units whose tenant cannot be read are the default tenant's."""
+        return DEFAULT_TENANT in self.tenants
+
+    @property
+    def surprises(self) -> tuple[str, ...]:
+        """What is valid, and yet may not be what was meant."""
+        return self._surprises
+
+    @property
+    def uses_trash(self) -> bool:
+        return any(section.keep_deleted for section in (self.defaults, *self.tenants.values()))
 
     @cached_property
     def _merged(self) -> dict[str, TenantPolicy]:
@@ -138,15 +218,45 @@ class Policy(Section):
 
     @cached_property
     def windows_set(self) -> set[str]:
-        """The windows that are not forever for at least one tenant."""
+        """The windows that are not forever for at least one tenant, or that tenants may choose."""
         sections = [self.defaults, *self.tenants.values()]
-        return {name for section in sections for name, window in section.windows.items() if window}
+        in_file = {name for section in sections for name, window in section.windows.items() if window}
+        return in_file.union(self.windows_from.columns if self.windows_from else ())
 
     @cached_property
     def digest(self) -> str:
         """The same for two files that differ only in comments, order or spelling."""
-        settings = [
-            getattr(self, name) for name in type(self).model_fields if name not in ("tenants", "layouts")
-        ]
-        meaning = settings, sorted(self._merged.items()), sorted(self.layouts.items())
-        return hashlib.sha256(repr(meaning).encode()).hexdigest()[:16]
+        settings = [getattr(self, name) for name in Policy.model_fields if name not in ("tenants", "layouts")]
+        return _digest(
+            settings, self.windows_digest, sorted(self._merged.items()), sorted(self.layouts.items())
+        )
+
+    @cached_property
+    def windows_digest(self) -> str:
+        """The same for two files that give every tenant the same windows."""
+        tenants = sorted(
+            (tenant, section.windows, [name for name in GOVERNS if self.leaves_to_table(tenant, name)])
+            for tenant, section in self._merged.items()
+        )
+        return _digest(self.defaults.windows, tenants, self.windows_from, self.claims_unlabelled)
+
+
+def _written_in_minutes(document: dict[str, Any]) -> Iterator[str]:
+    """A warning for each "30m" that may have been meant as months. Finished tasks do go in minutes."""
+    keys = {*WINDOWS_OF["sweep"], "keep_deleted"}
+    sections = [
+        ("the policy", document, {"keep_audit"}),
+        ("[defaults]", document.get("defaults"), keys),
+        ("[windows_from]", document.get("windows_from"), {"at_least", "at_most", "delay"}),
+        *((tenant, section, keys) for tenant, section in document.get("tenants", {}).items()),
+    ]
+    if document.get("windows_from") and dict(document["windows_from"]).get("unit") == "m":
+        yield 'unit of [windows_from] is "m", and m is minutes: for months, give days in a view'
+    for name, section, suspect in sections:
+        for key, written in section.items() if isinstance(section, dict) else ():
+            if key in suspect and re.fullmatch(r"[0-9.]+\s*m", str(written).strip()):
+                yield f"{key} of {name} is {written}, and m is minutes: for months, write days"
+
+
+def _digest(*meaning: object) -> str:
+    return hashlib.sha256(repr(meaning).encode()).hexdigest()[:16]

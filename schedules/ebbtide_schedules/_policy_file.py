@@ -22,6 +22,10 @@ DEFAULT_PATH = Path("ebbtide.toml")
 MAX_BYTES = 4 * 2**20
 _MOST_PROBLEMS = 20
 _LONGEST_NAME_SHOWN = 255
+# The memory that tomllib needs grows with the square of a key's parts, so a long one must not reach it.
+_MOST_KEY_PARTS = 32
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{_MOST_KEY_PARTS}}}", re.MULTILINE)
 _BELONGS_TO_A_TENANT = "belongs under [defaults] or [tenants.NAME]"
 
 _Place = Sequence[str | int]
@@ -41,11 +45,15 @@ class PolicyFile:
 
     def line(self, tenant: str, key: str) -> str:
         """Where the tenant's value for `key` comes from."""
-        own = self.policy.tenants.get(tenant)
-        place = ("tenants", tenant, key) if own and key in own.model_fields_set else ("defaults", key)
+        place = ("tenants", tenant, key) if self.policy.sets(tenant, key) else ("defaults", key)
         if place not in self._lines:
             return f"no line sets {key}, so it is forever"
         return f"{self.name}:{self._lines[place]} ({_dotted(place)})"
+
+    def line_of_table(self, window: str) -> str:
+        """Where the column is named in which tenants choose this window."""
+        place = "windows_from", window
+        return f"{self.name}:{self._lines.get(place, 1)} ({_dotted(place)})"
 
     @cached_property
     def _lines(self) -> dict[tuple[str | int, ...], int]:
@@ -77,6 +85,11 @@ def load(path: Path | None) -> PolicyFile:
 
 
 def parse(text: str, name: str | None) -> PolicyFile:
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise PolicyInvalid(
+            f"{name} is not a valid policy: line {line} has a key of over {_MOST_KEY_PARTS} dotted parts"
+        )
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -149,10 +162,22 @@ def _unknown_key(model: type[BaseModel], place: _Place, value: Any) -> str:
         return f"is the same for all tenants, and belongs {home}"
     if place[0] == "tenants" and isinstance(value, dict):
         return f'a name with a dot needs quotes: [tenants."{place[1]}.{key}"]'
-    if len(place) > 1:
-        held = model.model_fields[str(place[0])].annotation
-        model = next(t for t in (held, *get_args(held)) if isinstance(t, type) and issubclass(t, BaseModel))
-    return f"unknown key: {nearest(key, [each.alias or name for name, each in model.model_fields.items()])}"
+    for step in place[:-1]:
+        # A step that names no field is a position in a list, a tenant's name or a member of a union.
+        model = next(_sections_in(_keys(model).get(str(step))), model)
+    return f"unknown key: {nearest(key, _keys(model))}"
+
+
+def _keys(model: type[BaseModel]) -> dict[str, Any]:
+    """The type of each key of a section."""
+    return {each.alias or name: each.annotation for name, each in model.model_fields.items()}
+
+
+def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for inner in get_args(annotation):
+        yield from _sections_in(inner)
 
 
 def _report(name: str | None, text: str, problems: list[_Problem]) -> str:

@@ -1,131 +1,132 @@
-"""One database, one policy: workers publish their file there, and jobs read the newest."""
+"""One database, one policy: the file that is published there, and the files of the workers that are alive."""
 
-import secrets
-import threading
-import time
-from collections.abc import Callable
-from pathlib import Path
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
 
-from ebbtide_store._records import audit, shared
-from ebbtide_store.engine import Database
+from ebbtide_store.engine import Database, policies
 
-from . import _policy_file
+from . import _policy_changes, _policy_file
 from ._policy import Policy
 from ._policy_file import PolicyFile, PolicyInvalid
+from ._strictest import Strictest, strictest
 
-# The text is apart from its small header, which is all that most readers need.
-_HEADER, _TEXT = "policy", "policy_text"
-# A changed file must read the same after this long, in case an editor was halfway through it.
-_SETTLE_SECONDS = 0.25
+# A worker that has not been heard of for this long is dead.
+ALIVE = timedelta(seconds=30)
+# The header's error while live files differ. Release 0.1 cannot combine files, so this pauses it.
+DIFFER = "The workers' policy files differ."
+
+Header = dict[str, Any]
+Worker = policies.Worker
+
+
+def edition_of(file: PolicyFile) -> str:
+    return hashlib.sha256(repr((file.name, file.text)).encode()).hexdigest()[:32]
 
 
 class Published:
+    """The text is stored apart from a small header, which is all that most readers need."""
+
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._cached: tuple[str, PolicyFile] | None = None
+        self.database = database
+        self._last: tuple[str, PolicyFile] | None = None
+        self._live: dict[str, PolicyFile] = {}
+        self._combined: tuple[list[str], Policy] | None = None
 
-    def problem(self) -> str | None:
+    def header(self) -> Header:
+        return policies.get(self.database, policies.HEADER) or {}
+
+    def problem(self, header: Header | None = None) -> str | None:
         """Why deleting is paused, if a worker has found its file invalid."""
-        return self._header().get("error")
+        error: str | None = (self.header() if header is None else header).get("error")
+        return None if error == DIFFER else error
 
-    def last_valid(self) -> PolicyFile | None:
-        return self._file(self._header())
-
-    def in_force(self) -> Policy:
-        header = self._header()
-        if "error" in header:
-            raise _paused(header["error"])
-        file = self._file(header)
-        if file is None:
-            raise PolicyInvalid("the published policy is gone from the database: restart a worker")
-        return file.policy
-
-    def _header(self) -> dict[str, str]:
-        return shared.get(self._database, _HEADER) or {}
-
-    def _file(self, header: dict[str, str]) -> PolicyFile | None:
+    def last_valid(self, header: Header | None = None) -> PolicyFile | None:
+        header = self.header() if header is None else header
         if "edition" not in header:
             return None
-        if not self._cached or self._cached[0] != header["edition"]:
-            stored = shared.get(self._database, _TEXT)
-            self._cached = stored["edition"], _policy_file.parse(stored["text"], stored["name"])
-        return self._cached[1]
+        if not self._last or self._last[0] != header["edition"]:
+            stored = policies.get(self.database, policies.TEXT)
+            self._last = stored["edition"], _policy_file.parse(stored["text"], stored["name"])
+        return self._last[1]
+
+    def in_force(self) -> Policy:
+        """What the workers delete by. Raises `PolicyInvalid` while they are paused."""
+        header = self.header()
+        if problem := self.problem(header):
+            raise paused(problem)
+        if (file := self.last_valid(header)) is None:
+            raise PolicyInvalid("the published policy is gone from the database: restart a worker")
+        return self.heeding_workers(file.policy)
+
+    def other_than(self, policy: Policy) -> Policy | None:
+        """The published policy, if there is one and it is not this."""
+        header = {} if isinstance(policy, Strictest) else self.header()
+        file = None if header.get("digest") == policy.digest else self.last_valid(header)
+        return file.policy if file and file.policy.digest != policy.digest else None
+
+    def live(self, workers: Sequence[Worker] | None = None) -> list[tuple[Worker, PolicyFile]]:
+        """The workers that are alive, each with its last valid file."""
+        workers = policies.workers(self.database) if workers is None else workers
+        alive = [each for each in workers if self.database.now() - each.seen_at <= ALIVE]
+        files = {}
+        for edition in {each.edition for each in alive}:
+            if known := self._live.get(edition):
+                files[edition] = known
+            elif stored := policies.file_of(self.database, edition):
+                files[edition] = _policy_file.parse(*stored)
+            else:
+                # Its worker has changed its file, or left, since it was listed.
+                return self.live()
+        self._live = files
+        return [(each, files[each.edition]) for each in alive]
+
+    def differing(self) -> dict[str, list[str]]:
+        """The live workers by the digest of their file. It is empty unless those differ."""
+        found: dict[str, list[str]] = {}
+        for worker, file in self.live():
+            found.setdefault(file.policy.digest, []).append(worker.actor)
+        return found if len(found) > 1 else {}
+
+    def heeding_workers(self, policy: Policy) -> Policy:
+        """The policy itself. While live workers' files differ, it keeps all that any of them would too."""
+        theirs = [file.policy for _, file in self.live()]
+        return self.combined([policy, *theirs]) if len({each.digest for each in theirs}) > 1 else policy
+
+    def combined(self, several: Sequence[Policy]) -> Policy:
+        """Their strictest. It is the same object for as long as they are the same."""
+        digests = list(dict.fromkeys(each.digest for each in several))
+        if not (known := self._combined) or known[0] != digests:
+            known = self._combined = digests, strictest(several)
+        return known[1]
 
     def publish(self, file: PolicyFile, actor: str) -> None:
-        database, edition, digest = self._database, secrets.token_hex(8), file.policy.digest
-        with database.write() as connection:
-            before = shared.lock(database, connection, _HEADER, {})
-            shared.put(database, connection, _HEADER, {"edition": edition, "digest": digest})
-            shared.put(
-                database, connection, _TEXT, {"edition": edition, "text": file.text, "name": file.name}
-            )
-            if before.get("digest") != digest:
-                audit.record(connection, database.now(), "publish", actor, reason=f"policy {digest}")
-        self._cached = edition, file
+        """Publishes a file for which no worker vouches."""
+        while not self.replace(self.header(), file, {}, actor):
+            pass
 
     def report_invalid(self, error: str) -> None:
-        with self._database.write() as connection:
-            header = shared.lock(self._database, connection, _HEADER, {})
-            shared.put(self._database, connection, _HEADER, header | {"error": error})
+        while not self.replace(header := self.header(), None, header | {"error": error}, ""):
+            pass
+
+    def replace(self, expected: Header, file: PolicyFile | None, header: Header, actor: str) -> bool:
+        """Writes the header, and publishes the file if there is one. False if someone else was first."""
+        values, audited = {policies.HEADER: header}, []
+        if file:
+            edition, digest, before = edition_of(file), file.policy.digest, None
+            values[policies.HEADER] = header | {"edition": edition, "digest": digest}
+            values[policies.TEXT] = {"edition": edition, "text": file.text, "name": file.name}
+            # Another release may have published what this one cannot read.
+            with suppress(PolicyInvalid):
+                before = self.last_valid(expected)
+            if not before or before.policy.digest != digest:
+                changes = _policy_changes.describe(before.policy if before else None, file.policy)
+                reason = f"policy {digest}: {changes}" if changes else f"policy {digest}"
+                audited.append({"action": "publish", "actor": actor, "reason": reason})
+        return policies.replace(self.database, policies.HEADER, expected, values, audited)
 
 
-class Watcher:
-    """Keeps one worker's file published. `on_change` is told of each change, with its error if it has one."""
-
-    def __init__(
-        self,
-        published: Published,
-        started_with: PolicyFile,
-        actor: str,
-        on_change: Callable[[str | None], None],
-    ) -> None:
-        self._published, self._actor, self._on_change = published, actor, on_change
-        # Once there is a file, its going is a fault and not a wish to keep everything.
-        self._path = Path(started_with.name) if started_with.name else None
-        self._seen: tuple[str, str | None] | str | None = started_with.text, started_with.name
-        self._lock = threading.Lock()
-        self.error: str | None = None
-        published.publish(started_with, actor)
-
-    def check(self) -> None:
-        """Publishes a change, or the reason that it cannot be used."""
-        with self._lock:
-            found = self._read()
-            if found == self._seen:
-                return
-            time.sleep(_SETTLE_SECONDS)
-            if found != self._read():
-                return
-            # Should the database be lost below, even a file that is changed back must be published.
-            self._seen = None
-            try:
-                if isinstance(found, str):
-                    raise PolicyInvalid(found)
-                file = _policy_file.parse(*found)
-            except PolicyInvalid as invalid:
-                self.error = str(invalid)
-                self._published.report_invalid(self.error)
-            else:
-                self._published.publish(file, self._actor)
-                self.error, self._path = None, Path(file.name) if file.name else None
-            self._seen = found
-            self._on_change(self.error)
-
-    def current(self) -> Policy:
-        """The policy that a job must use now."""
-        self.check()
-        policy = self._published.in_force()
-        # Another worker has published since, but this one's file is still broken.
-        if self.error:
-            raise _paused(self.error)
-        return policy
-
-    def _read(self) -> tuple[str, str | None] | str:
-        try:
-            return _policy_file.read(self._path)
-        except PolicyInvalid as unreadable:
-            return str(unreadable)
-
-
-def _paused(problem: str) -> PolicyInvalid:
+def paused(problem: str) -> PolicyInvalid:
     return PolicyInvalid(f"deleting is paused until the policy is mended. {problem}")

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from ebbtide_schedules import _published
+from ebbtide_schedules import _watcher
 from ebbtide_store._deleting import candidates
 from ebbtide_worker._runs import runner
 from tests.service import support
@@ -11,7 +11,7 @@ from tests.service import support
 @pytest.fixture
 def replica(url, clock, tmp_path, monkeypatch):
     """Starts one more replica, with a policy file of its own."""
-    monkeypatch.setattr(_published, "_SETTLE_SECONDS", 0)
+    monkeypatch.setattr(_watcher, "_SETTLE_SECONDS", 0)
     started = []
 
     def start(policy=support.HOURLY, **options):

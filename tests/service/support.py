@@ -4,8 +4,9 @@ from collections import deque
 from datetime import timedelta
 
 from ebbtide_schedules import _failures, _policy_file, _timetable
-from ebbtide_schedules._published import Published, Watcher
+from ebbtide_schedules._published import Published
 from ebbtide_schedules._timetable import Claim
+from ebbtide_schedules._watcher import Watcher
 from ebbtide_store import Store
 from ebbtide_store._database import Database
 from ebbtide_worker._runs.runner import Runner

@@ -1,16 +1,15 @@
 """`check`."""
 
-import re
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ebbtide_schedules.interface import Policy, policy_file
-from ebbtide_store.engine import WINDOWS_OF, spell
+from ebbtide_schedules.interface import policy_file
+from ebbtide_store.engine import spell
 
+from .._reports.values import as_json
 from .options import Json
 from .output import print_json, say, table, warn
 from .session import environment
@@ -26,25 +25,31 @@ def check(
     policy = policy_file.load(file or environment().policy or policy_file.DEFAULT_PATH).policy
     defaults = policy.defaults.describe()
     tenants = {name: policy.of(name).describe() for name in policy.tenants}
-    warnings = list(_surprises(policy))
+    warnings = (
+        [*policy.surprises]
+        if policy.windows_set
+        else ["every window is forever, so nothing is deleted", *policy.surprises]
+    )
+    source = policy.windows_from
     if json:
-        read = {"layouts": list(policy.layouts), "defaults": defaults, "tenants": tenants}
+        read: dict[str, Any] = {"layouts": list(policy.layouts), "defaults": defaults, "tenants": tenants}
+        if source:
+            read["windows_from"] = as_json(source.model_dump(by_alias=True, exclude_none=True))
         print_json({"digest": policy.digest, **read, "warnings": warnings})
         return
     sections = [("(defaults)", defaults), *islice(tenants.items(), _MOST_TENANTS_SHOWN)]
-    headers = (key.removesuffix("_schedule").replace("_", " ") for key in defaults)
-    table(["tenant", *headers], [[name, *each.values()] for name, each in sections])
+    # A key that is off until set has a column if any section sets it.
+    keys = sorted(
+        dict.fromkeys(key for _, each in sections for key in each), key=lambda key: "schedule" in key
+    )
+    headers = (key.removesuffix("_schedule").replace("_", " ") for key in keys)
+    table(["tenant", *headers], [[name, *map(each.get, keys)] for name, each in sections])
     if len(tenants) > _MOST_TENANTS_SHOWN:
         say(f"And {len(tenants) - _MOST_TENANTS_SHOWN:,} more tenants, which --json shows.")
+    if source:
+        least = f"from {spell(source.at_least)} " if source.at_least else ""
+        for name, column in source.columns.items():
+            say(f"Tenants choose {name} in {source.table}.{column}, {least}up to {spell(source.at_most)}.")
+        say(f"A shorter choice applies after {spell(source.delay)}.")
     say(f"Valid. Layouts: {', '.join(policy.layouts)}.")
     warn(warnings)
-
-
-def _surprises(policy: Policy) -> Iterator[str]:
-    """What is valid, and yet may not be what was meant."""
-    if not policy.windows_set:
-        yield "every window is forever, so nothing is deleted"
-    for name, section in [("[defaults]", policy.defaults), *policy.tenants.items()]:
-        for key in WINDOWS_OF["sweep"]:
-            if re.fullmatch("[0-9]+m", written := spell(section.windows[key])):
-                yield f"{key} of {name} is {written}, and m is minutes: for months, write days"

@@ -24,7 +24,7 @@ def approve(
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Accept the shortened windows, and changed layouts, in this policy file."""
+    """Accept the shortened windows, and new or changed layouts, in this policy file."""
     file = policy_file.load(policy or environment().policy or policy_file.DEFAULT_PATH)
     with session(write=True, uses_policy=False) as opened:
         bound = opened.ready(file).refuse_mismatch()
@@ -33,7 +33,7 @@ def approve(
         if tenant:
             warn(coverage.if_unknown(bound, tenant))
             warn(f"{reason}, with no --tenant" for reason in bound.stopped.values())
-        needed = bool(asked.cuts or asked.changes)
+        needed = bool(asked.windows.cuts or asked.changes)
         agreed = yes or not needed or confirmed("Approve? What this expires is then deleted for good.")
         if agreed:
             approval.grant(bound, asked, opened.settings.actor)
@@ -49,9 +49,11 @@ def approve(
 
 
 def _show(asked: approval.Request, *, stderr: bool) -> None:
-    for cut in asked.withdrawn:
+    for cut in asked.windows.withdrawn:
         say(f"{cut.tenant}: this withdraws the earlier approval of {cut}", "yellow", stderr=stderr)
-    for line in [*(f"{cut.tenant}: {cut}" for cut in asked.cuts), *map(str, asked.changes)]:
+    for name in asked.withdrawn_layouts:
+        say(f"This withdraws the earlier approval of a change to [layouts.{name}]", "yellow", stderr=stderr)
+    for line in [*(f"{cut.tenant}: {cut}" for cut in asked.windows.cuts), *map(str, asked.changes)]:
         say(line, stderr=stderr)
     if lost := asked.holds_no_longer_matching:
         say(

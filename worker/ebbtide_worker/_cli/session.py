@@ -4,11 +4,19 @@ import logging
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
-from ebbtide_schedules.interface import PolicyFile, PolicyInvalid, Published, brake, policy_file
+from ebbtide_schedules.interface import (
+    Policy,
+    PolicyFile,
+    PolicyInvalid,
+    Published,
+    brake,
+    layout_brake,
+    policy_file,
+)
 from ebbtide_store.engine import Database
 
 from .. import _logs
@@ -33,7 +41,11 @@ class Session:
 
     @cached_property
     def published(self) -> PolicyFile | None:
-        return Published(self.database).last_valid()
+        return self._workers.last_valid()
+
+    @cached_property
+    def _workers(self) -> Published:
+        return Published(self.database)
 
     @cached_property
     def own_file(self) -> PolicyFile:
@@ -64,14 +76,37 @@ class Session:
             log.warning("policy_invalid", error=str(invalid), advice="going on without this file")
             return self.published or policy_file.parse("", None)
 
+    @cached_property
+    def policy_for_erasure(self) -> Policy:
+        """An erasure needs only layouts, so without a valid file it goes by the last valid ones."""
+        try:
+            if self.file.name or not (last := layout_brake.last_swept(self.database)):
+                return self._workers.heeding_workers(self.file.policy)
+            return last
+        except PolicyInvalid as invalid:
+            last = self.published.policy if self.published else layout_brake.last_swept(self.database)
+            if last is None:
+                raise
+            log.warning("policy_invalid", error=str(invalid), advice="going on by the last valid layouts")
+            return self._workers.heeding_workers(last)
+
+    def policy_to_sweep_by(self) -> Policy:
+        """Its own file. While live workers' files differ, it keeps all that any of them would too."""
+        return self._workers.heeding_workers(self.own_file.policy)
+
     @property
     def remember(self) -> brake.Remember:
         own, published = self.own_file, self.published
         is_the_policy = own.policy.digest == published.policy.digest if published else own.name is not None
+        is_the_policy = is_the_policy and not self._workers.differing()
         return "everything" if is_the_policy else "cuts" if own.name else "nothing"
 
     def ready(self, file: PolicyFile | None = None, *, deleting: bool = False) -> BoundPolicy:
-        return self.runner.prepare((file or self.file).policy, deleting=deleting)
+        """The file set against the database. Any but one that is only being tried out heeds the workers."""
+        policy = (file or self.file).policy
+        if file is None or file is self.published:
+            policy = self._workers.heeding_workers(policy)
+        return self.runner.prepare(policy, deleting=deleting)
 
     def finish_in_hand_on_signal(self) -> None:
         """A second signal does not wait, in case the first came during a long query."""
@@ -94,4 +129,6 @@ def session(*, write: bool = False, uses_policy: bool = True) -> Iterator[Sessio
         # Before the database is touched.
         policy_file.load(settings.policy)
     with closing(Database(settings.database, access="write" if write else "read")) as database:
-        yield Session(settings, database, Runner(database, settings.actor))
+        runner = Runner(database, settings.actor, journal_url=settings.journal)
+        with closing(runner.journal) if runner.journal else nullcontext():
+            yield Session(settings, database, runner)

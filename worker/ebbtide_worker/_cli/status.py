@@ -100,6 +100,16 @@ def _show_many(tenants: list[TenantStatus], most: int | None, now: datetime) -> 
     if rest := tenants[len(shown) :]:
         urgent = sum(bool(entry.attention) for entry in rest)
         say(f"{len(rest):,} more tenants, of which {urgent:,} need attention: --all shows them.")
+    pending = [
+        (origin.applies_at, f"{entry.tenant}: {name} {spell(entry.in_force[name])}, {origin}")
+        for entry in tenants
+        for name, origin in entry.windows_from.items()
+        if origin.applies_at and not origin.needs_approval
+    ]
+    for _, line in sorted(pending)[: most and _DETAILS]:
+        say(line)
+    if most and len(pending) > _DETAILS:
+        say(f"{len(pending) - _DETAILS:,} more shorter windows wait for their date: --all shows them.")
     details = [f"{entry.tenant}: {entry.attention[0]}" for entry in tenants if entry.attention]
     for line in details[:_DETAILS]:
         say(line, "yellow")
@@ -122,7 +132,8 @@ def _row(entry: TenantStatus, windows: list[str], now: datetime) -> list[Any]:
 def _show_one(entry: TenantStatus) -> None:
     say(entry.tenant if entry.has_data else f"{entry.tenant} (has no data)", "bold")
     for name, window in spell_windows(entry.in_force).items():
-        say(f"  {name} = {window}")
+        origin = entry.windows_from.get(name)
+        paragraph(f"{name} = {window}, {origin}" if origin else f"{name} = {window}", indent=2)
     if entry.lifetime.keep_deleted:
         say(f"  keep_deleted = {spell(entry.lifetime.keep_deleted)}")
     for cut in entry.approved_ahead:

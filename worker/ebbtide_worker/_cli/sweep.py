@@ -18,11 +18,15 @@ def janitor(tenant: AnyTenant = None, dry_run: DryRun = False, now: Now = None, 
 def _run_once(operation: str, tenant: str | None, dry_run: bool, now: str | None, json: bool) -> None:
     at = time_or_none(now, "--now")
     with session(write=not dry_run) as opened, progress_bar(opened, operation, dry_run):
-        policy = opened.own_file.policy
         # A dry run has nothing in hand, so Ctrl-C may end it at once.
         if not dry_run:
             opened.finish_in_hand_on_signal()
         result = opened.runner.run(
-            operation, lambda: policy, tenant=tenant, dry_run=dry_run, now=at, remember=opened.remember
+            operation,
+            opened.policy_to_sweep_by,
+            tenant=tenant,
+            dry_run=dry_run,
+            now=at,
+            remember=opened.remember,
         )
     conclude(result, json)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from ebbtide_schedules.interface import Policy
+from ebbtide_schedules.interface import Policy, Published, windows_table
 from ebbtide_store.engine import Database, events, trash
 
 from .values import counted, spell_time
 
 # The service deals with each of these within seconds, so an hour means that something is wrong.
 _LATE = timedelta(hours=1)
+_MOST_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,23 @@ class Notice:
 def every(database: Database, policy: Policy) -> list[Notice]:
     now = database.now()
     return [
+        *_about_policy(database, policy),
         *_about_trash(trash.totals(database), now),
         *_about_events(events.backlog(database), policy, now),
     ]
+
+
+def _about_policy(database: Database, policy: Policy) -> Iterator[Notice]:
+    for surprise in policy.surprises[:_MOST_LISTED]:
+        yield Notice("warning", "policy", surprise)
+    if files := Published(database).differing():
+        each = "; ".join(
+            f"{', '.join(actors[:_MOST_LISTED])} on {digest}" for digest, actors in files.items()
+        )
+        effect = "Nothing goes that any of them would keep, until they have one file."
+        yield Notice("warning", "policy", f"The workers' policy files differ: {each}. {effect}")
+    if error := windows_table.read(database, policy, ()).error:
+        yield Notice("problem", "windows", f"{error}. Nothing is deleted for the tenants that depend on it.")
 
 
 def _about_trash(totals: trash.Totals, now: datetime) -> Iterator[Notice]:

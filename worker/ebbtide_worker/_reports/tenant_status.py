@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ebbtide_schedules.interface import Cut, Windows, brake, failures, timetable
+from ebbtide_schedules.interface import Cut, Origin, Windows, approvals, brake, failures, timetable
 from ebbtide_store.engine import EARLIEST, WINDOWS_OF, candidates, cutoff, holds, pauses
 
 from .._runs.bound_policy import BoundPolicy
-from .._runs.result import BRAKED
+from .._runs.result import BRAKED, NO_WINDOW
 from .backlog import Backlog, backlogs
 from .lifetime import Lifetime
 from .values import as_json, by_reason, fields_as_json, spell_windows
@@ -73,12 +73,15 @@ class TenantStatus:
     approved_ahead: list[Cut]
     holds: int
     paused: bool
+    # Where the windows that the tenant may choose come from, by name.
+    windows_from: dict[str, Origin]
     attention: list[Attention] = field(default_factory=list)
     # Only when one tenant is asked for.
     some_blocked: list[BlockedContext] | None = None
 
     def as_json(self) -> dict[str, Any]:
-        value = fields_as_json(self, "runs", "lifetime", "some_blocked")
+        value = fields_as_json(self, "runs", "lifetime", "some_blocked", "windows_from")
+        value |= {"windows_from": as_json(self.windows_from)} if self.windows_from else {}
         value |= {"policy": spell_windows(self.policy), "in_force": spell_windows(self.in_force)}
         value |= as_json(self.runs) | as_json(self.lifetime)
         return value if self.some_blocked is None else value | {"some_blocked": as_json(self.some_blocked)}
@@ -97,7 +100,7 @@ def of_tenants(bound: BoundPolicy, now: datetime, only: str | None, *, scheduled
     held = Counter(hold.tenant for hold in holds.in_force(database))
     paused = pauses.in_force(database)
     approved = defaultdict[str, list[Cut]](list)
-    for cut in brake.approvals(database, only):
+    for cut in approvals.granted(database, only):
         approved[cut.tenant].append(cut)
     found = []
     for tenant in tenants:
@@ -105,7 +108,7 @@ def of_tenants(bound: BoundPolicy, now: datetime, only: str | None, *, scheduled
         entry = TenantStatus(
             tenant=tenant,
             has_data=tenant in with_data,
-            policy=section.windows,
+            policy=in_force.asked_for(tenant),
             in_force=in_force.windows[tenant],
             lifetime=Lifetime.of(policy, tenant, in_force.windows[tenant]["keep_contexts"], now),
             runs={
@@ -120,7 +123,10 @@ def of_tenants(bound: BoundPolicy, now: datetime, only: str | None, *, scheduled
             approved_ahead=approved[tenant],
             holds=held[tenant],
             paused=pauses.stops(paused, tenant),
+            windows_from=in_force.origins.get(tenant, {}),
         )
+        if why := in_force.suspended.get(tenant):
+            entry.attention.append(Attention("no window", f"all its data is kept, because {why}"))
         entry.attention += _attention(entry, now, paused.get(tenant), section.cadence("sweep").longest_gap())
         # Where a layout is stopped, its tenants cannot be seen.
         if tenant not in seen and (only or tenant in policy.tenants) and not bound.stopped:
@@ -143,12 +149,19 @@ def _runs(row: Any, schedule: str, scheduled: bool) -> Runs:
 def _attention(entry: TenantStatus, now: datetime, pause: Any, sweep_gap: timedelta) -> Iterator[Attention]:
     for cut in entry.braked:
         yield Attention("braked", f"{cut}; see `ebbtide approve`")
+    for name, origin in entry.windows_from.items():
+        if origin.note and origin.source == "table":
+            yield Attention("out of bounds", f"{name} in {origin.column}: {origin.note}")
     for state, count in entry.failures.items():
         if count:
             yield Attention(f"{count:,} {state}", "see `ebbtide failures list`")
     for job, runs in entry.runs.items():
-        # A brake and failed contexts are reported above, as they are now and not as the last run saw them.
-        if runs.last_error and not runs.last_error.startswith(BRAKED) and not any(entry.failures.values()):
+        # A brake, a missing window and failed contexts are reported as they are now, not as a run saw them.
+        if (
+            runs.last_error
+            and not runs.last_error.startswith((BRAKED, NO_WINDOW))
+            and not any(entry.failures.values())
+        ):
             yield Attention(f"{job} failed", runs.last_error)
         if runs.next_run and now - runs.next_run > _LATE and not entry.paused:
             yield Attention(f"{job} late", "no worker has taken it")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ebbtide_schedules.interface import brake, layout_brake
+from ebbtide_schedules.interface import Change, approvals, brake, layout_brake
 
 from .._reports import coverage
 from . import holding
@@ -12,35 +12,38 @@ from .bound_policy import BoundPolicy
 
 @dataclass(frozen=True)
 class Request:
-    cuts: list[brake.Cut]
-    changes: list[layout_brake.Change]
+    windows: approvals.Request
+    changes: list[Change]
     holds_no_longer_matching: list[dict[str, Any]]
-    # Earlier approvals of windows that this file does not ask for.
-    withdrawn: list[brake.Cut]
+    # The layouts with an earlier approval of settings that this file does not ask for.
+    withdrawn_layouts: list[str]
 
     def as_json(self) -> dict[str, Any]:
         return {
-            "windows": [cut.as_json() for cut in self.cuts],
+            "windows": [cut.as_json() for cut in self.windows.cuts],
             "layouts": [str(change) for change in self.changes],
             "holds_no_longer_matching": self.holds_no_longer_matching,
-            "withdrawn": [cut.as_json() for cut in self.withdrawn],
+            "withdrawn": [cut.as_json() for cut in self.windows.withdrawn],
+            **({"withdrawn_layouts": self.withdrawn_layouts} if self.withdrawn_layouts else {}),
         }
 
 
 def request(bound: BoundPolicy, tenant: str | None) -> Request:
     """A layout serves every tenant, so one tenant's request leaves it out."""
-    database, policy = bound.database, bound.policy
-    cuts = brake.unapproved(database, policy, tenant)
-    changes = [] if tenant else layout_brake.unapproved(database, policy.layouts, remember=False)
-    earlier = brake.approvals(database, tenant)
-    return Request(
-        brake.measure(database, coverage.as_approved(bound).layouts, cuts),
-        changes,
-        [hold for change in changes for hold in holding.no_longer_matching(database, change)],
-        [cut for cut in earlier if cut.wanted != policy.of(cut.tenant).windows[cut.window]],
+    database, whole = bound.database, coverage.as_approved(bound)
+    tenants = whole.tenants() | brake.enrolled(database)
+    windows = approvals.request(
+        database, bound.policy, whole.layouts, tenants & {tenant} if tenant else tenants
     )
+    if tenant:
+        return Request(windows, [], [], [])
+    changes = bound.decision.changes
+    moved = (change for change in changes if change.before != change.after)
+    lost = [hold for change in moved for hold in holding.no_longer_matching(database, change)]
+    return Request(windows, changes, lost, layout_brake.withdrawn(database, bound.policy))
 
 
 def grant(bound: BoundPolicy, asked: Request, actor: str) -> None:
-    brake.approve(bound.database, asked.cuts, actor, withdrawn=asked.withdrawn)
-    layout_brake.approve(bound.database, asked.changes, actor)
+    approvals.grant(bound.database, asked.windows, actor)
+    if asked.changes or asked.withdrawn_layouts:
+        layout_brake.approve(bound.database, bound.policy, asked.changes, actor)

@@ -1,12 +1,12 @@
 """A policy set against the database: which of its layouts may be swept, and what is amiss."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any
 
-from ebbtide_schedules.interface import Policy, brake, layout_brake
+from ebbtide_schedules.interface import InForce, Policy, Strictest, layout_brake
 from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
 from ebbtide_store.engine import (
     DEFAULT_TENANT,
@@ -18,6 +18,7 @@ from ebbtide_store.engine import (
     Layout,
     Rules,
     Target,
+    copying,
     discovery,
     nearest,
     require_can_delete,
@@ -26,18 +27,22 @@ from ebbtide_store.engine import (
 
 from .._logs import log
 
-_MOST_CLOCK_LEAD = timedelta(minutes=5)
+_MOST_CLOCK_ERROR = timedelta(minutes=5)
 _MOST_TENANT_WARNINGS = 20
 # The schedule and the brake are keyed by tenant, and a PostgreSQL index entry holds about 2,700 bytes.
 _LONGEST_TENANT_BYTES = 2000
 
 
 class ClockAhead(EbbtideError):
-    """This machine would take data for older than it is."""
+    """One of the two clocks, this machine's and the database's, is far ahead of the other."""
 
 
 class AwaitsApproval(EbbtideError):
-    """A layout's meaning has changed."""
+    """A layout is new, or has changed, in a way that can expire more."""
+
+
+class Disputed(AwaitsApproval):
+    """Live workers' files differ on a layout. It waits for them to agree."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,15 @@ class BoundPolicy:
     policy: Policy
     layouts: list[Layout]
     stopped: dict[str, EbbtideError]
+    # What the brake made of the layouts, and the stopped ones that it holds back only for being new.
+    decision: layout_brake.Decision
+    new: list[Layout]
+
+    def for_erasure(self) -> "BoundPolicy":
+        """With the new layouts. It is their windows that wait for approval, and an erasure uses none."""
+        new = {layout.name for layout in self.new}
+        stopped = {name: error for name, error in self.stopped.items() if name not in new}
+        return replace(self, layouts=[*self.layouts, *self.new], stopped=stopped, new=[])
 
     def refuse_mismatch(self) -> "BoundPolicy":
         """At a start, tables that cannot be swept are an error. Later they stop only their own layout."""
@@ -69,7 +83,7 @@ class BoundPolicy:
                 if WINDOW_OF.get(kind) in WINDOWS_OF[operation]:
                     yield layout, rules, WINDOW_OF[kind]
 
-    def targets(self, operation: str, tenant: str, in_force: brake.InForce) -> list[Target]:
+    def targets(self, operation: str, tenant: str, in_force: InForce) -> list[Target]:
         """What the operation deletes of one tenant's, in order."""
         return [
             Target(
@@ -77,7 +91,7 @@ class BoundPolicy:
                 rules,
                 tenant,
                 window,
-                in_force.unlabelled[name],
+                in_force.unlabelled[name] if tenant == DEFAULT_TENANT else None,
                 self.policy.of(tenant).keep_deleted,
             )
             for layout, rules, name in self.units(operation)
@@ -95,6 +109,8 @@ class BoundPolicy:
         return [options.kind for options in unnamed]
 
     def _warnings(self, known: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        for surprise in self.policy.surprises[:_MOST_TENANT_WARNINGS]:
+            yield "window_in_minutes", {"advice": surprise}
         strangers = [tenant for tenant in self.policy.tenants if tenant not in known]
         for tenant in strangers[:_MOST_TENANT_WARNINGS]:
             yield (
@@ -117,26 +133,40 @@ class BoundPolicy:
                 yield "layout_warning", {"layout": layout.name, "advice": warning}
 
 
-def bind(database: Database, binder: Binder, policy: Policy, *, deleting: bool) -> BoundPolicy:
+def bind(
+    database: Database, binder: Binder, policy: Policy, *, deleting: bool, sweeping: bool
+) -> BoundPolicy:
+    """Finds the layouts that may be used. `sweeping` is deleting by windows, which an erasure does not."""
     if deleting:
-        refuse_clock_ahead(database)
+        refuse_wrong_clock(database, or_behind=sweeping)
     layouts: dict[str, Layout] = {}
     stopped: dict[str, EbbtideError] = {}
     for name, options in policy.layouts.items():
+        if isinstance(policy, Strictest) and name in policy.disputed:
+            stopped[name] = Disputed(
+                f"the workers' files differ on [layouts.{name}]: it is stopped until they agree"
+            )
+            continue
         try:
             layout = binder.bind(
-                name, options, claimed=DEFAULT_TENANT in policy.tenants, among=policy.layouts.values()
+                name, options, claimed=policy.claims_unlabelled, among=policy.layouts.values()
             )
             if deleting:
                 require_can_delete(database, layout)
+            if sweeping and policy.uses_trash:
+                for statement in copying.require_can_copy(database, layout):
+                    log.warning(
+                        "trash_closed", layout=name, advice=f"to keep its copies private, ran: {statement}"
+                    )
             layouts[name] = layout
         except (LayoutMismatch, ReadOnlyStore) as error:
             stopped[name] = error
-    options_of = {name: layout.options for name, layout in layouts.items()}
-    for change in layout_brake.unapproved(database, options_of, remember=deleting):
+    decision = layout_brake.decide(database, policy, list(layouts.values()))
+    new = [layouts[change.layout] for change in decision.changes if change.is_new]
+    for change in decision.changes:
         del layouts[change.layout]
         stopped[change.layout] = AwaitsApproval(f"{change}: it is stopped until `ebbtide approve`")
-    return BoundPolicy(database, policy, list(layouts.values()), stopped)
+    return BoundPolicy(database, policy, list(layouts.values()), stopped, decision, new)
 
 
 def never_seen(tenant: str, known: Collection[str]) -> str:
@@ -150,11 +180,15 @@ def _warn_too_long(start: str, in_all: int, _once_on: date) -> None:
     log.warning("tenant_name_too_long", starts_with=start, in_all=in_all, advice=advice)
 
 
-def refuse_clock_ahead(database: Database) -> None:
-    with database.read() as connection:
-        lead = database.now() - database.server_time(connection)
-    if lead > _MOST_CLOCK_LEAD:
-        amount = spell(timedelta(seconds=round(lead.total_seconds())))
+def refuse_wrong_clock(database: Database, *, or_behind: bool = True) -> None:
+    """One of two clocks that differ so much is wrong, and it may be the one that windows go by."""
+    lead = database.clock_lead()
+    if lead > _MOST_CLOCK_ERROR or (or_behind and -lead > _MOST_CLOCK_ERROR):
+        amount = spell(timedelta(seconds=round(abs(lead).total_seconds())))
         raise ClockAhead(
-            f"this machine's clock is {amount} ahead of the database's, so nothing is deleted: set it"
+            f"this machine's clock is {amount} {'ahead of' if lead > timedelta(0) else 'behind'} the "
+            "database's, so nothing is deleted: set the one that is wrong"
         )
+
+
+refuse_clock_ahead = refuse_wrong_clock

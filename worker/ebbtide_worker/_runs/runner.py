@@ -3,13 +3,13 @@
 import math
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from ebbtide_schedules.interface import Policy, brake, failures, timetable
+from ebbtide_schedules.interface import Policy, brake, failures, layout_brake, timetable, windows_table
 from ebbtide_store import EbbtideError, StoreUnavailable
 from ebbtide_store.engine import (
     BATCH_SECONDS,
@@ -23,6 +23,7 @@ from ebbtide_store.engine import (
     Progress,
     Run,
     Target,
+    journal,
     pauses,
     shortlists,
     sweep,
@@ -32,6 +33,7 @@ from .. import _inputs
 from .._logs import log
 from . import emptying, retries
 from .bound_policy import BoundPolicy, bind, never_seen
+from .evidence import Evidence
 from .result import Result
 
 # After working for this long a run reads the policy again, and a scheduled one lets other tenants go first.
@@ -42,16 +44,35 @@ Observer = Callable[[str, str, Progress], None]
 
 
 class Runner:
-    def __init__(self, database: Database, actor: str, observer: Observer = lambda *_: None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        actor: str,
+        observer: Observer = lambda *_: None,
+        *,
+        journal_url: str | None = None,
+    ) -> None:
         self.database = database
         self.actor = actor
         self.observer = observer
+        self.journal = journal.Journal(database, journal_url) if journal_url else None
+        self.evidence = Evidence(database)
         self.stopping = threading.Event()
         self._binder = Binder(database)
+        self._choices = windows_table.Table()
         self._uncounted: deque[Batch] = deque()
 
-    def prepare(self, policy: Policy, *, deleting: bool) -> BoundPolicy:
-        return bind(self.database, self._binder, policy, deleting=deleting)
+    def prepare(self, policy: Policy, *, deleting: bool, waits_for_journal: bool = True) -> BoundPolicy:
+        """Sets the policy against the database. Only an erasure deletes without waiting for the journal."""
+        if sweeping := deleting and waits_for_journal:
+            self.require_in_step()
+        return bind(self.database, self._binder, policy, deleting=deleting, sweeping=sweeping)
+
+    def require_in_step(self) -> None:
+        """Raises while the database may have lost holds: it is behind its journal, or that is unreachable."""
+        if self.journal:
+            self.journal.require_in_step()
+        journal.refuse_if_found_behind(self.database)
 
     def begin(self, bound: BoundPolicy, action: str, *, now: datetime | None = None, **how: Any) -> Result:
         """The empty result of a new run. `how` sets other fields of its `Run`."""
@@ -61,14 +82,38 @@ class Runner:
         run = Run(action, now or self.database.now(), self.actor, pacing=pacing, **how)
         return Result(run, stopped={name: str(error) for name, error in bound.stopped.items()})
 
+    def review(
+        self, bound: BoundPolicy, tenants: Collection[str], remember: brake.Remember, job: str = "sweep"
+    ) -> brake.InForce:
+        """The windows in force. The brake records what it decides, on layouts too, if `remember` allows."""
+        database = self.database
+        layout_brake.remember(database, bound.decision, remember, job)
+        return brake.review(
+            database, bound.policy, bound.layouts, tenants, remember, job=job, actor=self.actor
+        )
+
     def windows(
         self, bound: BoundPolicy, result: Result, tenants: Sequence[str], remember: brake.Remember
     ) -> brake.InForce:
-        """The windows in force. The cuts that the brake holds back are noted in the result."""
-        in_force = brake.review(self.database, bound.policy, bound.layouts, tenants, remember)
+        """The windows in force. What holds a tenant's data back is noted in the result."""
+        in_force = self.review(bound, tenants, remember, result.run.action)
+        self.evidence.expect(in_force.windows)
         relevant = (cut for cut in in_force.braked if cut.window in WINDOWS_OF[result.run.action])
-        result.braked += [cut for cut in relevant if cut not in result.braked]
+        result.braked = list(dict.fromkeys([*result.braked, *relevant]))
+        result.suspended |= in_force.suspended
         return in_force
+
+    def notice_choices(self, bound: BoundPolicy) -> None:
+        """Starts the delay of what tenants have just chosen in `[windows_from]`. Idle, it is one query."""
+        table = windows_table.read(self.database, bound.policy, None)
+        if table == self._choices:
+            return
+        in_force = self.review(bound, brake.enrolled(self.database), "everything")
+        for why, count in Counter(in_force.suspended.values()).items():
+            log.error(
+                "window_unusable", tenants=count, error=why, advice="their data is kept: see `ebbtide status`"
+            )
+        self._choices = table
 
     def targets(self, bound: BoundPolicy, action: str, in_force: brake.InForce) -> list[Target]:
         """What the job deletes for all these tenants, one layout and kind of unit after another."""
@@ -101,7 +146,8 @@ class Runner:
         tenants = sorted(known & {tenant} if tenant else known)
         try:
             # Every tenant is enrolled, so that a later policy is measured against this one for all of them.
-            brake.enrol(self.database, bound.policy, known if remember != "nothing" else ())
+            if remember == "everything" and (new := known - {*tenants} - brake.enrolled(self.database)):
+                self.review(bound, new, remember)
             self.windows(bound, result, tenants, remember)
             paused = pauses.in_force(self.database)
             result.paused = [name for name in tenants if pauses.stops(paused, name)]
@@ -114,6 +160,7 @@ class Runner:
                 problems, ran = result.problems(), {*tenants} - {*result.paused}
                 outcomes = {name: result.common_problem or problems.get(name) for name in ran}
                 timetable.note_manual_run(self.database, by_hand.bound.policy, operation, outcomes)
+                self.evidence.note(by_hand.bound.policy, result, outcomes, for_all=tenant is None)
         except EbbtideError as error:
             result.error = str(error)
         return result
@@ -180,7 +227,7 @@ class _RunByHand:
     policy: Callable[[], Policy]
     remember: brake.Remember
     tenants: Sequence[str]
-    bound_at: float = field(default_factory=time.monotonic)
+    stale_at: float = field(default_factory=lambda: time.monotonic() + SLICE_SECONDS)
 
     def sweep(self) -> None:
         # What was passed over under other windows or layouts may have expired under new ones: start again.
@@ -199,13 +246,16 @@ class _RunByHand:
         return runner.delete(self.bound, self.result, listed, unchanged) is None
 
     def _is_stale(self) -> bool:
-        old = time.monotonic() - self.bound_at > SLICE_SECONDS
+        old = time.monotonic() > self.stale_at
         return not self.result.run.dry_run and (old or self.policy() is not self.bound.policy)
 
     def _targets(self) -> list[Target]:
+        started = time.monotonic()
         if self._is_stale():
             self.bound = self.runner.prepare(self.policy(), deleting=True).refuse_mismatch()
-            self.bound_at = time.monotonic()
             self.result.stopped |= {layout: str(error) for layout, error in self.bound.stopped.items()}
         in_force = self.runner.windows(self.bound, self.result, self.tenants, self.remember)
+        # A cut that may not be recorded is measured at each review, which must not take most of the time.
+        rest = 0 if self.remember == "everything" else 5 * (time.monotonic() - started)
+        self.stale_at = time.monotonic() + SLICE_SECONDS + rest
         return self.runner.targets(self.bound, self.result.run.action, in_force)

@@ -103,6 +103,7 @@ class Worker:
         signals.setup_logging.connect(self._set_up_logging)
         signals.worker_init.connect(self._start_with_worker)
         signals.worker_shutting_down.connect(self._stop)
+        signals.worker_shutdown.connect(self._leave)
 
     def service(self) -> Service:
         if self._service is None:
@@ -151,6 +152,12 @@ class Worker:
             deadline = threading.Timer(_SHUTDOWN_SECONDS, lambda: os._exit(self.exit_status))
             deadline.daemon = True
             deadline.start()
+
+    def _leave(self, **_: Any) -> None:
+        """Its jobs have ended, so its policy file need no longer count."""
+        if self._service:
+            with self._service.surviving("leaving"):
+                self._service.watcher.leave()
 
 
 @cache

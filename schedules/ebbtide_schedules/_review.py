@@ -1,0 +1,208 @@
+"""Says which windows apply now: reads what the brake remembers, asks it, and records what it decides."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from typing import Literal
+
+from ebbtide_store.engine import DEFAULT_TENANT, GOVERNS, UNLABELLED, WINDOWS_OF, Database, Layout
+from ebbtide_store.engine import windows as stored
+
+from . import _brake, _choices, _table, _windows
+from ._brake import Cut, Record
+from ._durations import is_shorter, longest
+from ._in_force import InForce, Origin
+from ._policy import Policy
+from ._published import Published
+from ._sizes import Measure
+
+# What a review may write down. With "cuts" it is only how much a small cut is about to delete, which is
+# all that a file may do that is not the database's policy.
+Remember = Literal["nothing", "cuts", "everything"]
+
+__all__ = ["InForce", "Remember", "Review", "enrolled", "review"]
+
+enrolled = stored.enrolled
+
+
+def review(
+    database: Database,
+    policy: Policy,
+    layouts: Sequence[Layout],
+    tenants: Collection[str],
+    remember: Remember,
+    *,
+    job: str | None = None,
+    actor: str = "worker",
+) -> InForce:
+    """The windows of these tenants. `layouts` are those of the policy that are not stopped."""
+    while True:
+        decided = Review(database, policy, layouts, tenants)
+        # If another replica recorded its decision first, this one is made again from that.
+        if remember == "nothing" or decided.save(remember, job, actor):
+            return decided.in_force
+
+
+class Review:
+    """One decision about some tenants' windows. Making it writes nothing."""
+
+    def __init__(
+        self, database: Database, policy: Policy, layouts: Sequence[Layout], tenants: Collection[str]
+    ) -> None:
+        self._database, self._policy, self._layouts, self._tenants = database, policy, layouts, set(tenants)
+        # The workers' policy, if this is another.
+        self._published = Published(database).other_than(policy)
+        self.max_share = min(each.brake.max_share for each in (policy, self._published or policy))
+        doubtful = any(rules.unit.may_be_unlabelled for each in layouts for rules in each.rules.values())
+        doubtful = doubtful and DEFAULT_TENANT in self._tenants and not policy.claims_unlabelled
+        # Two answers depend on every tenant: the longest window, and how many are cut at once.
+        self._read(None if doubtful else self._tenants)
+        seen = {} if doubtful else _choices.seen(policy, self._table, self.wanted)
+        if any(_choices.changed(self._choices.get(key), choice) for key, choice in seen.items()):
+            self._read(None)
+        self.in_force = InForce({tenant: dict.fromkeys(GOVERNS) for tenant in tenants})
+        # The records as they were, or as a new tenant's begin; and as they are after this decision.
+        self.before = {key: self._record(key, each.window) for key, each in self._known().items()}
+        self.steps = _choices.follow(
+            policy, self._table, self._known(), self.before, self._choices, database.now()
+        )
+        self._after: dict[stored.Key, Record] = {}
+        self._small_cuts: dict[stored.Key, stored.SmallCut] = {}
+        self._judge_tenants()
+        if doubtful:
+            self._judge_unlabelled()
+        elif policy.claims_unlabelled and DEFAULT_TENANT in self._tenants:
+            self.in_force.unlabelled = self.in_force.windows[DEFAULT_TENANT]
+        self.in_force.braked.sort(key=lambda cut: (cut.tenant, cut.window))
+
+    def _read(self, tenants: Collection[str] | None) -> None:
+        """Reads what is known of these tenants, or of all, and works out what the policy asks for them."""
+        database, policy = self._database, self._policy
+        self.stored = stored.records(database, tenants)
+        self._enrolled = {tenant for tenant, _ in self.stored} - {UNLABELLED}
+        self._table = _table.read(database, policy, tenants)
+        self._choices = stored.choices(database, tenants) if policy.windows_from else {}
+        self.wanted = {
+            (tenant, name): _windows.wanted(policy, self._table, tenant, name)
+            for tenant in self._tenants | self._enrolled
+            for name in GOVERNS
+        }
+
+    def _known(self) -> dict[stored.Key, _windows.Wanted]:
+        """Nothing is decided about a tenant while one of its windows cannot be told."""
+        unknown = {tenant for (tenant, _), each in self.wanted.items() if each.source == "unknown"}
+        return (
+            {key: each for key, each in self.wanted.items() if key[0] not in unknown}
+            if unknown
+            else self.wanted
+        )
+
+    def _record(self, key: stored.Key, wanted: timedelta | None) -> Record:
+        """What is remembered of a window. A new tenant starts from the database's policy as it is."""
+        tenant, name = key
+        if key in self.stored or tenant in self._enrolled:
+            return self.stored.get(key) or Record(None)
+        if workers := self._published:
+            from_file = tenant != UNLABELLED and not workers.leaves_to_table(tenant, name)
+            return Record(workers.of(tenant).windows[name] if from_file else None)
+        # Until they have a record of their own, unlabelled units have gone by the default tenant's.
+        return self._record((DEFAULT_TENANT, name), wanted) if tenant == UNLABELLED else Record(wanted)
+
+    def _judge_tenants(self) -> None:
+        records = self.before | {key: step.record for key, step in self.steps.items()}
+        waiting = {key for key, step in self.steps.items() if step.waits}
+        self._judge(
+            records, {k: records[k].applied if k in waiting else self.wanted[k].window for k in records}
+        )
+        mine = {key: wanted for key, wanted in self.wanted.items() if key[0] in self._tenants}
+        in_force = self.in_force
+        in_force.suspended = {
+            k[0]: str(w.note) for k, w in mine.items() if w.source in ("invalid", "unknown")
+        }
+        for key, wanted in mine.items():
+            tenant, name = key
+            if tenant not in in_force.suspended:
+                in_force.windows[tenant][name] = self._after[key].applied
+            if in_force.windows[tenant][name] != wanted.window:
+                in_force.wanted[key] = wanted.window
+            if self._policy.leaves_to_table(tenant, name):
+                in_force.origins.setdefault(tenant, {})[name] = self._origin(key, key in waiting)
+
+    def _origin(self, key: stored.Key, waits: bool) -> Origin:
+        settings, wanted = self._policy.windows_from, self.wanted[key]
+        assert settings
+        said = wanted.source, f"{settings.table}.{settings.columns[key[1]]}", wanted.note
+        if not (waits and wanted.window):
+            return Origin(*said)
+        choice, record = self.steps[key].choice, self.steps[key].record
+        if needs_approval := bool(choice.among) and record.approved != wanted.window:
+            self.in_force.braked.append(Cut.of(key, record.applied, wanted.window, among=choice.among))
+        return Origin(*said, wanted.window, choice.applies_at, needs_approval)
+
+    def _judge_unlabelled(self) -> None:
+        """An unlabelled unit may be anyone's, so its window is the longest that any has or asks for."""
+        policy, table = self._policy, self._table
+        if any(each.source in ("invalid", "unknown") for each in self.wanted.values()):
+            return
+        anyone = {*policy.tenants, UNLABELLED, *(tenant for tenant, _ in table.values)}
+        asked = {}
+        for name in GOVERNS:
+            key = UNLABELLED, name
+            self.in_force.wanted[key] = longest(
+                *(_windows.wanted(policy, table, t, name).window for t in anyone)
+            )
+            applied = (record.applied for (_, its), record in self._after.items() if its == name)
+            asked[key] = longest(self.in_force.wanted[key], *applied)
+            self.before[key] = self._record(key, asked[key])
+        self._judge(self.before, asked)
+        self.in_force.unlabelled = {name: self._after[UNLABELLED, name].applied for name in GOVERNS}
+
+    def _judge(
+        self, records: Mapping[stored.Key, Record], asked: Mapping[stored.Key, timedelta | None]
+    ) -> None:
+        """Puts each window before the brake, measuring the cuts that need it."""
+        cuts = {
+            key: Cut.of(key, records[key].applied, wanted)
+            for key, wanted in asked.items()
+            if wanted and _brake.needs_measuring(records[key], wanted, self.max_share)
+        }
+        # While a layout is stopped its data cannot be counted, so no cut can be shown to be small.
+        measure = (
+            cuts
+            and len(self._layouts) == len(self._policy.layouts)
+            and Measure(self._database, self._layouts)
+        )
+        sizes = measure.cuts(list(cuts.values())) if measure else {}
+        for key, wanted in asked.items():
+            after = self._after[key] = _brake.decide(records[key], wanted, self.max_share, sizes.get(key))
+            if wanted and is_shorter(wanted, after.applied):
+                share = after.waiting_share if after.waiting == wanted else None
+                if (key[0] or DEFAULT_TENANT) in self._tenants:
+                    self.in_force.braked.append(Cut.of(key, after.applied, wanted, share=share))
+            elif measure and key in sizes and sizes[key].units:
+                self._small_cuts[key] = measure.small_cut(cuts[key], sizes[key])
+
+    def save(self, remember: Remember, job: str | None, actor: str) -> bool:
+        """False if another process changed the records first, so that nothing was written."""
+        database = self._database
+        if remember != "everything" or self._published:
+            used = [
+                (key, cut)
+                for key, cut in self._small_cuts.items()
+                if job and key[1] in WINDOWS_OF[job] and (key[0] or DEFAULT_TENANT) in self._tenants
+            ]
+            if used:
+                stored.add_small_cuts(database, used)
+            return True
+        updates = []
+        for key, record in self._after.items():
+            was, step = (self.stored.get(key), self._choices.get(key)), self.steps.get(key)
+            if record != was[0] or (step and step.choice != was[1]):
+                used_approval = bool(self.before[key].approved and not record.approved)
+                choice, audited = (step.choice, step.audited) if step else (None, [])
+                updates.append(
+                    stored.Update(key, was, record, choice, self._small_cuts.get(key), used_approval, audited)
+                )
+        # The first policy to set a window is not braked, so nothing is remembered before it.
+        if not updates or not (self._policy.windows_set or stored.any_enrolled(database)):
+            return True
+        return stored.save(database, updates, "window", actor)
