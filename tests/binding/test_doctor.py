@@ -8,6 +8,7 @@ from ebbtide_schedules import _policy_file
 from ebbtide_schedules._published import Published
 from ebbtide_store._database import Database
 from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, logged, on, only
+from tests.layouts.test_rows_read import wait_for_statistics
 from tests.support.data import DAY, engine
 from tests.support.stores import STORES, Context
 from tests.support.stores.base import SECRET
@@ -49,8 +50,11 @@ def test_the_starter_policy_keeps_everything_until_its_window_is_set(site, table
     zoned = "timezone" in tables.options
     assert (troubles(report), list(report["found"])) == ([("warning", "timezone")] * zoned, [tables.kind])
     assert ("# timezone = " in report["starter_policy"]) == zoned
-    days = "2025-04-23 to 2025-06-01" if zoned else "2025-04-22 to 2025-05-31"
-    assert message(report, "contexts").startswith("2 contexts") and days in message(report, "contexts")
+    # With no zone, a time at noon in UTC is read as midnight.
+    days = (
+        "2025-04-23 to 2025-06-01" if tables.options.get("timezone") == "UTC" else "2025-04-22 to 2025-05-31"
+    )
+    assert message(report, "contexts") == f"2 contexts, last written from {days}"
     assert set(inspect(engine(site.url)).get_table_names()) == names
     assert [path.name for path in folder.iterdir() if not path.name.startswith("store.db")] == []
     assert not _policy_file.parse(report["starter_policy"], "starter").policy.windows_set
@@ -65,7 +69,7 @@ def test_what_a_newcomer_reads(site):
     done = site.deployment.command("doctor")
 
     assert done.status == 0
-    assert [line for line in done.out.splitlines() if not re.search(r"database:|\d k?B", line)] == [
+    assert [line for line in done.out.splitlines() if not re.search(r"database:|journal:|\d k?B", line)] == [
         "ok       broker: embedded, for one machine; set EBBTIDE_BROKER_URL to use Redis",
         "ok       policy: there is no ebbtide.toml and no EBBTIDE_POLICY, so everything is kept",
         "ok       layouts: found a2a-sdk",
@@ -105,7 +109,7 @@ def test_a_policy_that_sweeps_only_empty_tables_is_a_problem(site, tables):
     report = doctor(site, section="\n")
 
     assert troubles(report) == [("problem", "not_named")]
-    assert report["starter_policy"] == "[layouts.adk]\n"
+    assert report["starter_policy"].startswith("[layouts.adk]\n# timezone")
 
 
 @only("custom", "sqlite")
@@ -203,7 +207,8 @@ def test_a_database_that_takes_no_writes_is_a_problem(site, tables):
 def test_a_foreign_key_from_outside_the_layout_is_named_here_and_by_a_sweep(
     site, tables, action, level, words
 ):
-    tables.run(f"CREATE TABLE invoices (chat varchar REFERENCES Agent_Sessions ON DELETE {action})")
+    rule = f"ON DELETE {action}"
+    tables.run(f"CREATE TABLE invoices (id int PRIMARY KEY, chat varchar REFERENCES Agent_Sessions {rule})")
 
     report = doctor(site)
 
@@ -271,3 +276,54 @@ def test_rows_that_no_context_leads_to_are_counted(site, tables):
     assert sorted(message(report, "orphans").splitlines()) == [
         f"1 row of {table!r} in no context: no sweep or erasure deletes those." for table in sorted(others)
     ]
+
+
+@only("custom", *BOTH)
+def test_a_draft_of_the_applications_own_tables_sweeps_them_and_keeps_what_is_pinned(site, tables):
+    tables.run("ALTER TABLE chats ADD pinned boolean", "ALTER TABLE chats ADD edited_ms bigint")
+    tables.add_many(Context(id, OLD) for id in ("idle", "pinned", "edited"))
+    tables.run(
+        "UPDATE chats SET pinned = (id = 'pinned')",
+        f"UPDATE chats SET edited_ms = {int(RECENT.timestamp() * 1000)} WHERE id = 'edited'",
+    )
+
+    done = site.deployment.command("doctor", "--table", "chats", "--write")
+
+    assert (done.status, "guess:" in done.out) == (0, True), done
+    site.deployment.policy(site.deployment.policy_path.read_text().replace("forever", "30d"))
+    assert site.deployment.command(*SWEEP).json["swept"] == vars(tables.size)
+    assert tables.contexts() == {"pinned", "edited"}
+    assert tables.query("SELECT tenant, owner FROM ebbtide_audit WHERE action = 'sweep'") == [("acme", "u1")]
+
+
+@only("langgraph", *BOTH)
+def test_the_keys_of_langgraphs_metadata_are_offered(site, tables):
+    tables.insert(
+        *(tables.checkpoint(f"c{n}", OLD, org_id="acme", user_id=f"u{n}", topic="x") for n in (1, 2))
+    )
+
+    starter = doctor(site)["starter_policy"]
+
+    options = _policy_file.parse(starter, "starter").policy.layouts["langgraph"]
+    assert (options.tenant_from, options.owner_from) == ("metadata:org_id", "metadata:user_id")
+    assert "topic (in 100% of threads, 1 value)" in starter
+
+
+@on(kinds=["langgraph", "openai-agents", "custom"], modes=["fast"])
+def test_the_index_that_it_offers_for_a_cheaper_night_is_used(site, tables):
+    sources = {"langgraph": {"tenant_from": "metadata:user_id"}, "openai-agents": {"tenant_from": "prefix::"}}
+    options, keep = sources.get(tables.kind, {}), '[tenants.t7]\nkeep_contexts = "30d"\n'
+    tenants = [f"t{n}" for n in range(300)]
+    tables.add_many(Context(f"{t}:c", OLD, t if tables.has_tenant else None, t, messages=1) for t in tenants)
+
+    [statement] = statements(doctor(site, keep=keep, **options))
+    tables.run(statement.replace("CONCURRENTLY", ""), "ANALYZE")
+
+    assert statements(doctor(site, keep=keep, **options)) == []
+    tables.run("SELECT pg_stat_reset()")
+    assert site.sweep(keep=keep, **options).swept.contexts == 1
+    wait_for_statistics(tables)
+    newest = (
+        "SELECT idx_scan > 0 FROM pg_stat_user_indexes WHERE relname !~ '^ebbtide' ORDER BY indexrelid DESC"
+    )
+    assert tables.query(newest)[0] == (True,)

@@ -64,9 +64,13 @@ class SweptStore:
         return self.deployment.command(*arguments)
 
     def after_deleting(self, context, *statements):
-        """Commits the statements with that context's deletion: after the listing, before the next one."""
+        """Commits the statements with that context's deletion: after the listing, before the next one.
+
+        With None it is whichever context goes first.
+        """
         trigger = "CREATE TRIGGER writer AFTER INSERT ON ebbtide_audit FOR EACH ROW"
-        when, body = f"WHEN (NEW.context = '{context}')", "".join(f"{each};" for each in statements)
+        when = f"WHEN (NEW.context = '{context}')" if context else "WHEN (NEW.contexts > 0)"
+        body = "".join(f"{each};" for each in statements)
         if self.store.postgres:
             function = f"CREATE FUNCTION writer() RETURNS trigger AS $$BEGIN {body} RETURN NULL; END$$"
             self.store.run(f"{function} LANGUAGE plpgsql", f"{trigger} {when} EXECUTE FUNCTION writer()")

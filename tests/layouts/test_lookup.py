@@ -86,13 +86,12 @@ def test_it_can_go_by_a_column_of_another_type_and_is_read_again_in_the_transact
     )
     tables.add_many(Context(id, OLD) for id in "123x")
     tables.run("UPDATE chats SET app = id")
-    site.after_deleting("1", "UPDATE apps SET org = 'bank'")
-    # So that the first is listed first.
-    tables.run("UPDATE chats SET app = id WHERE id <> '1'")
+    site.after_deleting(None, "UPDATE apps SET org = 'bank'")
 
     result = site.sweep(keep=BUT_BANK, lookup={"by": "app", "table": "apps", "key": "id", "tenant": "org"})
 
-    assert (tables.contexts(), kept(result)) == ({"2", "3", "x"}, {"written_since": 1, "unlabelled": 2})
+    assert tables.contexts() in ({"1", "3", "x"}, {"2", "3", "x"})
+    assert kept(result) == {"written_since": 1, "unlabelled": 2}
 
 
 @only("langgraph", *BOTH)

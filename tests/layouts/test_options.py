@@ -5,6 +5,8 @@ from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, kept, logged, on, on
 from tests.support.stores import STORES, Context
 
 BUT_GLOBEX = KEEP + '[tenants.globex]\nkeep_contexts = "forever"\n'
+# Without this, a context with no tenant could be globex's, and stays.
+CLAIMED = BUT_GLOBEX + "[tenants.default]\n"
 NO_TENANT = ["a2a-sdk", "langgraph", "openai-agents", "a2a-rs"]
 
 
@@ -18,7 +20,7 @@ def test_the_tenant_can_be_what_precedes_a_separator(site, tables):
     ids = ["acme|1", "acme|globex|2", "globex|1", "globex2|1", "globex", "|globex"]
     tables.add_many(Context(id.replace("|", separator), OLD) for id in ids)
 
-    result = site.sweep(keep=BUT_GLOBEX, tenant_from=f"prefix:{separator}")
+    result = site.sweep(keep=CLAIMED, tenant_from=f"prefix:{separator}")
 
     assert tables.contexts() == {f"globex{separator}1"}
     assert contexts_by_tenant(result) == {"acme": 2, "globex2": 1, "default": 2}
@@ -29,7 +31,8 @@ def test_the_tenant_can_be_the_owner(site, tables):
     owners = ["acme", "globex", "", None]
     tables.add_many(Context(f"of {owner}", OLD, owner=owner) for owner in owners)
 
-    result = site.sweep(keep=BUT_GLOBEX, tenant_from="owner")
+    assert kept(site.sweep(keep=BUT_GLOBEX, tenant_from="owner", dry_run=True)) == {"unlabelled": 2}
+    result = site.sweep(keep=CLAIMED, tenant_from="owner")
 
     assert tables.contexts() == {"of globex"}
     assert contexts_by_tenant(result) == {"acme": 1, "default": 2}
@@ -43,7 +46,7 @@ def test_a_context_that_gains_an_owner_after_the_listing_is_not_swept_as_nobodys
         "a", "INSERT INTO contexts VALUES ('b', 'globex', '2020-01-01 00:00', '2020-01-01 00:00')"
     )
 
-    site.sweep(keep=BUT_GLOBEX, tenant_from="owner")
+    site.sweep(keep=CLAIMED, tenant_from="owner")
 
     assert tables.contexts() == {"b"}
 

@@ -11,7 +11,7 @@ from ..values import Expr
 
 Kind = Literal["number", "text"]
 
-_DECLARED_TYPE = sa.text("SELECT upper(type) FROM pragma_table_xinfo(:table) WHERE name = :column")
+_DECLARED_TYPE = sa.text("SELECT type FROM pragma_table_xinfo(:table) WHERE name = :column")
 
 
 class Storage(NamedTuple):
@@ -25,7 +25,7 @@ class SqliteConversions(Conversions):
         """How it stores and compares values, and the kinds of value that its keys are."""
         assert isinstance(column.table, sa.TableClause)
         declared = connection.scalar(_DECLARED_TYPE, {"table": column.table.name, "column": column.name})
-        storage = Storage(_affinity(declared or ""), _collation(connection, column))
+        storage = Storage(affinity(declared or ""), _collation(connection, column))
         return storage, frozenset([storage.affinity] if storage.affinity else _kinds_held(connection, column))
 
     def convert(self, value: Expr, own: Any, key: ColumnClause[Any], theirs: Any) -> Conversion:
@@ -52,8 +52,9 @@ class SqliteConversions(Conversions):
         return case((func.json_valid(text), cast(found, Text)))
 
 
-def _affinity(declared: str) -> Kind | None:
+def affinity(declared: str) -> Kind | None:
     """By the rules of SQLite's manual, "Determination Of Column Affinity"."""
+    declared = declared.upper()
     if "INT" in declared:
         return "number"
     if re.search("CHAR|CLOB|TEXT", declared):
