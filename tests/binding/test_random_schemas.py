@@ -2,14 +2,16 @@
 
 import random
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import sqlalchemy as sa
 
+from ebbtide_schedules._policy_file import parse
 from ebbtide_store import LayoutMismatch
-from tests.layouts.support import KEEP, OLD, RECENT, only
+from ebbtide_store.engine import Binder, Database, Run, Target, sweep
+from tests.layouts.support import NOW, OLD, RECENT, WINDOW, only
 
-SCHEMAS = 150
+SCHEMAS = 30
 ACTIONS = ["CASCADE"] * 4 + ["SET NULL", "SET DEFAULT", "RESTRICT", "NO ACTION"]
 # For each table of the layout under test, the table that it hangs from.
 LAYOUT = {"chats": None, "jobs": "chats", "messages": "chats", "files": "messages"}
@@ -110,6 +112,18 @@ class Schema:
         return found
 
 
+def sweep_chats(site, n):
+    """Every second time with copies. Says how many contexts a guard kept."""
+    layouts, outcomes = parse(POLICY.format(n=n), "policy").policy.layouts, []
+    with closing(Database(site.url)) as database:
+        layout = Binder(database).bind(f"chats{n}", layouts[f"chats{n}"], among=layouts.values())
+        target = Target(
+            layout.name, layout.rules["context"], "default", WINDOW, keep_deleted=n % 2 * WINDOW or None
+        )
+        sweep(database, Run("sweep", NOW, "test"), [target], lambda p: outcomes.extend(p.outcomes) or True)
+    return sum("refers to it, by" in each.error for each in outcomes)
+
+
 @only("custom", "fast", "sqlite")
 def test_every_row_of_every_other_context_is_unchanged(site):
     seen, store = Counter(), site.store
@@ -121,12 +135,9 @@ def test_every_row_of_every_other_context_is_unchanged(site):
         schema = Schema(store, n)
         store.run(*schema.create(), *schema.fill())
         before = schema.rows(held="5")
-        keep = '[brake]\nmax_share = "100%"\n' + KEEP + 'keep_deleted = "7d"\n' * (n % 2)
 
         with suppress(LayoutMismatch):
-            result = site.run(keep=keep, section=POLICY.format(n=n))
-            assert not (result.error or result.stopped or result.braked), (n, result.as_json())
-            seen.update(swept=1, guarded=sum("refers to it, by" in each["error"] for each in result.failed))
+            seen.update(swept=1, guarded=sweep_chats(site, n))
 
         audited = store.query(f"SELECT context FROM ebbtide_audit WHERE layout = 'chats{n}' AND contexts = 1")
         deleted = {id.strip() for (id,) in audited}

@@ -103,6 +103,11 @@ def test_the_janitor_and_user_state_send_nothing(tmp_path, installed_sqlite_url,
         assert sql(site.url, "SELECT context, action FROM ebbtide_events") == [("old", "erase")]
 
 
+def restore(chats, context):
+    chats.policy(TRASH + '\n[tenants.acme]\nkeep_contexts = "90d"')
+    chats.run("restore", "--tenant", "acme", "--context", context, "--yes")
+
+
 def test_an_event_waits_for_the_trash_and_a_restore_cancels_it(chats):
     chats.policy(TRASH)
     chats.chat("restored", "kept.png")
@@ -113,7 +118,7 @@ def test_an_event_waits_for_the_trash_and_a_restore_cancels_it(chats):
     with chats.runner() as (runner, _):
         assert events.backlog(runner.database).count == 0
 
-    chats.run("restore", "--tenant", "acme", "--context", "restored", "--yes")
+    restore(chats, "restored")
     assert chats.outbox() == (2, 2)
     assert chats.erase("--owner", "u2")["undelivered_events"] == 1
     assert [(data["context"], data["action"]) for data in chats.deliver()] == [("erased", "erase")]
@@ -176,7 +181,7 @@ def test_a_file_that_may_be_in_trash_from_before_the_webhook_waits_for_it(chats)
     chats.erase("--context", "erased")
     with pytest.raises(NotDelivered, match="in the trash before"):
         chats.deliver()
-    chats.run("restore", "--tenant", "acme", "--context", "trashed", "--yes")
+    restore(chats, "trashed")
     chats.end_the_wait()
     assert chats.announced() == {"erased": []}
 

@@ -70,7 +70,7 @@ def test_all_that_the_release_recorded_is_in_force(released, deployment, url):
 
 def test_the_released_agent_and_worker_restart_on_an_upgraded_database(released, deployment, url):
     released.python(_AGENT.format(contexts=[("acme", "first", 40)]))
-    deployment.policy('[defaults]\nkeep_contexts = "30d"\nkeep_deleted = "7d"\n')
+    deployment.policy('[defaults]\nkeep_contexts = "30d"\nkeep_deleted = "7d"\nsweep_schedule = "every 1h"\n')
     worker = deployment.start().ready()
     wait_until(lambda: not contexts(url), "the sweep")
     assert worker.stop() == 0
