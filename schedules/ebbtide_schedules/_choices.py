@@ -32,21 +32,10 @@ class Step:
     audited: list[str] = field(default_factory=list)
 
 
-def seen(policy: Policy, table: Table, wanted: Mapping[stored.Key, Wanted]) -> dict[stored.Key, Choice]:
-    """What the table says now of each window that it has a column for."""
-    if not (settings := policy.windows_from):
-        return {}
-    sources = {name: _source(settings, name) for name in settings.columns}
-    found = {}
-    for key, each in wanted.items():
-        if key[1] in sources and each.source != "unknown":
-            value = table.values.get(key, _NOT_CHOSEN) if policy.leaves_to_table(*key) else _OVERRULED
-            found[key] = Choice(value if isinstance(value, str) else spell(value), sources[key[1]])
-    return found
-
-
-def changed(before: Choice | None, now: Choice) -> bool:
-    return before[:2] != now[:2] if before else now.value not in (_NOT_CHOSEN, _OVERRULED)
+def any_changed(
+    policy: Policy, table: Table, wanted: Mapping[stored.Key, Wanted], before: Mapping[stored.Key, Choice]
+) -> bool:
+    return any(_changed(before.get(key), choice) for key, choice in _seen(policy, table, wanted).items())
 
 
 def follow(
@@ -59,14 +48,14 @@ def follow(
 ) -> dict[stored.Key, Step]:
     """A longer window applies at once, and a shorter one after the delay. Any change restarts the delay.
 
-    If anything has `changed`, it must be given every tenant, to tell how many are cut at once.
+    If `any_changed`, it must be given every tenant, to tell how many are cut at once.
     """
     if not policy.windows_from:
         return {}
     steps, any_cut = {}, False
-    for key, choice in seen(policy, table, wanted).items():
+    for key, choice in _seen(policy, table, wanted).items():
         step = steps[key] = Step(before.get(key, choice), records[key])
-        if changed(before.get(key), choice):
+        if _changed(before.get(key), choice):
             if choice.value != _OVERRULED and is_shorter(wanted[key].window, step.record.applied):
                 allowed = _allowed(
                     before.get(key), choice, table.values.get(key, _NOT_CHOSEN), wanted[key], step
@@ -82,6 +71,23 @@ def follow(
         if step.choice.applies_at:
             _wait_or_apply(step, key[1], wanted[key].window, braked, now)
     return steps
+
+
+def _seen(policy: Policy, table: Table, wanted: Mapping[stored.Key, Wanted]) -> dict[stored.Key, Choice]:
+    """What the table says now of each window that it has a column for."""
+    if not (settings := policy.windows_from):
+        return {}
+    sources = {name: _source(settings, name) for name in settings.columns}
+    found = {}
+    for key, each in wanted.items():
+        if key[1] in sources and each.source != "unknown":
+            value = table.values.get(key, _NOT_CHOSEN) if policy.leaves_to_table(*key) else _OVERRULED
+            found[key] = Choice(value if isinstance(value, str) else spell(value), sources[key[1]])
+    return found
+
+
+def _changed(before: Choice | None, now: Choice) -> bool:
+    return before[:2] != now[:2] if before else now.value not in (_NOT_CHOSEN, _OVERRULED)
 
 
 def _source(settings: WindowsFrom, name: str) -> str:

@@ -57,7 +57,7 @@ def decide(database: Database, policy: Policy, layouts: Sequence[Layout]) -> Dec
         terms = _terms(policy, layout.name)
         if _is_approved(entry, terms, policy):
             entries[layout.name] = Entry(layout.name, terms)
-        elif what := _what_changed(database, entry, layout, terms):
+        elif what := _what_changed(database, records, entry, layout, terms):
             before = entry.applied.options if entry.applied else None
             decision.changes.append(Change(layout.name, before or layout.options, layout.options, what))
         elif entry.applied and entry.in_policy:
@@ -81,13 +81,12 @@ def remember(database: Database, decision: Decision, what: Remember, job: str) -
         each for each in decision.small_cuts if what == "everything" or each[0][1] in WINDOWS_OF[job]
     ]:
         stored.add_small_cuts(database, cuts)
-    matched = _match(records.entries, policy).values()
+    # Tables that have left the policy stay on record. An earlier reading of those still in it does not.
     dropped = [
         replace(each, in_policy=False, waiting=None, waiting_share=None)
         for each in records.entries
-        if all(each is not other for other in matched) and (each.applied or each.approved)
-        # An earlier reading of tables that are now swept another way must not be a way back.
-        if not (each.applied and any(_shares_a_table(each, options) for options in policy.layouts.values()))
+        if (each.applied or each.approved) and each not in decision.entries.values()
+        if not any(_shares_a_table(each, options) for options in policy.layouts.values())
     ]
     entries = [each for each in (*dropped, *decision.entries.values()) if each != Entry(each.name)]
     after = replace(records, entries=entries, webhook=policy.webhook.url if policy.webhook else None)
@@ -202,10 +201,15 @@ def _unused_approvals(policy: Policy, records: Records) -> list[Entry]:
     return [each for each in records.entries if each.approved and each not in used]
 
 
-def _what_changed(database: Database, entry: Entry, layout: Layout, terms: Terms) -> str | None:
+def _what_changed(
+    database: Database, records: Records, entry: Entry, layout: Layout, terms: Terms
+) -> str | None:
     """The change that needs approval, if there is one."""
     if not entry.applied:
-        return None
+        others = (
+            each.name for each in records.entries if each.applied and _shares_a_table(each, layout.options)
+        )
+        return next((f"is a second reading of a table of [layouts.{name}]" for name in others), None)
     found = _dangers(entry, entry.applied, terms.section)
     kinds = [rules for kind, rules in layout.rules.items() if kind in ("context", "user_state")]
     if terms.claimed > entry.applied.claimed and measuring.unlabelled(database, kinds):

@@ -1,6 +1,7 @@
 """Compares two sections of a layout. Any difference may expire more, unless it is listed here as harmless."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,8 +50,11 @@ def _settings(section: Section) -> Iterator[tuple[tuple[str, str], Any]]:
     for key, value in section.items():
         if key != "children" and value not in ([], {}):
             yield (key, ""), value
+    seen = Counter[str]()
     for child in section.get("children", ()):
-        yield from (((key, child["table"]), value) for key, value in child.items())
+        seen[table := child["table"]] += 1
+        name = table if seen[table] == 1 else f"{table} ({seen[table]})"
+        yield from (((key, name), value) for key, value in child.items())
 
 
 def _tables(options: LayoutOptions) -> set[tuple[str | None, str]]:

@@ -51,56 +51,50 @@ class Review:
         self._database, self._policy, self._layouts, self._tenants = database, policy, layouts, set(tenants)
         # The workers' policy, if this is another.
         self._published = Published(database).other_than(policy)
-        self.max_share = min(each.brake.max_share for each in (policy, self._published or policy))
-        doubtful = any(rules.unit.may_be_unlabelled for each in layouts for rules in each.rules.values())
-        doubtful = doubtful and DEFAULT_TENANT in self._tenants and not policy.claims_unlabelled
-        # Two answers depend on every tenant: the longest window, and how many are cut at once.
-        self._read(None if doubtful else self._tenants)
-        seen = {} if doubtful else _choices.seen(policy, self._table, self.wanted)
-        if any(_choices.changed(self._choices.get(key), choice) for key, choice in seen.items()):
-            self._read(None)
+        self._max_share = min(each.brake.max_share for each in (policy, self._published or policy))
         self.in_force = InForce({tenant: dict.fromkeys(GOVERNS) for tenant in tenants})
-        # The records as they were, or as a new tenant's begin; and as they are after this decision.
-        self.before = {key: self._record(key, each.window) for key, each in self._known().items()}
-        self.steps = _choices.follow(
-            policy, self._table, self._known(), self.before, self._choices, database.now()
-        )
+        # The records before this decision, where a new tenant's are those that it starts from, and after it.
+        self.before: dict[stored.Key, Record] = {}
         self._after: dict[stored.Key, Record] = {}
         self._small_cuts: dict[stored.Key, stored.SmallCut] = {}
+
+        # Two answers depend on every tenant: the longest window, and how many are cut at once.
+        has_unlabelled = self._has_unlabelled()
+        self._read(None if has_unlabelled else self._tenants)
+        if not has_unlabelled and _choices.any_changed(policy, self._table, self.wanted, self._choices):
+            self._read(None)
         self._judge_tenants()
-        if doubtful:
+        if has_unlabelled:
             self._judge_unlabelled()
         elif policy.claims_unlabelled and DEFAULT_TENANT in self._tenants:
             self.in_force.unlabelled = self.in_force.windows[DEFAULT_TENANT]
         self.in_force.braked.sort(key=lambda cut: (cut.tenant, cut.window))
 
+    def _has_unlabelled(self) -> bool:
+        """Whether the review is of units that may be any tenant's. They are listed under the default one."""
+        units = (rules.unit for layout in self._layouts for rules in layout.rules.values())
+        unclaimed = DEFAULT_TENANT in self._tenants and not self._policy.claims_unlabelled
+        return unclaimed and any(unit.may_be_unlabelled for unit in units)
+
     def _read(self, tenants: Collection[str] | None) -> None:
         """Reads what is known of these tenants, or of all, and works out what the policy asks for them."""
         database, policy = self._database, self._policy
-        self.stored = stored.records(database, tenants)
-        self._enrolled = {tenant for tenant, _ in self.stored} - {UNLABELLED}
-        self._table = _table.read(database, policy, tenants)
+        self._stored = stored.records(database, tenants)
+        self._enrolled = {tenant for tenant, _ in self._stored} - {UNLABELLED}
         self._choices = stored.choices(database, tenants) if policy.windows_from else {}
+        # Last, so that it is never older than what another replica has recorded of it.
+        self._table = _table.read(database, policy, tenants)
         self.wanted = {
             (tenant, name): _windows.wanted(policy, self._table, tenant, name)
             for tenant in self._tenants | self._enrolled
             for name in GOVERNS
         }
 
-    def _known(self) -> dict[stored.Key, _windows.Wanted]:
-        """Nothing is decided about a tenant while one of its windows cannot be told."""
-        unknown = {tenant for (tenant, _), each in self.wanted.items() if each.source == "unknown"}
-        return (
-            {key: each for key, each in self.wanted.items() if key[0] not in unknown}
-            if unknown
-            else self.wanted
-        )
-
     def _record(self, key: stored.Key, wanted: timedelta | None) -> Record:
         """What is remembered of a window. A new tenant starts from the database's policy as it is."""
         tenant, name = key
-        if key in self.stored or tenant in self._enrolled:
-            return self.stored.get(key) or Record(None)
+        if key in self._stored or tenant in self._enrolled:
+            return self._stored.get(key) or Record(None)
         if workers := self._published:
             from_file = tenant != UNLABELLED and not workers.leaves_to_table(tenant, name)
             return Record(workers.of(tenant).windows[name] if from_file else None)
@@ -108,32 +102,37 @@ class Review:
         return self._record((DEFAULT_TENANT, name), wanted) if tenant == UNLABELLED else Record(wanted)
 
     def _judge_tenants(self) -> None:
+        # Nothing is decided about a tenant while one of its windows cannot be told.
+        unknown = {tenant for (tenant, _), each in self.wanted.items() if each.source == "unknown"}
+        known = {key: each for key, each in self.wanted.items() if key[0] not in unknown}
+        self.before = {key: self._record(key, each.window) for key, each in known.items()}
+        now = self._database.now()
+        self.steps = _choices.follow(self._policy, self._table, known, self.before, self._choices, now)
         records = self.before | {key: step.record for key, step in self.steps.items()}
-        waiting = {key for key, step in self.steps.items() if step.waits}
+        asked = {key: each.window for key, each in known.items()}
         self._judge(
-            records, {k: records[k].applied if k in waiting else self.wanted[k].window for k in records}
+            records, asked | {key: step.record.applied for key, step in self.steps.items() if step.waits}
         )
-        mine = {key: wanted for key, wanted in self.wanted.items() if key[0] in self._tenants}
-        in_force = self.in_force
-        in_force.suspended = {
-            k[0]: str(w.note) for k, w in mine.items() if w.source in ("invalid", "unknown")
-        }
-        for key, wanted in mine.items():
-            tenant, name = key
-            if tenant not in in_force.suspended:
-                in_force.windows[tenant][name] = self._after[key].applied
-            if in_force.windows[tenant][name] != wanted.window:
-                in_force.wanted[key] = wanted.window
-            if self._policy.leaves_to_table(tenant, name):
-                in_force.origins.setdefault(tenant, {})[name] = self._origin(key, key in waiting)
 
-    def _origin(self, key: stored.Key, waits: bool) -> Origin:
-        settings, wanted = self._policy.windows_from, self.wanted[key]
+        in_force = self.in_force
+        theirs = [(key, wanted) for key, wanted in self.wanted.items() if key[0] in self._tenants]
+        in_force.suspended = {tenant: str(each.note) for (tenant, _), each in theirs if each.suspends}
+        for (tenant, name), wanted in theirs:
+            applied = None if tenant in in_force.suspended else self._after[tenant, name].applied
+            in_force.windows[tenant][name] = applied
+            if applied != wanted.window:
+                in_force.wanted[tenant, name] = wanted.window
+            if self._policy.leaves_to_table(tenant, name):
+                in_force.origins.setdefault(tenant, {})[name] = self._origin((tenant, name))
+
+    def _origin(self, key: stored.Key) -> Origin:
+        """Where a window that the tenant may choose comes from. One of too many cuts is noted as braked."""
+        settings, wanted, step = self._policy.windows_from, self.wanted[key], self.steps.get(key)
         assert settings
         said = wanted.source, f"{settings.table}.{settings.columns[key[1]]}", wanted.note
-        if not (waits and wanted.window):
+        if not (step and step.waits and wanted.window):
             return Origin(*said)
-        choice, record = self.steps[key].choice, self.steps[key].record
+        choice, record = step.choice, step.record
         if needs_approval := bool(choice.among) and record.approved != wanted.window:
             self.in_force.braked.append(Cut.of(key, record.applied, wanted.window, among=choice.among))
         return Origin(*said, wanted.window, choice.applies_at, needs_approval)
@@ -141,15 +140,14 @@ class Review:
     def _judge_unlabelled(self) -> None:
         """An unlabelled unit may be anyone's, so its window is the longest that any has or asks for."""
         policy, table = self._policy, self._table
-        if any(each.source in ("invalid", "unknown") for each in self.wanted.values()):
+        if any(each.suspends for each in self.wanted.values()):
             return
         anyone = {*policy.tenants, UNLABELLED, *(tenant for tenant, _ in table.values)}
         asked = {}
         for name in GOVERNS:
             key = UNLABELLED, name
-            self.in_force.wanted[key] = longest(
-                *(_windows.wanted(policy, table, t, name).window for t in anyone)
-            )
+            wanted = (_windows.wanted(policy, table, tenant, name).window for tenant in anyone)
+            self.in_force.wanted[key] = longest(*wanted)
             applied = (record.applied for (_, its), record in self._after.items() if its == name)
             asked[key] = longest(self.in_force.wanted[key], *applied)
             self.before[key] = self._record(key, asked[key])
@@ -163,17 +161,14 @@ class Review:
         cuts = {
             key: Cut.of(key, records[key].applied, wanted)
             for key, wanted in asked.items()
-            if wanted and _brake.needs_measuring(records[key], wanted, self.max_share)
+            if wanted and _brake.needs_measuring(records[key], wanted, self._max_share)
         }
         # While a layout is stopped its data cannot be counted, so no cut can be shown to be small.
-        measure = (
-            cuts
-            and len(self._layouts) == len(self._policy.layouts)
-            and Measure(self._database, self._layouts)
-        )
+        can_count = len(self._layouts) == len(self._policy.layouts)
+        measure = Measure(self._database, self._layouts) if cuts and can_count else None
         sizes = measure.cuts(list(cuts.values())) if measure else {}
         for key, wanted in asked.items():
-            after = self._after[key] = _brake.decide(records[key], wanted, self.max_share, sizes.get(key))
+            after = self._after[key] = _brake.decide(records[key], wanted, self._max_share, sizes.get(key))
             if wanted and is_shorter(wanted, after.applied):
                 share = after.waiting_share if after.waiting == wanted else None
                 if (key[0] or DEFAULT_TENANT) in self._tenants:
@@ -182,7 +177,7 @@ class Review:
                 self._small_cuts[key] = measure.small_cut(cuts[key], sizes[key])
 
     def save(self, remember: Remember, job: str | None, actor: str) -> bool:
-        """False if another process changed the records first, so that nothing was written."""
+        """Records the decision. False if another process changed the records first, and nothing was."""
         database = self._database
         if remember != "everything" or self._published:
             used = [
@@ -195,13 +190,12 @@ class Review:
             return True
         updates = []
         for key, record in self._after.items():
-            was, step = (self.stored.get(key), self._choices.get(key)), self.steps.get(key)
+            was, step = (self._stored.get(key), self._choices.get(key)), self.steps.get(key)
             if record != was[0] or (step and step.choice != was[1]):
                 used_approval = bool(self.before[key].approved and not record.approved)
                 choice, audited = (step.choice, step.audited) if step else (None, [])
-                updates.append(
-                    stored.Update(key, was, record, choice, self._small_cuts.get(key), used_approval, audited)
-                )
+                small_cut = self._small_cuts.get(key)
+                updates.append(stored.Update(key, was, record, choice, small_cut, used_approval, audited))
         # The first policy to set a window is not braked, so nothing is remembered before it.
         if not updates or not (self._policy.windows_set or stored.any_enrolled(database)):
             return True

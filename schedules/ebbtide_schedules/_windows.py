@@ -33,6 +33,11 @@ class Wanted(NamedTuple):
     # What is amiss, or why the window is not the value that the tenant chose.
     note: str | None = None
 
+    @property
+    def suspends(self) -> bool:
+        """Whether all the tenant's data is kept, whatever its other windows are."""
+        return self.source in ("invalid", "unknown")
+
 
 def wanted(policy: Policy, table: Table, tenant: str, name: str) -> Wanted:
     """A tenant's window comes from its section, else from the application's table, else from the defaults."""

@@ -114,6 +114,7 @@ def test_losing_the_time_of_a_child_table_stops_the_layout(lite):
     lite.policy("30d", layout={"children": [turns]})
     lite.run("sweep")
     lite.policy("30d")
+    assert "adding chat_files" in lite.run("approve", "--yes").out
     lite.run("sweep")
 
     lite.policy("30d", layout={"children": [{"table": "chat_turns", "key": "chat_id"}, files]})

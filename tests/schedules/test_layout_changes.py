@@ -59,7 +59,11 @@ def test_a_keep_rule_applies_at_once_and_then_cannot_be_dropped_without_approval
     assert app.left() == {"acme40"}
 
 
-@pytest.mark.parametrize("meanwhile", ["", layout("notes", name="c"), "[layouts.native]"])
+@pytest.mark.parametrize(
+    "meanwhile",
+    ["", layout("notes", name="c"), "[layouts.native]"],
+    ids=["at once", "other table", "dropped"],
+)
 def test_an_old_file_put_back_does_not_get_round_a_hold(app, meanwhile):
     old, new = MONTH + layout(name="c", tenant=None), MONTH + layout()
     app.sweep(old)
@@ -73,7 +77,8 @@ def test_an_old_file_put_back_does_not_get_round_a_hold(app, meanwhile):
         app.approve(MONTH + meanwhile)
         app.sweep()
 
-    assert 'changed tenant from "org" to unset' in app.sweep(old).stopped["c"]
+    both = old + layout("notes") * ("notes" in meanwhile)
+    assert 'changed tenant from "org" to unset' in app.sweep(both).stopped["c"]
     assert "bank40" in app.left()
 
 
