@@ -103,12 +103,8 @@ def save(database: Database, records: Records, audited: list[dict[str, Any]]) ->
 
 
 def as_released_compares(section: Section) -> Section:
-    """The settings that release 0.1 kept up to date, without the zone that it filled in."""
-    kept = {
-        key: value
-        for key, value in section.items()
-        if key != "tables" and (key, value) != ("timezone", "UTC")
-    }
+    """The settings that release 0.1 kept up to date."""
+    kept = {key: value for key, value in section.items() if key != "tables"}
     timed = (child for child in section.get("children", ()) if "time" in child)
     return kept | {"children": [{"table": child["table"], "time": child["time"]} for child in timed]}
 
