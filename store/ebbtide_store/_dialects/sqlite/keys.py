@@ -12,6 +12,7 @@ from sqlalchemy.sql.elements import UnaryExpression
 from ..copies import TableName
 from ..keys import ForeignKey, Keys, column_of
 from ..values import Expr
+from .conversions import affinity
 
 _ROOTS = sa.text("""
     SELECT given.key, tables.name FROM json_each(:names) AS given
@@ -22,7 +23,8 @@ _ROOTS = sa.text("""
 _KEYS = sa.text("""
     SELECT child.name AS child, keys.id, parent.name AS parent, keys.on_delete, keys.on_update,
            ours.name AS own, theirs.name AS referred,
-           ours.type = theirs.type COLLATE NOCASE AND child.sql || parent.sql NOT LIKE '%COLLATE%' AS alike
+           ours.type AS own_type, theirs.type AS referred_type,
+           child.sql || parent.sql NOT LIKE '%COLLATE%' AS uncollated
     FROM (SELECT name, sql FROM sqlite_master WHERE type = 'table' AND rootpage > 0) AS child
     CROSS JOIN pragma_foreign_key_list(child.name) AS keys
     CROSS JOIN sqlite_master AS parent
@@ -58,7 +60,9 @@ class SqliteKeys(Keys):
                     first.on_delete,
                     first.on_update,
                     cleared=columns,
-                    alike=all(pair.alike for pair in pairs),
+                    alike=all(
+                        p.uncollated and affinity(p.own_type) == affinity(p.referred_type) for p in pairs
+                    ),
                 )
             )
         return found
