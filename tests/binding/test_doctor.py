@@ -320,7 +320,10 @@ def test_the_index_that_it_offers_for_a_cheaper_night_is_used(site, tables):
     tables.run(statement.replace("CONCURRENTLY", ""), "ANALYZE")
 
     assert statements(doctor(site, keep=keep, **options)) == []
-    tables.run("SELECT pg_stat_reset()")
+    # The table is so small that the planner would rather read it all.
+    tables.run(
+        f"ALTER DATABASE {site.url.rpartition('/')[2]} SET enable_seqscan = off", "SELECT pg_stat_reset()"
+    )
     assert site.sweep(keep=keep, **options).swept.contexts == 1
     wait_for_statistics(tables)
     newest = (

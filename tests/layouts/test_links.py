@@ -6,7 +6,7 @@ from uuid import UUID
 import pytest
 
 from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, kept, logged, only
-from tests.layouts.test_custom import left, section
+from tests.layouts.test_custom import BOTH, left, section
 from tests.layouts.test_rows_read import rows_read
 
 A, B = (str(UUID(int=0xABC << 100 | n)) for n in range(2))
@@ -98,6 +98,12 @@ def test_an_id_that_the_childs_type_would_respell_keeps_its_chat(site):
 def test_types_that_cannot_be_compared_are_refused(site):
     done = site.command(*SWEEP, section=make(site, "uuid", "integer", [f"'{A}'"], []))
     assert (done.status, "messages.chat_id and chats.id cannot be compared" in done.err) == (2, True)
+
+
+@only("custom", *BOTH)
+def test_a_json_column_with_no_path_is_refused(site):
+    done = site.command(*SWEEP, section=make(site, "text", "json", ["'a'"], [], counts="nothing"))
+    assert (done.status, "with `path`" in done.err) == (2, True)
 
 
 def ignoring_case(site):

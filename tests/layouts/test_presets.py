@@ -1,14 +1,20 @@
 """The presets: the rules of deleting and the trash on each, and then what is special to each store."""
 
 import json
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from ebbtide_schedules._policy_file import PolicyInvalid, parse
 from ebbtide_store import Swept
+from ebbtide_store._database import Database
 from ebbtide_store._layouts import KINDS
 from ebbtide_store._layouts.preset import Preset, preset_files
+from ebbtide_worker._runs.runner import Runner
+from ebbtide_worker._service import webhook
+from ebbtide_worker._settings import Settings
+from tests.events.support import SECRET, Receiver
 from tests.layouts import test_rules as rules
 from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, kept, on, only
 from tests.support.data import DAY, NOW
@@ -145,6 +151,28 @@ def test_in_an_older_open_webui_a_shared_copy_stays_and_goes_with_its_original(s
     assert (site.sweep().swept.contexts, left()) == (2, {"a", "a2", "b", "b2"})
     done = site.command("erase", "--tenant", "default", "--owner", "u1", "--yes", "--json")
     assert (done.json["complete"], left()) == (True, {"b", "b2"})
+
+
+@on(kinds=["open-webui", "chainlit"], modes=BOTH)
+def test_files_are_announced_but_not_one_that_another_chat_uses(site, tables):
+    _, forked, live = tables.add_many([Context("idle", OLD), Context("forked", OLD), Context("live", RECENT)])
+    table, column = {"open-webui": ("chat_file", "file_id"), "chainlit": ("Element", "objectKey")}[
+        tables.kind
+    ]
+    tables.run(
+        *["INSERT INTO file VALUES ('own', ''), ('shared', '')"] * (tables.kind == "open-webui"),
+        f"""UPDATE "{table}" SET "{column}" =
+            CASE WHEN id IN ('{forked.task}', '{live.task}') THEN 'shared' ELSE 'own' END""",
+    )
+
+    with Receiver() as receiver, closing(Database(site.url)) as database:
+        keep = f'{KEEP}[webhook]\nurl = "{receiver.url}"\n'
+        site.sweep(keep=keep)
+        policy = parse(site.policy(keep), "ebbtide.toml").policy
+        webhook.deliver_events(Runner(database, "test"), policy, Settings(webhook_secret=SECRET))
+
+    announced = {event["data"]["context"]: event["data"]["announced"] for _, _, event in receiver.requests}
+    assert announced == {"idle": {table: [{column: "own"}]}, "forked": {table: []}}
 
 
 @only("agno", *BOTH)

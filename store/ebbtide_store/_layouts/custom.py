@@ -1,6 +1,6 @@
 """Any chat schema: a root table, the tables that hang from it, and those of user state."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -84,12 +84,6 @@ class Custom(LayoutOptions):
             f"a context's id could be {' or '.join(map(repr, self.ids))} of {self.table!r}: "
             'say which in its section, with context = "COLUMN"'
         )
-
-    @property
-    def meaning(self) -> dict[str, Any]:
-        # Without its messages' time, a conversation in use can look idle.
-        children = self.model_dump(mode="json")["children"]
-        return super().meaning | {f"the time of {c['table']}": c["time"] for c in children if c["time"]}
 
     @property
     def table_names(self) -> set[str]:

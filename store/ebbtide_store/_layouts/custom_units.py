@@ -161,6 +161,8 @@ class _Contexts:
         assert isinstance(column.table, TableClause)
         if path:
             self._catalog.require_json(column.table, column.name)
+        elif self._is_json(column) and not self._is_json(id):
+            self._catalog.refuse(f"{column} is JSON: say which of its keys holds the id, with `path`.")
         value = self._catalog.conversions.json_key(column, path) if path else column
         found = self._catalog.convert(value, id)
         if found.loses_key is not None:
@@ -170,6 +172,10 @@ class _Contexts:
         return (
             column if found.value is column else Derived(found.value, column, None if path else found.narrow)
         )
+
+    def _is_json(self, column: ColumnClause[Any]) -> bool:
+        assert isinstance(column.table, TableClause)
+        return isinstance(self._catalog.declared_type(column.table, column.name), sa.JSON)
 
     def _rules_on(self, name: str, table: TableClause) -> dict[str, Expr]:
         rules = [rule for rule in self._section.keep if (rule.table or self._section.table) == name]
@@ -226,7 +232,7 @@ def _table(catalog: Catalog, name: str, key: Sequence[str]) -> TableClause:
     if catalog.is_view(table):
         catalog.refuse(f"{name!r} is a view, which could hide a recent row. Name the table under it.")
     catalog.require(table, key)
-    unusable = (sa.types.NullType, sa.JSON) if catalog.dialect.name == "postgresql" else sa.LargeBinary
+    unusable = sa.types.NullType if catalog.dialect.name == "postgresql" else sa.LargeBinary
     for column in key:
         if isinstance(catalog.declared_type(table, column), unusable):
             catalog.refuse(f"{name}.{column} cannot be a `key`: use text, a number or a uuid column.")

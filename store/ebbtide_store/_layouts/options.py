@@ -125,12 +125,6 @@ class LayoutOptions(Section):
         return None
 
     @property
-    def meaning(self) -> dict[str, Any]:
-        """The settings that decide whose a context is and how old. A change to one needs approval."""
-        harmless = {"tables", "table_lock", "children"}
-        return self.model_dump(mode="json", by_alias=True, exclude=harmless, exclude_none=True)
-
-    @property
     def table_names(self) -> set[str]:
         return {self.tables.get(role, role) for role in self.shapes}
 

@@ -24,7 +24,7 @@ class PostgresConversions(Conversions):
 
     def convert(self, value: Expr, own: bool | None, key: ColumnClause[Any], theirs: bool) -> Conversion:
         source, target = _family(value.type), _family(key.type)
-        if target == "text":
+        if target == "text" and (source in ("text", "uuid", "number") or isinstance(value.type, sa.Enum)):
             return _as_text_key(value, key, exact=theirs)
         if source == target:
             return Conversion(value)

@@ -20,7 +20,7 @@ from ebbtide_store.engine import (
     inspection,
 )
 
-from ..._runs.bound_policy import never_seen, refuse_clock_ahead
+from ..._runs.bound_policy import never_seen, refuse_wrong_clock
 from ..._settings import Settings
 from .. import notices, safekeeping
 from . import draft, layouts, metadata, space, starter
@@ -80,7 +80,7 @@ def _check_database(report: Report, database: Database) -> None:
         cure = ", or run:" if exposure.revokes else "."
         report.add("warning", "exposed", message + cure, sql=exposure.revokes)
     with report.checking("clock"):
-        refuse_clock_ahead(database)
+        refuse_wrong_clock(database)
 
 
 def _policy_to_check(report: Report, database: Database, file: PolicyFile) -> Policy | None:
@@ -178,9 +178,7 @@ def _check_trash(report: Report, policy: Policy | None, bound: Collection[Layout
 
 
 def _check_fit(report: Report, database: Database, policy: Policy, swept: Collection[Layout]) -> None:
-    for change in layout_brake.unapproved(
-        database, {each.name: each.options for each in swept}, remember=False
-    ):
+    for change in layout_brake.decide(database, policy, list(swept)).changes:
         report.add("problem", "policy", f"{change}: it is stopped until `ebbtide approve`")
     for layout in swept:
         for window in sorted(policy.windows_set):

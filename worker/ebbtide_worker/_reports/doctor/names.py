@@ -20,7 +20,8 @@ _CONVERSATIONS = ("conversation", "chat", "thread", "session")
 _WRITES = r"updat|modif|chang|edit|last|activ|creat|insert|sent|start|^(at|ts|time|timestamp|date)$"
 # Times that are set ahead, or by something other than a write to the conversation.
 _NOT_WRITES = r"expir|delet|due|until|schedul|remind|birth|next"
-_TIMES = r"(^|_)(at|on|ts|time|timestamp|date|created|updated|modified)(_(s|ms|us|ns))?$"
+_TIME_WORDS = "at|on|ts|time|timestamp|date|created|updated|modified|edited|last_(seen|used|active|activity)"
+_TIMES = rf"(^|_)({_TIME_WORDS})(_(s|ms|us|ns))?$"
 _KEEP_FLAGS = r"(is_)?(pinned|starred|favou?rited?|bookmarked|saved|shared|public|keep|legal_hold)"
 
 
