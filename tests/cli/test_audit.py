@@ -25,7 +25,7 @@ def test_it_records_every_deletion_and_control_with_who_why_and_which_run(pg):
     done = pg.run("audit", "--json")
 
     fields = "action", "tenant", "owner", "context", "reason", "run"
-    assert [tuple(row[name] for name in fields) for row in reversed(done.json)] == [
+    assert [tuple(row[name] for name in fields) for row in reversed(done.json) if row["action"] != "ran"] == [
         ("sweep", "acme", "u1", "old", "keep_contexts = 90d", sweep["run"]),
         ("sweep", "acme", "u1", None, "keep_user_state = 90d", sweep["run"]),
         ("janitor", "acme", "u1", "new", "keep_finished_tasks = 1h", janitor["run"]),
@@ -36,7 +36,12 @@ def test_it_records_every_deletion_and_control_with_who_why_and_which_run(pg):
         ("approve", "acme", None, None, "keep_contexts cut from 90d to 5d, newly expiring 100%", None),
     ]
     assert {row["actor"] for row in done.json} == {"ops"}
-    assert {kind: sum(row[kind] for row in done.json[-2:]) for kind in sweep["swept"]} == sweep["swept"]
+    assert {(row["reason"], row["run"]) for row in done.json if row["action"] == "ran"} == {
+        ("sweep finished: keep_contexts = 90d, keep_user_state = 90d", sweep["run"]),
+        ("janitor finished: keep_finished_tasks = 1h", janitor["run"]),
+    }
+    swept = [row for row in done.json if row["action"] == "sweep"]
+    assert {kind: sum(row[kind] for row in swept) for kind in sweep["swept"]} == sweep["swept"]
     assert SECRET not in done.out
 
 

@@ -5,7 +5,7 @@ import psycopg
 import pytest
 
 from ebbtide_store import Store
-from ebbtide_worker._runs import erasure
+from ebbtide_worker._runs import erasure, erasure_attempt
 from tests.support.data import sql
 from tests.support.operator import Gate, ago, before_audit_row
 from tests.support.stores import STORES, everywhere
@@ -150,8 +150,9 @@ def test_the_receipt_warns_of_a_tenant_under_which_nothing_could_be_found(lite):
     lite.add({"c1": 1})
     lite.policy()
 
-    done = lite.run(*ERASE, "--yes")
+    done = lite.run(*ERASE, "--yes", status=1)
 
+    assert "erase them with --tenant default" in done.out
     assert "Warning: a2a-sdk records no tenant" in done.out
     assert "Warning: acme: the store has no data of this tenant" in done.out
 
@@ -187,11 +188,11 @@ def test_it_comes_back_for_a_locked_context_and_is_partial_if_the_lock_lasts(pg,
     pg.policy()
     with psycopg.connect(pg.url) as writer:
         writer.execute("SELECT 1 FROM ebbtide_contexts WHERE id = 'c1' FOR UPDATE")
-        monkeypatch.setattr(erasure, "_PATIENCE_SECONDS", 0)
+        monkeypatch.setattr(erasure_attempt, "PATIENCE_SECONDS", 0)
         receipt = pg.erase("--owner", "u1", status=1)
         assert (receipt["skipped"]["locked"], receipt["remaining"]["contexts"]) == (1, 1)
 
-        monkeypatch.setattr(erasure, "_PATIENCE_SECONDS", 60)
+        monkeypatch.setattr(erasure_attempt, "PATIENCE_SECONDS", 60)
         with pg.runner() as (runner, policy):
             runner.observer = lambda _tenant, _action, progress: progress.kept["locked"] and writer.rollback()
             assert _erase(runner, policy).ok
@@ -213,10 +214,12 @@ def test_the_second_look_and_the_audit_tell_of_an_erasure_that_was_overtaken(pg,
         gate.open()
         receipt = run.result().as_json()
 
-    assert not receipt["complete"]
-    assert [each["name"] for each in receipt["kept"]] == ["u1" if event == "a signal" else "c0"]
+    # A context that begins after the request is neither taken nor counted against it.
+    kept, later, outcome = (["u1"], None, "partial") if event == "a signal" else ([], 1, "complete")
+    assert (receipt["complete"], pg.left()) == (not kept, {"c0"} if later else set())
+    assert ([each["name"] for each in receipt["kept"]], receipt.get("later")) == (kept, later)
     assert sql(pg.url, "SELECT reason FROM ebbtide_audit WHERE action = 'erasure'") == [
-        ("partial: erasure request",)
+        (f"{outcome}: erasure request",)
     ]
 
 

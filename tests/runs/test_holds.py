@@ -178,7 +178,28 @@ def test_a_hold_that_covers_nothing_is_placed_with_a_warning(lite):
     assert "did you mean 'acme'?" in lite.hold(tenant="acmee")["warnings"][0]
     done = lite.run("hold", "add", "--tenant", "acme", "--owner", "u7", "--reason", "r")
     assert "Warning: the hold covers nothing yet" in done.err
-    assert done.out == "Hold 2 is in force on tenant acme, owner u7, until it is released.\n"
+    assert done.out.splitlines() == [
+        "Hold 2 is in force on tenant acme, owner u7, until it is released.",
+        "In native it covers nothing.",
+    ]
+
+
+def test_a_hold_shows_what_it_covers_in_each_layout_and_warns_of_one_where_that_is_nothing(lite):
+    lite.add({"c1": 40, "c2": 40}, tenant="bank")
+    lite.store.add_user_state("u1", ago(1), tenant="bank")
+    adk, threads = (STORES[kind](lite.url).create() for kind in ("adk", "langgraph"))
+    adk.add("s1", ago(40), tenant="support")
+    threads.add("unlabelled", ago(40))
+    lite.policy("30d", adk.section() + threads.section(tenant_from="metadata:org"))
+
+    done = lite.run("hold", "add", "--tenant", "bank", "--reason", "r")
+
+    assert sorted(done.out.splitlines()[1:]) == [
+        "In adk it covers nothing.",
+        "In langgraph it covers 1 unlabelled context.",
+        "In native it covers 2 contexts, 1 user state.",
+    ]
+    assert done.err == "Warning: the hold covers nothing in adk: check that the names are the same there\n"
 
 
 def test_a_broken_policy_file_does_not_stand_in_the_way_of_a_hold_or_a_pause(lite):

@@ -1,5 +1,7 @@
 """Compares a name that a person typed with a column, as the application's own query would."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from sqlalchemy import Connection, Text
 from sqlalchemy.exc import DBAPIError
@@ -45,3 +47,8 @@ class Comparer:
 
 def is_blank(column: Expr) -> Expr:
     return column.is_(None) | (as_text(column) == "")
+
+
+def any_of(rows: sa.Select[Any]) -> sa.Exists:
+    """Whether a select that has no columns yet finds a row."""
+    return rows.add_columns(sa.true()).exists()

@@ -18,11 +18,15 @@ _ROWS_AT_ONCE = 200
 _READ_AS_THEY_ARE = (sa.Integer, sa.Boolean, sa.LargeBinary, sa.JSON)
 
 
-def rows(database: Database, rules: Rules, key: Key, owner: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
+def rows(
+    database: Database, rules: Rules, key: Key, owner: str | None
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """The unit's rows from one snapshot, each with its table. With `owner`, not those that name another."""
     with database.read(SCAN_SECONDS) as connection:
         for part in filter(holds_data, reversed(rules.unit.parts)):
-            query = rows_in(part, rules.key).add_columns(*(_readable(database, each) for each in part.table.c))
+            query = rows_in(part, rules.key).add_columns(
+                *(_readable(database, each) for each in part.table.c)
+            )
             if owner and (named := roles_in(rules, part).get("owner")) is not None:
                 query = query.where(is_blank(named) | Comparer(connection).same(named, owner))
             streamed = {"yield_per": _ROWS_AT_ONCE}

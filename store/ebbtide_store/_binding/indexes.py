@@ -54,6 +54,9 @@ def _can_be_indexed(expression: Expr) -> bool:
 
 
 def _of_part(catalog: Catalog, unit: Unit, part: Part) -> Iterator[str]:
+    if part.narrow:
+        yield from on_columns(catalog, part.table, part.index)
+        return
     # Rows under a parent are found with IN, which nothing narrows.
     hidden = [each for each in part.key if isinstance(each, Derived) and (part.parent or not each.narrow)]
     named = [each for each in part.key if isinstance(each, ColumnClause | Derived)]

@@ -17,7 +17,7 @@ from .._dialects.values import UNTIMED
 from .._layouts.options import LayoutOptions
 from .._time import UtcDateTime
 from .binder import Layout
-from .comparing import is_blank
+from .comparing import any_of, is_blank
 from .searching import name_of, roles_in
 
 # The frameworks' tables of long-term memory: the columns by which each is known, and how to reach it.
@@ -102,7 +102,9 @@ def has_ownerless(database: Database, rules: Rules, tenant: str) -> bool:
     # Only these tables say whose a unit is, so the others need not be read.
     parts = tuple(part for part in rules.unit.parts if part.anchor)
     summary = summarize(replace(rules, unit=replace(rules.unit, parts=parts)), has_key)
-    ownerless = select().select_from(summary.table).where(summary.tenant == tenant, is_blank(summary.role("owner")))
+    ownerless = (
+        select().select_from(summary.table).where(summary.tenant == tenant, is_blank(summary.role("owner")))
+    )
     with read_latest(database, SCAN_SECONDS) as connection:
         return _any(connection, ownerless)
 
@@ -116,7 +118,7 @@ def began_by(database: Database, rules: Rules, key: Key, instant: datetime) -> b
             times = [part.time, *(rules.dialect.values.time(each, zones, 1, 1000) for each in created)]
             for time in (each for each in times if each is not None):
                 early = rows_in(part, rules.key).where(time > UNTIMED, time <= literal(instant, UtcDateTime))
-                if connection.scalar(select(early.exists()), key_values(key)):
+                if connection.scalar(select(any_of(early)), key_values(key)):
                     return True
     return False
 
@@ -143,4 +145,4 @@ def _accounted_for(layout: Layout) -> Iterator[tuple[str | None, str]]:
 
 
 def _any(connection: Connection, rows: Select[()]) -> bool:
-    return bool(connection.scalar(select(rows.add_columns(sa.true()).exists())))
+    return bool(connection.scalar(select(any_of(rows))))

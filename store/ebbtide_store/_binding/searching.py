@@ -20,7 +20,7 @@ from .._dialects.reading import read_latest
 from .._dialects.values import Expr, as_text
 from .._records.erasures import Covered, Scope
 from .binder import Layout
-from .comparing import Comparer, is_blank
+from .comparing import Comparer, any_of, is_blank
 
 # Of the rows that name nobody, only this many groups are read from one table.
 _MOST_DOUBTFUL = 1000
@@ -143,7 +143,7 @@ class _Searcher:
             [(part.parent, part.parent.id)] if part.parent else [(each, each.key) for each in unit.anchors]
         )
         conditions = [has_key(part.key)]
-        conditions += (~rows_of(up, equal(key, part.key)).exists().correlate(part.table) for up, key in above)
+        conditions += (~any_of(rows_of(up, equal(key, part.key))).correlate(part.table) for up, key in above)
         # Another part may reach the same rows directly.
         direct = (each for each in unit.parts if each.table is part.table and part.parent and not each.parent)
         conditions += (~has_key(each.key) for each in direct)
@@ -242,7 +242,7 @@ class _Searcher:
     def _any_root(self, key: Sequence[Expr], test: Callable[[Part], Expr | None]) -> Expr:
         tests = ((root, test(root)) for root in self._rules.unit.anchors)
         roots = (rows_of(root, equal(root.key, key), each) for root, each in tests if each is not None)
-        return sa.or_(sa.false(), *(rows.exists() for rows in roots))
+        return sa.or_(sa.false(), *map(any_of, roots))
 
     def _is_claimed(self, found: Found) -> bool:
         """Whether the policy has said that it is the default tenant's, which is not the scope's."""

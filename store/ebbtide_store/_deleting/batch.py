@@ -12,8 +12,9 @@ from .._faults import Fault
 from .._records.audit import new_batch
 from .._records.tables import audit
 from .candidates import Limits, key_values
+from .history_steps import OUTCOME_OF, PIECE
 from .model import Kind, Rules
-from .outcomes import COUNTS, Candidate, Outcome, Swept
+from .outcomes import COUNTS, Candidate, Outcome, Piece, Swept
 from .transaction import Step, steps
 
 # A batch takes no new unit after this long, which bounds how late a pause or a shutdown is noticed.
@@ -60,8 +61,8 @@ class Batch:
             if answer.locked:
                 return Outcome(unit, "locked")
             return Outcome(unit, "failed", str(answer), answer.foreign_key)
-        if answer in ("deleted", "gone", "held"):
-            return Outcome(unit, answer)
+        if answer in ("deleted", "gone", "held", *OUTCOME_OF):
+            return Outcome(unit, OUTCOME_OF.get(answer, answer))
         for guard in self.rules.unit.guards:
             if guard.reason == answer:
                 return Outcome(unit, "failed", answer, referred_to=guard.after is None)
@@ -81,11 +82,13 @@ class Batch:
 
 
 # The variables that differ from unit to unit, beside those of the key.
-UNIT_VARIABLES = tuple(
-    f"ebbtide_{name}" for name in ("position", "tenant", "owner", "context", "task", "dated_rows")
+UNIT_VARIABLES = (
+    *(f"ebbtide_{name}" for name in ("position", "tenant", "owner", "context", "task", "dated_rows")),
+    *(each.key for each in PIECE.values()),
 )
+_NO_PIECE = (None,) * len(Piece._fields)
 
 
 def unit_values(position: int, unit: Candidate) -> dict[str, Any]:
     own = position, unit.tenant, unit.owner, unit.context, unit.task, unit.dated_rows
-    return dict(zip(UNIT_VARIABLES, own, strict=True)) | key_values(unit.key)
+    return dict(zip(UNIT_VARIABLES, own + (unit.piece or _NO_PIECE), strict=True)) | key_values(unit.key)

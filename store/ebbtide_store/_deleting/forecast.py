@@ -1,9 +1,9 @@
 """Judges and weighs every unit, at several times, in one read of its tables. Nothing here writes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, FromClause, func, literal, select
@@ -12,17 +12,14 @@ from sqlalchemy.sql import visitors
 from .._dialects.sizes import SIZES
 from .._dialects.values import UNTIMED, Expr
 from .._time import EARLIEST, UtcDateTime
+from . import history_counts
 from .expiry import HOLDS_AT, UNLABELLED_CUTOFF, number, verdict
+from .history_counts import WITH_THREAD, Moment
 from .model import UNLABELLED, Part, Rules
 from .outcomes import COUNTS, Swept
 from .summaries import Summary, has_key, summarize
 
-
-class Moment(NamedTuple):
-    """A time at which to judge, and the cutoffs that hold then, in the form that `counts.tally` takes."""
-
-    at: datetime
-    cutoffs: Mapping[str, datetime]
+__all__ = ["WITH_THREAD", "Group", "Moment", "groups", "of_history"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,8 @@ def groups(
     connection: Connection, rules: Rules, moments: Sequence[Moment], edges: Sequence[datetime]
 ) -> list[Group]:
     """Every unit, in groups. The edges go newest first, and the band after them is older than all."""
+    if rules.unit.kind == "history":
+        return of_history(connection, rules, moments)
     sizes = SIZES[rules.dialect.name]
 
     def weights(part: Part) -> dict[str, Expr]:
@@ -86,6 +85,26 @@ def groups(
             bytes=own_bytes + index_bytes * own_rows // all_rows,
         )
         for (tenant, keep_rule, unlabelled, band, *found), (units, own_bytes, own_rows, *size) in rows
+    ]
+
+
+def of_history(
+    connection: Connection, rules: Rules, moments: Sequence[Moment], threads: Sequence[str] | None = None
+) -> list[Group]:
+    """The checkpoints of every thread, or of these, in groups. Each checkpoint counts as a unit."""
+    amounts = history_counts.amounts(connection, rules, moments, weighed=True, ids=threads)
+    return [
+        Group(
+            tenant,
+            verdicts,
+            None,
+            unlabelled,
+            None,
+            its.checkpoints,
+            Swept(messages=its.checkpoints),
+            its.bytes,
+        )
+        for (tenant, unlabelled, verdicts), its in amounts.items()
     ]
 
 

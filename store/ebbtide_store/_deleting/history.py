@@ -58,12 +58,13 @@ def pages(
     *,
     listed: Sequence[tuple[str, Key]] | None = None,
     after: Key | None = None,
-    unless_expired_by: Limits | None = None,
+    unless_expired_by: Limits,
 ) -> Iterator[Page]:
-    """The pieces of the tenant's threads or, if `listed` is given, of the threads with those tenants and keys.
+    """The pieces of the tenant's threads or, given `listed`, of the threads with those tenants and keys.
 
     `unless_expired_by` leaves out the threads that go whole by those limits, for a run that only counts.
     """
+    assert limits.purpose == "expiry", "an erasure takes whole threads"
     place = after or ()
     while True:
         with database.read(SCAN_SECONDS) as connection:
@@ -111,7 +112,7 @@ def _split(
 
 
 def _pieces(
-    connection: Connection, rules: Rules, threads: Sequence[Thread], limits: Limits, whole: Limits | None
+    connection: Connection, rules: Rules, threads: Sequence[Thread], limits: Limits, whole: Limits
 ) -> dict[str, list[Candidate]]:
     """For each thread, its pieces; or else one unit that says why its old checkpoints stay."""
     by_id, found = {thread.id: thread for thread in threads}, {}
@@ -122,7 +123,7 @@ def _pieces(
             found[id] = cutter.cut(checkpoints)
         except NotUnderstood:
             found[id] = [cutter.unit("unknown_format")]
-        if whole and cutter.last_write < cutoff_for(thread, whole) and not thread.held:
+        if cutter.last_write < cutoff_for(thread, whole) and not thread.held:
             found[id] = [each for each in found[id] if each.verdict != "expired"]
     return found
 

@@ -137,7 +137,8 @@ class Needs:
 def _callers(checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
     """The checkpoints that a call cannot be reached without: outwards, as far as a graph that is no call."""
     for namespace in sorted(checkpoint.callers, key=len, reverse=True):
-        if namespace != checkpoint.namespace:
+        # After a fork into a subgraph, the metadata also names graphs that are not around this call.
+        if namespace == ROOT or checkpoint.namespace.startswith(f"{namespace}|"):
             yield namespace, checkpoint.callers[namespace]
             if not is_call(namespace):
                 return

@@ -104,4 +104,8 @@ class Progress:
     def kept(self) -> Counter[str]:
         """The units that are past their window and stay, by reason."""
         reasons = {*BLOCKED_REASONS, "shared", "locked", "written_since"}
-        return Counter(each.result for each in self.outcomes if each.result in reasons)
+        # A thread's history can be in several pieces, and the first says why they stay.
+        by_unit = {
+            each.candidate.key: each.result for each in reversed(self.outcomes) if each.result in reasons
+        }
+        return Counter(by_unit.values())

@@ -18,12 +18,22 @@ from .._records.tables import audit as audit_rows
 from .._records.trash import Entry, pieces, trash
 from .._time import iso
 from .candidates import Limits, examine, key_values
-from .model import Rules, rows_in
+from .model import Rules, belongs, rows_in
 
-Reason = Literal["in_use", "conversation_gone", "would_expire", "does_not_fit", "no_layout", "gone", "failed"]
+Reason = Literal[
+    "in_use",
+    "conversation_gone",
+    "trimmed_since",
+    "would_expire",
+    "does_not_fit",
+    "no_layout",
+    "gone",
+    "failed",
+]
 
 _IN_USE = "its id is in use again, and a restore never mixes the two"
 _CONVERSATION_GONE = "its conversation has been deleted since: restore that first"
+_TRIMMED_SINCE = "its thread has been trimmed again since, of values that it needs: restore that first"
 
 _CLAIM = trash.delete().filter_by(batch=bindparam("batch"), position=bindparam("position"))
 _ITS_PIECES = pieces.c.batch == bindparam("batch"), pieces.c.position == bindparam("position")
@@ -58,7 +68,7 @@ class Restorer:
 
     def restore(self, entry: Entry, rules: Rules, unless_expired_by: Limits | None = None) -> bool:
         """Moves the entry back to its tables, or raises `Refused`. False if it would expire again."""
-        with self._database.write(SCAN_SECONDS) as connection:
+        with self._database.write_in_bulk() as connection:
             try:
                 self._put_back(connection, entry, rules)
                 unit = unless_expired_by and examine(connection, rules, entry.key, unless_expired_by)
@@ -89,6 +99,9 @@ class Restorer:
         loose_ends = _refuse_newer(connection, entry, rules)
         self._insert(connection, entry, parts, merge=rules.unit.loose_ends is not None)
         _refuse_unjoined(connection, entry, rules, loose_ends)
+        for part in (each for each in rules.unit.parts if each.orphans):
+            # Their foreign key would refuse the commit, and the application had deleted what they were for.
+            connection.execute(sa.delete(part.table).where(belongs(rules, [part])), key_values(entry.key))
         connection.execute(_DROP_PIECES, key)
         events.cancel(connection, [entry.id])
         names = {name: getattr(entry, name) for name in ("tenant", "layout", "owner", "context", "task")}
@@ -151,7 +164,7 @@ class Restorer:
                 # The cap on a tenant's tasks trusts this never to be below their number.
                 bound = native.task_counts
                 connection.execute(
-                    bound.update().filter_by(tenant=entry.tenant).values(at_most=bound.c.at_most + count)
+                    bound.update().filter_by(tenant=entry.key[0]).values(at_most=bound.c.at_most + count)
                 )
         for copy in parts:
             if copy.source.cleared:
@@ -196,6 +209,8 @@ def _refuse_newer(connection: Connection, entry: Entry, rules: Rules) -> dict[An
         raise Refused("in_use", _IN_USE)
     if entry.kind != "context" and not loose_ends:
         raise Refused("conversation_gone", _CONVERSATION_GONE)
+    if entry.kind == "history" and _trimmed_since(connection, entry):
+        raise Refused("trimmed_since", _TRIMMED_SINCE)
     return loose_ends
 
 
@@ -207,8 +222,9 @@ def _refuse_unjoined(connection: Connection, entry: Entry, rules: Rules, before:
     if entry.kind == "context":
         unjoined = bool(before.keys() & after.keys())
     else:
-        # History can have gaps, where older entries are gone. But a thread has only one beginning.
-        unjoined = None in before.values() and before.keys() < after.keys()
+        # History can have gaps, where older entries are gone. But none of it is from before the beginning.
+        beginnings = [id for id, parent in before.items() if parent is None]
+        unjoined = bool(beginnings) and min(after) < min(before)
     if unjoined:
         raise Refused("in_use", _IN_USE)
 
@@ -223,6 +239,21 @@ def _exists(rules: Rules) -> Select[Any]:
     return select(
         sa.or_(*(rows_in(part, rules.key).add_columns(sa.true()).exists() for part in rules.unit.anchors))
     )
+
+
+def _trimmed_since(connection: Connection, entry: Entry) -> bool:
+    """Whether a later trim of the thread has not been undone. It took blobs that these checkpoints name."""
+
+    def later(table: sa.Table) -> Select[Any]:
+        rows = select().select_from(table).filter_by(layout=entry.layout, context=entry.context)
+        return rows.where(sa.tuple_(table.c.batch, table.c.position) > entry.id)
+
+    # The audit also knows of trims that left no copy, and the trash of those that the audit has forgotten.
+    row = audit_rows.c
+    trims = func.count().filter(row.action == "sweep", row.contexts == 0)
+    undone = func.count().filter(row.action == "restore", row.reason.startswith("history "))
+    waiting = later(trash).add_columns(sa.true()).where(trash.c.kind == "history").exists()
+    return bool(connection.scalar(later(audit_rows).add_columns((trims > undone) | waiting)))
 
 
 def _conversation_deleted_since(connection: Connection, entry: Entry) -> bool:

@@ -16,6 +16,7 @@ from sqlalchemy import CTE, Select, func, select
 from .._database import SCAN_SECONDS, Database
 from .._time import cutoff
 from .expiry import tenant_of
+from .history_reading import whole_threads
 from .model import Key, Part, Rules
 from .summaries import anchor_keys, roles_of
 from .sweeper import Target
@@ -34,7 +35,8 @@ def narrow(database: Database, targets: Iterable[Target], now: datetime) -> Iter
     for rules, alike in groupby(targets, lambda target: target.rules):
         by_tenant = {target.tenant: target for target in alike}
         cutoffs = {tenant: cutoff(now, each.window) for tenant, each in by_tenant.items() if each.window}
-        for found in _shortlists(database, rules, cutoffs):
+        searched = whole_threads(rules) if rules.unit.kind == "history" else rules
+        for found in _shortlists(database, searched, cutoffs):
             narrowed = (replace(by_tenant[tenant], keys=keys) for tenant, keys in found.items())
             # The driver lets neighbours with the same windows share batches.
             yield from sorted(

@@ -12,7 +12,7 @@ from .._database import Database
 from .._errors import ReadOnlyStore, StoreUnavailable
 from .._records import pauses
 from .._time import EARLIEST, cutoff, spell
-from . import candidates
+from . import candidates, history
 from .batch import Batch
 from .candidates import Limits, Page
 from .concurrency import Connections
@@ -58,6 +58,8 @@ class Target:
     unlabelled_window: timedelta | None = None
     # How long a copy of each unit stays in the trash. None makes no copy.
     keep_deleted: timedelta | None = None
+    # The same two windows for whole contexts. A dry run must not count their history twice.
+    context_windows: Sequence[timedelta | None] = ()
     # Narrows an erasure to an "owner" or a "context".
     scope: Mapping[str, str] = field(default_factory=dict)
     # If given, only these units are judged, and the tables are not searched for others.
@@ -161,25 +163,23 @@ class Sweeper:
         holds_at = run.now if run.dry_run else min(run.now, self._database.now())
         if self._erasing:
             return Limits.of_erasure(target.scope, holds_at)
-        windows = target.window, target.unlabelled_window
-        return Limits("expiry", holds_at, *(cutoff(run.now, each) if each else EARLIEST for each in windows))
+        return Limits("expiry", holds_at, *self._cutoffs([target.window, target.unlabelled_window]))
+
+    def _cutoffs(self, windows: Sequence[timedelta | None]) -> list[datetime]:
+        return [cutoff(self._run.now, each) if each else EARLIEST for each in windows]
 
     def _pages(self) -> Iterator[Page]:
-        database, target, after, counted = self._database, self._target, self.after, self._run.dry_run
-        if target.keys is not None:
-            listed = [(each.tenant, key) for each in self._targets for key in each.keys or ()]
-            return candidates.pages_of(
-                database, target.rules, listed, self._limits, after=after, counted=counted
-            )
-        return candidates.pages(
-            database,
-            target.rules,
-            target.tenant,
-            self._limits,
-            after=after,
-            scope=target.scope,
-            counted=counted,
-        )
+        target, limits, after, counted = self._target, self._limits, self.after, self._run.dry_run
+        source, tenant = (self._database, target.rules), target.tenant
+        keys = [(each.tenant, key) for each in self._targets for key in each.keys or ()]
+        listed = None if target.keys is None else keys
+        if target.rules.unit.kind == "history":
+            cutoffs = self._cutoffs(target.context_windows if counted else ())
+            whole = Limits("expiry", limits.holds_at, *cutoffs)
+            return history.pages(*source, tenant, limits, listed=listed, after=after, unless_expired_by=whole)
+        if listed is not None:
+            return candidates.pages_of(*source, listed, limits, after=after, counted=counted)
+        return candidates.pages(*source, tenant, limits, after=after, scope=target.scope, counted=counted)
 
     def _settle(self, listed: Sequence[Candidate], *, moves_on: bool) -> set[Candidate]:
         """Gives each unit its outcome. Returns those that a pause or a stop left untried."""

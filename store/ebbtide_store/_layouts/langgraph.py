@@ -1,14 +1,16 @@
-"""LangGraph's checkpoints. A context is a thread, across all its namespaces."""
+"""LangGraph's checkpoints and long-term memory. A context is a thread, across all its namespaces."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator
-from sqlalchemy import case, func
+from sqlalchemy import Select, TableClause, Text, case, exists, func, select
 
 from .._binding.catalog import Catalog, Shape
-from .._deleting.model import Part, Unit
+from .._deleting.model import Part, Unit, variable
 from .._dialects.sqlite.values import uuid6_time
 from .._dialects.values import UNREADABLE, UNTIMED
+from .langgraph_history import history
+from .langgraph_memories import Patterns, memories
 from .options import LayoutOptions, Name
 
 _NEWEST_MIGRATION = 9
@@ -34,8 +36,30 @@ class LangGraph(LayoutOptions):
     tenant_sources = ("metadata:KEY", "owner", "prefix:SEPARATOR")
 
     owner_from: Annotated[Name, AfterValidator(_metadata_key)] | None = None
+    # The namespaces of the long-term store that are someone's. None says nothing, and () that there are none.
+    memories: Patterns | None = None
+
+    @property
+    def table_names(self) -> set[str]:
+        return super().table_names | ({"store", "store_vectors"} if self.memories else set())
 
     def units(self, catalog: Catalog) -> list[Unit]:
+        remembered = [self._memories(catalog, self.memories)] if self.memories else []
+        if remembered and not (catalog.has("checkpoints") or self.lookup):
+            # The store can have a database of its own.
+            catalog.warnings.append("there is no table 'checkpoints' here, so only memories are swept")
+            return remembered
+        threads = self._threads(catalog)
+        # The shallow saver keeps one checkpoint for each thread, and gives it no id.
+        has_history = _has_history(threads.anchors[0].table)
+        return [threads, *([history(catalog, threads)] if has_history else []), *remembered]
+
+    def _memories(self, catalog: Catalog, patterns: tuple[str, ...]) -> Unit:
+        if self.tenant_from == "owner" and not any("{tenant}" in pattern for pattern in patterns):
+            return memories(catalog, patterns, has_tenants=False, **self.tenancy)
+        return memories(catalog, patterns, has_tenants=bool(self.tenant_from))
+
+    def _threads(self, catalog: Catalog) -> Unit:
         values, table = catalog.values, catalog.table("checkpoints")
         if self.tenant_from == "owner" and not self.owner_from:
             catalog.refuse('tenant_from = "owner" needs owner_from = "metadata:KEY".')
@@ -70,6 +94,30 @@ class LangGraph(LayoutOptions):
         untimed = [Part(other, (other.c.thread_id,), time=UNTIMED) for other in others]
         # In the order that the saver writes them, which a table lock must follow.
         parts = (*untimed[:-1], checkpoints, untimed[-1])
-        return [
-            Unit("context", ("context",), parts, open_to_inserts=parts, attributes_vary=True, **self.tenancy)
-        ]
+        return Unit(
+            "context",
+            ("context",),
+            parts,
+            open_to_inserts=parts,
+            attributes_vary=True,
+            owner_expected=bool(self.owner_from),
+            loose_ends=_loose_ends(table) if _has_history(table) else None,
+            **self.tenancy,
+        )
+
+
+def _has_history(checkpoints: TableClause) -> bool:
+    return all(name in checkpoints.c for name in ("checkpoint_id", "parent_checkpoint_id", "type"))
+
+
+def _loose_ends(checkpoints: TableClause) -> Select[Any, Any]:
+    """Only those of the graph itself, since each call of a subgraph begins anew."""
+    row, parent = checkpoints.c, checkpoints.alias("parent").c
+    has_parent = exists().where(
+        parent.thread_id == row.thread_id,
+        parent.checkpoint_ns == "",
+        parent.checkpoint_id == row.parent_checkpoint_id,
+    )
+    own = (row.thread_id == variable("key0", Text())) & (row.checkpoint_ns == "")
+    # As a value, and not a join, it is sure to be one look-up by the primary key for each row.
+    return select(row.checkpoint_id, row.parent_checkpoint_id).where(own, has_parent.is_(False))

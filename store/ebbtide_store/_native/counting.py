@@ -14,4 +14,6 @@ def by_tenant(database: Database, kind: str) -> dict[str, int]:
         return {}
     tenant = KINDS[kind].c.tenant
     with database.read(SCAN_SECONDS) as connection:
-        return {name: count for name, count in connection.execute(select(tenant, func.count()).group_by(tenant))}
+        return {
+            name: count for name, count in connection.execute(select(tenant, func.count()).group_by(tenant))
+        }

@@ -310,7 +310,9 @@ def _update(connection: Connection, id: str, values: Mapping[str, Any]) -> Reque
 
 def _cover(database: Database, connection: Connection, id: str, covered: Iterable[Covered]) -> None:
     new = database.insert(units).values(erasure=id, done=False)
-    again = new.on_conflict_do_update(index_elements=["erasure", "id"], set_={"done": False, "unit": new.excluded.unit})
+    again = new.on_conflict_do_update(
+        index_elements=["erasure", "id"], set_={"done": False, "unit": new.excluded.unit}
+    )
     for some in chunks(covered):
         connection.execute(again, [{"id": each.id, "unit": each.to_json()} for each in some])
 

@@ -22,7 +22,11 @@ def pause(database: Database, tenant: str | None, *, actor: str, reason: str | N
     row = {"tenant": tenant or EVERYONE, "reason": reason, "actor": actor, "since": now}
     # A person's pause replaces the journal's, so that recovering does not lift it.
     replaces = (pauses.c.actor == JOURNAL) & (pauses.c.actor != actor)
-    new = database.insert(pauses).values(row).on_conflict_do_update(index_elements=["tenant"], set_=row, where=replaces)
+    new = (
+        database.insert(pauses)
+        .values(row)
+        .on_conflict_do_update(index_elements=["tenant"], set_=row, where=replaces)
+    )
     with database.write() as connection:
         changed = bool(connection.execute(new.returning(pauses.c.tenant)).all())
         if changed:

@@ -19,9 +19,11 @@ from . import (
     doctor,
     erase,
     explain,
+    export,
     failures,
     holds,
     plan,
+    recover,
     service,
     sql,
     status,
@@ -40,13 +42,30 @@ app = typer.Typer(
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Run": [service.run, sweep.sweep, sweep.janitor, demo.demo],
-    "Inspect": [doctor.doctor, check.check, plan.plan, explain.explain, status.status, audit.audit, sql.sql],
-    "Control": [controls.approve, controls.pause, controls.resume, erase.erase, trash.restore],
+    "Inspect": [
+        doctor.doctor,
+        check.check,
+        plan.plan,
+        explain.explain,
+        status.status,
+        audit.audit,
+        export.export,
+        sql.sql,
+    ],
+    "Control": [
+        controls.approve,
+        controls.pause,
+        controls.resume,
+        erase.erase,
+        trash.restore,
+        recover.recover,
+    ],
 }
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
         app.command(cls=OnceEach, rich_help_panel=_panel)(_command)
 app.add_typer(holds.app, name="hold", rich_help_panel="Control")
+app.add_typer(erase.app, name="erasures", rich_help_panel="Control")
 app.add_typer(trash.app, name="trash", rich_help_panel="Control")
 app.add_typer(failures.app, name="failures", rich_help_panel="Control")
 

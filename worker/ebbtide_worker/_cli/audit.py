@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -21,9 +21,6 @@ from .session import session
 _TABLE_ROWS = 50
 # A spreadsheet runs a cell that starts so, unless an apostrophe comes first. Some split cells at semicolons.
 _BEFORE_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[=+@-])""")
-_Action = Literal[
-    "sweep", "janitor", "erase", "erasure", "hold", "release", "approve", "pause", "resume", "publish"
-]
 _Time = Annotated[
     str | None, typer.Option(metavar="TIME", help="A time with its offset, or a whole day in UTC.")
 ]
@@ -33,7 +30,7 @@ def audit(
     tenant: AnyTenant = None,
     context: Context = None,
     owner: Owner = None,
-    action: Annotated[_Action | None, typer.Option(help="Only this action.")] = None,
+    action: Annotated[audit_log.Action | None, typer.Option(help="Only this action.")] = None,
     run: Annotated[str | None, typer.Option(callback=checked, help="Only this run.")] = None,
     since: _Time = None,
     until: _Time = None,
@@ -43,7 +40,7 @@ def audit(
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     json: Json = False,
 ) -> None:
-    """Show every deletion, hold, approval and pause, newest first."""
+    """Show every deletion, hold, approval and pause, and the days on which retention ran, newest first."""
     if csv and json:
         raise InvalidInput("give --csv or --json, not both")
     start, end = time_or_none(since, "--since"), end_or_none(until, "--until")

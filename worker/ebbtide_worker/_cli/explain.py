@@ -52,6 +52,8 @@ def _show(report: Explanation) -> None:
         _show_found(report.context, found)
     if report.found:
         say(f"  window {spell(report.window)}: {report.policy_line}")
+        if report.windows_from:
+            paragraph(str(report.windows_from), indent=2)
         if report.braked:
             paragraph(
                 f"braked: {report.braked}; the earlier window holds until `ebbtide approve`", "red", indent=2
@@ -86,7 +88,8 @@ def _show_deletion(context: str, row: dict[str, Any]) -> None:
 
 def _show_found(context: str, found: Found) -> None:
     blocked = found.status == "recent" and (found.blocking_tasks or found.holds or found.keep_rule)
-    sentence = _SENTENCES["recent and blocked" if blocked else found.status]
+    status = "recent" if found.status == "forever" and found.expires else found.status
+    sentence = _SENTENCES["recent and blocked" if blocked else status]
     name = _named(context, found.layout, found.owner)
     paragraph(f"{name} {sentence.format(expires=cell(found.expires))}", "bold")
     say(f"  last write {cell(found.last_write)}; {amounts(found.size)}")

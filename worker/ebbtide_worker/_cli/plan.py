@@ -97,6 +97,12 @@ def _changed(entry: TenantPlan) -> bool:
 
 def _note(entry: TenantPlan) -> str:
     notes = {"braked": entry.braked, "changed": _changed(entry), "paused": entry.paused}
+    for origin in entry.windows_from.values():
+        notes["no window" if origin.source in ("invalid", "unknown") else "chosen"] = (
+            origin.source != "defaults"
+        )
+        if origin.applies_at:
+            notes[f"{spell(origin.pending)} from {origin.applies_at:%Y-%m-%d}"] = True
     return ", ".join(note for note, applies in notes.items() if applies)
 
 
@@ -122,8 +128,11 @@ def _show_tenant(name: str, entry: TenantPlan) -> None:
             paragraph(
                 f"{noun}, against {spell(effect.in_force.window)} in force: {changes}", "yellow", indent=2
             )
+    for key, origin in entry.windows_from.items():
+        paragraph(f"{key} = {spell(entry.effects[key].window)}, {origin}", indent=2)
     for cut in entry.braked:
-        stays = f"{cut.window} stays {spell(cut.applied)}, not {spell(cut.wanted)}"
+        whose = " of data with no readable tenant" if cut.unlabelled else ""
+        stays = f"{cut.window}{whose} stays {spell(cut.applied)}, not {spell(cut.wanted)}"
         paragraph(f"{stays}, until `ebbtide approve`", "red", indent=2)
     if entry.restorable_until and freed:
         say(f"  what goes now can be restored until {cell(entry.restorable_until)}")

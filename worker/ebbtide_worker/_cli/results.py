@@ -30,12 +30,13 @@ def conclude(result: Result, json: bool) -> None:
 def show(result: Result, *, stderr: bool = False) -> None:
     if len(result.by_tenant) > 1:
         rows = ([tenant, *vars(swept).values()] for tenant, swept in result.by_tenant.items())
-        table(["tenant", *(name.replace("_", " ") for name in COUNTS)], rows, stderr=stderr)
-    say(
-        f"{'Would delete' if result.run.dry_run else 'Deleted'} {amounts(result.swept)}.",
-        "bold",
-        stderr=stderr,
-    )
+        table(["tenant", *(_heading(name, result) for name in COUNTS)], rows, stderr=stderr)
+    verb = "Would delete" if result.run.dry_run else "Deleted"
+    say(f"{verb} {amounts(result.swept_by_name)}.", "bold", stderr=stderr)
+    if result.trimmed:
+        say(f"Of those, history of live threads: {amounts({'checkpoints': result.trimmed})}.", stderr=stderr)
+    if result.untrimmed:
+        say(f"Threads not trimmed: {amounts(result.untrimmed)}.", stderr=stderr)
     if result.trash_emptied:
         say(f"Destroyed in the trash, as past their date: {result.trash_emptied:,}.", stderr=stderr)
     if +result.kept:
@@ -57,6 +58,12 @@ def show(result: Result, *, stderr: bool = False) -> None:
     if result.failed:
         say(f"{result.failures_by_tenant.total():,} could not be deleted:", "red", stderr=stderr)
         records(result.failed, "tenant layout context error", none="", stderr=stderr)
+
+
+def _heading(count: str, result: Result) -> str:
+    if count == "messages" and result.swept_by_name["checkpoints"]:
+        return "messages and checkpoints" if result.swept_by_name["messages"] else "checkpoints"
+    return count.replace("_", " ")
 
 
 @contextmanager

@@ -99,6 +99,7 @@ def list_(
 def empty(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> None:
     """Destroy what is in the trash now, for good, unless a hold or a pause keeps it."""
     with session(write=True, uses_policy=False) as opened:
+        opened.runner.require_in_step()
         database, destroyed = opened.database, 0
         # What a sweep adds while the question waits was not shown, so it is not destroyed.
         shown_at, before = database.now(), trash.totals(database, tenant)

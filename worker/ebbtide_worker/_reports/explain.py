@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from ebbtide_schedules.interface import Cut, PolicyFile, brake, failures
+from ebbtide_schedules.interface import Cut, InForce, Origin, PolicyFile, brake, failures
 from ebbtide_store import Swept
 from ebbtide_store.engine import (
     EARLIEST,
+    LATEST,
     SCAN_SECONDS,
     Candidate,
     Layout,
@@ -74,6 +75,8 @@ class Explanation:
     # The tenant's `keep_contexts` as it is applied, and the place in the policy that sets it.
     window: timedelta | None
     policy_line: str
+    # Where it comes from, and any shorter one that waits, if the tenant may choose it.
+    windows_from: Origin | None
     braked: Cut | None
     paused: bool
     # The layouts that were not searched, each with the reason.
@@ -91,7 +94,11 @@ class Explanation:
 
     def as_json(self) -> dict[str, Any]:
         spelt = {"window": spell(self.window), "braked": self.braked and str(self.braked)}
-        return fields_as_json(self) | {"status": self.status} | spelt
+        return (
+            fields_as_json(self, *() if self.windows_from else ["windows_from"])
+            | {"status": self.status}
+            | spelt
+        )
 
 
 def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now: datetime) -> Explanation:
@@ -99,8 +106,10 @@ def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now
     database = bound.database
     in_force = brake.review(database, bound.policy, bound.layouts, [tenant], "nothing")
     window = in_force.windows[tenant]["keep_contexts"]
+    origin = in_force.origins.get(tenant, {}).get("keep_contexts")
+    line = file.line(tenant, "keep_contexts")
     found = (
-        _describe(bound, layout, unit, window, in_force.unlabelled["keep_contexts"], now)
+        _describe(bound, layout, unit, in_force, tenant, now)
         for layout in bound.layouts
         if "context" in layout.rules
         for unit in candidates.in_scope(database, layout.rules["context"], tenant, {"context": context})
@@ -115,7 +124,8 @@ def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now
         tenant=tenant,
         context=context,
         window=window,
-        policy_line=file.line(tenant, "keep_contexts"),
+        policy_line=file.line_of_table("keep_contexts") if origin and origin.source != "defaults" else line,
+        windows_from=origin,
         braked=next((cut for cut in in_force.braked if cut.window == "keep_contexts"), None),
         paused=pauses.is_paused(database, tenant),
         stopped={name: str(error) for name, error in bound.stopped.items()},
@@ -129,10 +139,14 @@ def _describe(
     bound: BoundPolicy,
     layout: Layout,
     unit: Candidate,
-    window: timedelta | None,
-    unlabelled_window: timedelta | None,
+    in_force: InForce,
+    tenant: str,
     now: datetime,
 ) -> Found:
+    window, unlabelled_window = (
+        in_force.windows[tenant]["keep_contexts"],
+        in_force.unlabelled["keep_contexts"],
+    )
     rules = layout.rules["context"]
     cutoffs = (cutoff(now, each) if each else EARLIEST for each in (window, unlabelled_window))
     with bound.database.read(SCAN_SECONDS) as connection:
@@ -143,13 +157,18 @@ def _describe(
     # A context whose tenant cannot be read must be past both windows.
     windows = [window, unlabelled_window] if unit.unlabelled else [window]
     longest = max(windows, key=lambda each: each or timedelta.max)
+    expires = later(unit.last_write, longest) if unit.last_write and longest else None
+    soon = None if unit.unlabelled else in_force.upcoming(tenant, "keep_contexts")
+    if soon and soon.pending and soon.applies_at and unit.last_write:
+        # The tenant has chosen a shorter window, which will apply by itself.
+        expires = min(max(soon.applies_at, later(unit.last_write, soon.pending)), expires or LATEST)
     failed = failures.listed(bound.database, id=failures.identity(layout.name, "context", unit.key))
     return Found(
         layout=layout.name,
         owner=unit.owner,
         status=unit.verdict if window else "forever",
         last_write=unit.last_write,
-        expires=later(unit.last_write, longest) if unit.last_write and longest else None,
+        expires=expires,
         size=unit.size or Swept(),
         keep_rule=unit.keep_rule,
         unlabelled=unit.unlabelled,

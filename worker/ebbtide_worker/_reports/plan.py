@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from ebbtide_schedules.interface import Cut, brake
+from ebbtide_schedules.interface import Cut, Origin, brake
 from ebbtide_store import Swept
 from ebbtide_store.engine import (
     GOVERNS,
@@ -104,10 +104,13 @@ class TenantPlan:
     lifetime: Lifetime
     # When what goes now would leave the trash. None if it would not go there.
     restorable_until: datetime | None
+    # Where the windows that the tenant may choose come from, by name.
+    windows_from: dict[str, Origin]
 
     def as_json(self) -> dict[str, Any]:
         return {
-            **fields_as_json(self, "effects", "lifetime"),
+            **fields_as_json(self, "effects", "lifetime", "windows_from"),
+            **({"windows_from": as_json(self.windows_from)} if self.windows_from else {}),
             **as_json(self.effects),
             **as_json(self.lifetime),
         }
@@ -140,7 +143,7 @@ def plan(
     bound = coverage.as_approved(bound) if compared_to else bound
     in_force = brake.review(database, bound.policy, bound.layouts, tenants, "nothing")
     if compared_to:
-        in_force = replace(in_force, windows={tenant: bound.policy.of(tenant).windows for tenant in tenants})
+        in_force = in_force.as_approved()
     found = _Forecast(bound, in_force, now)
     if compared_to:
         theirs = brake.review(database, compared_to.policy, compared_to.layouts, tenants, "nothing")
@@ -161,6 +164,7 @@ def plan(
             idle=_histogram(found.ages[tenant], window),
             lifetime=lifetime,
             restorable_until=later(now, lifetime.keep_deleted) if lifetime.keep_deleted else None,
+            windows_from=in_force.origins.get(tenant, {}),
         )
     freed = sum(each.effects[name].bytes for each in plans.values() for name in WINDOWS_OF["sweep"])
     return Plan(now, found.swept, dict(found.swept_by_name), freed, stopped, found.unlabelled, plans)
@@ -182,7 +186,9 @@ class _Forecast:
         edges = [cutoff(now, edge) for edge in _EDGES]
         with bound.database.read(SCAN_SECONDS) as connection:
             for name, kind in GOVERNS.items():
-                moments = [forecast.Moment(at, in_force.cutoffs(name, at)) for at in times]
+                moments = [
+                    forecast.Moment(at, in_force.cutoffs(name, at, looking_ahead=at > now)) for at in times
+                ]
                 for layout in (each for each in bound.layouts if kind in each.rules):
                     groups = forecast.groups(connection, layout.rules[kind], moments, edges)
                     self._add(layout, name, [each for each in groups if each.tenant in self.effects])

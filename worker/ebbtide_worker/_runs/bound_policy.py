@@ -189,6 +189,3 @@ def refuse_wrong_clock(database: Database, *, or_behind: bool = True) -> None:
             f"this machine's clock is {amount} {'ahead of' if lead > timedelta(0) else 'behind'} the "
             "database's, so nothing is deleted: set the one that is wrong"
         )
-
-
-refuse_clock_ahead = refuse_wrong_clock

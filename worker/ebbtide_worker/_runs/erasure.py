@@ -1,100 +1,223 @@
-"""Erasure: one person's data, or one context, now, whatever its age or state. Only a hold stops it."""
+"""Erasure: one person's data, or one context, now, whatever its age or state. Only a hold stops it.
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+It is a durable request. `request` records what it covers, and `carry_on` makes an attempt at it. The service
+goes on making attempts until the request is closed.
+"""
 
-from ebbtide_store import EbbtideError, InvalidInput, Swept
-from ebbtide_store.engine import SCAN_SECONDS, Candidate, Rules, Target, audit, candidates, discovery
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, Literal, NamedTuple
 
-from .._reports import coverage
+from ebbtide_schedules.interface import Policy
+from ebbtide_store import EbbtideError, StoreUnavailable, Swept
+from ebbtide_store.engine import Database, erasures, events, new_run_id, searching
+
+from .._logs import log
+from . import erasure_attempt, journalling
+from . import erasure_scope as scopes
 from .bound_policy import BoundPolicy
-from .result import Result
+from .erasure_receipt import Receipt, describe, describe_entry
 from .runner import Runner
 
-# How long to come back for what a writer had locked.
-_PATIENCE_SECONDS = 3
-_MOST_LISTED = 100
+__all__ = [
+    "Receipt",
+    "Scope",
+    "Status",
+    "cancel",
+    "carry_on",
+    "carry_on_due",
+    "erase",
+    "prepare",
+    "preview",
+    "request",
+    "status",
+]
 
-# A unit, with its layout's name and its rules.
-_Found = tuple[str, Rules, Candidate]
+Scope = erasures.Scope
 
-
-@dataclass(frozen=True)
-class Scope:
-    tenant: str
-    owner: str | None = None
-    context: str | None = None
-
-    def __post_init__(self) -> None:
-        if not (self.tenant and (self.owner or self.context)) or "" in (self.owner, self.context):
-            raise InvalidInput(
-                "an erasure needs a tenant, and an owner or a context: it never means everyone"
-            )
-
-    @property
-    def narrowing(self) -> dict[str, str]:
-        return {role: value for role, value in vars(self).items() if value and role != "tenant"}
+# When to try again after a lock or an outage. A held request is tried as soon as one of its holds ends.
+_SOON, _WHILE_HELD = timedelta(seconds=10), timedelta(hours=1)
 
 
-@dataclass
-class Receipt(Result):
-    scope: Scope = field(kw_only=True)
-    # Layouts in which this person's data could not be looked for, and why.
-    not_searched: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    # What the last look found that cannot, or could not, be deleted. None if there was no such look.
-    remaining: Swept | None = None
-    # Some of that by name and, in a preview, some of what would go.
-    left: list[dict[str, Any]] = field(default_factory=list)
-    going: list[dict[str, Any]] = field(default_factory=list)
+class Status(NamedTuple):
+    id: str
+    # A cancelled request is "partial".
+    state: Literal["pending", "partial", "complete"]
+    # What `erase --json` prints, as of the last attempt. None before the first.
+    receipt: dict[str, Any] | None
 
-    @property
-    def ok(self) -> bool:
-        return super().ok and not (self.not_searched or self.left)
 
-    def as_json(self) -> dict[str, Any]:
-        return super().as_json() | {
-            **vars(self.scope),
-            "complete": self.ok,
-            "not_searched": self.not_searched,
-            "warnings": self.warnings,
-            "remaining": self.remaining and dict(vars(self.remaining)),
-            "kept": self.left,
-            **({"would_erase": self.going} if self.run.dry_run else {}),
-        }
+def prepare(runner: Runner, policy: Policy, *, deleting: bool = True) -> BoundPolicy:
+    """Binds a policy for erasing, which waits neither for the brake nor for an unreachable journal."""
+    return runner.prepare(policy, deleting=deleting, waits_for_journal=False).for_erasure()
+
+
+def request(runner: Runner, bound: BoundPolicy, scope: Scope, reason: str | None) -> str:
+    """Records an erasure on disk, with all that it covers, and returns its id. It deletes nothing.
+
+    While a request for the same scope is pending, that one's id is returned, and it also covers what is new.
+    """
+    database = bound.database
+    # The trash first, so that a unit that is being restored is seen in one place or the other.
+    entries = scopes.in_trash(bound, scope)
+    units = scopes.listed(bound, scope)
+    scopes.refuse_unclear(bound, scope, units, entries)
+    covered = {*(each.unit for each in units), *map(scopes.unit_of, entries)}
+    now = database.now()
+    new = erasures.Request(
+        new_run_id(),
+        **vars(scope),
+        reason=reason or "erasure request",
+        actor=runner.actor,
+        requested_at=now,
+        covers_until=now,
+        not_searched=scopes.not_searched(bound, scope),
+    )
+    id = erasures.record(database, new, covered).id
+    journalling.note_change(runner)
+    return id
+
+
+def status(database: Database, id: str) -> Status | None:
+    """None if there is no such request."""
+    if (found := erasures.get(database, id)) is None:
+        return None
+    receipt = found.receipt and found.receipt | {"state": found.state}
+    if (
+        receipt
+        and receipt.pop("undelivered_events", None)
+        and (waiting := _undelivered(database, found.scope))
+    ):
+        receipt["undelivered_events"] = waiting
+    return Status(id, "partial" if found.state == "cancelled" else found.state, receipt)
 
 
 def preview(runner: Runner, bound: BoundPolicy, scope: Scope) -> Receipt:
     """What `erase` would delete, and what it would have to leave."""
-    _refuse_several_owners(bound, scope)
-    receipt, found = _receipt(runner, bound, scope, dry_run=True), list(_search(bound, scope))
-    going = [(layout, rules, unit) for layout, rules, unit in found if unit.verdict == "expired"]
-    for _, _, unit in going:
-        receipt.by_tenant[scope.tenant] += unit.size or Swept()
-    receipt.going = [_named(*each) for each in going[:_MOST_LISTED]]
-    _note_remaining(bound, receipt, [each for each in found if each[2].verdict != "expired"])
+    entries, units = scopes.in_trash(bound, scope), scopes.listed(bound, scope)
+    scopes.refuse_unclear(bound, scope, units, entries)
+    receipt = _receipt(runner, bound, scope, dry_run=True)
+    receipt.not_searched, receipt.warnings = scopes.not_searched(bound, scope), scopes.warnings(bound, scope)
+    seen = erasure_attempt.look(bound, scope, {each.unit for each in units}, scopes.owners_of(units, scope))
+    units = [*seen.units, *seen.remnants]
+    going, free = (
+        [each for each in units if each.candidate.verdict == "expired"],
+        [e for e in entries if not e.held],
+    )
+    for each in going:
+        receipt.by_tenant[scope.tenant] += each.candidate.size or Swept()
+    receipt.going, receipt.trash_emptied = [*map(describe, going), *map(describe_entry, free)], len(free)
+    receipt.note_units(bound, [each for each in units if each.candidate.verdict != "expired"])
+    receipt.note_trash(
+        bound, [entry for entry in entries if entry.held], scopes.uncertain_trash(bound, scope)
+    )
+    receipt.note_rows(seen.rows)
+    receipt.searched = {layout.name: searching.tables(layout, scope) for layout in bound.layouts}
     return receipt
 
 
 def erase(runner: Runner, bound: BoundPolicy, scope: Scope, reason: str | None) -> Receipt:
-    _refuse_several_owners(bound, scope)
+    """Records a request, and makes the first attempt at it."""
+    while True:
+        # It is None only if a worker closed the request in between. A new one then gives the receipt.
+        if receipt := carry_on(runner, bound, request(runner, bound, scope, reason), by_hand=True):
+            return receipt
+
+
+def carry_on_due(runner: Runner, policy: Callable[[], Policy]) -> list[Receipt]:
+    """Makes an attempt at each request that is due. It costs one small query when there is none."""
+    receipts = []
+    for id in erasures.due(runner.database):
+        if not runner.stopping.is_set() and (receipt := carry_on(runner, prepare(runner, policy()), id)):
+            receipts.append(receipt)
+    return receipts
+
+
+def carry_on(runner: Runner, bound: BoundPolicy, id: str, *, by_hand: bool = False) -> Receipt | None:
+    """Makes one attempt. None if the request is closed or, unless `by_hand`, someone else is at it."""
+    database = bound.database
+    if (claimed := erasures.claim(database, id, take_over=by_hand)) is None:
+        return None
     # The plain path, because each of its commits waits for the disk.
-    receipt = _receipt(runner, bound, scope, reason=reason or "erasure request", fast_path=False)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    receipt = _receipt(runner, bound, claimed.scope, id=id, reason=claimed.reason, fast_path=False)
+    receipt.state, receipt.not_searched = "pending", claimed.not_searched | receipt.stopped
+    waits = False
+    with _noting_error(receipt), _keeping_lease(database, claimed):
+        receipt.warnings = scopes.warnings(bound, claimed.scope) + journalling.before_erasing(runner)
+        attempt = erasure_attempt.Attempt(
+            runner, bound, claimed, receipt, lambda: erasures.renew(database, claimed)
+        )
+        with _noting_error(receipt):
+            attempt.delete()
+        # Also after an error: an erasure that broke off is the one whose record matters most.
+        attempt.prove()
+        waits = attempt.waits_for_a_layout
     with _noting_error(receipt):
-        while _pass(runner, bound, receipt) and time.monotonic() < deadline:
-            time.sleep(0.2)
-    # Also after an error: an erasure that broke off is the one whose record matters most.
-    with _noting_error(receipt):
-        _note_remaining(bound, receipt, list(_search(bound, scope)))
-    with _noting_error(receipt), bound.database.write() as connection:
-        run, now = receipt.run, bound.database.now()
-        why = f"{'complete' if receipt.ok else 'partial'}: {run.reason}"
-        audit.record(connection, now, "erasure", run.actor, **vars(scope), reason=why, run=run.id)
+        _settle(bound, claimed, receipt, waits=waits, by_hand=by_hand)
     return receipt
+
+
+def cancel(runner: Runner, id: str) -> tuple[erasures.Request, list[str]]:
+    """Gives up what is left of a request. Returns it, with any warning about the journal."""
+    cancelled = erasures.cancel(runner.database, id, actor=runner.actor)
+    return cancelled, journalling.note_change(runner)
+
+
+def _settle(
+    bound: BoundPolicy, claimed: erasures.Request, receipt: Receipt, *, waits: bool, by_hand: bool
+) -> None:
+    """Closes the request, unless another attempt could get further."""
+    database, retry = bound.database, bound.policy.retry
+    held, undeleted = receipt.any_left("held"), receipt.any_left("not deleted")
+    busy = bool(receipt.kept["locked"] or receipt.kept["written_since"])
+    failed = bool(receipt.failed) or (undeleted and not (held or busy or receipt.error))
+    failures = claimed.failures + failed
+    if receipt.error or waits or busy:
+        retry_in = _SOON
+    elif failed and failures < retry.attempts:
+        retry_in = min(retry.first_delay * 2 ** min(failures - 1, 20), retry.max_delay)
+    else:
+        retry_in = _WHILE_HELD if held else timedelta(0)
+    swept = erasures.swept(database, claimed)
+    receipt.by_tenant = {claimed.tenant: swept} if swept != Swept() else {}
+    receipt.trash_emptied += (claimed.receipt or {}).get("trash_emptied", 0)
+    receipt.undelivered_events = _undelivered(database, claimed.scope)
+    receipt.state = None
+    state: erasures.State = "pending" if retry_in else "complete" if receipt.ok else "partial"
+    # It is "pending" until the database has agreed, in case that fails.
+    receipt.state, stored = "pending", replace(receipt, state=state).as_json()
+    # A worker's attempts that change nothing would fill the audit.
+    audited = by_hand or state != "pending" or claimed.receipt is None
+    how = {"holds": receipt.holds, "failures": failures, "retry_in": retry_in, "audited": audited}
+    if erasures.settle(database, claimed, state, stored, actor=receipt.run.actor, **how):
+        receipt.state = state
+    elif (now := erasures.get(database, claimed.id)) and now.state == "cancelled":
+        receipt.state = "cancelled"
+    else:
+        receipt.warnings.append(
+            "someone else has taken this erasure over: `ebbtide erasures list` follows it"
+        )
+    if not by_hand:
+        tell = log.info if receipt.state == "complete" else log.warning
+        tell(
+            "erasure_attempted",
+            id=claimed.id,
+            tenant=claimed.tenant,
+            state=receipt.state,
+            error=receipt.error,
+        )
+
+
+def _receipt(runner: Runner, bound: BoundPolicy, scope: Scope, **how: Any) -> Receipt:
+    begun = runner.begin(bound, "erase", **how)
+    return Receipt(begun.run, stopped=begun.stopped, scope=scope)
+
+
+def _undelivered(database: Database, scope: Scope) -> int:
+    return events.undelivered(database, scope.tenant, owner=scope.owner, context=scope.context)
 
 
 @contextmanager
@@ -105,70 +228,18 @@ def _noting_error(receipt: Receipt) -> Iterator[None]:
         receipt.error = receipt.error or str(error)
 
 
-def _receipt(runner: Runner, bound: BoundPolicy, scope: Scope, **how: Any) -> Receipt:
-    begun = runner.begin(bound, "erase", **how)
-    receipt = Receipt(begun.run, stopped=begun.stopped, scope=scope, not_searched=dict(begun.stopped))
-    for options in discovery.unnamed(bound.database, bound.policy.layouts.values()):
-        name = options.kind + f" in the schema {options.schema_name}" * bool(options.schema_name)
-        receipt.not_searched[name] = "the policy does not name it; `ebbtide doctor` prints the section to add"
-    for layout in bound.layouts if scope.owner else ():
-        if not layout.records_owner:
-            receipt.not_searched[layout.name] = "it records no owner; erase there with --context alone"
-        elif layout.options.hides_user_state and not scope.context:
-            receipt.not_searched[layout.name] = "under a tenant prefix, its user state has no tenant"
-    receipt.warnings = coverage.under_another_tenant(bound, scope.tenant) + coverage.if_unknown(
-        bound, scope.tenant
-    )
-    return receipt
+@contextmanager
+def _keeping_lease(database: Database, claimed: erasures.Request) -> Iterator[None]:
+    """Renews it in the background, since one search of a large table can outlast a lease."""
+    over = threading.Event()
 
+    def renew() -> None:
+        while not over.wait(erasures.LEASE.total_seconds() / 3):
+            with suppress(StoreUnavailable):
+                erasures.renew(database, claimed)
 
-def _refuse_several_owners(bound: BoundPolicy, scope: Scope) -> None:
-    """A context id alone must not stand for several people's conversations."""
-    owners = [] if scope.owner else sorted({unit.owner or "" for _, _, unit in _search(bound, scope)})
-    if len(owners) > 1:
-        some = ", ".join(repr(owner) if owner else "no owner" for owner in owners[:5])
-        raise InvalidInput(f"{len(owners)} owners have a context {scope.context!r} ({some}): add --owner")
-
-
-def _note_remaining(bound: BoundPolicy, receipt: Receipt, found: list[_Found]) -> None:
-    left = []
-    with bound.database.read(SCAN_SECONDS) as connection:
-        for layout, rules, unit in found[:_MOST_LISTED]:
-            holds = [h["id"] for h in candidates.holds_on(connection, rules, unit.key, bound.database.now())]
-            reason = "not deleted" if unit.verdict == "expired" else unit.verdict
-            left.append(_named(layout, rules, unit) | {"reason": reason, "holds": holds})
-    receipt.left, receipt.remaining = left, sum((unit.size or Swept() for _, _, unit in found), Swept())
-    receipt.kept["held"] = sum(unit.verdict == "held" for _, _, unit in found)
-
-
-def _named(layout: str, rules: Rules, unit: Candidate) -> dict[str, Any]:
-    return {"layout": layout, "kind": rules.unit.kind, "name": unit.name, "owner": unit.owner}
-
-
-def _targets(bound: BoundPolicy, scope: Scope) -> Iterator[tuple[str, Rules]]:
-    for layout in bound.layouts:
-        for kind, rules in layout.rules.items():
-            # Tasks go with their contexts.
-            wanted = kind == "context" if scope.context else kind != "task"
-            if wanted and all(map(rules.unit.records, scope.narrowing)):
-                yield layout.name, rules
-
-
-def _search(bound: BoundPolicy, scope: Scope) -> Iterator[_Found]:
-    for layout, rules in _targets(bound, scope):
-        for unit in candidates.in_scope(bound.database, rules, scope.tenant, scope.narrowing):
-            yield layout, rules, unit
-
-
-def _pass(runner: Runner, bound: BoundPolicy, receipt: Receipt) -> bool:
-    """Deletes all that it can. Says whether a writer was in the way of anything."""
-    receipt.kept.clear()
-    receipt.failed.clear()
-    receipt.failures_by_tenant.clear()
-    scope = receipt.scope
-    targets = [
-        Target(name, rules, scope.tenant, scope=scope.narrowing) for name, rules in _targets(bound, scope)
-    ]
-    if runner.delete(bound, receipt, targets) is not None:
-        raise EbbtideError("told to stop before the erasure was over: run it again to finish")
-    return bool(receipt.kept["locked"] or receipt.kept["written_since"])
+    threading.Thread(target=renew, name="erasure_lease", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

@@ -1,22 +1,41 @@
 """What a hold really covers, so that none passes for protection that it is not."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
-
-from sqlalchemy import Row
 
 from ebbtide_schedules.interface import Change
 from ebbtide_store import InvalidInput, LayoutMismatch, StoreUnavailable
-from ebbtide_store.engine import Binder, Database, Key, Layout, candidates, holds
+from ebbtide_store.engine import (
+    DEFAULT_TENANT,
+    Binder,
+    Candidate,
+    Database,
+    Key,
+    Layout,
+    candidates,
+    erasures,
+    holds,
+)
 
 from .._reports import coverage
+from . import journalling
 from .bound_policy import BoundPolicy, never_seen
+from .erasure_scope import refuse_open_context
+from .runner import Runner
+
+# Counting stops here in each layout, so that holding a large tenant is quick.
+MOST_COUNTED = 10_000
 
 
 def place(
-    bound: BoundPolicy, tenant: str, *, owner: str | None, context: str | None, **details: Any
+    runner: Runner, bound: BoundPolicy, tenant: str, *, owner: str | None, context: str | None, **details: Any
 ) -> dict[str, Any]:
+    """Places a hold. Returns it, with what it covers in each layout and with any warnings."""
     bound = coverage.as_approved(bound)
+    if context:
+        refuse_open_context(bound)
     ownerless = [layout for layout in bound.layouts if owner and not context and not layout.records_owner]
     if len(ownerless) == len(bound.policy.layouts):
         raise InvalidInput(
@@ -26,6 +45,7 @@ def place(
     unseen = coverage.unseen_by_others(bound.database)
     hold = holds.add(bound.database, tenant, owner=owner, context=context, **details)
     warnings = [
+        *journalling.note_change(runner),
         *unseen,
         *(
             f"{layout.name} records no owner, so this hold keeps all the tenant's data there"
@@ -35,18 +55,53 @@ def place(
         *coverage.under_another_tenant(bound, tenant),
         *(f"what it covers in {name} could not be checked: {error}" for name, error in bound.stopped.items()),
     ]
+    covers: dict[str, Counter[str]] = {}
     try:
-        warnings += _covering_nothing(bound, hold)
+        covers = {layout.name: _count(bound.database, layout, hold) for layout in bound.layouts}
+        warnings += _covering_nothing(bound, hold, covers)
     except StoreUnavailable as error:
         # The hold is placed, and an error would say that it is not.
         warnings.append(f"what it covers could not be checked: {error}")
-    return holds.describe(hold) | {"warnings": warnings}
+    return holds.describe(hold) | {"covers": covers, "warnings": warnings}
 
 
-def _covering_nothing(bound: BoundPolicy, hold: Row[Any]) -> Iterator[str]:
-    if hold.tenant not in (known := bound.tenants()):
+def release(runner: Runner, hold_id: int, reason: str | None) -> dict[str, Any]:
+    """Ends a hold. Returns it, with the erasures that it frees and those that another hold still stops."""
+    database = runner.database
+    waiting = [each for each in erasures.listed(database, state="pending") if hold_id in each.holds]
+    others = {hold.id for hold in holds.in_force(database)} - {hold_id}
+    hold = holds.release(database, hold_id, actor=runner.actor, reason=reason)
+    news = {
+        "frees_erasures": [each.id for each in waiting if others.isdisjoint(each.holds)],
+        "erasures_still_held": [each.id for each in waiting if not others.isdisjoint(each.holds)],
+        "warnings": journalling.note_change(runner),
+    }
+    return holds.describe(hold) | {name: value for name, value in news.items() if value}
+
+
+def _count(database: Database, layout: Layout, hold: holds.Hold) -> Counter[str]:
+    """The units that the hold covers, by kind. Those that name no tenant may be its tenant's too."""
+    counts = Counter(kind for kind, _ in islice(_units(database, layout, hold, hold.tenant), MOST_COUNTED))
+    rules = layout.rules.get("context")
+    if (
+        rules
+        and rules.unit.may_be_unlabelled
+        and hold.tenant != DEFAULT_TENANT
+        and (hold.context or not rules.claimed)
+    ):
+        of_default = islice(_units(database, layout, hold, DEFAULT_TENANT), MOST_COUNTED)
+        counts.update("unlabelled" for _, unit in of_default if unit.unlabelled and unit.verdict == "held")
+    return counts
+
+
+def _covering_nothing(bound: BoundPolicy, hold: holds.Hold, covers: dict[str, Counter[str]]) -> Iterator[str]:
+    if any(covers.values()):
+        for layout in bound.layouts:
+            if not covers[layout.name] and coverage.has_tenant(layout, hold.tenant):
+                yield f"the hold covers nothing in {layout.name}: check that the names are the same there"
+    elif hold.tenant not in (known := bound.tenants()):
         yield f"the hold covers nothing yet: {never_seen(hold.tenant, known)}"
-    elif not any(next(_covered(bound.database, layout, hold), None) for layout in bound.layouts):
+    else:
         yield "the hold covers nothing yet: no data has that owner or context, so check the spelling"
 
 
@@ -58,7 +113,7 @@ def no_longer_matching(database: Database, change: Change) -> list[dict[str, Any
     except LayoutMismatch:
         before = None
 
-    def loses_data(hold: Row[Any]) -> bool:
+    def loses_data(hold: holds.Hold) -> bool:
         covered = set(_covered(database, after, hold))
         if before is None:
             return not covered
@@ -68,9 +123,16 @@ def no_longer_matching(database: Database, change: Change) -> list[dict[str, Any
     return [holds.describe(hold) for hold in holds.in_force(database) if loses_data(hold)]
 
 
-def _covered(database: Database, layout: Layout, hold: Row[Any]) -> Iterator[tuple[str, Key]]:
+def _covered(database: Database, layout: Layout, hold: holds.Hold) -> Iterator[tuple[str, Key]]:
+    return ((kind, unit.key) for kind, unit in _units(database, layout, hold, hold.tenant))
+
+
+def _units(
+    database: Database, layout: Layout, hold: holds.Hold, tenant: str
+) -> Iterator[tuple[str, Candidate]]:
     named = {role: value for role in ("owner", "context") if (value := getattr(hold, role))}
     for kind, rules in layout.rules.items():
-        if kind != "task" and (rules.unit.records("context") or not hold.context):
+        # Tasks and history are parts of a context.
+        if kind not in ("task", "history") and (rules.unit.records("context") or not hold.context):
             scope = {role: value for role, value in named.items() if rules.unit.records(role)}
-            yield from ((kind, unit.key) for unit in candidates.in_scope(database, rules, hold.tenant, scope))
+            yield from ((kind, unit) for unit in candidates.in_scope(database, rules, tenant, scope))

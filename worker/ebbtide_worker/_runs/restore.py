@@ -197,7 +197,8 @@ class _Restore:
         try:
             self._restorer.check(entry, rules)
         except restoring.Refused as refused:
-            if refused.reason != "conversation_gone" or conversation not in self._would_return:
+            awaited = {"conversation_gone": conversation, "trimmed_since": unit}
+            if awaited.get(refused.reason) not in self._would_return:
                 raise
         self._would_return |= {unit, conversation} if entry.kind == "context" else {unit}
 

@@ -8,6 +8,8 @@ from ebbtide_schedules.interface import Cut
 from ebbtide_store import Swept
 from ebbtide_store.engine import Progress, Run, iso
 
+from .._reports.values import named_counts
+
 # The rest are counted, and `ebbtide failures list` has them all.
 _MOST_FAILURES_LISTED = 1000
 # The timetable stores this before the error of a run that the brake held back.
@@ -31,6 +33,13 @@ class Result:
     suspended: dict[str, str] = field(default_factory=dict)
     # How many entries of the trash were past their date, and were destroyed.
     trash_emptied: int = 0
+    # The checkpoints that were trimmed from live threads, which `swept` also counts, as messages.
+    trimmed: int = 0
+    # The threads whose old checkpoints stay, by reason.
+    untrimmed: Counter[str] = field(default_factory=Counter)
+    # The kind of each layout, and what went under the names that those kinds have for it.
+    kinds: dict[str, str] = field(default_factory=dict)
+    swept_by_name: Counter[str] = field(default_factory=Counter)
     # Why the run ended early, if it did.
     error: str | None = None
 
@@ -40,7 +49,12 @@ class Result:
             self.paused.append(tenant)
         if progress.swept != Swept():
             self.by_tenant[tenant] += progress.swept
-        self.kept += progress.kept
+            self.swept_by_name.update(named_counts(progress.swept, self.kinds.get(progress.layout, "")))
+        if progress.kind == "history":
+            self.trimmed += progress.swept.messages
+            self.untrimmed += progress.kept
+        else:
+            self.kept += progress.kept
         self.failures_by_tenant[tenant] += len(progress.failures)
         self.failed += [
             {"tenant": tenant, "layout": progress.layout, "context": each.candidate.name, "error": each.error}
@@ -85,6 +99,8 @@ class Result:
             "paused": self.paused,
             "stopped": self.stopped,
             **({"suspended": self.suspended} if self.suspended else {}),
+            **({"trimmed": self.trimmed} if self.trimmed else {}),
+            **({"untrimmed": dict(self.untrimmed)} if self.untrimmed else {}),
             **({"trash_emptied": self.trash_emptied} if self.trash_emptied else {}),
             "error": self.error,
         }

@@ -5,11 +5,21 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from datetime import date, datetime, timedelta
 from typing import Any
 
-from ebbtide_schedules.interface import Claim, Policy, PolicyInvalid, brake, failures, timetable
+from ebbtide_schedules.interface import Claim, Policy, PolicyInvalid, failures, timetable
 from ebbtide_store import EbbtideError
-from ebbtide_store.engine import WINDOWS_OF, Progress, audit, batches, candidates, cutoff, new_run_id
+from ebbtide_store.engine import (
+    EARLIEST,
+    WINDOWS_OF,
+    Progress,
+    audit,
+    batches,
+    candidates,
+    cutoff,
+    new_run_id,
+)
 
 from .._logs import log
 from .._runs import retries
@@ -35,7 +45,10 @@ class Scheduler:
         self._held: list[list[Claim]] = []
         self._ticking = threading.Lock()
         self._discovery, self._upkeep = Throttle(TICK_SECONDS - 1, self._seconds), Throttle(30, self._seconds)
+        self._choices = Throttle(TICK_SECONDS - 1, self._seconds)
         self._enrolled: tuple[Any, set[str]] = None, set()
+        # The day on which the audit was last pruned, and up to when.
+        self._pruned: tuple[date | None, datetime] = None, EARLIEST
 
     def tick(self) -> None:
         """Claims whoever is due, and sends a job for each that has something to delete."""
@@ -47,6 +60,9 @@ class Scheduler:
                 self._runner.count_interrupted_batches()
                 bound = self._runner.prepare(self._policy(), deleting=True)
                 self._enrol(bound)
+                if bound.policy.windows_from and self._choices.due:
+                    with self._choices.turn():
+                        self._runner.notice_choices(bound)
                 self._find_work(bound)
             self._dispatch()
             self._dispatch_retries()
@@ -62,6 +78,9 @@ class Scheduler:
             bound = self._runner.prepare(self._policy(), deleting=True)
             progress = timetable.start(self._database, claim)
             if progress is None:
+                return
+            if self._runner.stopping.is_set():
+                timetable.requeue(self._database, claim, progress)
                 return
             with self._holding([claim]):
                 self._slice(bound, claim, progress)
@@ -113,7 +132,7 @@ class Scheduler:
             bound.warn(tenants)
         # At once, so that a cut shows as braked now and not after the next nightly run.
         new = tenants if terms != self._enrolled[0] else tenants - self._enrolled[1]
-        for cut in brake.review(self._database, bound.policy, bound.layouts, new, "everything").braked:
+        for cut in self._runner.review(bound, new, "everything").braked:
             log.warning("braked", **cut.as_json(), advice="if this is meant, run `ebbtide approve`")
         timetable.enrol(self._database, bound.policy, tenants | {*bound.policy.tenants}, reschedule=True)
         self._enrolled = terms, tenants
@@ -138,12 +157,14 @@ class Scheduler:
         except EbbtideError as failure:
             _note_failure(result, None, failure)
         started = {claims[tenant]: {"run": new_run_id(), "cursor": cursor} for tenant, cursor in busy.items()}
-        for claim, progress in started.items():
-            timetable.requeue(self._database, claim, progress)
+        timetable.mark_busy(self._database, started)
         problems = result.problems()
         idle = {
             claim: result.common_problem or problems.get(t) for t, claim in claims.items() if t not in busy
         }
+        self._runner.evidence.note(
+            bound.policy, result, {claim.tenant: why for claim, why in idle.items()}, for_all=True
+        )
         for error in set(idle.values()):
             theirs = [claim for claim in idle if idle[claim] == error]
             timetable.finish(
@@ -190,8 +211,11 @@ class Scheduler:
                 self._database, claim, {"run": result.run.id, "cursor": cursor, "totals": totals}
             )
             return
-        result.failures_by_tenant[tenant] = totals["failed"]
+        result.failures_by_tenant[tenant] = max(
+            totals["failed"], retries.outstanding(self._database, tenant, claim.operation)
+        )
         problem = result.common_problem or result.problems().get(tenant)
+        runner.evidence.note(bound.policy, result, {tenant: problem})
         again_soon = bool(result.common_problem or totals["locked"])
         timetable.finish(self._database, bound.policy, [claim], error=problem, again_soon=again_soon)
         # Only now, because `work` counts the failure if the database is still lost.
@@ -230,10 +254,9 @@ class Scheduler:
 
     def _keep_house(self, bound: BoundPolicy) -> None:
         database, now, policy = self._database, self._database.now(), bound.policy
-        deadline, tenants = time.monotonic() + 1, {*self._enrolled[1], *policy.tenants}
+        tenants = {*self._enrolled[1], *policy.tenants}
         if policy.keep_audit:
-            while audit.prune(database, cutoff(now, policy.keep_audit)) and time.monotonic() < deadline:
-                self._upkeep.hurry()
+            self._prune_audit(policy.keep_audit)
             if not bound.stopped:
                 timetable.forget_absent(database, tenants, cutoff(now, policy.keep_audit))
         # Mends what a replica did by an older policy, or an older list of tenants.
@@ -248,6 +271,16 @@ class Scheduler:
                     ):
                         gone.append(row.id)
         failures.forget(database, gone)
+
+    def _prune_audit(self, keep: timedelta) -> None:
+        now, deadline = self._database.now(), time.monotonic() + 1
+        # Once a day it starts from the beginning, in case a restore has brought old rows back.
+        since = self._pruned[1] if self._pruned[0] == now.date() else EARLIEST
+        while audit.prune(self._database, now, keep, since=since):
+            if time.monotonic() > deadline:
+                self._upkeep.hurry()
+                return
+        self._pruned = now.date(), cutoff(now, keep)
 
 
 def _note_failure(result: Result, tenant: str | None, error: EbbtideError) -> None:

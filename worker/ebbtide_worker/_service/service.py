@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ebbtide_schedules.interface import PolicyInvalid, Published, Watcher, policy_file, timetable
+from ebbtide_schedules.interface import Policy, PolicyInvalid, Published, Watcher, policy_file, timetable
 from ebbtide_store import EbbtideError, StoreUnavailable
-from ebbtide_store.engine import Database
+from ebbtide_store.engine import Database, journal
 
 from .._logs import log
+from .._runs import erasure
+from .._runs.bound_policy import BoundPolicy
 from .._runs.emptying import Emptier
 from .._runs.runner import Runner
 from .._settings import Settings
@@ -40,11 +42,13 @@ class Service:
         self._settings = settings
         self._manual_runs: list[object] = []
         self.metrics = Metrics(settings.max_tenant_labels)
-        self.runner = Runner(self._database, f"worker:{settings.actor}", self.metrics.observe)
+        self.runner = Runner(
+            self._database, f"worker:{settings.actor}", self.metrics.observe, journal_url=settings.journal
+        )
         self._gauges = Gauges(self._database, self.metrics)
         server = None
         try:
-            bound = self.runner.prepare(file.policy, deleting=True).refuse_mismatch()
+            bound = self._prepare(file.policy).refuse_mismatch()
             checks = {
                 "/healthz": lambda: self._health.problem(time.time()),
                 "/readyz": self._database_problem,
@@ -67,6 +71,8 @@ class Service:
         self._every(1, self._refresh_backlog)
         # With no secret, all that it can do is to say so if the policy gains a webhook.
         self._every(1 if settings.webhook_secret else 60, self._deliver_events)
+        self._every(1, self._carry_on_erasures)
+        self._every(TICK_SECONDS, self._watch_journal)
         self._every(TICK_SECONDS, self._watch_broker)
         self._every(TICK_SECONDS, Emptier(self.runner, self.watcher.current).empty_trash)
         self._every(timetable.LEASE.total_seconds() / 4, self.scheduler.renew_leases)
@@ -120,6 +126,17 @@ class Service:
 
         threading.Thread(target=loop, name=step.__name__, daemon=True).start()
 
+    def _prepare(self, policy: Policy) -> BoundPolicy:
+        """For starting and for gauges. A worker must be up to say that the journal stops its sweeps."""
+        return self.runner.prepare(policy, deleting=True, waits_for_journal=False)
+
+    def _carry_on_erasures(self) -> None:
+        erasure.carry_on_due(self.runner, self.watcher.last_valid)
+
+    def _watch_journal(self) -> None:
+        """Copies to the journal what was recorded while it was unreachable, or by a command without it."""
+        self.runner.require_in_step()
+
     def _watch_policy(self) -> None:
         valid = up = True
         try:
@@ -148,12 +165,15 @@ class Service:
     def _refresh_backlog(self) -> None:
         if self.metrics.backlog.due and (file := self._published.last_valid()):
             with self.metrics.backlog.turn():
-                self._gauges.refresh_backlog(self.runner.prepare(file.policy, deleting=True))
+                self._gauges.refresh_backlog(self._prepare(self.watcher.last_valid()))
             self._gauges.refresh_unswept(file.policy)
 
     def _deliver_events(self) -> None:
         # A policy file that is being mended stops no erasure, and so no event.
         if file := self._published.last_valid():
+            # A restored database can have events of contexts that a lost hold covers.
+            if journal.found_behind(self._database):
+                return
             webhook.deliver_events(self.runner, file.policy, self._settings)
 
     def _watch_broker(self) -> None:

@@ -67,7 +67,7 @@ def register(app: Celery, service: Callable[[], Service]) -> None:
 
     def erase(*, dry_run: bool = False, reason: str | None = None, **scope: str) -> Result:
         runner, whose = service().runner, erasure.Scope(**{"tenant": "", **scope})
-        bound = runner.prepare(service().watcher.current(), deleting=not dry_run)
+        bound = erasure.prepare(runner, service().watcher.last_valid(), deleting=not dry_run)
         return (
             erasure.preview(runner, bound, whose) if dry_run else erasure.erase(runner, bound, whose, reason)
         )
