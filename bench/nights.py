@@ -18,7 +18,8 @@ TENANTS = (1, 100, 1000)
 ROUNDS = 3
 _OTHERS = """SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"""
-_ROWS_READ = """SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relid = t.relid)
+_ROWS_READ = """
+SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relid = t.relid)
     FROM pg_stat_user_tables AS t WHERE relname = '{}'"""
 
 

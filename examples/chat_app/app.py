@@ -25,7 +25,9 @@ SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE organizations (id TEXT PRIMARY KEY, plan TEXT NOT NULL, retention_days INTEGER);
 CREATE TABLE users (org_id TEXT NOT NULL REFERENCES organizations, id TEXT, PRIMARY KEY (org_id, id));
-CREATE TABLE chats (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, user_id TEXT NOT NULL, updated_at TEXT NOT NULL);
+CREATE TABLE chats (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, user_id TEXT NOT NULL, updated_at TEXT NOT NULL
+);
 CREATE TABLE messages (id INTEGER PRIMARY KEY, chat_id TEXT NOT NULL REFERENCES chats, body TEXT NOT NULL);
 CREATE TABLE attachments (id INTEGER PRIMARY KEY, chat_id TEXT NOT NULL REFERENCES chats, file TEXT NOT NULL);
 CREATE INDEX chats_by_age ON chats (org_id, updated_at);
@@ -61,7 +63,7 @@ def choose_window(org: str, days: Annotated[int, Body(embed=True, gt=0, le=730)]
 
 @app.delete("/orgs/{org}/users/{user}", status_code=202)
 def delete_account(org: str, user: str) -> Any:
-    """One call erases the user's chats. It comes first, so that a failure leaves an account to try again with."""
+    """One call erases the user's chats. It comes first, so that after a failure the user can try again."""
     erasure = ask_ebbtide(
         "POST", "/erasures", json={"tenant": org, "owner": user, "reason": "account deleted"}
     )

@@ -62,6 +62,10 @@ class Watcher:
             self.check()
         return self._policy
 
+    def file(self) -> PolicyFile:
+        """This worker's last valid file."""
+        return self._file
+
     def check(self) -> None:
         """Reads the file again, and makes sure that the database knows of it."""
         with self._lock:

@@ -122,7 +122,7 @@ class Database:
     def insert(self, table: Table) -> Insert:
         return self.dialect.insert(table)
 
-    def records(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[Any]]:
+    def records(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
         """Runs a query of ebbtide's own tables. It finds no rows where those have not been created yet."""
         if not self.installed:
             return []

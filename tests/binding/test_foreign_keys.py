@@ -78,7 +78,8 @@ def test_a_cascade_is_followed_through_unnamed_tables_and_into_another_layout(si
     db.run(
         "CREATE TABLE folders (id text PRIMARY KEY, chat text REFERENCES chats ON DELETE CASCADE)",
         "CREATE TABLE pages (id text PRIMARY KEY, folder text REFERENCES folders ON DELETE CASCADE)",
-        "CREATE TABLE notes (id text PRIMARY KEY, page text REFERENCES pages ON DELETE CASCADE, at timestamptz)",
+        "CREATE TABLE notes (id text PRIMARY KEY, page text REFERENCES pages ON DELETE CASCADE, "
+        "at timestamptz)",
         "INSERT INTO folders SELECT id, id FROM chats",
         "INSERT INTO pages SELECT id, id FROM chats",
         f"INSERT INTO notes VALUES ('note', 'old', '{RECENT}')",

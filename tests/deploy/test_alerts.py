@@ -54,6 +54,10 @@ def gauge_cases(name, **labels):
     ]
 
 
+def age_cases(name, limit, **labels):
+    return [([series(name, limit + 1, **labels)], "2h", [{}]), ([series(name, limit, **labels)], "2h", [])]
+
+
 NIGHTLY, WEEKLY = {"tenant": "nightly"}, {"tenant": "weekly"}
 SWEEP = {"operation": "sweep"}
 A, B = {"instance": "a"}, {"instance": "b"}
@@ -115,7 +119,7 @@ CASES = {
     "EbbtideContextsBlocked": [
         ([series("blocked_contexts", 1, **UNFINISHED)], "23h", []),
         ([series("blocked_contexts", "1x100 stale _ 1x300", **UNFINISHED)], "25h", [UNFINISHED]),
-        ([series("blocked_contexts", 1, tenant="t", reason="held")], "25h", []),
+        ([series("blocked_contexts", 1, tenant="t", reason=why) for why in ("held", "kept")], "25h", []),
     ],
     "EbbtidePolicyInvalid": [
         ([series("policy_valid", 1), series("policy_valid", 0, **B)], "1h", [{}]),
@@ -128,6 +132,19 @@ CASES = {
     "EbbtideBrakeWaiting": gauge_cases("brake_waiting", tenant="t"),
     "EbbtideLayoutStopped": gauge_cases("layout_stopped", layout="adk"),
     "EbbtideLayoutUnswept": gauge_cases("unswept_layout", layout="adk"),
+    "EbbtidePolicyFilesDiffer": gauge_cases("policy_files_differ"),
+    "EbbtideWindowUnusable": gauge_cases("window_unusable", tenant="t"),
+    "EbbtideTrashOverdue": age_cases("trash_overdue_seconds", HOUR),
+    "EbbtideErasureLate": [
+        *age_cases("oldest_open_erasure_seconds", HOUR, state="working"),
+        ([series("oldest_open_erasure_seconds", WEEK, state="held")], "2h", []),
+    ],
+    "EbbtideErasureHeldForLong": age_cases("oldest_open_erasure_seconds", 25 * DAY, state="held"),
+    "EbbtideJournalOutOfStep": [
+        ([series("journal_in_step", 1), series("journal_in_step", 0, **B)], "1h", [{}]),
+        ([series("journal_in_step", 1)], "1h", []),
+    ],
+    "EbbtideEventsUndelivered": age_cases("oldest_undelivered_event_seconds", HOUR),
 }
 
 

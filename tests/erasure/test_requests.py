@@ -106,7 +106,7 @@ def test_a_cancelled_erasure_takes_nothing_more(lite):
     lite.policy()
     hold, id = lite.hold(), lite.erase("--owner", "u1", status=1)["run"]
     with lite.runner() as (runner, _):
-        assert erasures.backlog(runner.database)[:2] == (1, 1)
+        assert [*map(len, erasures.open_since(runner.database).values())] == [0, 1]
 
     lite.run("erasures", "cancel", id)
     assert "frees_erasures" not in lite.json("hold", "release", hold["id"])

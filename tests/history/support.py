@@ -1,4 +1,4 @@
-"""The library writes real times, so a test marks a moment, and then sweeps as if a window had passed since."""
+"""The library writes real times, so a test marks a moment, and sweeps as if a window had passed since."""
 
 import json
 import operator

@@ -20,7 +20,8 @@ from tests.support.deployment import Deployment
 from tests.support.servers import wait_until
 
 _POLICY = '[defaults]\nkeep_contexts = "{}"\nkeep_user_state = "30d"\nkeep_finished_tasks = "1h"\n'
-_REFUSE = "CREATE TRIGGER no BEFORE DELETE ON ebbtide_contexts WHEN OLD.id = 'bad' BEGIN SELECT RAISE(ABORT, ''); END"
+_REFUSE = """CREATE TRIGGER no BEFORE DELETE ON ebbtide_contexts WHEN OLD.id = 'bad'
+    BEGIN SELECT RAISE(ABORT, ''); END"""
 _LINES = """check; doctor; plan; hold add --tenant acme --context held --reason why; hold list
 explain held --tenant acme; sweep --dry-run; janitor; erase --tenant acme --context c --yes; sweep
 failures list; failures retry; pause; status; resume; audit; hold release 1"""

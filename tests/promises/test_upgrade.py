@@ -18,7 +18,8 @@ from ebbtide_store import Store
 for tenant, context, days in {contexts}:
     then = datetime.now(UTC) - timedelta(days=days)
     with Store.open(os.environ["EBBTIDE_DATABASE_URL"], clock=lambda: then) as store:
-        store.tenant(tenant).tasks.create(context, context_id=context, owner="u1", state="completed", data=[1])
+        tasks = store.tenant(tenant).tasks
+        tasks.create(context, context_id=context, owner="u1", state="completed", data=[1])
         store.tenant(tenant).conversations.append(context, "hello", owner="u1")
 """
 _POLICY = """

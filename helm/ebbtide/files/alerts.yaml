@@ -84,10 +84,10 @@ groups:
           runbook_url: docs/runbook.md#ebbtidecontextsquarantined
 
       - alert: EbbtideContextsBlocked
-        # A hold is meant to block. last_over_time keeps a restart from starting the day afresh.
+        # Holds and keep rules are meant to block. last_over_time keeps a restart from starting the day afresh.
         expr: |
           max by (namespace, job, tenant, reason) (
-            last_over_time(ebbtide_blocked_contexts{job=~"ebbtide.*", reason!="held"}[20m])
+            last_over_time(ebbtide_blocked_contexts{job=~"ebbtide.*", reason!~"held|kept"}[20m])
           ) > 0
         for: 1d
         labels: {severity: warning}
@@ -134,3 +134,61 @@ groups:
         annotations:
           summary: The database holds {{ $labels.layout }} tables that the policy does not name.
           runbook_url: docs/runbook.md#ebbtidelayoutunswept
+
+      - alert: EbbtidePolicyFilesDiffer
+        # Files differ for a few minutes in any rolling update.
+        expr: max by (namespace, job) (ebbtide_policy_files_differ{job=~"ebbtide.*"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Live workers have different policy files, so whatever any of them would keep is kept.
+          runbook_url: docs/runbook.md#ebbtidepolicyfilesdiffer
+
+      - alert: EbbtideWindowUnusable
+        expr: max by (namespace, job, tenant) (ebbtide_window_unusable{job=~"ebbtide.*"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The window that tenant {{ $labels.tenant }} chose cannot be used, so all its data is kept.
+          runbook_url: docs/runbook.md#ebbtidewindowunusable
+
+      - alert: EbbtideTrashOverdue
+        expr: max by (namespace, job) (ebbtide_trash_overdue_seconds{job=~"ebbtide.*"}) > 3600
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: The trash still holds content that was due to go {{ $value | humanizeDuration }} ago.
+          runbook_url: docs/runbook.md#ebbtidetrashoverdue
+
+      - alert: EbbtideErasureLate
+        expr: max by (namespace, job) (ebbtide_oldest_open_erasure_seconds{job=~"ebbtide.*", state="working"}) > 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: An erasure that no hold stops has been open for {{ $value | humanizeDuration }}.
+          runbook_url: docs/runbook.md#ebbtideerasurelate
+
+      - alert: EbbtideErasureHeldForLong
+        # The GDPR gives a month to answer a request.
+        expr: max by (namespace, job) (ebbtide_oldest_open_erasure_seconds{job=~"ebbtide.*", state="held"}) > 25 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A hold has stopped an erasure for {{ $value | humanizeDuration }}.
+          runbook_url: docs/runbook.md#ebbtideerasureheldforlong
+
+      - alert: EbbtideJournalOutOfStep
+        expr: min by (namespace, job) (ebbtide_journal_in_step{job=~"ebbtide.*"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The database is behind its journal, or the journal cannot be reached, so sweeps have stopped.
+          runbook_url: docs/runbook.md#ebbtidejournaloutofstep
+
+      - alert: EbbtideEventsUndelivered
+        expr: max by (namespace, job) (ebbtide_oldest_undelivered_event_seconds{job=~"ebbtide.*"}) > 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A deletion event has waited {{ $value | humanizeDuration }} for the webhook to accept it.
+          runbook_url: docs/runbook.md#ebbtideeventsundelivered

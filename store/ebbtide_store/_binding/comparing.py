@@ -49,6 +49,6 @@ def is_blank(column: Expr) -> Expr:
     return column.is_(None) | (as_text(column) == "")
 
 
-def any_of(rows: sa.Select[Any]) -> sa.Exists:
+def any_of(rows: sa.Select[*tuple[Any, ...]]) -> sa.ColumnElement[bool]:
     """Whether a select that has no columns yet finds a row."""
     return rows.add_columns(sa.true()).exists()

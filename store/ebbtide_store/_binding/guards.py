@@ -25,7 +25,7 @@ class Reached:
         self._going: dict[TableName, CTE] = {}
 
     def guards(self) -> tuple[Guard, ...]:
-        """One for each key by which a row that was not judged could go, or be changed in a way that counts."""
+        """One for each key by which a row that was not judged could go, or change in a way that counts."""
         return tuple(filter(None, map(self._guard, self._cascade.links)))
 
     def side_effects(self) -> Iterator[SideEffect]:

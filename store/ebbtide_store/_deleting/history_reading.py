@@ -28,7 +28,8 @@ _VERSIONS = {str(version): version for version in (1, 2, 3, 4)}
 # LangGraph for JavaScript marks its delta threads so, and rebuilds them by rules of its own.
 _JAVASCRIPT_DELTAS = "delta_writes_versioned"
 
-_IDS = bindparam("ids", expanding=True)
+_Query = Select[*tuple[Any, ...]]
+_IDS: sa.BindParameter[Any] = bindparam("ids", expanding=True)
 
 
 class Thread(NamedTuple):
@@ -81,7 +82,7 @@ def threads(
 
 
 @lru_cache(maxsize=64)
-def _threads_query(rules: Rules) -> Select[Any]:
+def _threads_query(rules: Rules) -> _Query:
     summary = summarize(labels_only(rules), lambda key: key[0].in_(_IDS))
     whose = summary.tenant, summary.role("owner"), summary.unlabelled, summary.mixed_tenant
     columns = [*summary.key, *whose, is_held(summary), summary["dated_rows"]]
@@ -102,7 +103,7 @@ def checkpoints(
 
 
 @lru_cache(maxsize=64)
-def _outlines_query(rules: Rules, delta_channels: frozenset[str]) -> Select[Any]:
+def _outlines_query(rules: Rules, delta_channels: frozenset[str]) -> _Query:
     anchor, reader = rules.unit.anchors[0], READERS[rules.dialect.name]
     row, values = anchor.table.c, rules.dialect.values
     counters = values.json_text(row.metadata, DELTA_COUNTERS)
@@ -175,13 +176,13 @@ def weights(
     tables, sizes = _tables(rules), SIZES[rules.dialect.name]
     anchor = rules.unit.anchors[0].table
 
-    def rows(table: TableClause, *columns: Expr) -> Select[Any]:
+    def rows(table: TableClause, *columns: Expr) -> _Query:
         size = (sizes.of_row(table) + overheads[table.name]).label("bytes")
         return select(table.c.thread_id, table.c.checkpoint_ns, size, *columns).where(
             table.c.thread_id.in_(_IDS)
         )
 
-    def owned(table: TableClause) -> Select[Any]:
+    def owned(table: TableClause) -> _Query:
         return rows(table, table.c.checkpoint_id, sa.literal(int(table is anchor)).label("own"))
 
     # Grouping, and no join: a planner that takes a huge thread for a small one would join it quadratically.
@@ -212,7 +213,7 @@ def weights(
     return (int(size) for (size,) in _stream(connection, query, ids))
 
 
-def _stream(connection: Connection, query: Select[Any], ids: Sequence[str]) -> Iterable[Sequence[Any]]:
+def _stream(connection: Connection, query: _Query, ids: Sequence[str]) -> Iterable[Sequence[Any]]:
     with connection.execute(query, {"ids": ids}, execution_options={"yield_per": _ROWS_AT_ONCE}) as rows:
         yield from rows
 

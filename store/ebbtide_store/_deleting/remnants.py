@@ -9,7 +9,7 @@ from .model import Part, Rules
 
 @lru_cache(maxsize=64)
 def rules_for(rules: Rules, *, rooted: bool) -> Rules:
-    """The same transaction, under any hold that could mean the unit. Unless `rooted`, it needs no root row."""
+    """The same transaction, under any hold that could mean the unit. Only if `rooted` does it need a root."""
     unit = replace(rules.unit, owner_expected=True)
     if not rooted:
         # A unit exists while it has a row with a time, so each child gets one.

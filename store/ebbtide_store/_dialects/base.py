@@ -53,7 +53,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def giving_way(self) -> AbstractContextManager[Any]:
-        """A new wrapper for each of a series of transactions, which keeps them from starving other programs."""
+        """A wrapper for each of a series of transactions, which keeps them from starving other programs."""
 
     @abstractmethod
     def make_durable(self, connection: Connection) -> None:

@@ -18,6 +18,6 @@ def read_latest(database: "Database", seconds: int) -> Iterator[Connection]:
     """A read-only transaction in which a statement that waited for a migration sees what that left."""
     with database.read(seconds) as connection:
         if _REWRITES_HIDE_ROWS[database.dialect.name]:
-            # In this kind of transaction each statement takes its snapshot after it has waited for its tables.
+            # Here each statement takes its snapshot after it has waited for its tables.
             connection.exec_driver_sql(f"ROLLBACK; {database.dialect.begin_write(seconds, read_only=True)}")
         yield connection

@@ -147,7 +147,7 @@ class _Namespaces:
         )
 
     def _label(self, place: int) -> Expr:
-        number = sa.literal_column(f"{place + 1:d}")
+        number: Expr = sa.literal_column(f"{place + 1:d}")
         if self._postgres:
             return func.split_part(self._prefix, sa.literal_column("'.'"), number, type_=Text)
         return func.ebbtide_segment(sa.cast(self._prefix, LargeBinary), number, type_=Text)

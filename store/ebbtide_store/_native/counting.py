@@ -14,6 +14,4 @@ def by_tenant(database: Database, kind: str) -> dict[str, int]:
         return {}
     tenant = KINDS[kind].c.tenant
     with database.read(SCAN_SECONDS) as connection:
-        return {
-            name: count for name, count in connection.execute(select(tenant, func.count()).group_by(tenant))
-        }
+        return {row[0]: row[1] for row in connection.execute(select(tenant, func.count()).group_by(tenant))}

@@ -96,7 +96,7 @@ def deleted_contexts(
     database: Database, layout: str, ids: Iterable[str]
 ) -> dict[str, tuple[str, str | None]]:
     """For each of these contexts that ebbtide has deleted, the tenant and owner that it last had."""
-    query = select(audit.c["context", "tenant", "owner"]).order_by(audit.c.at)
+    query = select(*audit.c["context", "tenant", "owner"]).order_by(audit.c.at)
     query = query.where(
         audit.c.layout == layout, audit.c.action.in_(["sweep", "erase"]), audit.c.contexts > 0
     )

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from sqlalchemy import JSON, Boolean, Column, Connection, Index, Integer, Table, Text, func, select
@@ -132,16 +132,6 @@ class Request:
         return Scope(self.tenant, self.owner, self.context)
 
 
-class Backlog(NamedTuple):
-    """The pending requests."""
-
-    waiting: int = 0
-    held: int = 0
-    # When the oldest was made, and the oldest that does not wait for a hold.
-    oldest: datetime | None = None
-    oldest_not_held: datetime | None = None
-
-
 _FIELDS = erasures.c[tuple(each.name for each in fields(Request))]
 
 
@@ -196,11 +186,12 @@ def listed(
     return [Request(*row) for row in database.records(query)]
 
 
-def backlog(database: Database) -> Backlog:
-    pending = listed(database, state="pending")
-    free = [each.requested_at for each in pending if not each.holds]
-    oldest = min((each.requested_at for each in pending), default=None)
-    return Backlog(len(pending), len(pending) - len(free), oldest, min(free, default=None))
+def open_since(database: Database) -> dict[str, list[datetime]]:
+    """When each pending request was made: under "held" if a hold stops it, and otherwise "working"."""
+    found: dict[str, list[datetime]] = {"working": [], "held": []}
+    for each in listed(database, state="pending"):
+        found["held" if each.holds else "working"].append(each.requested_at)
+    return found
 
 
 def covered_by(database: Database, id: str, *, also_done: bool = False) -> list[Covered]:
@@ -218,7 +209,7 @@ def note_done(database: Database, id: str, covered: Iterable[Covered], *, done: 
 
 def due(database: Database) -> list[str]:
     """The pending requests whose time has come, or one of whose holds has ended. The longest due is first."""
-    waiting = select(erasures.c["id", "due_at", "holds", "lease"]).filter_by(state="pending")
+    waiting = select(*erasures.c["id", "due_at", "holds", "lease"]).filter_by(state="pending")
     rows = database.records(waiting.order_by(erasures.c.due_at))
     if not rows:
         return []

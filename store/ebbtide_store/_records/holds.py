@@ -20,6 +20,10 @@ _Expr = ColumnElement[Any]
 Hold = Row[Any]
 
 
+class NoSuchHold(InvalidInput):
+    """No hold has this id: it was released, or never placed."""
+
+
 def in_force_at(at: _Expr | datetime) -> _Expr:
     return or_(holds.c.until.is_(None), holds.c.until > at)
 
@@ -52,7 +56,7 @@ def release(database: Database, hold_id: int, *, actor: str, reason: str | None 
     with database.write() as connection:
         hold = connection.execute(delete(holds).where(holds.c.id == hold_id).returning(holds)).one_or_none()
         if hold is None:
-            raise InvalidInput(f"there is no hold {hold_id}: `ebbtide hold list` shows the ids")
+            raise NoSuchHold(f"there is no hold {hold_id}: `ebbtide hold list` shows the ids")
         scope = {"tenant": hold.tenant, "owner": hold.owner or None, "context": hold.context or None}
         why = f"hold {hold.id}: {reason or hold.reason}"
         audit.record(connection, database.now(), "release", actor, **scope, reason=why)

@@ -168,7 +168,10 @@ class Journal:
         with self._using() as connection:
             row = connection.execute(select(_erasures).filter_by(id=id)).one()
         request = Request(
-            *row[:4],
+            row.id,
+            row.tenant,
+            row.owner,
+            row.context,
             reason="repeated from the journal",
             actor=pauses.JOURNAL,
             requested_at=row.requested_at,
@@ -249,11 +252,11 @@ class Journal:
 
     def _compare_erasures(self, lost: Lost, unwritten: _Unwritten) -> None:
         with self._using() as connection:
-            query = select(_erasures.c["id", "revision"]).order_by(_erasures.c.requested_at)
+            query = select(*_erasures.c["id", "revision"]).order_by(_erasures.c.requested_at)
             theirs = {row.id: row.revision for row in connection.execute(query)}
         ours = {
             row.id: row.revision
-            for row in self._database.records(select(erasures.erasures.c["id", "revision"]))
+            for row in self._database.records(select(*erasures.erasures.c["id", "revision"]))
         }
         lost.erasures = [id for id, revision in theirs.items() if revision > ours.get(id, -1)]
         unwritten.erasures = [id for id, revision in ours.items() if revision > theirs.get(id, -1)]
@@ -337,7 +340,7 @@ def _released(database: Database, absent: Collection[Hold]) -> list[Hold]:
         return []
     # Release 0.1 dates these rows by its own clock.
     since = min(hold.since for hold in absent) - timedelta(days=1)
-    query = select(audit_rows.c["reason", "tenant", "owner", "context"]).filter_by(action="release")
+    query = select(*audit_rows.c["reason", "tenant", "owner", "context"]).filter_by(action="release")
     rows = database.records(query.where(audit_rows.c.at >= since))
     released = {(row.reason.partition(":")[0], *row[1:]) for row in rows}
     return [hold for hold in absent if (f"hold {hold.id}", *_scope(hold).values()) in released]

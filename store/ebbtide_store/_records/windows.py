@@ -165,7 +165,7 @@ def _table_of(key: Key) -> Table:
     return tables.windows if key[0] and key[1] in _RELEASED else tables.added_windows
 
 
-def _of_tenants(table: Table, tenants: Collection[str] | None) -> Iterator[Select[Any]]:
+def _of_tenants(table: Table, tenants: Collection[str] | None) -> Iterator[Select[*tuple[Any, ...]]]:
     if tenants is None:
         yield select(table)
     for some in chunks(tenants or ()):

@@ -43,9 +43,9 @@ def findings(database: Database, journal_url: str | None) -> Iterator[Finding]:
         yield _without_journal(database)
     else:
         yield "ok" if state == "in_step" else "problem", "journal", words
-    backlog = erasures.backlog(database)
-    if (oldest := backlog.oldest_not_held) and database.now() - oldest > _LATE:
-        late = f"{counted(backlog.waiting - backlog.held, 'erasure')} still open, since {spell_time(oldest)}"
+    asked = erasures.open_since(database)["working"]
+    if asked and database.now() - min(asked) > _LATE:
+        late = f"{counted(len(asked), 'erasure')} still open, since {spell_time(min(asked))}"
         yield "warning", "erasures", f"{late}: a running worker carries on; see `ebbtide erasures list`"
 
 

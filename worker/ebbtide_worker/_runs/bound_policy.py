@@ -85,17 +85,24 @@ class BoundPolicy:
 
     def targets(self, operation: str, tenant: str, in_force: InForce) -> list[Target]:
         """What the operation deletes of one tenant's, in order."""
+
+        def windows(name: str) -> tuple[timedelta | None, timedelta | None]:
+            """The tenant's own, and the one that its unlabelled units must be past too."""
+            return in_force.windows[tenant][name], in_force.unlabelled[
+                name
+            ] if tenant == DEFAULT_TENANT else None
+
         return [
             Target(
                 layout.name,
                 rules,
                 tenant,
-                window,
-                in_force.unlabelled[name] if tenant == DEFAULT_TENANT else None,
-                self.policy.of(tenant).keep_deleted,
+                *windows(name),
+                keep_deleted=self.policy.of(tenant).keep_deleted,
+                context_windows=windows("keep_contexts") if name == "keep_history" else (),
             )
             for layout, rules, name in self.units(operation)
-            if (window := in_force.windows[tenant][name])
+            if in_force.windows[tenant][name]
         ]
 
     def warn(self, known_tenants: Collection[str]) -> list[str]:

@@ -191,7 +191,12 @@ def _settle(
     receipt.state, stored = "pending", replace(receipt, state=state).as_json()
     # A worker's attempts that change nothing would fill the audit.
     audited = by_hand or state != "pending" or claimed.receipt is None
-    how = {"holds": receipt.holds, "failures": failures, "retry_in": retry_in, "audited": audited}
+    how: dict[str, Any] = {
+        "holds": receipt.holds,
+        "failures": failures,
+        "retry_in": retry_in,
+        "audited": audited,
+    }
     if erasures.settle(database, claimed, state, stored, actor=receipt.run.actor, **how):
         receipt.state = state
     elif (now := erasures.get(database, claimed.id)) and now.state == "cancelled":
@@ -213,7 +218,7 @@ def _settle(
 
 def _receipt(runner: Runner, bound: BoundPolicy, scope: Scope, **how: Any) -> Receipt:
     begun = runner.begin(bound, "erase", **how)
-    return Receipt(begun.run, stopped=begun.stopped, scope=scope)
+    return Receipt(begun.run, stopped=begun.stopped, kinds=begun.kinds, scope=scope)
 
 
 def _undelivered(database: Database, scope: Scope) -> int:

@@ -48,7 +48,7 @@ def judged_as(scope: Scope) -> dict[str, str]:
 
 
 def listed(bound: BoundPolicy, scope: Scope) -> list[Listed]:
-    database, found = bound.database, []
+    database, found = bound.database, list[Listed]()
     for layout in bound.layouts:
         for rules in searching.units_for(layout, scope):
             units = personal_data.units_in_scope(database, rules, scope.tenant, scope.narrowing)
@@ -195,7 +195,7 @@ def _dropped_layouts(bound: BoundPolicy) -> Iterator[str]:
         for options in bound.policy.layouts.values()
         for table in options.table_names
     }
-    for name, options in layout_brake.recorded(bound.database).items():
+    for name, options in layout_brake.recorded(bound.database):
         if {(options.schema_name, table) for table in options.table_names} <= named:
             continue
         try:

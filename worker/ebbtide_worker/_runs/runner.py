@@ -80,7 +80,8 @@ class Runner:
         pacing = Pacing(**vars(bound.policy.pacing))
         how["announces"] = bound.policy.webhook is not None
         run = Run(action, now or self.database.now(), self.actor, pacing=pacing, **how)
-        return Result(run, stopped={name: str(error) for name, error in bound.stopped.items()})
+        stopped = {name: str(error) for name, error in bound.stopped.items()}
+        return Result(run, stopped=stopped, kinds={name: o.kind for name, o in bound.policy.layouts.items()})
 
     def review(
         self, bound: BoundPolicy, tenants: Collection[str], remember: brake.Remember, job: str = "sweep"

@@ -7,8 +7,8 @@ from datetime import datetime
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ebbtide_schedules.interface import Policy, brake, failures, timetable
-from ebbtide_store.engine import KINDS, Database, counting, discovery, events, pauses, sizes, trash
+from ebbtide_schedules.interface import Policy, Published, brake, failures, timetable
+from ebbtide_store.engine import KINDS, Database, counting, discovery, erasures, events, pauses, sizes, trash
 
 from .._reports import unlabelled
 from .._reports.backlog import Backlog, backlogs
@@ -24,6 +24,7 @@ _GAUGES: dict[str, tuple[str, _Fold, str]] = {
     "overdue_seconds": ("tenant", max, "How long ago the oldest overdue context expired."),
     "blocked_contexts": ("tenant reason", sum, "Contexts past their window that are kept."),
     "brake_waiting": ("tenant", sum, "Shortened windows that wait for approval."),
+    "window_unusable": ("tenant", sum, "1 if all is kept because the tenant's chosen window cannot be used."),
     "tasks": ("tenant", sum, "Tasks in the native store."),
     "failed_contexts": ("tenant state", sum, "Contexts that could not be deleted."),
     "paused_since_timestamp_seconds": ("tenant", min, "When the pause in force began."),
@@ -41,10 +42,14 @@ _GAUGES: dict[str, tuple[str, _Fold, str]] = {
     "trash_entries": ("", max, "Deleted contexts and other units that can be restored."),
     "trash_bytes": ("", max, "The space that the trash takes."),
     "trash_overdue_seconds": ("", max, "How far past its date the most overdue entry of the trash is."),
+    "open_erasures": ("state", max, "Erasures that are not closed, by whether a hold stops them."),
+    "oldest_open_erasure_seconds": ("state", max, "How long ago the oldest of those was asked for."),
     "undelivered_events": ("", max, "Deletion events that the webhook has not yet accepted."),
     "oldest_undelivered_event_seconds": ("", max, "How long the oldest of those events has waited."),
     "survey_timestamp_seconds": ("", max, "When the overdue and blocked gauges were computed."),
     "policy_valid": ("", max, "0 while deleting is paused by a policy file that does not validate."),
+    "policy_files_differ": ("", max, "1 while the workers that are alive have different policies."),
+    "journal_in_step": ("", max, "0 while the database is behind its journal, or that is unreachable."),
     "database_up": ("", max, "1 if the database answered the latest check."),
     "last_tick_timestamp_seconds": ("", max, "When a tick last came through this worker's broker."),
 }
@@ -53,7 +58,7 @@ _Values = Iterable[tuple[tuple[str, ...], float]]
 
 class Gauges(Collector):
     def __init__(self, database: Database, metrics: Metrics) -> None:
-        self._database, self._metrics = database, metrics
+        self._database, self._metrics, self._published = database, metrics, Published(database)
         self._families: dict[str, GaugeMetricFamily] = {}
         self._tenants: list[str] = []
         self._discovery, self._discovered_under = Throttle(30), ""
@@ -98,9 +103,19 @@ class Gauges(Collector):
         )
         paused = pauses.in_force(self._database).items()
         self._put("paused_since_timestamp_seconds", (((t,), p.since.timestamp()) for t, p in paused))
-        undelivered = events.backlog(self._database)
+        self.set("policy_files_differ", bool(self._published.differing()))
+        self._refresh_queues()
+
+    def _refresh_queues(self) -> None:
+        now, undelivered = self._database.now(), events.backlog(self._database)
         self.set("undelivered_events", undelivered.count)
-        self.set("oldest_undelivered_event_seconds", _age(undelivered.oldest, self._database.now()))
+        self.set("oldest_undelivered_event_seconds", _age(undelivered.oldest, now))
+        asked = erasures.open_since(self._database)
+        self._put("open_erasures", (((state,), len(times)) for state, times in asked.items()))
+        self._put(
+            "oldest_open_erasure_seconds",
+            (((state,), _age(min(times, default=None), now)) for state, times in asked.items()),
+        )
 
     def refresh_backlog(self, bound: BoundPolicy) -> None:
         """The gauges that need a pass over the swept tables."""
@@ -116,6 +131,7 @@ class Gauges(Collector):
             "blocked_contexts", (((t, why), n) for t, b in each for why, n in by_reason(b.blocked).items())
         )
         self._put("brake_waiting", (((tenant,), len(b.braked)) for tenant, b in each))
+        self._put("window_unusable", (((t,), t in in_force.suspended) for t in self._tenants))
         self._put("tasks", (((tenant,), tasks.get(tenant, 0)) for tenant in self._tenants))
         self._put("layout_stopped", (((name,), name in bound.stopped) for name in bound.policy.layouts))
         self._refresh_layouts(bound)

@@ -35,7 +35,6 @@ def serve(
     monitoring = _monitoring(registry, checks)
     try:
         if api:
-            # Imported only now, so that a worker with no API pays for neither its start nor its memory.
             from .api.server import ApiServer
 
             with_api = ApiServer(address, api, monitoring)

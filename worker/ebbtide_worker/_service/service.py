@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ebbtide_schedules.interface import Policy, PolicyInvalid, Published, Watcher, policy_file, timetable
 from ebbtide_store import EbbtideError, StoreUnavailable
@@ -23,6 +23,9 @@ from .health import Health
 from .metrics import Metrics
 from .scheduler import TICK_SECONDS, Scheduler, Send
 
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
 THREADS = 4
 _REPEAT_ERROR_SECONDS = 60
 
@@ -34,6 +37,7 @@ class Service:
         if file.name is None:
             log.warning("no_policy", advice="there is no ebbtide.toml, so every replica keeps everything")
         webhook.require_secret(file.policy, settings)
+        api_token = settings.checked_api_token()
         # A new file could hold only ebbtide's own tables.
         native = any(options.kind == "native" for options in file.policy.layouts.values())
         self._database = Database(settings.database, access="create" if native else "write")
@@ -41,6 +45,7 @@ class Service:
         self._logged: dict[tuple[str, str], float] = {}
         self._settings = settings
         self._manual_runs: list[object] = []
+        self._started = threading.Event()
         self.metrics = Metrics(settings.max_tenant_labels)
         self.runner = Runner(
             self._database, f"worker:{settings.actor}", self.metrics.observe, journal_url=settings.journal
@@ -53,7 +58,8 @@ class Service:
                 "/healthz": lambda: self._health.problem(time.time()),
                 "/readyz": self._database_problem,
             }
-            server, self.http_thread = http.serve(settings.address, self.metrics.registry, checks)
+            api = self._api(api_token) if api_token else None
+            server, self.http_thread = http.serve(settings.address, self.metrics.registry, checks, api)
             self.watcher = Watcher(self._published, file, self.runner.actor, self._policy_changed)
             timetable.enrol(
                 self._database, file.policy, {*bound.tenants(), *file.policy.tenants}, reschedule=True
@@ -66,6 +72,7 @@ class Service:
             self._database.close()
             raise
         self.scheduler = Scheduler(self.runner, self.watcher.current, self.metrics, send)
+        self._started.set()
         self._every(1, self._watch_policy)
         self._every(1, self._refresh_records)
         self._every(1, self._refresh_backlog)
@@ -126,6 +133,20 @@ class Service:
 
         threading.Thread(target=loop, name=step.__name__, daemon=True).start()
 
+    def _api(self, token: str) -> "ASGIApp":
+        # Imported only now, so that a worker with no API pays for neither its start nor its memory.
+        from .api import application, routes
+
+        def watcher() -> Watcher:
+            # The port is taken before the policy is published, so a request can come between the two.
+            if not self._started.is_set():
+                raise StoreUnavailable("the worker is still starting: try again shortly")
+            return self.watcher
+
+        runner = Runner(self._database, f"api:{self._settings.actor}", journal_url=self._settings.journal)
+        backend = routes.Backend(runner, lambda: watcher().last_valid(), lambda: watcher().file())
+        return application.create(token, backend)
+
     def _prepare(self, policy: Policy) -> BoundPolicy:
         """For starting and for gauges. A worker must be up to say that the journal stops its sweeps."""
         return self.runner.prepare(policy, deleting=True, waits_for_journal=False)
@@ -135,7 +156,12 @@ class Service:
 
     def _watch_journal(self) -> None:
         """Copies to the journal what was recorded while it was unreachable, or by a command without it."""
-        self.runner.require_in_step()
+        try:
+            self.runner.require_in_step()
+        except (journal.OutOfStep, journal.JournalUnreachable):
+            self._gauges.set("journal_in_step", False)
+            raise
+        self._gauges.set("journal_in_step", True)
 
     def _watch_policy(self) -> None:
         valid = up = True

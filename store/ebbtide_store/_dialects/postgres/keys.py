@@ -1,4 +1,4 @@
-"""Foreign keys on PostgreSQL, which compares a key by the operator and collation of the column referred to."""
+"""Foreign keys on PostgreSQL, which compares by the operator and collation of the column referred to."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -37,7 +37,8 @@ _KEYS = sa.text(f"""{_TABLES}
     JOIN tables AS parent ON parent.oid = confrelid
     JOIN tables AS child ON child.oid = conrelid
     CROSS JOIN LATERAL (
-        SELECT array_agg(ours.attname ORDER BY n) AS columns, array_agg(theirs.attname ORDER BY n) AS referred,
+        SELECT array_agg(ours.attname ORDER BY n) AS columns,
+            array_agg(theirs.attname ORDER BY n) AS referred,
                array_agg(ours.attname) FILTER (
                    WHERE to_jsonb(key) -> 'confdelsetcols' @> to_jsonb(ours.attnum)) AS cleared,
                array_agg(CASE WHEN ours.atttypid <> theirs.atttypid AND oprright <> ours.atttypid

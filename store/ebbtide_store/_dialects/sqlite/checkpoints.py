@@ -22,7 +22,7 @@ def _decode(serializer: bytes, checkpoint: bytes) -> dict[str, Any]:
         raise ValueError("it is encrypted, or of another serializer")
     if not all(isinstance(decoded[name], dict) for name in ("channel_values", "channel_versions")):
         raise ValueError("it has no channels")
-    return decoded
+    return dict(decoded)
 
 
 def _stand_in(extension: int, _: bytes) -> object:

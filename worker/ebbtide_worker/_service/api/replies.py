@@ -32,7 +32,7 @@ class Refusal(_Described):
 
 class AcceptedErasure(_Described):
     id: str
-    state: Literal["pending", "partial", "complete", "cancelled"]
+    state: Literal["pending", "partial", "complete"]
 
 
 class Erasure(AcceptedErasure):
