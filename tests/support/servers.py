@@ -90,6 +90,7 @@ class Postgres(_Server):
 
     stop_signal = signal.SIGINT
     zone = "America/St_Johns"
+    program = staticmethod(program)
 
     def __init__(self, *, durable=False, standby_of=None):
         super().__init__()
@@ -99,7 +100,17 @@ class Postgres(_Server):
             source = standby_of.url()
             command = [program("pg_basebackup"), "-R", "-N", "-c", "fast", "-d", source, "-D", "data"]
         else:
-            command = [program("initdb"), "-N", "-U", "postgres", "-E", "UTF8", "--no-locale", "-D", "data"]
+            command = [
+                self.program("initdb"),
+                "-N",
+                "-U",
+                "postgres",
+                "-E",
+                "UTF8",
+                "--no-locale",
+                "-D",
+                "data",
+            ]
         subprocess.run(command, check=True, capture_output=True, cwd=self.folder, **_AS_SERVER_USER)
 
     def command(self):
@@ -110,7 +121,7 @@ class Postgres(_Server):
             "timezone": self.zone,
             "fsync": "on" if self.durable else "off",
         }
-        return [program("postgres"), "-D", "data", *(f"--{k}={v}" for k, v in settings.items())]
+        return [self.program("postgres"), "-D", "data", *(f"--{k}={v}" for k, v in settings.items())]
 
     def ready(self):
         try:
@@ -144,6 +155,17 @@ class Postgres(_Server):
                 member.kill()
         self.process.wait()
         wait_until(lambda: not any(map(_alive, family)), "PostgreSQL to die")
+
+
+class PostgresWithVectors(Postgres):
+    """The one that `make tools` installs beside pgvector."""
+
+    @staticmethod
+    def program(name):
+        prefix = Path("/opt/ebbtide-pgvector") if _AS_SERVER_USER else _TOOLS.parent / "pgvector"
+        if not (found := prefix / "bin" / name).exists():
+            raise RuntimeError("pgvector is not installed: `make tools` installs it, or says how to")
+        return found
 
 
 def _alive(process):

@@ -10,10 +10,13 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection, func, literal, select
 
-from .._database import Database
+from .._database import SCAN_SECONDS, Database
 from .._deleting.model import Part, Rules, equal
 from .._deleting.summaries import has_key, summarize
 from .._dialects.values import UNTIMED, Expr
+from .._errors import LayoutMismatch
+from .._layouts import langgraph_memories
+from .._layouts.langgraph import LangGraph
 from .._records import tables as records
 from .._time import UtcDateTime
 from . import exposure, grants, indexes
@@ -92,6 +95,23 @@ def helpful_indexes(database: Database, layout: Layout, *, announces: bool) -> t
         found = [*indexes.by_tenant(catalog, rules)] if several_tenants else []
         found += indexes.of_shared_files(catalog, rules.unit) if announces else ()
     return tuple(each for each in dict.fromkeys(found) if each not in layout.missing_indexes)
+
+
+def unmatched_namespaces(database: Database, layout: Layout, most: int) -> tuple[int, list[str]]:
+    """How many namespaces of LangGraph's store are no one's by the layout's `memories`, and the first."""
+    options = layout.options
+    if not isinstance(options, LangGraph):
+        return 0, []
+    with database.read(SCAN_SECONDS) as connection:
+        catalog = Catalog(connection, layout.name, options.schema_name, options.shapes, options.tables)
+        if not catalog.has("store"):
+            return 0, []
+        try:
+            store = catalog.named("store", langgraph_memories.STORE)
+        except LayoutMismatch:
+            # It is the application's own table of that name, or this role may not read it.
+            return 0, []
+        return langgraph_memories.unmatched(connection, store, options.memories or (), most)
 
 
 def statistics(connection: Connection, rules: Rules, future_from: datetime) -> RowStatistics:

@@ -9,6 +9,7 @@ from ebbtide_store.engine import discovery, spell
 from .._reports import coverage
 from .._reports import explain as explainer
 from .._reports.explain import Explanation, Found, Restorable
+from .._reports.values import named_counts, spell_bytes
 from .options import Json, Now, Tenant, checked, time_or_none
 from .output import amounts, cell, paragraph, print_json, say, warn
 from .session import session
@@ -92,7 +93,12 @@ def _show_found(context: str, found: Found) -> None:
     sentence = _SENTENCES["recent and blocked" if blocked else status]
     name = _named(context, found.layout, found.owner)
     paragraph(f"{name} {sentence.format(expires=cell(found.expires))}", "bold")
-    say(f"  last write {cell(found.last_write)}; {amounts(found.size)}")
+    say(f"  last write {cell(found.last_write)}; {amounts(named_counts(found.size, found.kind))}")
+    if history := found.history:
+        going = f"{amounts({'checkpoints': history.checkpoints})}, about {spell_bytes(history.bytes)}"
+        effect = f"would take {going}" if history.checkpoints else "takes nothing"
+        why = f": {history.kept.replace('_', ' ')}" if history.kept else ""
+        say(f"  keep_history = {spell(history.window)} {effect} now{why}")
     for task in found.blocking_tasks:
         say(f"  task {task.task} is {task.state or 'in no known state'}, which blocks a sweep")
     if found.keep_rule:

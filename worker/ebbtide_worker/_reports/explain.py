@@ -16,6 +16,7 @@ from ebbtide_store.engine import (
     audit,
     candidates,
     cutoff,
+    forecast,
     pauses,
     spell,
     trash,
@@ -35,10 +36,23 @@ class BlockingTask:
 
 
 @dataclass(frozen=True)
+class History:
+    """What `keep_history` would take of a thread now."""
+
+    window: timedelta
+    checkpoints: int
+    bytes: int
+    # Why its old checkpoints stay, if not only because it needs them.
+    kept: str | None
+
+
+@dataclass(frozen=True)
 class Found:
     """A context that is in its tables."""
 
     layout: str
+    # The kind of layout, which has its own names for what `size` counts.
+    kind: str
     owner: str | None
     # "forever", "recent", "expired", or the reason that it is kept past its window.
     status: str
@@ -53,6 +67,10 @@ class Found:
     # These two are as `hold list` and `failures list` give them.
     holds: list[dict[str, Any]]
     failure: dict[str, Any] | None
+    history: History | None
+
+    def as_json(self) -> dict[str, Any]:
+        return fields_as_json(self, "kind", *() if self.history else ["history"])
 
 
 @dataclass(frozen=True)
@@ -165,6 +183,7 @@ def _describe(
     failed = failures.listed(bound.database, id=failures.identity(layout.name, "context", unit.key))
     return Found(
         layout=layout.name,
+        kind=layout.options.kind,
         owner=unit.owner,
         status=unit.verdict if window else "forever",
         last_write=unit.last_write,
@@ -175,4 +194,20 @@ def _describe(
         blocking_tasks=[BlockingTask(*row) for row in blocking],
         holds=holds,
         failure=failures.describe(failed[0]) if failed else None,
+        history=_history(bound, layout, unit, in_force, now),
     )
+
+
+def _history(
+    bound: BoundPolicy, layout: Layout, thread: Candidate, in_force: InForce, now: datetime
+) -> History | None:
+    window = in_force.windows.get(thread.tenant, {}).get("keep_history")
+    if not (window and "history" in layout.rules):
+        return None
+    moment = forecast.Moment(now, in_force.cutoffs("keep_history", now))
+    with bound.database.read(SCAN_SECONDS) as connection:
+        groups = forecast.of_history(connection, layout.rules["history"], [moment], [thread.key[0]])
+    going = [group for group in groups if group.verdicts[0] == "expired"]
+    reasons = {group.verdicts[0] for group in groups} - {"expired", "recent", "needed"}
+    checkpoints, size = sum(group.units for group in going), sum(group.bytes for group in going)
+    return History(window, checkpoints, size, min(reasons, default=None))

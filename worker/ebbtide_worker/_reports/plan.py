@@ -68,7 +68,9 @@ class Effect:
 
     @property
     def kept_in_order(self) -> dict[str, int]:
-        return {"forever": self.kept["forever"], "recent": self.kept["recent"], **by_reason(self.kept)}
+        usual = {"forever": self.kept["forever"], "recent": self.kept["recent"], **by_reason(self.kept)}
+        # Checkpoints have reasons of their own.
+        return usual | dict(+self.kept)
 
     def as_json(self) -> dict[str, Any]:
         def figures(effect: Effect) -> dict[str, Any]:
@@ -184,10 +186,17 @@ class _Forecast:
         self.unlabelled: list[Unlabelled] = []
         times = [now + ahead for ahead in HORIZONS.values()]
         edges = [cutoff(now, edge) for edge in _EDGES]
+
+        def cutoffs(name: str, at: datetime) -> dict[str, datetime]:
+            return in_force.cutoffs(name, at, looking_ahead=at > now)
+
         with bound.database.read(SCAN_SECONDS) as connection:
             for name, kind in GOVERNS.items():
+                if kind == "history" and "keep_history" not in bound.policy.windows_set:
+                    # Weighing every checkpoint is several more passes. `doctor` makes them.
+                    continue
                 moments = [
-                    forecast.Moment(at, in_force.cutoffs(name, at, looking_ahead=at > now)) for at in times
+                    forecast.Moment(at, cutoffs(name, at), cutoffs("keep_contexts", at)) for at in times
                 ]
                 for layout in (each for each in bound.layouts if kind in each.rules):
                     groups = forecast.groups(connection, layout.rules[kind], moments, edges)

@@ -74,7 +74,7 @@ class Gauges(Collector):
         rows = timetable.everything(self._database)
         # Those that the policy names come first, then the oldest, so that all replicas label the same ones.
         self._tenants = list(dict.fromkeys([*policy.tenants, *(row.tenant for row in rows)]))
-        self._metrics.start_at_zero(self._tenants, policy.layouts)
+        self._metrics.start_at_zero(self._tenants, policy)
         self._put(
             "last_success_timestamp_seconds",
             (((r.tenant, r.operation), r.last_success_at.timestamp()) for r in rows if r.last_success_at),

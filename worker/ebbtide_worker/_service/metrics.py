@@ -1,9 +1,10 @@
 """What this worker has counted, and the tenant labels under which it shows it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 
+from ebbtide_schedules.interface import Policy
 from ebbtide_store.engine import COUNTS, Progress
 
 from .throttle import Throttle
@@ -24,6 +25,12 @@ class Metrics:
             "ebbtide_swept",
             "Rows deleted by this worker.",
             ["tenant", "layout", "operation", "kind"],
+            registry=registry,
+        )
+        self._trimmed = Counter(
+            "ebbtide_trimmed",
+            "Checkpoints removed from live threads.",
+            ["tenant", "layout"],
             registry=registry,
         )
         self._failures = Counter(
@@ -53,9 +60,12 @@ class Metrics:
             self._labelled.add(tenant)
         return tenant if tenant in self._labelled else OTHER_TENANTS
 
-    def start_at_zero(self, tenants: Iterable[str], layouts: Collection[str]) -> None:
+    def start_at_zero(self, tenants: Iterable[str], policy: Policy) -> None:
         """So that `increase()` sees a tenant's first run."""
+        layouts = policy.layouts
         for label in {self.label(tenant) for tenant in tenants}:
+            for layout in layouts if "keep_history" in policy.windows_set else ():
+                self._trimmed.labels(label, layout)
             for operation, kinds in _KINDS_OF.items():
                 self._failures.labels(label, operation)
                 for layout in layouts:
@@ -66,6 +76,8 @@ class Metrics:
         for kind, count in vars(progress.swept).items():
             if count:
                 self._swept.labels(self.label(tenant), progress.layout, operation, kind).inc(count)
+        if progress.kind == "history":
+            self._trimmed.labels(self.label(tenant), progress.layout).inc(progress.swept.messages)
         if progress.failures:
             self.failed(tenant, operation, len(progress.failures))
         if progress.deleted:

@@ -205,6 +205,7 @@ class Scheduler:
         except EbbtideError as error:
             _note_failure(result, tenant, error)
         this_slice = {**vars(result.swept), **result.kept, "failed": result.failures_by_tenant[tenant]}
+        this_slice |= {"trimmed": result.trimmed, "untrimmed": result.untrimmed.total()}
         totals = Counter(so_far.get("totals")) + Counter(this_slice | {"seconds": time.monotonic() - started})
         if cursor is not None:
             timetable.requeue(

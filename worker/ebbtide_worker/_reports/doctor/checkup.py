@@ -128,6 +128,7 @@ def _check_layouts(report: Report, database: Database, policy: Policy | None, ta
             layout = Binder(database).bind(name, options, claimed=claimed)
             layouts.check_tables(report, database, layout)
             contexts += layouts.check_rows(report, database, layout)
+            layouts.check_memories(report, database, layout)
             space.check(report, database, layout)
             layouts.advise_indexes(report, database, layout, announces=bool(policy and policy.webhook))
             bound[name] = layout

@@ -16,6 +16,8 @@ from ..values import counted
 from . import zones
 from .findings import Report
 
+_MOST_NAMESPACES_NAMED = 10
+
 
 def check_tables(report: Report, database: Database, layout: Layout) -> None:
     name = layout.name
@@ -57,6 +59,20 @@ def advise_indexes(report: Report, database: Database, layout: Layout, *, announ
         return
     if statements := inspection.helpful_indexes(database, layout, announces=announces):
         report.add("ok", "cheaper", "a night would read fewer rows after:", layout.name, statements)
+
+
+def check_memories(report: Report, database: Database, layout: Layout) -> None:
+    count, some = inspection.unmatched_namespaces(database, layout, _MOST_NAMESPACES_NAMED)
+    if count:
+        named = ", ".join(map(repr, some)) + ", ..." * (count > len(some))
+        message = f"no pattern in `memories` matches {counted(count, 'namespace')} of the store ({named})"
+        unsaid = getattr(layout.options, "memories", None) is None
+        report.add(
+            "warning" if unsaid else "ok",
+            "memories",
+            f"{message}, so no sweep or erasure touches those",
+            layout.name,
+        )
 
 
 def check_rows(report: Report, database: Database, layout: Layout) -> int:

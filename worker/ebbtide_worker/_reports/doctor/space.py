@@ -2,9 +2,18 @@
 
 from datetime import timedelta
 
-from ebbtide_store.engine import SCAN_SECONDS, Database, Layout, cutoff, forecast, sizes, spell
+from ebbtide_store.engine import (
+    SCAN_SECONDS,
+    UNLABELLED,
+    Database,
+    Layout,
+    cutoff,
+    forecast,
+    sizes,
+    spell,
+)
 
-from ..values import spell_bytes
+from ..values import counted, spell_bytes
 from .findings import Report
 
 _IDLE_AGES = [timedelta(days=days) for days in (30, 90, 365)]
@@ -22,6 +31,23 @@ def check(report: Report, database: Database, layout: Layout) -> None:
     if idle := _idle_bytes(database, layout):
         amounts = ", ".join(f"over {spell(age)} {spell_bytes(size)}" for age, size in idle.items())
         report.add("ok", "space", f"in contexts idle for {amounts}", layout.name)
+    if "history" in layout.rules:
+        _check_history(report, database, layout)
+
+
+def _check_history(report: Report, database: Database, layout: Layout) -> None:
+    """How much is superseded checkpoints, which is the most that any `keep_history` could free."""
+    now = database.now()
+    everything = forecast.Moment(now, dict.fromkeys([*layout.tenants(database), UNLABELLED], now))
+    with database.read(SCAN_SECONDS) as connection:
+        groups = forecast.of_history(connection, layout.rules["history"], [everything])
+    if old := [group for group in groups if group.verdicts[0] in ("expired", "held")]:
+        size, checkpoints = sum(group.bytes for group in old), sum(group.units for group in old)
+        message = f"{spell_bytes(size)} is history, in {counted(checkpoints, 'superseded checkpoint')}"
+        report.add("ok", "space", f"{message}: keep_history removes those", layout.name)
+    if unknown := sum(group.units for group in groups if group.verdicts[0] == "unknown_format"):
+        message = f"threads with {counted(unknown, 'checkpoint')} are in a format that is not understood"
+        report.add("warning", "history", f"{message}: keep_history leaves those threads alone", layout.name)
 
 
 def _idle_bytes(database: Database, layout: Layout) -> dict[timedelta, int]:
