@@ -42,8 +42,8 @@ class Watcher:
         # Its row as it last wrote it, and whether the header has yet to hear of a change.
         self._row: Worker | None = None
         self._has_news, self._left = True, False
-        # The live workers' policies; and those that were live when it last lost touch, with their end.
-        self._live: list[Policy] = []
+        # The live workers' policies, by id; and those that were live when it last lost touch, with their end.
+        self._live: dict[str, Policy] = {}
         self._presumed: list[tuple[Policy, datetime]] = []
         self._problem: str | None = None
         self.check()
@@ -84,7 +84,7 @@ class Watcher:
     @property
     def _policy(self) -> Policy:
         presumed = (policy for policy, until in self._presumed if self._database.now() < until)
-        return self._published.combined([*self._live, self._file.policy, *presumed])
+        return self._published.combined([*self._live.values(), self._file.policy, *presumed])
 
     def _reload(self) -> None:
         if (found := self._read()) == self._seen:
@@ -119,7 +119,7 @@ class Watcher:
         live = self._published.live(workers)
         # The published file stays for as long as a worker has it, so that a stray replica cannot take over.
         live.sort(key=lambda each: (each[0].id == _OLD_RELEASE, each[0].edition != header.get("edition")))
-        self._live = [file.policy for _, file in live]
+        self._live = {worker.id: file.policy for worker, file in live}
         wanted = self._header(header, live)
         if wanted != header:
             file = live[0][1] if live and wanted["edition"] != header.get("edition") else None
@@ -135,10 +135,10 @@ class Watcher:
         restored = stored != self._row
         if self._row and (restored or now - self._row.seen_at > ALIVE):
             # After an outage or a restore, the others look dead until they too have reported in.
-            others = (each for each in self._live if each.digest != self._file.policy.digest)
+            others = (policy for id, policy in self._live.items() if id != self._id)
             self._presumed = [each for each in self._presumed if now < each[1]]
             self._presumed += [(each, now + ALIVE) for each in others]
-            self._live = []
+            self._live = {}
         self._has_news |= restored
         if restored or not stored or stored._replace(seen_at=now) != row:
             policies.register(
@@ -172,4 +172,4 @@ class Watcher:
         # A pause lasts while its worker does, or until any worker comes with a valid file.
         if not self._has_news and self._published.problem(header) and header.get("error_of") in broken:
             return wanted | {key: header[key] for key in ("error", "error_of") if key in header}
-        return wanted | ({"error": DIFFER} if len({each.digest for each in self._live}) > 1 else {})
+        return wanted | ({"error": DIFFER} if len({each.digest for each in self._live.values()}) > 1 else {})

@@ -10,7 +10,6 @@ from tests.support import sql_files
 from tests.support.data import sql
 from tests.support.deployment import Deployment
 from tests.support.operator import Operator
-from tests.support.stores import STORES
 
 
 def squeezed(text):
@@ -21,7 +20,7 @@ def statements(printed):
     return [squeezed(each) for each in re.sub(r"(?m)^--.*", "", printed).split(";\n") if each.strip()]
 
 
-@pytest.mark.parametrize("kind", STORES)
+@pytest.mark.parametrize("kind", sql_files.KINDS)
 def test_each_layouts_file_is_up_to_date(tmp_path, installed_pg_url, kind):
     with Deployment(tmp_path, installed_pg_url) as deployment:
         printed = sql_files.printed(Operator(deployment, kind))
@@ -29,7 +28,7 @@ def test_each_layouts_file_is_up_to_date(tmp_path, installed_pg_url, kind):
 
 
 def test_no_file_is_left_of_a_layout_that_has_gone():
-    assert {path.stem for path in sql_files.FOLDER.glob("*.sql")} == set(STORES)
+    assert {path.stem for path in sql_files.FOLDER.glob("*.sql")} == set(sql_files.KINDS)
 
 
 @pytest.mark.parametrize("kind", ["langgraph"])

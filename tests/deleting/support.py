@@ -104,7 +104,7 @@ class NativeStore:
 
     def audited(self):
         counts = self.sql(
-            select(*records.audit.c[tuple(vars(Swept()))]).where(records.audit.c.run.is_not(None))
+            select(*records.audit.c[tuple(vars(Swept()))]).where(records.audit.c.contexts.is_not(None))
         )
         return sum((Swept(*row) for row in counts), Swept())
 

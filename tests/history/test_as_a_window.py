@@ -46,7 +46,7 @@ def test_the_history_of_a_thread_that_goes_whole_is_counted_once(talked):
 
 
 def test_the_doctor_weighs_the_history_before_any_window_is_set(talked):
-    checks = talked.command("doctor", "--json", keep="", layout=LABELS).json["checks"]
+    checks = talked.command("doctor", "--json", keep="", layout=LABELS).json["findings"]
     assert [each for each in checks if "is history, in 22 superseded checkpoints" in each["message"]]
 
 

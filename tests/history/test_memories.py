@@ -86,7 +86,7 @@ def test_they_are_exported_and_come_back_from_the_trash(site, memory):
 )
 def test_the_doctor_lists_the_namespaces_that_no_pattern_matches(site, memory, layout, level, names):
     remember(site, memory, ANN, ("prompts",))
-    checks = run(site, "doctor", "--json", layout=layout).json["checks"]
+    checks = run(site, "doctor", "--json", layout=layout).json["findings"]
     (found,) = (each for each in checks if each["check"] == "memories")
     assert found["level"] == level and f"({names})" in found["message"]
 

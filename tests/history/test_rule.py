@@ -100,7 +100,8 @@ def test_a_delta_channel_is_trimmed_back_to_its_last_snapshot(site):
     site.sweep()
 
     # Each turn writes twice, so the eighth turn's last checkpoint is the second snapshot.
-    assert (site.ids("t"), site.counts()["no snapshot yet"]) == (ids[23:], 9)
+    # On PostgreSQL the next checkpoint names the same blob, and so serves as well.
+    assert (site.ids("t"), site.counts()["no snapshot yet"]) == (ids[24 if site.postgres else 23 :], 9)
     chat.talk("t")
     assert (chat.state("t"), chat.state("no snapshot yet")) == (after(10), after(3))
 
@@ -116,7 +117,7 @@ def test_a_delta_channel_is_known_by_its_snapshot_once_no_metadata_names_it(site
 
     site.sweep()
 
-    assert (chat.state("t"), site.counts()) == (after(3), {"t": 4})
+    assert (chat.state("t"), site.counts()) == (after(3), {"t": 3 if site.postgres else 4})
 
 
 @on("fast")

@@ -42,9 +42,8 @@ def refuse_to_delete(site, id):
     )
     if site.postgres:
         site.sql("CREATE FUNCTION refuse() RETURNS trigger AS $$BEGIN RAISE 'no'; END$$ LANGUAGE plpgsql")
-    site.sql(
-        f"{trigger} {'EXECUTE FUNCTION refuse()' if site.postgres else 'BEGIN SELECT RAISE(ABORT, 1); END'}"
-    )
+    body = "EXECUTE FUNCTION refuse()" if site.postgres else "BEGIN SELECT RAISE(ABORT, 'no'); END"
+    site.sql(f"{trigger} {body}")
 
 
 @on("fast", "plain", "sqlite")
@@ -110,18 +109,22 @@ def test_a_thread_that_gains_another_tenant_meanwhile_is_not_trimmed(site, once_
 
 def test_a_graph_runs_on_while_it_is_trimmed_again_and_again(site, small_pieces):
     chats = {"plain": Chat(site.new_saver()), "delta": Chat(site.new_saver(), delta_list(every=3))}
-    turns, enough = dict.fromkeys(chats, 0), threading.Event()
+    turns, trims, enough = dict.fromkeys(chats, 0), [], threading.Event()
 
     def run(thread):
         chats[thread].talk(thread)
         while not enough.is_set():
+            # Pieces this small go more slowly than a graph can write, so it waits for the trim to catch up.
+            if turns[thread] > 10 * (len(trims) + 1):
+                enough.wait(0.01)
+                continue
             # The library then saves in the background, so writes can arrive before their checkpoints.
             said = chats[thread].graph.invoke({"said": ["hi"]}, config(thread), durability="async")
             turns[thread] += 1
             assert said == after(turns[thread] + 1)
 
     with ThreadPoolExecutor() as threads:
-        running, trims = [threads.submit(run, thread) for thread in chats], []
+        running = [threads.submit(run, thread) for thread in chats]
         try:
             wait_until(lambda: trims.append(site.sweep().trimmed) or sum(map(bool, trims)) >= 6, "six trims")
         finally:

@@ -128,7 +128,7 @@ def test_the_rate_holds_for_all_runs_together(pg):
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(sweep, tenants))
 
-    batches = Counter((row["at"], row["tenant"]) for row in pg.json("audit"))
+    batches = Counter((row["at"], row["tenant"]) for row in pg.json("audit", "--action", "sweep"))
     began, deleted = min(result.run.now for result in results), 0
     for (at, _), size in sorted(batches.items()):
         assert size <= rate / 4

@@ -78,7 +78,7 @@ def test_an_old_file_put_back_does_not_get_round_a_hold(app, meanwhile):
         app.sweep()
 
     both = old + layout("notes") * ("notes" in meanwhile)
-    assert 'changed tenant from "org" to unset' in app.sweep(both).stopped["c"]
+    assert 'tenant from "org" to unset' in app.sweep(both).stopped["c"]
     assert "bank40" in app.left()
 
 

@@ -108,7 +108,9 @@ def test_a_run_that_ends_after_the_schedule_changed_does_not_restore_the_old_one
     clock.advance(hours=15)
 
     def change_meanwhile(*_):
-        other.path.write_text(HOURLY)
+        for each in (worker, other):
+            each.path.write_text(HOURLY)
+            each.watcher.check()
         other.tick()
 
     worker.runner.observer = change_meanwhile
@@ -158,20 +160,20 @@ def test_a_layout_that_stops_is_reported_and_the_others_go_on(replica, seed, clo
     store = A2aRs(url).create()
     store.add("foreign", NOW - 40 * DAY)
     worker = replica(HOURLY + "[layouts.native]\n" + store.section())
-    store.run("ALTER TABLE context_state RENAME TO moved")
+    store.run("ALTER TABLE task_history RENAME TO moved")
     worker.turn()
     worker.scrape()
     assert contexts(url) == set()
     assert worker.series("layout_stopped", "layout") == {"native": 0, "a2a-rs": 1}
-    assert "context_state" in worker.row("acme").last_error
+    assert "task_history" in worker.row("acme").last_error
 
-    store.run("ALTER TABLE moved RENAME TO context_state")
+    store.run("ALTER TABLE moved RENAME TO task_history")
     clock.now += SOON
     worker.turn()
     assert (store.contexts(), worker.row("acme").last_error) == (set(), None)
 
 
-def test_the_books_stay_bounded(replica, seed, clock, url):
+def test_its_own_tables_stay_bounded(replica, seed, clock, url):
     def tenants_in(table):
         return {tenant for (tenant,) in sql(url, f"SELECT tenant FROM ebbtide_{table} WHERE tenant > ''")}
 
@@ -186,7 +188,8 @@ def test_the_books_stay_bounded(replica, seed, clock, url):
     assert (tenants_in("audit"), tenants_in("schedules")) == ({"left"}, {"left", "stays"})
     clock.advance(days=2)
     worker.turn()
-    assert sql(url, "SELECT count(*) FROM ebbtide_audit") == [(0,)]
+    # The evidence that retention ran is kept for longer.
+    assert sql(url, "SELECT count(*) FROM ebbtide_audit WHERE action NOT IN ('ran', 'publish')") == [(0,)]
     assert sql(url, "SELECT count(*) FROM ebbtide_batches") == [(0,)]
     assert tenants_in("schedules") == tenants_in("windows") == {"stays"}
 

@@ -17,7 +17,7 @@ from ebbtide_store._database import Database
 from ebbtide_worker._runs.runner import Runner
 from tests.support.data import DAY, sql
 from tests.support.servers import wait_until
-from tests.support.stores import EVERYWHERE, STORES, Context
+from tests.support.stores import EVERYWHERE, PRESETS, STORES, Context
 
 # Once each, on the cheaper database where there is a choice.
 EACH_LAYOUT = list({kind: (database, kind) for database, kind in EVERYWHERE}.values())
@@ -33,7 +33,7 @@ class Operator:
 
     def __init__(self, deployment, kind="native"):
         self.deployment, self.url = deployment, deployment.url
-        self.store = STORES[kind](self.url).create()
+        self.store = (STORES | PRESETS)[kind](self.url).create()
         self.tenant = self.store.tenant
 
     def add(self, ages, **details):

@@ -7,9 +7,10 @@ from ebbtide_store._database import Database
 from tests.support.deployment import Deployment
 from tests.support.operator import Operator
 from tests.support.servers import Postgres
-from tests.support.stores import STORES
+from tests.support.stores import PRESETS, STORES
 
 FOLDER = Path(__file__).parents[2] / "docs/sql"
+KINDS = [*STORES, *PRESETS]
 
 
 def printed(site):
@@ -18,8 +19,9 @@ def printed(site):
 
 
 if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
     with Postgres() as postgres:
-        for kind in STORES:
+        for kind in KINDS:
             with postgres.database() as url, TemporaryDirectory() as folder:
                 Database(url).close()
                 with Deployment(Path(folder), url) as deployment:

@@ -33,10 +33,10 @@ def tables_that_mention(url, text):
         }
 
 
-def starter_policy(site):
+def starter_policy(site, *also_expected):
     """What a newcomer is given for this database, with nothing wrong found in it."""
     done = site.deployment.command("doctor", "--json")
-    expected = ("indexes", "timezone", "outside")
+    expected = ("indexes", "timezone", "outside", *also_expected)
     troubles = [
         each for each in done.json["findings"] if each["level"] != "ok" and each["check"] not in expected
     ]

@@ -112,11 +112,12 @@ def test_tenant_and_owner_come_from_the_runs_config(site, agent):
 
     deleted = site.store.query("SELECT context, tenant, owner FROM ebbtide_audit WHERE action = 'sweep'")
     assert sorted(deleted) == [
-        ("nobody's", "default", None),
         ("numbered", "7", "user of numbered"),
         ("ours", "blåbær", "user of ours"),
     ]
-    assert (result.swept.contexts, agent.state("shared")) == (3, whole("first", "second"))
+    assert (result.swept.contexts, agent.state("shared")) == (2, whole("first", "second"))
+    # It may be globex's.
+    assert agent.state("nobody's") == whole("first")
 
 
 @pytest.mark.filterwarnings("ignore:ShallowPostgresSaver is deprecated")

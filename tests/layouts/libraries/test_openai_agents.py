@@ -71,7 +71,10 @@ def test_an_idle_session_goes_and_the_others_carry_on(site, agent):
     expired = agent.let_all_expire()
     agent.say("resumed", "second")
 
-    assert site.sweep(**expired, section=starter_policy(site)).swept == Swept(contexts=1, messages=1)
+    # AdvancedSQLiteSession has a key by which one session's row could refer to another's.
+    assert site.sweep(**expired, section=starter_policy(site, "foreign_keys")).swept == Swept(
+        contexts=1, messages=1
+    )
 
     assert tables_that_mention(site.url, "idle-one") <= MARKERS
     assert tables_that_mention(site.url, "first of idle-one") == set()

@@ -1,0 +1,417 @@
+-- What ebbtide runs to delete. Each transaction takes one unit, such as a conversation, whole or not at all.
+--
+-- A name that starts with ebbtide_ and is no table is a variable. Its value is never part of the SQL text.
+--   ebbtide_key0, ebbtide_key1...   the unit's key
+--   ebbtide_cutoff                  now, less the tenant's window
+--   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
+--
+-- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
+-- An erasure runs the same steps. Its verdict leaves out age and state, and it keeps no copy.
+
+-- ===========================================================================================================
+-- agno: one context, under keep_contexts
+-- ebbtide_value0 is 'COMPLETED'
+-- ebbtide_value1 is 'CANCELLED'
+-- ebbtide_value2 is 'ERROR'
+-- ebbtide_value3 is 'REGENERATED'
+-- ebbtide_value4 is 'PAUSED'
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in agno_sessions.
+PERFORM true AS anon_1
+FROM agno_sessions
+WHERE agno_sessions.session_id = ebbtide_key0
+FOR UPDATE OF agno_sessions NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_2 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Delete from agno_transcripts.
+DELETE FROM agno_transcripts WHERE agno_transcripts.agno_session_id = ebbtide_key0;
+GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
+
+-- 6. Delete from agno_runs, noting what the rows said.
+WITH ebbtide_deleted_1 AS (
+    DELETE FROM agno_runs
+    WHERE agno_runs.session_id = ebbtide_key0
+    RETURNING CASE
+        WHEN (
+            least(
+                CASE
+                    WHEN (agno_runs.updated_at IS NULL) THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (agno_runs.updated_at BETWEEN 946684800 AND 221845392000)
+                            THEN to_timestamp(
+                                CAST(agno_runs.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                            )
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (agno_runs.created_at IS NULL) THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (agno_runs.created_at BETWEEN 946684800 AND 221845392000)
+                            THEN to_timestamp(
+                                CAST(agno_runs.created_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                            )
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        ELSE coalesce(
+            nullif(
+                greatest(
+                    CASE
+                        WHEN (agno_runs.updated_at IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (agno_runs.updated_at BETWEEN 946684800 AND 221845392000)
+                                THEN to_timestamp(
+                                    CAST(agno_runs.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                                )
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END,
+                    CASE
+                        WHEN (agno_runs.created_at IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (agno_runs.created_at BETWEEN 946684800 AND 221845392000)
+                                THEN to_timestamp(
+                                    CAST(agno_runs.created_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                                )
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END
+                ),
+                CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            ),
+            CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        )
+    END AS written,
+        CASE
+            WHEN (
+                (
+                    agno_runs.status IN (
+                        ebbtide_value0, ebbtide_value1, ebbtide_value2, ebbtide_value3, ebbtide_value4
+                    )
+                ) IS NOT true
+            )
+                THEN 0
+        END AS keep_rule
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide_deleted_1.written) AS min_1,
+    min(ebbtide_deleted_1.keep_rule) AS min_2
+FROM ebbtide_deleted_1
+INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1, ebbtide_keep_rule_1;
+
+-- 7. Delete from agno_sessions, noting what the rows said.
+WITH ebbtide_deleted_2 AS (
+    DELETE FROM agno_sessions
+    WHERE agno_sessions.session_id = ebbtide_key0
+    RETURNING agno_sessions.user_id AS owner,
+        CASE
+            WHEN (
+                least(
+                    CASE
+                        WHEN (agno_sessions.updated_at IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (agno_sessions.updated_at BETWEEN 946684800 AND 221845392000)
+                                THEN to_timestamp(
+                                    CAST(agno_sessions.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                                )
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END,
+                    CASE
+                        WHEN (agno_sessions.created_at IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (agno_sessions.created_at BETWEEN 946684800 AND 221845392000)
+                                THEN to_timestamp(
+                                    CAST(agno_sessions.created_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                                )
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END
+                ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            )
+                THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+            ELSE coalesce(
+                nullif(
+                    greatest(
+                        CASE
+                            WHEN (agno_sessions.updated_at IS NULL)
+                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                            ELSE CASE
+                                WHEN (agno_sessions.updated_at BETWEEN 946684800 AND 221845392000)
+                                    THEN to_timestamp(
+                                        CAST(
+                                            agno_sessions.updated_at AS DOUBLE PRECISION
+                                        ) / CAST(1 AS NUMERIC)
+                                    )
+                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                            END
+                        END,
+                        CASE
+                            WHEN (agno_sessions.created_at IS NULL)
+                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                            ELSE CASE
+                                WHEN (agno_sessions.created_at BETWEEN 946684800 AND 221845392000)
+                                    THEN to_timestamp(
+                                        CAST(
+                                            agno_sessions.created_at AS DOUBLE PRECISION
+                                        ) / CAST(1 AS NUMERIC)
+                                    )
+                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                            END
+                        END
+                    ),
+                    CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                ),
+                CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+            )
+        END AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide_deleted_2.written) AS min_1,
+    max(ebbtide_deleted_2.owner) AS max_2
+FROM ebbtide_deleted_2
+INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_owner_2;
+
+-- 8. Stop if nothing was there.
+ebbtide_refusal := CASE
+    WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) + coalesce(ebbtide_rows_2, 0) = 0)
+        THEN 'gone'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (greatest(ebbtide_newest_1, ebbtide_newest_2) >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = 'default'
+                        AND ebbtide_holds.context = ''
+                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_2))
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = 'default'
+                        AND ebbtide_holds.context = ebbtide_key0
+                        AND ebbtide_holds.context > ''
+                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_2) OR ebbtide_owner_2 IS NULL)
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+        )
+            THEN 'held'
+        WHEN (ebbtide_keep_rule_1 IS NOT NULL) THEN 'kept'
+        WHEN (
+            greatest(ebbtide_newest_1, ebbtide_newest_2) IS NULL
+            OR least(ebbtide_oldest_1, ebbtide_oldest_2) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 10. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        'default' IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_owner_2 IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_0, 0)
+            + coalesce(ebbtide_rows_1, 0)
+            + coalesce(ebbtide_rows_2, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 11. Stop if a new row has arrived meanwhile.
+ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT true AS anon_1 FROM agno_sessions WHERE agno_sessions.session_id = ebbtide_key0))
+        OR (EXISTS (SELECT true AS anon_1 FROM agno_runs WHERE agno_runs.session_id = ebbtide_key0))
+        OR (
+            EXISTS (
+                SELECT true AS anon_1
+                FROM agno_transcripts
+                WHERE agno_transcripts.agno_session_id = ebbtide_key0
+            )
+        )
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 12. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 1, 0,
+    coalesce(ebbtide_rows_1, 0), 0, 0
+);
+
+COMMIT;
+
+-- ===========================================================================================================
+-- agno: one user state, under keep_user_state
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Delete from agno_memories, noting what the rows said.
+WITH ebbtide_deleted_0 AS (
+    DELETE FROM agno_memories
+    WHERE agno_memories.user_id = ebbtide_key0
+    RETURNING CASE
+        WHEN (
+            least(
+                CASE
+                    WHEN (agno_memories.updated_at IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (agno_memories.updated_at BETWEEN 946684800 AND 221845392000)
+                            THEN to_timestamp(
+                                CAST(agno_memories.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                            )
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (agno_memories.created_at IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (agno_memories.created_at BETWEEN 946684800 AND 221845392000)
+                            THEN to_timestamp(
+                                CAST(agno_memories.created_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                            )
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        ELSE coalesce(
+            nullif(
+                greatest(
+                    CASE
+                        WHEN (agno_memories.updated_at IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (agno_memories.updated_at BETWEEN 946684800 AND 221845392000)
+                                THEN to_timestamp(
+                                    CAST(agno_memories.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                                )
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END,
+                    CASE
+                        WHEN (agno_memories.created_at IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (agno_memories.created_at BETWEEN 946684800 AND 221845392000)
+                                THEN to_timestamp(
+                                    CAST(agno_memories.created_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                                )
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END
+                ),
+                CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            ),
+            CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        )
+    END AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1
+FROM ebbtide_deleted_0
+INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
+
+-- 4. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            EXISTS (
+                SELECT *
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.tenant = 'default'
+                    AND ebbtide_holds.context = ''
+                    AND (false OR ebbtide_holds.owner IN ('', ebbtide_key0))
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+            )
+        )
+            THEN 'held'
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 6. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        'default' IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_key0 IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_0, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 7. Stop if a new row has arrived meanwhile.
+ebbtide_refusal := CASE
+    WHEN (EXISTS (SELECT true AS anon_1 FROM agno_memories WHERE agno_memories.user_id = ebbtide_key0))
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 0, 0, 0, 0,
+    coalesce(ebbtide_rows_0, 0)
+);
+
+COMMIT;

@@ -1,0 +1,315 @@
+-- What ebbtide runs to delete. Each transaction takes one unit, such as a conversation, whole or not at all.
+--
+-- A name that starts with ebbtide_ and is no table is a variable. Its value is never part of the SQL text.
+--   ebbtide_key0, ebbtide_key1...   the unit's key
+--   ebbtide_cutoff                  now, less the tenant's window
+--   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
+--
+-- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
+-- An erasure runs the same steps. Its verdict leaves out age and state, and it keeps no copy.
+
+-- ===========================================================================================================
+-- chainlit: one context, under keep_contexts
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in Thread.
+PERFORM true AS anon_1 FROM "Thread" WHERE "Thread".id = ebbtide_key0 FOR UPDATE OF "Thread" NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_3 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_3 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Lock its rows in Step.
+PERFORM true AS anon_1 FROM "Step" WHERE "Step"."threadId" = ebbtide_key0 FOR UPDATE OF "Step" NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
+
+-- 6. Lock its rows in Element.
+PERFORM true AS anon_1
+FROM "Element"
+WHERE "Element"."threadId" = ebbtide_key0
+FOR UPDATE OF "Element" NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
+
+-- 7. Lock the rows of Element that the deletion reaches.
+PERFORM
+FROM (
+    WITH ebbtide_going_0 AS (SELECT "Step".id AS id FROM "Step" WHERE "Step"."threadId" = ebbtide_key0)
+    SELECT true AS anon_1
+    FROM "Element"
+    WHERE ("Element"."stepId") IN (SELECT ebbtide_going_0.id FROM ebbtide_going_0)
+    FOR UPDATE OF "Element" NOWAIT
+) AS ebbtide_rows;
+
+-- 8. Stop if a row that is not its own refers to it, by the foreign key Element_stepId_fkey of Element
+-- (stepId).
+ebbtide_refusal := CASE
+    WHEN (
+        EXISTS (
+            WITH ebbtide_going_0 AS (
+                SELECT "Step".id AS id FROM "Step" WHERE "Step"."threadId" = ebbtide_key0
+            )
+            SELECT true AS anon_1
+            FROM "Element"
+            WHERE ("Element"."stepId") IN (SELECT ebbtide_going_0.id FROM ebbtide_going_0)
+                AND ("Element"."threadId" = ebbtide_key0) IS NOT true
+        )
+    )
+        THEN 'a row that is not its own refers to it, by the foreign key Element_stepId_fkey of Element (stepId)'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Lock the rows of Step that the deletion reaches.
+PERFORM
+FROM (
+    WITH ebbtide_going_0 AS (SELECT "Step".id AS id FROM "Step" WHERE "Step"."threadId" = ebbtide_key0)
+    SELECT true AS anon_1
+    FROM "Step"
+    WHERE ("Step"."parentId") IN (SELECT ebbtide_going_0.id FROM ebbtide_going_0)
+    FOR UPDATE OF "Step" NOWAIT
+) AS ebbtide_rows;
+
+-- 10. Stop if a row that is not its own refers to it, by the foreign key Step_parentId_fkey of Step
+-- (parentId).
+ebbtide_refusal := CASE
+    WHEN (
+        EXISTS (
+            WITH ebbtide_going_0 AS (
+                SELECT "Step".id AS id FROM "Step" WHERE "Step"."threadId" = ebbtide_key0
+            )
+            SELECT true AS anon_1
+            FROM "Step"
+            WHERE ("Step"."parentId") IN (SELECT ebbtide_going_0.id FROM ebbtide_going_0)
+                AND ("Step"."threadId" = ebbtide_key0) IS NOT true
+        )
+    )
+        THEN 'a row that is not its own refers to it, by the foreign key Step_parentId_fkey of Step (parentId)'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 11. Delete from Feedback, Element, Step, Thread, noting what the rows said.
+WITH ebbtide_deleted_0 AS (
+    DELETE FROM "Feedback"
+    WHERE ("Feedback"."stepId") IN (SELECT "Step".id FROM "Step" WHERE "Step"."threadId" = ebbtide_key0)
+    RETURNING true AS found
+),
+ebbtide_deleted_1 AS (
+    DELETE FROM "Element" WHERE "Element"."threadId" = ebbtide_key0 RETURNING true AS found
+),
+ebbtide_deleted_2 AS (
+    DELETE FROM "Step"
+    WHERE "Step"."threadId" = ebbtide_key0
+    RETURNING CASE
+        WHEN ("Step"."createdAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00')
+            THEN timezone('UTC', "Step"."createdAt")
+        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    END AS written,
+        CASE
+            WHEN (
+                (jsonb_typeof("Step".metadata) NOT IN ('object', 'null'))
+                OR (lower("Step".metadata ->> 'favorite') NOT IN ('false', 'f', '0', '0.0', 'no', 'n', 'off'))
+            )
+                THEN 0
+        END AS keep_rule
+),
+ebbtide_deleted_3 AS (
+    DELETE FROM "Thread"
+    WHERE "Thread".id = ebbtide_key0
+    RETURNING (
+        SELECT CASE WHEN (count(*) = 1) THEN max(ebbtide_lookup.identifier) END AS anon_5
+        FROM "User" AS ebbtide_lookup
+        WHERE ebbtide_lookup.id = "Thread"."userId"
+    ) AS owner,
+        CASE
+            WHEN (
+                least(
+                    CASE
+                        WHEN ("Thread"."updatedAt" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (
+                                "Thread"."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                            )
+                                THEN timezone('UTC', "Thread"."updatedAt")
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END,
+                    CASE
+                        WHEN ("Thread"."createdAt" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (
+                                "Thread"."createdAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                            )
+                                THEN timezone('UTC', "Thread"."createdAt")
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END
+                ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            )
+                THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+            ELSE coalesce(
+                nullif(
+                    greatest(
+                        CASE
+                            WHEN ("Thread"."updatedAt" IS NULL)
+                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                            ELSE CASE
+                                WHEN (
+                                    "Thread"."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                                )
+                                    THEN timezone('UTC', "Thread"."updatedAt")
+                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                            END
+                        END,
+                        CASE
+                            WHEN ("Thread"."createdAt" IS NULL)
+                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                            ELSE CASE
+                                WHEN (
+                                    "Thread"."createdAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                                )
+                                    THEN timezone('UTC', "Thread"."createdAt")
+                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                            END
+                        END
+                    ),
+                    CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                ),
+                CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+            )
+        END AS written,
+        CASE
+            WHEN (
+                (jsonb_typeof("Thread".metadata) NOT IN ('object', 'null'))
+                OR (
+                    lower("Thread".metadata ->> 'is_shared') NOT IN (
+                        'false', 'f', '0', '0.0', 'no', 'n', 'off'
+                    )
+                )
+            )
+                THEN 1
+        END AS keep_rule
+)
+SELECT anon_1.count_1, anon_2.count_2, anon_3.count_3, anon_3.max_1, anon_3.min_1, anon_3.min_2,
+    anon_4.count_4, anon_4.max_2, anon_4.min_3, anon_4.min_4, anon_4.max_3
+FROM (SELECT count(*) AS count_1 FROM ebbtide_deleted_0) AS anon_1
+    JOIN (SELECT count(*) AS count_2 FROM ebbtide_deleted_1) AS anon_2 ON true
+    JOIN (
+        SELECT count(*) AS count_3, max(ebbtide_deleted_2.written) AS max_1,
+            min(ebbtide_deleted_2.written) AS min_1, min(ebbtide_deleted_2.keep_rule) AS min_2
+        FROM ebbtide_deleted_2
+    ) AS anon_3 ON true
+    JOIN (
+        SELECT count(*) AS count_4, max(ebbtide_deleted_3.written) AS max_2,
+            min(ebbtide_deleted_3.written) AS min_3, min(ebbtide_deleted_3.keep_rule) AS min_4,
+            max(ebbtide_deleted_3.owner) AS max_3
+        FROM ebbtide_deleted_3
+    ) AS anon_4 ON true
+INTO ebbtide_rows_0, ebbtide_rows_1, ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_keep_rule_2,
+    ebbtide_rows_3, ebbtide_newest_3, ebbtide_oldest_3, ebbtide_keep_rule_3, ebbtide_owner_3;
+
+-- 12. Stop if nothing was there.
+ebbtide_refusal := CASE
+    WHEN (
+        coalesce(ebbtide_rows_0, 0)
+        + coalesce(ebbtide_rows_1, 0)
+        + coalesce(ebbtide_rows_2, 0)
+        + coalesce(ebbtide_rows_3, 0) = 0
+    )
+        THEN 'gone'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 13. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (greatest(ebbtide_newest_2, ebbtide_newest_3) >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = 'default'
+                        AND ebbtide_holds.context = ''
+                        AND (
+                            coalesce(ebbtide_owner_3, '') = '' OR ebbtide_holds.owner IN ('', ebbtide_owner_3)
+                        )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = 'default'
+                        AND ebbtide_holds.context = ebbtide_key0
+                        AND ebbtide_holds.context > ''
+                        AND (
+                            coalesce(ebbtide_owner_3, '') = ''
+                            OR ebbtide_holds.owner IN ('', ebbtide_owner_3)
+                            OR ebbtide_owner_3 IS NULL
+                        )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+        )
+            THEN 'held'
+        WHEN (least(ebbtide_keep_rule_2, ebbtide_keep_rule_3) IS NOT NULL) THEN 'kept'
+        WHEN (
+            greatest(ebbtide_newest_2, ebbtide_newest_3) IS NULL
+            OR least(ebbtide_oldest_2, ebbtide_oldest_3) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 14. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        'default' IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_owner_3 IS DISTINCT FROM ebbtide_owner
+        OR ebbtide_rows_1 != ebbtide_locked_1
+        OR ebbtide_rows_2 != ebbtide_locked_2
+        OR coalesce(ebbtide_rows_0, 0)
+            + coalesce(ebbtide_rows_1, 0)
+            + coalesce(ebbtide_rows_2, 0)
+            + coalesce(ebbtide_rows_3, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 15. Stop if a new row has arrived meanwhile.
+ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT true AS anon_1 FROM "Thread" WHERE "Thread".id = ebbtide_key0))
+        OR (EXISTS (SELECT true AS anon_1 FROM "Step" WHERE "Step"."threadId" = ebbtide_key0))
+        OR (EXISTS (SELECT true AS anon_1 FROM "Element" WHERE "Element"."threadId" = ebbtide_key0))
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 16. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 1, 0,
+    coalesce(ebbtide_rows_2, 0), 0, 0
+);
+
+COMMIT;

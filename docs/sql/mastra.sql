@@ -1,0 +1,488 @@
+-- What ebbtide runs to delete. Each transaction takes one unit, such as a conversation, whole or not at all.
+--
+-- A name that starts with ebbtide_ and is no table is a variable. Its value is never part of the SQL text.
+--   ebbtide_key0, ebbtide_key1...   the unit's key
+--   ebbtide_cutoff                  now, less the tenant's window
+--   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
+--
+-- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
+-- An erasure runs the same steps. Its verdict leaves out age and state, and it keeps no copy.
+
+-- ===========================================================================================================
+-- mastra: one context, under keep_contexts
+-- ebbtide_value0 is 'thread'
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in mastra_threads.
+PERFORM true AS anon_1
+FROM mastra_threads
+WHERE mastra_threads.id = ebbtide_key0
+FOR UPDATE OF mastra_threads NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_3 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_3 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Delete from memory_messages_384.
+DELETE FROM memory_messages_384 WHERE (memory_messages_384.metadata ->> 'thread_id') = ebbtide_key0;
+GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
+
+-- 6. Delete from mastra_observational_memory.
+DELETE FROM mastra_observational_memory
+WHERE mastra_observational_memory."threadId" = ebbtide_key0
+    AND mastra_observational_memory.scope IN (ebbtide_value0);
+GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
+
+-- 7. Delete from mastra_messages, noting what the rows said.
+WITH ebbtide_deleted_2 AS (
+    DELETE FROM mastra_messages
+    WHERE mastra_messages.thread_id = ebbtide_key0
+    RETURNING CASE
+        WHEN (
+            least(
+                CASE
+                    WHEN (mastra_messages."createdAt" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (
+                            mastra_messages."createdAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                        )
+                            THEN timezone('UTC', mastra_messages."createdAt")
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (mastra_messages."createdAtZ" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (mastra_messages."createdAtZ" <= '9000-01-01 00:00:00+00:00')
+                            THEN mastra_messages."createdAtZ"
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        ELSE coalesce(
+            nullif(
+                greatest(
+                    CASE
+                        WHEN (mastra_messages."createdAt" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (
+                                mastra_messages."createdAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                            )
+                                THEN timezone('UTC', mastra_messages."createdAt")
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END,
+                    CASE
+                        WHEN (mastra_messages."createdAtZ" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (mastra_messages."createdAtZ" <= '9000-01-01 00:00:00+00:00')
+                                THEN mastra_messages."createdAtZ"
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END
+                ),
+                CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            ),
+            CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        )
+    END AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide_deleted_2.written) AS min_1
+FROM ebbtide_deleted_2
+INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2;
+
+-- 8. Delete from mastra_threads, noting what the rows said.
+WITH ebbtide_deleted_3 AS (
+    DELETE FROM mastra_threads
+    WHERE mastra_threads.id = ebbtide_key0
+    RETURNING mastra_threads."resourceId" AS owner,
+        CASE
+            WHEN (
+                least(
+                    CASE
+                        WHEN (mastra_threads."updatedAt" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (
+                                mastra_threads."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                            )
+                                THEN timezone('UTC', mastra_threads."updatedAt")
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END,
+                    CASE
+                        WHEN (mastra_threads."updatedAtZ" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (mastra_threads."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                                THEN mastra_threads."updatedAtZ"
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END
+                ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            )
+                THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+            ELSE coalesce(
+                nullif(
+                    greatest(
+                        CASE
+                            WHEN (mastra_threads."updatedAt" IS NULL)
+                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                            ELSE CASE
+                                WHEN (
+                                    mastra_threads."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                                )
+                                    THEN timezone('UTC', mastra_threads."updatedAt")
+                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                            END
+                        END,
+                        CASE
+                            WHEN (mastra_threads."updatedAtZ" IS NULL)
+                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                            ELSE CASE
+                                WHEN (mastra_threads."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                                    THEN mastra_threads."updatedAtZ"
+                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                            END
+                        END
+                    ),
+                    CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                ),
+                CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+            )
+        END AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_3.written) AS max_1, min(ebbtide_deleted_3.written) AS min_1,
+    max(ebbtide_deleted_3.owner) AS max_2
+FROM ebbtide_deleted_3
+INTO ebbtide_rows_3, ebbtide_newest_3, ebbtide_oldest_3, ebbtide_owner_3;
+
+-- 9. Stop if nothing was there.
+ebbtide_refusal := CASE
+    WHEN (
+        coalesce(ebbtide_rows_0, 0)
+        + coalesce(ebbtide_rows_1, 0)
+        + coalesce(ebbtide_rows_2, 0)
+        + coalesce(ebbtide_rows_3, 0) = 0
+    )
+        THEN 'gone'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 10. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (greatest(ebbtide_newest_2, ebbtide_newest_3) >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = 'default'
+                        AND ebbtide_holds.context = ''
+                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_3))
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = 'default'
+                        AND ebbtide_holds.context = ebbtide_key0
+                        AND ebbtide_holds.context > ''
+                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_3) OR ebbtide_owner_3 IS NULL)
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+        )
+            THEN 'held'
+        WHEN (
+            greatest(ebbtide_newest_2, ebbtide_newest_3) IS NULL
+            OR least(ebbtide_oldest_2, ebbtide_oldest_3) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 11. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        'default' IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_owner_3 IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_0, 0)
+            + coalesce(ebbtide_rows_1, 0)
+            + coalesce(ebbtide_rows_2, 0)
+            + coalesce(ebbtide_rows_3, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 12. Stop if a new row has arrived meanwhile.
+ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT true AS anon_1 FROM mastra_threads WHERE mastra_threads.id = ebbtide_key0))
+        OR (
+            EXISTS (SELECT true AS anon_1 FROM mastra_messages WHERE mastra_messages.thread_id = ebbtide_key0)
+        )
+        OR (
+            EXISTS (
+                SELECT true AS anon_1
+                FROM mastra_observational_memory
+                WHERE mastra_observational_memory."threadId" = ebbtide_key0
+                    AND mastra_observational_memory.scope IN (ebbtide_value0)
+            )
+        )
+        OR (
+            EXISTS (
+                SELECT true AS anon_1
+                FROM memory_messages_384
+                WHERE (memory_messages_384.metadata ->> 'thread_id') = ebbtide_key0
+            )
+        )
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 13. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 1, 0,
+    coalesce(ebbtide_rows_2, 0), coalesce(ebbtide_rows_1, 0), 0
+);
+
+COMMIT;
+
+-- ===========================================================================================================
+-- mastra: one user state, under keep_user_state
+-- ebbtide_value1 is 'resource'
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Delete from mastra_resources, noting what the rows said.
+WITH ebbtide_deleted_0 AS (
+    DELETE FROM mastra_resources
+    WHERE mastra_resources.id = ebbtide_key0
+    RETURNING CASE
+        WHEN (
+            least(
+                CASE
+                    WHEN (mastra_resources."updatedAt" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (
+                            mastra_resources."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                        )
+                            THEN timezone('UTC', mastra_resources."updatedAt")
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (mastra_resources."updatedAtZ" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (mastra_resources."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                            THEN mastra_resources."updatedAtZ"
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        ELSE coalesce(
+            nullif(
+                greatest(
+                    CASE
+                        WHEN (mastra_resources."updatedAt" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (
+                                mastra_resources."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                            )
+                                THEN timezone('UTC', mastra_resources."updatedAt")
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END,
+                    CASE
+                        WHEN (mastra_resources."updatedAtZ" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (mastra_resources."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                                THEN mastra_resources."updatedAtZ"
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END
+                ),
+                CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            ),
+            CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        )
+    END AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1
+FROM ebbtide_deleted_0
+INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
+
+-- 4. Delete from mastra_observational_memory, noting what the rows said.
+WITH ebbtide_deleted_1 AS (
+    DELETE FROM mastra_observational_memory
+    WHERE mastra_observational_memory."resourceId" = ebbtide_key0
+        AND mastra_observational_memory.scope IN (ebbtide_value1)
+    RETURNING CASE
+        WHEN (
+            least(
+                CASE
+                    WHEN (mastra_observational_memory."updatedAt" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (
+                            mastra_observational_memory."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                        )
+                            THEN timezone('UTC', mastra_observational_memory."updatedAt")
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (mastra_observational_memory."updatedAtZ" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (mastra_observational_memory."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                            THEN mastra_observational_memory."updatedAtZ"
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        ELSE coalesce(
+            nullif(
+                greatest(
+                    CASE
+                        WHEN (mastra_observational_memory."updatedAt" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (
+                                mastra_observational_memory."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                            )
+                                THEN timezone('UTC', mastra_observational_memory."updatedAt")
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END,
+                    CASE
+                        WHEN (mastra_observational_memory."updatedAtZ" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (mastra_observational_memory."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                                THEN mastra_observational_memory."updatedAtZ"
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END
+                ),
+                CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            ),
+            CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        )
+    END AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide_deleted_1.written) AS min_1
+FROM ebbtide_deleted_1
+INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1;
+
+-- 5. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 6. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (greatest(ebbtide_newest_0, ebbtide_newest_1) >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            EXISTS (
+                SELECT *
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.tenant = 'default'
+                    AND ebbtide_holds.context = ''
+                    AND (false OR ebbtide_holds.owner IN ('', ebbtide_key0))
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+            )
+        )
+            THEN 'held'
+        WHEN (
+            greatest(ebbtide_newest_0, ebbtide_newest_1) IS NULL
+            OR least(ebbtide_oldest_0, ebbtide_oldest_1) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 7. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        'default' IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_key0 IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop if a new row has arrived meanwhile.
+ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT true AS anon_1 FROM mastra_resources WHERE mastra_resources.id = ebbtide_key0))
+        OR (
+            EXISTS (
+                SELECT true AS anon_1
+                FROM mastra_observational_memory
+                WHERE mastra_observational_memory."resourceId" = ebbtide_key0
+                    AND mastra_observational_memory.scope IN (ebbtide_value1)
+            )
+        )
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 0, 0, 0, 0,
+    (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0))
+);
+
+COMMIT;

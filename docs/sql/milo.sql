@@ -1,0 +1,342 @@
+-- What ebbtide runs to delete. Each transaction takes one unit, such as a conversation, whole or not at all.
+--
+-- A name that starts with ebbtide_ and is no table is a variable. Its value is never part of the SQL text.
+--   ebbtide_key0, ebbtide_key1...   the unit's key
+--   ebbtide_cutoff                  now, less the tenant's window
+--   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
+--
+-- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
+-- An erasure runs the same steps. Its verdict leaves out age and state, and it keeps no copy.
+
+-- ===========================================================================================================
+-- milo: one context, under keep_contexts
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in conversations.
+PERFORM true AS anon_1
+FROM conversations
+WHERE conversations.project_name = ebbtide_key0 AND conversations.context_id = ebbtide_key1
+FOR UPDATE OF conversations NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
+
+-- 4. Lock its rows in a2a_tasks.
+PERFORM true AS anon_1
+FROM a2a_tasks
+WHERE a2a_tasks.project_name = ebbtide_key0 AND a2a_tasks.context_id = ebbtide_key1
+FOR UPDATE OF a2a_tasks NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
+
+-- 5. Delete from a2a_tasks, noting what the rows said.
+WITH ebbtide_deleted_0 AS (
+    DELETE FROM a2a_tasks
+    WHERE a2a_tasks.project_name = ebbtide_key0 AND a2a_tasks.context_id = ebbtide_key1
+    RETURNING CASE
+        WHEN (a2a_tasks.updated_at <= '9000-01-01 00:00:00+00:00') THEN a2a_tasks.updated_at
+        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    END AS written,
+        CASE
+            WHEN (
+                (
+                    a2a_tasks.state IN (
+                        'completed', 'failed', 'canceled', 'rejected', 'input-required', 'auth-required',
+                        'TASK_STATE_COMPLETED', 'TASK_STATE_FAILED', 'TASK_STATE_CANCELED',
+                        'TASK_STATE_REJECTED', 'TASK_STATE_INPUT_REQUIRED', 'TASK_STATE_AUTH_REQUIRED'
+                    )
+                ) IS NOT true
+            )
+                THEN 1
+        END AS unfinished
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1,
+    max(ebbtide_deleted_0.unfinished) AS max_2
+FROM ebbtide_deleted_0
+INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0, ebbtide_unfinished_0;
+
+-- 6. Delete from messages.
+DELETE FROM messages WHERE messages.project_name = ebbtide_key0 AND messages.context_id = ebbtide_key1;
+GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
+
+-- 7. Delete from conversations, noting what the rows said.
+WITH ebbtide_deleted_2 AS (
+    DELETE FROM conversations
+    WHERE conversations.project_name = ebbtide_key0 AND conversations.context_id = ebbtide_key1
+    RETURNING CASE
+        WHEN (conversations.last_active_at <= '9000-01-01 00:00:00+00:00') THEN conversations.last_active_at
+        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    END AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide_deleted_2.written) AS min_1
+FROM ebbtide_deleted_2
+INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2;
+
+-- 8. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_2, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (greatest(ebbtide_newest_0, ebbtide_newest_2) >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_key0, ''), 'default')
+                        AND ebbtide_holds.context = ''
+                        AND true
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_key0, ''), 'default')
+                        AND ebbtide_holds.context = ebbtide_key1
+                        AND ebbtide_holds.context > ''
+                        AND (true OR CAST(NULL AS TEXT) IS NULL)
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE coalesce(ebbtide_key0, '') = ''
+                        AND (
+                            ebbtide_holds.context = '' AND true
+                            OR ebbtide_holds.context = ebbtide_key1
+                                AND ebbtide_holds.context > ''
+                                AND (true OR CAST(NULL AS TEXT) IS NULL)
+                        )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+        )
+            THEN 'held'
+        WHEN (ebbtide_unfinished_0 IS NOT NULL) THEN 'unfinished'
+        WHEN (
+            greatest(ebbtide_newest_0, ebbtide_newest_2) IS NULL
+            OR least(ebbtide_oldest_0, ebbtide_oldest_2) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN 'undated'
+        WHEN (
+            coalesce(ebbtide_key0, '') = ''
+            AND greatest(ebbtide_newest_0, ebbtide_newest_2) >= ebbtide_unlabelled_cutoff
+        )
+            THEN 'unlabelled'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 10. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
+        OR CAST(NULL AS TEXT) IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_2, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 11. Stop if a new row has arrived meanwhile.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            EXISTS (
+                SELECT true AS anon_1
+                FROM conversations
+                WHERE conversations.project_name = ebbtide_key0 AND conversations.context_id = ebbtide_key1
+            )
+        )
+        OR (
+            EXISTS (
+                SELECT true AS anon_1
+                FROM a2a_tasks
+                WHERE a2a_tasks.project_name = ebbtide_key0 AND a2a_tasks.context_id = ebbtide_key1
+            )
+        )
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 12. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 1,
+    coalesce(ebbtide_rows_0, 0), coalesce(ebbtide_rows_1, 0), 0, 0
+);
+
+COMMIT;
+
+-- ===========================================================================================================
+-- milo: one task, under keep_finished_tasks
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in a2a_tasks.
+PERFORM true AS anon_1
+FROM a2a_tasks
+WHERE a2a_tasks.task_id = ebbtide_key0
+    AND a2a_tasks.state IN (
+        'completed', 'failed', 'canceled', 'rejected', 'TASK_STATE_COMPLETED', 'TASK_STATE_FAILED',
+        'TASK_STATE_CANCELED', 'TASK_STATE_REJECTED'
+    )
+    AND (
+        EXISTS (
+            SELECT *
+            FROM conversations
+            WHERE conversations.project_name = a2a_tasks.project_name
+                AND conversations.context_id = a2a_tasks.context_id
+                AND CASE
+                    WHEN (conversations.last_active_at <= '9000-01-01 00:00:00+00:00')
+                        THEN conversations.last_active_at
+                    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                END >= CASE
+                    WHEN (a2a_tasks.updated_at <= '9000-01-01 00:00:00+00:00') THEN a2a_tasks.updated_at
+                    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                END
+        )
+    )
+FOR UPDATE OF a2a_tasks NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Delete from a2a_tasks, noting what the rows said.
+WITH ebbtide_deleted_0 AS (
+    DELETE FROM a2a_tasks
+    WHERE a2a_tasks.task_id = ebbtide_key0
+        AND a2a_tasks.state IN (
+            'completed', 'failed', 'canceled', 'rejected', 'TASK_STATE_COMPLETED', 'TASK_STATE_FAILED',
+            'TASK_STATE_CANCELED', 'TASK_STATE_REJECTED'
+        )
+        AND (
+            EXISTS (
+                SELECT *
+                FROM conversations
+                WHERE conversations.project_name = a2a_tasks.project_name
+                    AND conversations.context_id = a2a_tasks.context_id
+                    AND CASE
+                        WHEN (conversations.last_active_at <= '9000-01-01 00:00:00+00:00')
+                            THEN conversations.last_active_at
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END >= CASE
+                        WHEN (a2a_tasks.updated_at <= '9000-01-01 00:00:00+00:00') THEN a2a_tasks.updated_at
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+            )
+        )
+    RETURNING a2a_tasks.project_name AS tenant, a2a_tasks.context_id AS context,
+        CASE
+            WHEN (a2a_tasks.updated_at <= '9000-01-01 00:00:00+00:00') THEN a2a_tasks.updated_at
+            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        END AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1,
+    max(ebbtide_deleted_0.context) AS max_2, max(ebbtide_deleted_0.tenant) AS max_3
+FROM ebbtide_deleted_0
+INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0, ebbtide_context_0, ebbtide_tenant_0;
+
+-- 6. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 7. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_tenant_0, ''), 'default')
+                        AND ebbtide_holds.context = ''
+                        AND true
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_tenant_0, ''), 'default')
+                        AND ebbtide_holds.context = ebbtide_context_0
+                        AND ebbtide_holds.context > ''
+                        AND (true OR CAST(NULL AS TEXT) IS NULL)
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE coalesce(ebbtide_tenant_0, '') = ''
+                        AND (
+                            ebbtide_holds.context = '' AND true
+                            OR ebbtide_holds.context = ebbtide_context_0
+                                AND ebbtide_holds.context > ''
+                                AND (true OR CAST(NULL AS TEXT) IS NULL)
+                        )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+        )
+            THEN 'held'
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+            THEN 'undated'
+        WHEN (coalesce(ebbtide_tenant_0, '') = '' AND ebbtide_newest_0 >= ebbtide_unlabelled_cutoff)
+            THEN 'unlabelled'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        coalesce(nullif(ebbtide_tenant_0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
+        OR CAST(NULL AS TEXT) IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_0, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 0,
+    coalesce(ebbtide_rows_0, 0), 0, 0, 0
+);
+
+COMMIT;

@@ -1,0 +1,580 @@
+-- What ebbtide runs to delete. Each transaction takes one unit, such as a conversation, whole or not at all.
+--
+-- A name that starts with ebbtide_ and is no table is a variable. Its value is never part of the SQL text.
+--   ebbtide_key0, ebbtide_key1...   the unit's key
+--   ebbtide_cutoff                  now, less the tenant's window
+--   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
+--
+-- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
+-- An erasure runs the same steps. Its verdict leaves out age and state, and it keeps no copy.
+
+-- ===========================================================================================================
+-- native: one context, under keep_contexts
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in ebbtide_contexts.
+PERFORM true AS anon_1
+FROM ebbtide_contexts
+WHERE ebbtide_contexts.tenant = ebbtide_key0 AND ebbtide_contexts.id = ebbtide_key1
+FOR UPDATE OF ebbtide_contexts NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_5 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_5 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Delete from ebbtide_push_configs.
+DELETE FROM ebbtide_push_configs
+WHERE (ebbtide_push_configs.tenant, ebbtide_push_configs.task_id) IN (
+    SELECT ebbtide_tasks.tenant, ebbtide_tasks.id
+    FROM ebbtide_tasks
+    WHERE ebbtide_tasks.tenant = ebbtide_key0 AND ebbtide_tasks.context_id = ebbtide_key1
+);
+GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
+
+-- 6. Delete from ebbtide_tasks, noting what the rows said.
+WITH ebbtide_deleted_1 AS (
+    DELETE FROM ebbtide_tasks
+    WHERE ebbtide_tasks.tenant = ebbtide_key0 AND ebbtide_tasks.context_id = ebbtide_key1
+    RETURNING CASE
+        WHEN (
+            (
+                ebbtide_tasks.state IN (
+                    'completed', 'failed', 'canceled', 'rejected', 'input_required', 'auth_required'
+                )
+            ) IS NOT true
+        )
+            THEN 1
+    END AS unfinished
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_1.unfinished) AS max_1
+FROM ebbtide_deleted_1
+INTO ebbtide_rows_1, ebbtide_unfinished_1;
+
+-- 7. Delete from ebbtide_messages.
+DELETE FROM ebbtide_messages
+WHERE ebbtide_messages.tenant = ebbtide_key0 AND ebbtide_messages.context_id = ebbtide_key1;
+GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
+
+-- 8. Delete from ebbtide_digests.
+DELETE FROM ebbtide_digests
+WHERE ebbtide_digests.tenant = ebbtide_key0 AND ebbtide_digests.context_id = ebbtide_key1;
+GET DIAGNOSTICS ebbtide_rows_3 = ROW_COUNT;
+
+-- 9. Delete from ebbtide_context_state.
+DELETE FROM ebbtide_context_state
+WHERE ebbtide_context_state.tenant = ebbtide_key0 AND ebbtide_context_state.context_id = ebbtide_key1;
+GET DIAGNOSTICS ebbtide_rows_4 = ROW_COUNT;
+
+-- 10. Delete from ebbtide_contexts, noting what the rows said.
+WITH ebbtide_deleted_5 AS (
+    DELETE FROM ebbtide_contexts
+    WHERE ebbtide_contexts.tenant = ebbtide_key0 AND ebbtide_contexts.id = ebbtide_key1
+    RETURNING ebbtide_contexts.owner AS owner, ebbtide_contexts.updated_at AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_5.written) AS max_1, min(ebbtide_deleted_5.written) AS min_1,
+    max(ebbtide_deleted_5.owner) AS max_2
+FROM ebbtide_deleted_5
+INTO ebbtide_rows_5, ebbtide_newest_5, ebbtide_oldest_5, ebbtide_owner_5;
+
+-- 11. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_5, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 12. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (ebbtide_newest_5 >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
+                        AND ebbtide_holds.context = ''
+                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_5 COLLATE "default"))
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
+                        AND ebbtide_holds.context = (ebbtide_key1 COLLATE "default")
+                        AND ebbtide_holds.context > ''
+                        AND (
+                            false
+                            OR ebbtide_holds.owner IN ('', ebbtide_owner_5 COLLATE "default")
+                            OR (ebbtide_owner_5 COLLATE "default") IS NULL
+                        )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+        )
+            THEN 'held'
+        WHEN (ebbtide_unfinished_1 IS NOT NULL) THEN 'unfinished'
+        WHEN (ebbtide_newest_5 IS NULL OR ebbtide_oldest_5 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 13. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_owner_5 IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_5, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 14. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 1,
+    coalesce(ebbtide_rows_1, 0), coalesce(ebbtide_rows_2, 0), coalesce(ebbtide_rows_3, 0),
+    coalesce(ebbtide_rows_4, 0)
+);
+
+COMMIT;
+
+-- ===========================================================================================================
+-- native: one user state, under keep_user_state
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in ebbtide_users.
+PERFORM true AS anon_1
+FROM ebbtide_users
+WHERE ebbtide_users.tenant = ebbtide_key0 AND ebbtide_users.owner = ebbtide_key1
+FOR UPDATE OF ebbtide_users NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_1 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Delete from ebbtide_user_state.
+DELETE FROM ebbtide_user_state
+WHERE ebbtide_user_state.tenant = ebbtide_key0 AND ebbtide_user_state.owner = ebbtide_key1;
+GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
+
+-- 6. Delete from ebbtide_users, noting what the rows said.
+WITH ebbtide_deleted_1 AS (
+    DELETE FROM ebbtide_users
+    WHERE ebbtide_users.tenant = ebbtide_key0 AND ebbtide_users.owner = ebbtide_key1
+    RETURNING ebbtide_users.updated_at AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide_deleted_1.written) AS min_1
+FROM ebbtide_deleted_1
+INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1;
+
+-- 7. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            EXISTS (
+                SELECT *
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
+                    AND ebbtide_holds.context = ''
+                    AND (false OR ebbtide_holds.owner IN ('', ebbtide_key1 COLLATE "default"))
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+            )
+        )
+            THEN 'held'
+        WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_key1 IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_1, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 10. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 0, 0, 0, 0,
+    coalesce(ebbtide_rows_0, 0)
+);
+
+COMMIT;
+
+-- ===========================================================================================================
+-- native: one stray push config, under keep_contexts
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in ebbtide_push_configs.
+PERFORM true AS anon_1
+FROM ebbtide_push_configs
+WHERE ebbtide_push_configs.tenant = ebbtide_key0
+    AND ebbtide_push_configs.task_id = ebbtide_key1
+    AND ebbtide_push_configs.id = ebbtide_key2
+    AND ebbtide_push_configs.owner = ebbtide_key3
+    AND NOT (
+        EXISTS (
+            SELECT ebbtide_tasks.context_id
+            FROM ebbtide_tasks
+            WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
+                AND ebbtide_tasks.id = ebbtide_push_configs.task_id
+        )
+    )
+FOR UPDATE OF ebbtide_push_configs NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Delete from ebbtide_push_configs, noting what the rows said.
+WITH ebbtide_deleted_0 AS (
+    DELETE FROM ebbtide_push_configs
+    WHERE ebbtide_push_configs.tenant = ebbtide_key0
+        AND ebbtide_push_configs.task_id = ebbtide_key1
+        AND ebbtide_push_configs.id = ebbtide_key2
+        AND ebbtide_push_configs.owner = ebbtide_key3
+        AND NOT (
+            EXISTS (
+                SELECT ebbtide_tasks.context_id
+                FROM ebbtide_tasks
+                WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
+                    AND ebbtide_tasks.id = ebbtide_push_configs.task_id
+            )
+        )
+    RETURNING ebbtide_push_configs.updated_at AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1
+FROM ebbtide_deleted_0
+INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
+
+-- 6. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 7. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            EXISTS (
+                SELECT *
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
+                    AND ebbtide_holds.context = ''
+                    AND (false OR ebbtide_holds.owner IN ('', ebbtide_key3 COLLATE "default"))
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+            )
+        )
+            THEN 'held'
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_key3 IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_0, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 0, 0, 0, 0, 0
+);
+
+COMMIT;
+
+-- ===========================================================================================================
+-- native: one guest push config, only when erased
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in ebbtide_push_configs.
+PERFORM true AS anon_1
+FROM ebbtide_push_configs
+WHERE ebbtide_push_configs.tenant = ebbtide_key0
+    AND ebbtide_push_configs.task_id = ebbtide_key1
+    AND ebbtide_push_configs.id = ebbtide_key2
+    AND ebbtide_push_configs.owner = ebbtide_key3
+    AND ebbtide_push_configs.owner != ''
+    AND (
+        EXISTS (
+            SELECT ebbtide_tasks.context_id
+            FROM ebbtide_tasks
+            WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
+                AND ebbtide_tasks.id = ebbtide_push_configs.task_id
+                AND ebbtide_tasks.owner IS DISTINCT FROM ebbtide_push_configs.owner
+        )
+    )
+FOR UPDATE OF ebbtide_push_configs NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Delete from ebbtide_push_configs, noting what the rows said.
+WITH ebbtide_deleted_0 AS (
+    DELETE FROM ebbtide_push_configs
+    WHERE ebbtide_push_configs.tenant = ebbtide_key0
+        AND ebbtide_push_configs.task_id = ebbtide_key1
+        AND ebbtide_push_configs.id = ebbtide_key2
+        AND ebbtide_push_configs.owner = ebbtide_key3
+        AND ebbtide_push_configs.owner != ''
+        AND (
+            EXISTS (
+                SELECT ebbtide_tasks.context_id
+                FROM ebbtide_tasks
+                WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
+                    AND ebbtide_tasks.id = ebbtide_push_configs.task_id
+                    AND ebbtide_tasks.owner IS DISTINCT FROM ebbtide_push_configs.owner
+            )
+        )
+    RETURNING (
+        SELECT ebbtide_tasks.context_id
+        FROM ebbtide_tasks
+        WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
+            AND ebbtide_tasks.id = ebbtide_push_configs.task_id
+    ) AS context,
+        ebbtide_push_configs.updated_at AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1,
+    max(ebbtide_deleted_0.context) AS max_2
+FROM ebbtide_deleted_0
+INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0, ebbtide_context_0;
+
+-- 6. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 7. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN false THEN 'shared'
+        WHEN (
+            (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
+                        AND ebbtide_holds.context = ''
+                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_key3 COLLATE "default"))
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
+                        AND ebbtide_holds.context = (ebbtide_context_0 COLLATE "default")
+                        AND ebbtide_holds.context > ''
+                        AND (
+                            false
+                            OR ebbtide_holds.owner IN ('', ebbtide_key3 COLLATE "default")
+                            OR (ebbtide_key3 COLLATE "default") IS NULL
+                        )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+        )
+            THEN 'held'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (ebbtide_key0 IS DISTINCT FROM ebbtide_tenant OR ebbtide_key3 IS DISTINCT FROM ebbtide_owner)
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 0, 0, 0, 0, 0
+);
+
+COMMIT;
+
+-- ===========================================================================================================
+-- native: one task, under keep_finished_tasks
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in ebbtide_tasks.
+PERFORM true AS anon_1
+FROM ebbtide_tasks
+WHERE ebbtide_tasks.tenant = ebbtide_key0
+    AND ebbtide_tasks.id = ebbtide_key1
+    AND ebbtide_tasks.state IN ('completed', 'failed', 'canceled', 'rejected')
+FOR UPDATE OF ebbtide_tasks NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_1 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Delete from ebbtide_push_configs.
+DELETE FROM ebbtide_push_configs
+WHERE ebbtide_push_configs.tenant = ebbtide_key0 AND ebbtide_push_configs.task_id = ebbtide_key1;
+GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
+
+-- 6. Delete from ebbtide_tasks, noting what the rows said.
+WITH ebbtide_deleted_1 AS (
+    DELETE FROM ebbtide_tasks
+    WHERE ebbtide_tasks.tenant = ebbtide_key0
+        AND ebbtide_tasks.id = ebbtide_key1
+        AND ebbtide_tasks.state IN ('completed', 'failed', 'canceled', 'rejected')
+    RETURNING ebbtide_tasks.context_id AS context, ebbtide_tasks.owner AS owner,
+        ebbtide_tasks.updated_at AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide_deleted_1.written) AS min_1,
+    max(ebbtide_deleted_1.context) AS max_2, max(ebbtide_deleted_1.owner) AS max_3
+FROM ebbtide_deleted_1
+INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1, ebbtide_context_1, ebbtide_owner_1;
+
+-- 7. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
+                        AND ebbtide_holds.context = ''
+                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_1 COLLATE "default"))
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
+                        AND ebbtide_holds.context = (ebbtide_context_1 COLLATE "default")
+                        AND ebbtide_holds.context > ''
+                        AND (
+                            false
+                            OR ebbtide_holds.owner IN ('', ebbtide_owner_1 COLLATE "default")
+                            OR (ebbtide_owner_1 COLLATE "default") IS NULL
+                        )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+        )
+            THEN 'held'
+        WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_owner_1 IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_1, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 10. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 0,
+    coalesce(ebbtide_rows_1, 0), 0, 0, 0
+);
+
+COMMIT;

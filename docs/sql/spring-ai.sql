@@ -1,0 +1,124 @@
+-- What ebbtide runs to delete. Each transaction takes one unit, such as a conversation, whole or not at all.
+--
+-- A name that starts with ebbtide_ and is no table is a variable. Its value is never part of the SQL text.
+--   ebbtide_key0, ebbtide_key1...   the unit's key
+--   ebbtide_cutoff                  now, less the tenant's window
+--   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
+--
+-- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
+-- An erasure runs the same steps. Its verdict leaves out age and state, and it keeps no copy.
+
+-- ===========================================================================================================
+-- spring-ai: one context, under keep_contexts
+BEGIN;
+
+-- 1. Keep new holds waiting until the commit.
+ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
+
+-- 2. Give way to the application's locks.
+ebbtide_ignored := set_config('lock_timeout', '50ms', true);
+
+-- 3. Lock its rows in spring_ai_chat_memory.
+PERFORM true AS anon_1
+FROM spring_ai_chat_memory
+WHERE spring_ai_chat_memory.conversation_id = ebbtide_key0
+FOR UPDATE OF spring_ai_chat_memory NOWAIT;
+GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
+
+-- 4. Stop if it has gone.
+ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Delete from spring_ai_chat_memory, noting what the rows said.
+WITH ebbtide_deleted_0 AS (
+    DELETE FROM spring_ai_chat_memory
+    WHERE spring_ai_chat_memory.conversation_id = ebbtide_key0
+    RETURNING CASE
+        WHEN (
+            spring_ai_chat_memory.timestamp BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+        )
+            THEN timezone('UTC', spring_ai_chat_memory.timestamp)
+        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    END AS written
+)
+SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1
+FROM ebbtide_deleted_0
+INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
+
+-- 6. Stop if nothing was there.
+ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 7. Stop unless the deleted rows were free to go, and under no hold.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
+        WHEN (
+            (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = 'default'
+                        AND ebbtide_holds.context = ''
+                        AND true
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.tenant = 'default'
+                        AND ebbtide_holds.context = ebbtide_key0
+                        AND ebbtide_holds.context > ''
+                        AND (true OR CAST(NULL AS TEXT) IS NULL)
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                )
+            )
+        )
+            THEN 'held'
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+            THEN 'undated'
+        ELSE 'expired'
+    END,
+    'expired'
+);
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop if it has changed since it was listed.
+ebbtide_refusal := CASE
+    WHEN (
+        'default' IS DISTINCT FROM ebbtide_tenant
+        OR CAST(NULL AS TEXT) IS DISTINCT FROM ebbtide_owner
+        OR coalesce(ebbtide_rows_0, 0) > ebbtide_dated_rows
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Stop if a new row has arrived meanwhile.
+ebbtide_refusal := CASE
+    WHEN (
+        EXISTS (
+            SELECT true AS anon_1
+            FROM spring_ai_chat_memory
+            WHERE spring_ai_chat_memory.conversation_id = ebbtide_key0
+        )
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 10. Write the audit row.
+INSERT INTO ebbtide_audit (
+    at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
+    messages, digests, state_keys
+)
+VALUES (
+    ebbtide_at, ebbtide_batch, ebbtide_position, ebbtide_action, ebbtide_tenant, ebbtide_layout,
+    ebbtide_owner, ebbtide_context, ebbtide_task, ebbtide_reason, ebbtide_actor, ebbtide_run, 1, 0,
+    coalesce(ebbtide_rows_0, 0), 0, 0
+);
+
+COMMIT;
