@@ -11,7 +11,7 @@ _MOST_SHOWN = 3
 
 
 def main(
-    faults: Annotated[int, typer.Option(min=1, help="How many faults.")] = 105,
+    faults: Annotated[int, typer.Option(min=1, help="How many faults.")] = 110,
     seed: Annotated[int, typer.Option(help="Fixes the order and the lengths of the faults.")] = 1,
     haste: Annotated[float, typer.Option(min=1, max=10, help="Divides the lease and the tick.")] = 6,
     recheck: Annotated[bool, typer.Option(help="Without it, the run must report lost writes.")] = True,
@@ -35,6 +35,8 @@ def main(
     for name in columns[0]:
         _line(name, *(f"{column[name]:,}" for column in columns))
     print()
+    for name, count in report.figures.items():
+        _line(name, f"{count:,}")
     for name, cases in report.service.items():
         _line(name, len(cases))
     for promise, cases in report.broken.items():

@@ -1,4 +1,4 @@
-"""Three workers, one Redis and one durable PostgreSQL, all started here on the loopback address."""
+"""Three workers, a Redis, a durable PostgreSQL and a webhook's receiver, all on the loopback address."""
 
 import os
 import sys
@@ -7,15 +7,19 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ebbtide_schedules._timetable import LEASE
+from tests.events import support as events
 from tests.support.data import sql
 from tests.support.deployment import Deployment
 from tests.support.servers import Postgres, Redis, wait_until
 from tests.support.stores.base import SECRET
 
+from . import graphs
 from .stores import A2aRs, Native
 from .traffic import WINDOW
 
 WORKERS = ("worker0", "worker1", "worker2")
+API_TOKEN = "the-token-of-this-chaos-run"
+DATABASE = "swept"
 _LINGER_SECONDS = 0.03
 # One attempt, so that a context charged for an outage is quarantined and stays to be seen.
 _POLICY = f"""[defaults]
@@ -27,19 +31,29 @@ attempts = 1
 
 
 class Cluster:
-    def __init__(self, postgres, redis, deployment, *, haste, recheck):
-        self.postgres, self.redis, self.deployment = postgres, redis, deployment
+    def __init__(self, postgres, redis, receiver, deployment, *, haste, recheck):
+        self.postgres, self.redis, self.receiver, self.deployment = postgres, redis, receiver, deployment
+        for name in (DATABASE, "journal"):
+            postgres.execute(f"CREATE DATABASE {name}")
+        self.graphs = graphs.Graphs(deployment.url)
         self.lease_seconds = LEASE.total_seconds() / haste
         self.patience = 60 + 3 * self.lease_seconds
         self.stores = [kind(deployment.url).create() for kind in (Native, A2aRs)]
         for store in self.stores:
             store.slow_down(_LINGER_SECONDS)
-        self.policy = _POLICY + "".join(store.section() for store in self.stores)
+        sections = (
+            f'[tenants.{store.tenant_with_trash}]\nkeep_deleted = "10s"\n{store.section()}'
+            for store in self.stores
+        )
+        self.policy = f'{_POLICY}[webhook]\nurl = "{receiver.url}"\n{"".join(sections)}{graphs.POLICY}'
         self.write_policy(self.policy)
         deployment.environment |= {
             "PYTHONPATH": os.pathsep.join(sys.path),
             # Named, or a worker that starts while it is missing would publish "keep everything".
             "EBBTIDE_POLICY": str(deployment.policy_path),
+            "EBBTIDE_JOURNAL_URL": postgres.url("journal"),
+            "EBBTIDE_API_TOKEN": API_TOKEN,
+            "EBBTIDE_WEBHOOK_SECRET": events.SECRET,
             "CHAOS_HASTE": str(haste),
             "CHAOS_RECHECK": str(recheck),
         }
@@ -54,9 +68,10 @@ class Cluster:
             tempfile.TemporaryDirectory(prefix="ebbtide-chaos-") as folder,
             Postgres(durable=True) as postgres,
             Redis() as redis,
-            Deployment(Path(folder), postgres.url(), redis.url) as deployment,
+            events.Receiver() as receiver,
+            Deployment(Path(folder), postgres.url(DATABASE), redis.url) as deployment,
         ):
-            cluster = cls(postgres, redis, deployment, **options)
+            cluster = cls(postgres, redis, receiver, deployment, **options)
             for name in WORKERS:
                 cluster.start_worker(name)
             for worker in cluster.workers.values():
@@ -76,11 +91,18 @@ class Cluster:
 
     def mid_deletion(self):
         """Waits until some workers have a context half deleted, and names them."""
-        query = (
-            "SELECT DISTINCT application_name FROM pg_stat_activity WHERE wait_event = 'PgSleep' ORDER BY 1"
-        )
-        found = wait_until(lambda: sql(self.deployment.url, query), "sweeps to resume", self.patience)
-        return [name for (name,) in found]
+        return wait_until(lambda: sorted(self.held_up() & {*WORKERS}), "sweeps to resume", self.patience)
+
+    def held_up(self):
+        """The programs that a trigger is holding up in the middle of a context."""
+        query = "SELECT application_name FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+        return {name for (name,) in sql(self.deployment.url, query)}
+
+    def command(self, *arguments, statuses=(0,)):
+        done = self.deployment.spawn("ebbtide_worker", *arguments)
+        if done.status not in statuses:
+            raise RuntimeError(f"ebbtide {arguments} exited with {done.status}: {done.out}{done.err}")
+        return done
 
     def stop(self):
         """Stops the workers, and says what they did that no fault excuses."""

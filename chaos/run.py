@@ -2,16 +2,20 @@
 
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 
 from tests.support.data import sql
 from tests.support.servers import wait_until
 
-from .checks import Verdict
+from . import graphs
+from .checks import Verdict, about_the_trash
 from .cluster import Cluster
+from .erasures import Erasures
 from .faults import FAULTS, Moment
+from .loops import Loops
 from .traffic import Traffic
 
 
@@ -22,6 +26,7 @@ class Report:
     verdicts: dict = field(default_factory=dict)
     # Like a verdict's `broken`, for the service as a whole.
     service: dict = field(default_factory=dict)
+    figures: dict = field(default_factory=dict)
     seconds: float = 0
 
     @property
@@ -33,36 +38,44 @@ class Report:
         return {promise: sorted(cases) for promise, cases in found.items() if cases}
 
 
-def run(faults, seed, *, haste, recheck=True, announce=lambda _: None):
+def run(faults, seed, *, haste, recheck=True, kinds=FAULTS, announce=lambda _: None):
     report, started = Report(), time.monotonic()
     with Cluster.started(haste=haste, recheck=recheck) as cluster:
-        traffic, stalls = [Traffic(store, seed) for store in cluster.stores], set()
-        with ExitStack() as live, cluster.lingering:
-            for each in traffic:
-                live.enter_context(each)
+        traffic, stalls = [Traffic(store) for store in cluster.stores], set()
+        erasures = Erasures(cluster, traffic)
+        steps = [step for each in (*traffic, erasures, cluster.graphs) for step in each.steps]
+        with Loops(steps, seed) as loops, cluster.lingering:
             try:
-                _strike(cluster, traffic, faults, seed, report, announce)
+                _wait_for_races(cluster, traffic)
+                moment = partial(Moment, cluster, traffic, erasures, loops)
+                _strike(cluster, moment, kinds, faults, seed, report, announce)
             except TimeoutError as stall:
                 stalls.add(str(stall))
-        # If they never do, the verdict names what is left.
+        # If they never do, the verdicts name what is left.
         with suppress(TimeoutError):
-            wait_until(lambda: _caught_up(traffic), seconds=cluster.patience)
-        report.service = cluster.stop() | {"stalls": stalls}
-        report.verdicts = {each.store.kind: Verdict(each) for each in traffic}
+            wait_until(lambda: _caught_up(cluster, traffic, erasures), seconds=cluster.patience)
+        report.service = cluster.stop() | {"stalls": stalls} | _unfinished(cluster, erasures)
+        report.service |= cluster.graphs.broken()
+        report.verdicts = {each.store.kind: Verdict(each, cluster.receiver.requests) for each in traffic}
+        report.figures = cluster.graphs.figures() | {
+            "erasures accepted": len(erasures.accepted),
+            "deliveries of events": len(cluster.receiver.requests),
+        }
+        for each in traffic:
+            each.close()
     report.seconds = time.monotonic() - started
     return report
 
 
-def _strike(cluster, traffic, faults, seed, report, announce):
-    _wait_for_races(cluster, traffic)
+def _strike(cluster, moment, kinds, faults, seed, report, announce):
     order, deck = Random(seed), []
     for number in range(faults):
         # In shuffled rounds, so that even a short run has every kind.
-        deck = deck or order.sample(FAULTS, len(FAULTS))
+        deck = deck or order.sample(kinds, len(kinds))
         fault, random = deck.pop(), Random(f"{seed} {number}")
         cluster.mid_deletion()
         time.sleep(random.uniform(0.5, 2))
-        fault(Moment(cluster, traffic, random, cluster.mid_deletion()))
+        fault(moment(random, cluster.mid_deletion()))
         name = fault.__name__.replace("_", " ")
         report.faults[name] += 1
         announce(f"{number + 1}/{faults} {name}")
@@ -70,12 +83,23 @@ def _strike(cluster, traffic, faults, seed, report, announce):
 
 def _wait_for_races(cluster, traffic):
     """Until writers have met sweeps on every layout, no check could fail."""
-    swept = "SELECT DISTINCT layout FROM ebbtide_audit WHERE action = 'sweep'"
+    swept = "SELECT DISTINCT layout FROM ebbtide_audit WHERE action = 'sweep' AND contexts = 1"
     wait_until(lambda: len(sql(cluster.deployment.url, swept)) == len(traffic), "the first sweeps")
     before = {each: len(each.writes) for each in traffic}
     wait_until(lambda: all(len(each.writes) > count + 30 for each, count in before.items()), "live writes")
 
 
-def _caught_up(traffic):
+def _unfinished(cluster, erasures):
+    with_trash = [graphs.TENANT, *(store.tenant_with_trash for store in cluster.stores)]
+    return (
+        about_the_trash(cluster.deployment.url, with_trash) | erasures.broken() | cluster.graphs.untrimmed()
+    )
+
+
+def _caught_up(cluster, traffic, erasures):
     time.sleep(1)
-    return not any(Verdict(each).broken["expired, and still there"] for each in traffic)
+    if any(_unfinished(cluster, erasures).values()):
+        return False
+    verdicts = [Verdict(each, cluster.receiver.requests.copy()).broken for each in traffic]
+    waits_for = "expired, and still there", "erased, and still there", "gone for good, with no event"
+    return not any(broken[promise] for broken in verdicts for promise in waits_for)

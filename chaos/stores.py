@@ -12,12 +12,18 @@ class _Swept:
     # Its own, because one tenant's layouts are swept in turn, and both should be under way at each fault.
     tenants: tuple[str, ...]
 
+    @property
+    def tenant_with_trash(self):
+        return self.tenants[0]
+
     def slow_down(self, seconds):
-        """Each deletion lingers half done, which is where a fault could tear it."""
+        """Each deletion and restore lingers half done, which is where a fault could tear it."""
         self.run(
             f"CREATE OR REPLACE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql "
             f"AS 'BEGIN PERFORM pg_sleep({seconds}); RETURN NULL; END'",
             f"CREATE TRIGGER linger AFTER DELETE ON {self.child} EXECUTE FUNCTION linger()",
+            f"CREATE TRIGGER linger_too AFTER INSERT ON {self.child} "
+            "WHEN (current_setting('application_name') = 'restore') EXECUTE FUNCTION linger()",
         )
 
     def present(self, ids):

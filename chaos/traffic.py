@@ -2,14 +2,11 @@
 
 import itertools
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
-from random import Random
 
-from sqlalchemy.exc import IntegrityError, OperationalError
+from sqlalchemy.exc import IntegrityError
 
-from ebbtide_store import StoreUnavailable
 from ebbtide_store._database import Database
 from ebbtide_store._records import holds
 from tests.support.data import DAY
@@ -17,7 +14,6 @@ from tests.support.stores import Context
 
 WINDOW = 30 * DAY
 TOKEN = "live-write-"
-OUTAGE = (StoreUnavailable, OperationalError)
 _HELD_OWNER = "litigant"
 _BACKLOG = 120
 
@@ -25,49 +21,49 @@ _BACKLOG = 120
 class Traffic:
     """One layout's."""
 
-    def __init__(self, store, seed):
-        self.store, self._seed = store, seed
+    def __init__(self, store):
+        self.store = store
         # Every context sent, and the ids of those acknowledged.
         self.sent, self.stored = {}, set()
         # The ids that must survive, and why.
         self.protected = {}
+        # The ids that an erasure may take, and those that an accepted one must.
+        self.erasable, self.erased = set(), set()
+        # The ids whose deletion a restored backup undid.
+        self.brought_back = set()
         # The context of each acknowledged write.
         self.writes = {}
         # Expired and untouched, in the order that a sweep meets them.
         self._waiting = {tenant: [] for tenant in store.tenants}
         self._numbers = itertools.count()
-        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
         self._records = Database(store.url)
         for tenant in store.tenants:
             holds.add(self._records, tenant, owner=_HELD_OWNER, reason="chaos", actor="chaos")
 
-    def __enter__(self):
-        self._pool = ThreadPoolExecutor(4)
-        steps = (self.feed, 0.3), (self.write, 0.1), (self.write, 0.1), (self.hold, 1)
-        self._loops = [self._pool.submit(self._repeat, n, *step) for n, step in enumerate(steps)]
-        return self
+    @property
+    def steps(self):
+        return (self.feed, 0.3), (self.write, 0.1), (self.write, 0.1), (self.hold, 1)
 
-    def __exit__(self, *_):
-        self._stopping.set()
-        self._pool.shutdown()
+    def close(self):
         self._records.close()
-        for loop in self._loops:
-            loop.result()
 
-    def add(self, tenant, kinds):
-        """Stores one context of each kind named, and returns those that have expired."""
+    def add(self, tenant, kinds, owner="u1"):
+        """Stores one context of each kind named, and returns those that may go."""
         now, contexts = datetime.now(UTC), []
         for kind in kinds:
             context = Context(
                 f"{tenant}/{self.store.kind}-{next(self._numbers):07}",
-                now - WINDOW + (DAY if kind == "recent" else -DAY),
+                now - WINDOW + (DAY if kind in ("recent", "erasable") else -DAY),
                 tenant,
-                owner=_HELD_OWNER if kind == "held" else "u1",
+                owner=_HELD_OWNER if kind == "held" else owner,
                 state="working" if kind == "unfinished" else "completed",
             )
             contexts.append(context)
             self.sent[context.id] = context
-            if kind != "expired":
+            if kind == "erasable":
+                self.erasable.add(context.id)
+            elif kind != "expired":
                 self.protected[context.id] = kind
         self.store.add_many(contexts)
         self.stored.update(context.id for context in contexts)
@@ -94,19 +90,15 @@ class Traffic:
 
     def hold(self, random):
         if context := self._next_to_go(random):
-            holds.add(self._records, context.tenant, context=context.id, reason="chaos", actor="chaos")
+            self.place_hold(context)
             if self.store.present([context.id]):
                 self.protected[context.id] = "held"
+
+    def place_hold(self, context):
+        holds.add(self._records, context.tenant, context=context.id, reason="chaos", actor="chaos")
 
     def _next_to_go(self, random):
         """Mostly one that a sweep has listed, has in hand, or has just deleted."""
         with self._lock:
             waiting, place = self._waiting[random.choice(self.store.tenants)], int(random.expovariate(1 / 15))
             return waiting.pop(place) if place < len(waiting) else None
-
-    def _repeat(self, number, step, seconds):
-        random = Random(f"{self._seed} {self.store.kind} {number}")
-        while not self._stopping.is_set():
-            with suppress(*OUTAGE):
-                step(random)
-            self._stopping.wait(seconds)

@@ -4,12 +4,15 @@ import os
 
 from ebbtide_schedules import _timetable
 from ebbtide_store._deleting import transaction
+from ebbtide_store._records import erasures, events
 
 
 def hasten(factor):
     """Shorter waits, so that sweeps are under way again when the next fault comes."""
     _timetable.LEASE /= factor
     _timetable.SOON /= factor
+    erasures.LEASE /= factor
+    events.LEASE /= factor
     # Other modules copy these values as they are imported.
     from ebbtide_worker._service import scheduler
 

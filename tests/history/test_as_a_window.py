@@ -71,16 +71,16 @@ def test_a_shorter_window_waits_for_approval(talked):
 
 
 def test_the_service_trims_and_counts_apart_from_deleted_contexts(talked, tmp_path):
-    clock, policy = Clock(mark()), talked.text(KEEP + 'sweep_schedule = "every 1h"', LABELS)
+    clock, policy = Clock(mark()), talked.text(KEEP + 'sweep_schedule = "every 2m"', LABELS)
     worker = Replica(talked.url, clock, tmp_path / "worker.toml", policy)
     talked.callback(worker.database.close)
     worker.turn()
-    clock.now += timedelta(hours=2)
+    clock.now += timedelta(minutes=2)
     assert worker.turn() == ["acme", "globex"]
     worker.scrape()
     assert worker.series("trimmed_total") == {"acme": 11, "globex": 11}
     assert worker.series("swept_total", kind="contexts") == {"acme": 0, "globex": 0}
     assert worker.series("layout_bytes", "layout")["langgraph"] > 0
     assert (talked.counts(), talked.chat.state("a")) == ({"a": 1, "g": 1}, after(4))
-    clock.now += timedelta(hours=2)
+    clock.now += timedelta(minutes=2)
     assert worker.turn() == []

@@ -93,7 +93,7 @@ def test_the_doctor_lists_the_namespaces_that_no_pattern_matches(site, memory, l
 
 def test_vectors_in_pgvector_go_with_their_memories_and_return_with_them(tmp_path):
     def embed(texts):
-        return [[1 / 3, len(text), 1e-7] for text in texts]
+        return [[1 / 3, float(len(text)), 1e-7] for text in texts]
 
     with PostgresWithVectors() as server, server.database() as url, Site(tmp_path, url) as site:
         memory = open_store(site, index={"dims": 3, "embed": embed})

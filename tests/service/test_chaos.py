@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from chaos.checks import Verdict
-from chaos.faults import FAULTS
+from chaos.checks import Verdict, about_the_trash
+from chaos.faults import FAULTS, flush_redis
 from chaos.run import run
 from chaos.stores import A2aRs, Native
 from chaos.traffic import TOKEN, WINDOW, Traffic
@@ -21,19 +21,21 @@ def test_one_fault_of_each_kind_harms_nothing():
     report = run(len(FAULTS), seed=1, haste=10)
     assert report.broken == {}
     assert len(report.faults) == len(FAULTS)
+    assert all(report.figures.values())
+    assert any(verdict.figures["contexts restored"] for verdict in report.verdicts.values())
     for verdict in report.verdicts.values():
         assert verdict.figures["contexts deleted"] and verdict.figures["  that saved their context"]
 
 
 def test_without_the_recheck_the_run_reports_lost_writes():
-    report = run(1, seed=1, haste=10, recheck=False)
+    report = run(1, seed=1, haste=10, recheck=False, kinds=[flush_redis])
     assert report.broken.keys() >= {"native: lost writes", "a2a-rs: lost writes"}
 
 
 @pytest.mark.parametrize("layout", [Native, A2aRs])
 def test_each_check_finds_what_it_is_for(pg_url, layout):
     store = layout(pg_url).create()
-    traffic = Traffic(store, seed=1)
+    traffic = Traffic(store)
     torn, written, twice, miscounted, unrecorded, wrongly = traffic.add(store.tenants[0], ["expired"] * 6)
     traffic.add(store.tenants[0], ["recent", "held", "unfinished"])
     for context in torn, written:
@@ -65,11 +67,29 @@ def test_each_check_finds_what_it_is_for(pg_url, layout):
         torn,
     )
     traffic.protected[wrongly.id] = "held"
-    assert Verdict(traffic).broken == {
+    traffic.erased.add(written.id)
+    tamper(
+        "INSERT INTO ebbtide_trash SELECT 0, 0, :now, :now, :now, 'sweep', 'r', 'acme', "
+        f"'{store.kind}', 'context', NULL, :id, NULL, '{{}}', NULL, true, false, false, false",
+        torn,
+    )
+    assert about_the_trash(pg_url, [store.tenants[0]]) == {
+        "tenants whose trash does not add up": {(store.tenants[0],)},
+        "entries without rows, or rows without one": {(0, 0)},
+        "entries never destroyed": {(torn.id,)},
+    }
+    told = enumerate([torn, twice, twice, miscounted, unrecorded])
+    events = [("/", id, {"data": {"layout": store.kind, "context": context.id}}) for id, context in told]
+    assert Verdict(traffic, events).broken == {
         "torn contexts": {torn.id},
         "lost writes": {f"{TOKEN}1"},
         "unexpired or held, and gone": {wrongly.id},
         "expired, and still there": {written.id},
+        "erased, and still there": {written.id},
+        "both in its tables and in the trash": {torn.id},
+        "gone for good, with no event": {wrongly.id},
+        "not gone for good, with an event": {torn.id},
+        "with events of several ids": {twice.id},
         "without exactly one true audit row": {twice.id, miscounted.id, unrecorded.id},
         "charged an attempt or quarantined": {torn.id},
     }

@@ -156,10 +156,12 @@ def test_a_paused_tenant_keeps_its_run_until_it_is_resumed(replica, seed, url, t
 
 
 def test_a_layout_that_stops_is_reported_and_the_others_go_on(replica, seed, clock, url):
-    seed("acme", "old")
     store = A2aRs(url).create()
-    store.add("foreign", NOW - 40 * DAY)
     worker = replica(HOURLY + "[layouts.native]\n" + store.section())
+    worker.turn()
+    seed("acme", "old")
+    store.add("foreign", NOW - 40 * DAY)
+    clock.now += HOUR
     store.run("ALTER TABLE task_history RENAME TO moved")
     worker.turn()
     worker.scrape()

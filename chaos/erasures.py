@@ -1,0 +1,47 @@
+"""People who delete their accounts: each asks through the API, until a worker has accepted the request."""
+
+import itertools
+
+import httpx
+
+from tests.support.data import sql
+
+from .cluster import API_TOKEN
+
+
+class Erasures:
+    def __init__(self, cluster, traffic):
+        self._cluster, self._traffic = cluster, traffic
+        self._numbers, self._asking = itertools.count(), None
+        self.accepted = set()
+
+    @property
+    def steps(self):
+        return ((self.ask, 3),)
+
+    def new_person(self, traffic, tenant):
+        """Their scope, and the ids of their contexts, which no window would take."""
+        owner = f"person-{next(self._numbers)}"
+        contexts = traffic.add(tenant, ["erasable"] * 3, owner)
+        return {"tenant": tenant, "owner": owner}, {context.id for context in contexts}
+
+    def ask(self, random):
+        if self._asking is None:
+            traffic = random.choice(self._traffic)
+            self._asking = traffic, *self.new_person(traffic, random.choice(traffic.store.tenants))
+        traffic, scope, ids = self._asking
+        url = f"http://127.0.0.1:{random.choice([*self._cluster.workers.values()]).port}/v1/erasures"
+        try:
+            token = {"Authorization": f"Bearer {API_TOKEN}"}
+            reply = httpx.post(url, json=scope, headers=token, trust_env=False, timeout=60)
+        except httpx.TransportError:
+            return
+        if reply.status_code != 503:
+            self.accepted.add(reply.raise_for_status().json()["id"])
+            traffic.erased |= ids
+            self._asking = None
+
+    def broken(self):
+        states = dict(sql(self._cluster.deployment.url, "SELECT id, state FROM ebbtide_erasures"))
+        unfinished = {f"{id}: {states.get(id)}" for id in self.accepted if states.get(id) != "complete"}
+        return {"accepted erasures that are not complete": unfinished}
