@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.servers import Postgres
 
-from . import nights, service, sqlite, sweeps, task_store, undo
+from . import history, nights, service, sqlite, sweeps, task_store, undo
 from .backlogs import connect
 from .report import Report
 
@@ -21,6 +21,7 @@ _PARTS = (
     sweeps.frameworks,
     sweeps.scale,
     undo.undo,
+    history.history,
     sweeps.writer,
     sqlite.sqlite_writer,
     service.idle,

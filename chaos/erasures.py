@@ -42,6 +42,12 @@ class Erasures:
             self._asking = None
 
     def broken(self):
-        states = dict(sql(self._cluster.deployment.url, "SELECT id, state FROM ebbtide_erasures"))
-        unfinished = {f"{id}: {states.get(id)}" for id in self.accepted if states.get(id) != "complete"}
-        return {"accepted erasures that are not complete": unfinished}
+        rows = sql(self._cluster.deployment.url, "SELECT id, state, receipt FROM ebbtide_erasures")
+        receipts = {id: receipt for id, _, receipt in rows}
+        # Under a tenant prefix a2a-rs's user state is no tenant's, so each receipt must say so.
+        finished = {
+            id
+            for id, state, receipt in rows
+            if state == "partial" and (receipt["kept"], [*receipt["not_searched"]]) == ([], ["a2a-rs"])
+        }
+        return {"accepted erasures left unfinished": {f"{id}: {receipts.get(id)}" for id in self.accepted - finished}}

@@ -198,3 +198,4 @@ FAULTS = (
     kill_a_restore,
     restore_a_backup,
 )
+SLOW = (kill_a_restore, restore_a_backup)

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from random import Random
 
@@ -14,7 +15,7 @@ from . import graphs
 from .checks import Verdict, about_the_trash
 from .cluster import Cluster
 from .erasures import Erasures
-from .faults import FAULTS, Moment
+from .faults import FAULTS, SLOW, Moment
 from .loops import Loops
 from .traffic import Traffic
 
@@ -68,17 +69,20 @@ def run(faults, seed, *, haste, recheck=True, kinds=FAULTS, announce=lambda _: N
 
 
 def _strike(cluster, moment, kinds, faults, seed, report, announce):
-    order, deck = Random(seed), []
+    order, deck, rounds = Random(seed), [], 0
     for number in range(faults):
-        # In shuffled rounds, so that even a short run has every kind.
-        deck = deck or order.sample(kinds, len(kinds))
+        # In shuffled rounds, so that even a short run has every kind. The slow ones are in every fourth.
+        if not deck:
+            deck = [kind for kind in kinds if rounds % 4 == 0 or kind not in SLOW]
+            order.shuffle(deck)
+            rounds += 1
         fault, random = deck.pop(), Random(f"{seed} {number}")
         cluster.mid_deletion()
-        time.sleep(random.uniform(0.5, 2))
+        time.sleep(random.uniform(0.2, 1))
         fault(moment(random, cluster.mid_deletion()))
         name = fault.__name__.replace("_", " ")
         report.faults[name] += 1
-        announce(f"{number + 1}/{faults} {name}")
+        announce(f"{datetime.now(UTC):%H:%M:%S} {number + 1}/{faults} {name}")
 
 
 def _wait_for_races(cluster, traffic):
