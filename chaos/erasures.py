@@ -50,4 +50,8 @@ class Erasures:
             for id, state, receipt in rows
             if state == "partial" and (receipt["kept"], [*receipt["not_searched"]]) == ([], ["a2a-rs"])
         }
-        return {"accepted erasures left unfinished": {f"{id}: {receipts.get(id)}" for id in self.accepted - finished}}
+        return {
+            "accepted erasures left unfinished": {
+                f"{id}: {receipts.get(id)}" for id in self.accepted - finished
+            }
+        }

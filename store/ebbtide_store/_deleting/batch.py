@@ -14,7 +14,7 @@ from .._records.tables import audit
 from .candidates import Limits, key_values
 from .history_steps import OUTCOME_OF, PIECE
 from .model import Kind, Rules
-from .outcomes import COUNTS, Candidate, Outcome, Piece, Swept
+from .outcomes import COUNTS, Candidate, Outcome, Swept
 from .transaction import Step, steps
 
 # A batch takes no new unit after this long, which bounds how late a pause or a shutdown is noticed.
@@ -81,14 +81,16 @@ class Batch:
         return {row.position for row in database.records(query)}
 
 
-# The variables that differ from unit to unit, beside those of the key.
-UNIT_VARIABLES = (
-    *(f"ebbtide_{name}" for name in ("position", "tenant", "owner", "context", "task", "dated_rows")),
-    *(each.key for each in PIECE.values()),
-)
-_NO_PIECE = (None,) * len(Piece._fields)
-
-
 def unit_values(position: int, unit: Candidate) -> dict[str, Any]:
-    own = position, unit.tenant, unit.owner, unit.context, unit.task, unit.dated_rows
-    return dict(zip(UNIT_VARIABLES, own + (unit.piece or _NO_PIECE), strict=True)) | key_values(unit.key)
+    """The variables that differ from unit to unit."""
+    values = {
+        "ebbtide_position": position,
+        "ebbtide_tenant": unit.tenant,
+        "ebbtide_owner": unit.owner,
+        "ebbtide_context": unit.context,
+        "ebbtide_task": unit.task,
+        "ebbtide_dated_rows": unit.dated_rows,
+    }
+    if unit.piece:
+        values |= {PIECE[name].key: value for name, value in unit.piece._asdict().items()}
+    return values | key_values(unit.key)

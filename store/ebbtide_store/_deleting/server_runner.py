@@ -19,8 +19,7 @@ from .._database import STATEMENT_SECONDS, Database
 from .._faults import LOCK_CODES, Fault
 from .._records import batches
 from . import plain_runner
-from .batch import BATCH_SECONDS, UNIT_VARIABLES, Batch, Outcomes, Units, unit_values
-from .candidates import key_values
+from .batch import BATCH_SECONDS, Batch, Outcomes, Units, unit_values
 from .outcomes import Outcome
 from .plpgsql import UNDO, Script
 from .transaction import Step
@@ -86,9 +85,10 @@ class _Loop(NamedTuple):
 
 def delete(database: Database, batch: Batch, units: Units) -> Outcomes:
     """Tries the units in order, until the batch's time is up."""
-    loop = _loop(tuple(batch.steps), len(batch.rules.unit.key), batch.rules.indexed, database.engine.dialect)
+    each_unit = [unit_values(*unit) for unit in units.items()]
+    loop = _loop(tuple(batch.steps), tuple(each_unit[0]), batch.rules.indexed, database.engine.dialect)
     body = loop.constants | batch.values | {"stop_at_failure": batch.stop_at_failure}
-    body["units"] = [list(unit_values(*unit).values()) for unit in units.items()]
+    body["units"] = [list(values.values()) for values in each_unit]
     row = batches.put(database, batch.at, json.dumps(body, default=str))
     with database.connect() as connection:
         broken = _run(connection, loop.text, row)
@@ -100,7 +100,10 @@ def delete(database: Database, batch: Batch, units: Units) -> Outcomes:
     # The loop cannot say whose fault a timeout or a failed commit was, so the plain runner decides those.
     outcomes = {n: Outcome(units[n], "deleted") for n in batch.committed(database) & units.keys()}
     outcomes |= plain_runner.delete(database, batch, {n: units[n] for n in units if n not in outcomes})
-    if broken.general:
+    explained = (
+        broken.locked or broken.timed_out or any(each.result != "deleted" for each in outcomes.values())
+    )
+    if broken.general or not explained:
         _log.warning(
             "the fast path failed on layout %s, and the plain path did not: %s", batch.layout, broken
         )
@@ -136,10 +139,9 @@ def _answers(reply: str, units: Units) -> dict[int, str | Fault]:
 
 
 @lru_cache(maxsize=64)
-def _loop(steps: tuple[Step, ...], key_width: int, indexed: bool, dialect: Dialect) -> _Loop:
+def _loop(steps: tuple[Step, ...], of_unit: tuple[str, ...], indexed: bool, dialect: Dialect) -> _Loop:
     script = Script(steps, dialect)
-    of_unit = [*UNIT_VARIABLES, *key_values((None,) * key_width)]
-    types = dict.fromkeys(of_unit, "BIGINT") | {name: script.type_of(name) for name in script.variables}
+    types = dict.fromkeys(of_unit, "TEXT") | {name: script.type_of(name) for name in script.variables}
     text = _LOOP.format(
         declarations=" ".join(f"{name} {kind} := ebbtide_body ->> '{name}';" for name, kind in types.items()),
         seconds=BATCH_SECONDS,
