@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import pairwise
@@ -11,6 +11,7 @@ from itertools import pairwise
 from .._database import Database
 from . import plain_runner, server_runner
 from .batch import Batch, Outcomes
+from .candidates import Page
 from .model import Rules
 from .outcomes import Candidate
 
@@ -47,6 +48,15 @@ class Connections:
             time.sleep(max(0, self._last_sample[0] + _SHORTEST_SAMPLE_SECONDS - time.monotonic()))
             self._measure(own=0)
         return self._fixed or (1 if self._others_write else 2)
+
+    def read_ahead(self, pages: Iterator[Page]) -> Iterator[Page]:
+        """The same pages. While a second connection is wanted, each is read as the one before is deleted."""
+        with ThreadPoolExecutor(1) as pool:
+            page = next(pages, None)
+            while page:
+                coming = pool.submit(next, pages, None) if page.next and self.count() > 1 else None
+                yield page
+                page = coming.result() if coming else next(pages, None)
 
     def delete(self, batch: Batch, units: Sequence[Candidate]) -> Outcomes:
         """Has each connection try its share of the units in order, until the batch's time is up."""

@@ -139,7 +139,7 @@ class Sweeper:
     def sweep(self) -> bool:
         """Says whether it reached the end, which it may not if it is told to stop."""
         finished = False
-        for page in self._pages():
+        for page in self._connections.read_ahead(self._pages()):
             if self._settle(page.units, moves_on=True):
                 break
             self.after, finished = page.next, page.next is None
