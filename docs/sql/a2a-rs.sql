@@ -102,20 +102,20 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_4.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_4
 INTO ebbtide_rows_4, ebbtide_newest_4, ebbtide_oldest_4;
 
--- 10. Delete from contexts, noting what the rows said.
-WITH ebbtide_deleted_5 AS (
-    DELETE FROM contexts
-    WHERE contexts.id = ebbtide_key0
-    RETURNING contexts.owner AS owner,
-        CASE
-            WHEN (contexts.updated_at <= '9000-01-01 00:00:00+00:00') THEN contexts.updated_at
-            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-        END AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_5.written) AS max_1, min(ebbtide_deleted_5.written) AS min_1,
-    max(ebbtide_deleted_5.owner) AS max_2
-FROM ebbtide_deleted_5
-INTO ebbtide_rows_5, ebbtide_newest_5, ebbtide_oldest_5, ebbtide_owner_5;
+-- 10. Delete from contexts.
+DELETE FROM contexts
+WHERE contexts.id = ebbtide_key0
+RETURNING CASE
+    WHEN (contexts.updated_at <= '9000-01-01 00:00:00+00:00') THEN contexts.updated_at
+    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+END AS newest,
+    CASE
+        WHEN (contexts.updated_at <= '9000-01-01 00:00:00+00:00') THEN contexts.updated_at
+        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    END AS oldest,
+    contexts.owner AS owner
+INTO ebbtide_newest_5, ebbtide_oldest_5, ebbtide_owner_5;
+GET DIAGNOSTICS ebbtide_rows_5 = ROW_COUNT;
 
 -- 11. Stop if nothing was there.
 ebbtide_refusal := CASE

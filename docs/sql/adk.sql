@@ -61,11 +61,23 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
 
--- 6. Delete from sessions, noting what the rows said.
-WITH ebbtide_deleted_1 AS (
-    DELETE FROM sessions
-    WHERE sessions.app_name = ebbtide_key0 AND sessions.user_id = ebbtide_key1 AND sessions.id = ebbtide_key2
-    RETURNING CASE
+-- 6. Delete from sessions.
+DELETE FROM sessions
+WHERE sessions.app_name = ebbtide_key0 AND sessions.user_id = ebbtide_key1 AND sessions.id = ebbtide_key2
+RETURNING CASE
+    WHEN (sessions.update_time = sessions.create_time)
+        THEN CASE
+            WHEN (sessions.update_time BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00')
+                THEN timezone('UTC', sessions.update_time)
+            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        END
+    ELSE CASE
+        WHEN (sessions.update_time BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00')
+            THEN timezone('UTC', sessions.update_time)
+        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    END
+END AS newest,
+    CASE
         WHEN (sessions.update_time = sessions.create_time)
             THEN CASE
                 WHEN (
@@ -79,11 +91,9 @@ WITH ebbtide_deleted_1 AS (
                 THEN timezone('UTC', sessions.update_time)
             ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
         END
-    END AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide_deleted_1.written) AS min_1
-FROM ebbtide_deleted_1
-INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1;
+    END AS oldest
+INTO ebbtide_newest_1, ebbtide_oldest_1;
+GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
 -- 7. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;

@@ -116,14 +116,97 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1, ebbtide_keep_rule_1;
 
--- 7. Delete from agno_sessions, noting what the rows said.
-WITH ebbtide_deleted_2 AS (
-    DELETE FROM agno_sessions
-    WHERE agno_sessions.session_id = ebbtide_key0
-    RETURNING agno_sessions.user_id AS owner,
-        CASE
-            WHEN (
-                least(
+-- 7. Delete from agno_sessions.
+DELETE FROM agno_sessions
+WHERE agno_sessions.session_id = ebbtide_key0
+RETURNING CASE
+    WHEN (
+        least(
+            CASE
+                WHEN (agno_sessions.updated_at IS NULL) THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                ELSE CASE
+                    WHEN (agno_sessions.updated_at BETWEEN 946684800 AND 221845392000)
+                        THEN to_timestamp(
+                            CAST(agno_sessions.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                        )
+                    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                END
+            END,
+            CASE
+                WHEN (agno_sessions.created_at IS NULL) THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                ELSE CASE
+                    WHEN (agno_sessions.created_at BETWEEN 946684800 AND 221845392000)
+                        THEN to_timestamp(
+                            CAST(agno_sessions.created_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                        )
+                    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                END
+            END
+        ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+    )
+        THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    ELSE coalesce(
+        nullif(
+            greatest(
+                CASE
+                    WHEN (agno_sessions.updated_at IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (agno_sessions.updated_at BETWEEN 946684800 AND 221845392000)
+                            THEN to_timestamp(
+                                CAST(agno_sessions.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                            )
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (agno_sessions.created_at IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (agno_sessions.created_at BETWEEN 946684800 AND 221845392000)
+                            THEN to_timestamp(
+                                CAST(agno_sessions.created_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                            )
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ),
+            CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        ),
+        CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    )
+END AS newest,
+    CASE
+        WHEN (
+            least(
+                CASE
+                    WHEN (agno_sessions.updated_at IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (agno_sessions.updated_at BETWEEN 946684800 AND 221845392000)
+                            THEN to_timestamp(
+                                CAST(agno_sessions.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                            )
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (agno_sessions.created_at IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (agno_sessions.created_at BETWEEN 946684800 AND 221845392000)
+                            THEN to_timestamp(
+                                CAST(agno_sessions.created_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC)
+                            )
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        ELSE coalesce(
+            nullif(
+                greatest(
                     CASE
                         WHEN (agno_sessions.updated_at IS NULL)
                             THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
@@ -146,49 +229,15 @@ WITH ebbtide_deleted_2 AS (
                             ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
                         END
                     END
-                ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            )
-                THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-            ELSE coalesce(
-                nullif(
-                    greatest(
-                        CASE
-                            WHEN (agno_sessions.updated_at IS NULL)
-                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-                            ELSE CASE
-                                WHEN (agno_sessions.updated_at BETWEEN 946684800 AND 221845392000)
-                                    THEN to_timestamp(
-                                        CAST(
-                                            agno_sessions.updated_at AS DOUBLE PRECISION
-                                        ) / CAST(1 AS NUMERIC)
-                                    )
-                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-                            END
-                        END,
-                        CASE
-                            WHEN (agno_sessions.created_at IS NULL)
-                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-                            ELSE CASE
-                                WHEN (agno_sessions.created_at BETWEEN 946684800 AND 221845392000)
-                                    THEN to_timestamp(
-                                        CAST(
-                                            agno_sessions.created_at AS DOUBLE PRECISION
-                                        ) / CAST(1 AS NUMERIC)
-                                    )
-                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-                            END
-                        END
-                    ),
-                    CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
                 ),
-                CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-            )
-        END AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide_deleted_2.written) AS min_1,
-    max(ebbtide_deleted_2.owner) AS max_2
-FROM ebbtide_deleted_2
-INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_owner_2;
+                CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            ),
+            CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        )
+    END AS oldest,
+    agno_sessions.user_id AS owner
+INTO ebbtide_newest_2, ebbtide_oldest_2, ebbtide_owner_2;
+GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
 -- 8. Stop if nothing was there.
 ebbtide_refusal := CASE

@@ -52,20 +52,20 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1;
 
--- 8. Delete from chats, noting what the rows said.
-WITH ebbtide_deleted_2 AS (
-    DELETE FROM chats
-    WHERE chats.id = ebbtide_key0
-    RETURNING chats.org AS tenant, chats.user_id AS owner,
-        CASE
-            WHEN (chats.updated_at <= '9000-01-01 00:00:00+00:00') THEN chats.updated_at
-            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-        END AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide_deleted_2.written) AS min_1,
-    max(ebbtide_deleted_2.owner) AS max_2, max(ebbtide_deleted_2.tenant) AS max_3
-FROM ebbtide_deleted_2
-INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_owner_2, ebbtide_tenant_2;
+-- 8. Delete from chats.
+DELETE FROM chats
+WHERE chats.id = ebbtide_key0
+RETURNING CASE
+    WHEN (chats.updated_at <= '9000-01-01 00:00:00+00:00') THEN chats.updated_at
+    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+END AS newest,
+    CASE
+        WHEN (chats.updated_at <= '9000-01-01 00:00:00+00:00') THEN chats.updated_at
+        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    END AS oldest,
+    chats.user_id AS owner, chats.org AS tenant
+INTO ebbtide_newest_2, ebbtide_oldest_2, ebbtide_owner_2, ebbtide_tenant_2;
+GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
 -- 9. Stop if nothing was there.
 ebbtide_refusal := CASE

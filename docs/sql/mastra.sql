@@ -105,14 +105,93 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_2
 INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2;
 
--- 8. Delete from mastra_threads, noting what the rows said.
-WITH ebbtide_deleted_3 AS (
-    DELETE FROM mastra_threads
-    WHERE mastra_threads.id = ebbtide_key0
-    RETURNING mastra_threads."resourceId" AS owner,
-        CASE
-            WHEN (
-                least(
+-- 8. Delete from mastra_threads.
+DELETE FROM mastra_threads
+WHERE mastra_threads.id = ebbtide_key0
+RETURNING CASE
+    WHEN (
+        least(
+            CASE
+                WHEN (mastra_threads."updatedAt" IS NULL)
+                    THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                ELSE CASE
+                    WHEN (
+                        mastra_threads."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                    )
+                        THEN timezone('UTC', mastra_threads."updatedAt")
+                    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                END
+            END,
+            CASE
+                WHEN (mastra_threads."updatedAtZ" IS NULL)
+                    THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                ELSE CASE
+                    WHEN (mastra_threads."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                        THEN mastra_threads."updatedAtZ"
+                    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                END
+            END
+        ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+    )
+        THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    ELSE coalesce(
+        nullif(
+            greatest(
+                CASE
+                    WHEN (mastra_threads."updatedAt" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (
+                            mastra_threads."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                        )
+                            THEN timezone('UTC', mastra_threads."updatedAt")
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (mastra_threads."updatedAtZ" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (mastra_threads."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                            THEN mastra_threads."updatedAtZ"
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ),
+            CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        ),
+        CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    )
+END AS newest,
+    CASE
+        WHEN (
+            least(
+                CASE
+                    WHEN (mastra_threads."updatedAt" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (
+                            mastra_threads."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                        )
+                            THEN timezone('UTC', mastra_threads."updatedAt")
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (mastra_threads."updatedAtZ" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (mastra_threads."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                            THEN mastra_threads."updatedAtZ"
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        ELSE coalesce(
+            nullif(
+                greatest(
                     CASE
                         WHEN (mastra_threads."updatedAt" IS NULL)
                             THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
@@ -133,43 +212,15 @@ WITH ebbtide_deleted_3 AS (
                             ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
                         END
                     END
-                ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            )
-                THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-            ELSE coalesce(
-                nullif(
-                    greatest(
-                        CASE
-                            WHEN (mastra_threads."updatedAt" IS NULL)
-                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-                            ELSE CASE
-                                WHEN (
-                                    mastra_threads."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
-                                )
-                                    THEN timezone('UTC', mastra_threads."updatedAt")
-                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-                            END
-                        END,
-                        CASE
-                            WHEN (mastra_threads."updatedAtZ" IS NULL)
-                                THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-                            ELSE CASE
-                                WHEN (mastra_threads."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
-                                    THEN mastra_threads."updatedAtZ"
-                                ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-                            END
-                        END
-                    ),
-                    CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
                 ),
-                CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-            )
-        END AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_3.written) AS max_1, min(ebbtide_deleted_3.written) AS min_1,
-    max(ebbtide_deleted_3.owner) AS max_2
-FROM ebbtide_deleted_3
-INTO ebbtide_rows_3, ebbtide_newest_3, ebbtide_oldest_3, ebbtide_owner_3;
+                CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            ),
+            CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        )
+    END AS oldest,
+    mastra_threads."resourceId" AS owner
+INTO ebbtide_newest_3, ebbtide_oldest_3, ebbtide_owner_3;
+GET DIAGNOSTICS ebbtide_rows_3 = ROW_COUNT;
 
 -- 9. Stop if nothing was there.
 ebbtide_refusal := CASE

@@ -63,18 +63,19 @@ INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0, ebbtide_unfinished_0;
 DELETE FROM messages WHERE messages.project_name = ebbtide_key0 AND messages.context_id = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Delete from conversations, noting what the rows said.
-WITH ebbtide_deleted_2 AS (
-    DELETE FROM conversations
-    WHERE conversations.project_name = ebbtide_key0 AND conversations.context_id = ebbtide_key1
-    RETURNING CASE
+-- 7. Delete from conversations.
+DELETE FROM conversations
+WHERE conversations.project_name = ebbtide_key0 AND conversations.context_id = ebbtide_key1
+RETURNING CASE
+    WHEN (conversations.last_active_at <= '9000-01-01 00:00:00+00:00') THEN conversations.last_active_at
+    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+END AS newest,
+    CASE
         WHEN (conversations.last_active_at <= '9000-01-01 00:00:00+00:00') THEN conversations.last_active_at
         ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-    END AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide_deleted_2.written) AS min_1
-FROM ebbtide_deleted_2
-INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2;
+    END AS oldest
+INTO ebbtide_newest_2, ebbtide_oldest_2;
+GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
 -- 8. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_2, 0) = 0) THEN 'gone' END;

@@ -73,16 +73,13 @@ DELETE FROM ebbtide_context_state
 WHERE ebbtide_context_state.tenant = ebbtide_key0 AND ebbtide_context_state.context_id = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_4 = ROW_COUNT;
 
--- 10. Delete from ebbtide_contexts, noting what the rows said.
-WITH ebbtide_deleted_5 AS (
-    DELETE FROM ebbtide_contexts
-    WHERE ebbtide_contexts.tenant = ebbtide_key0 AND ebbtide_contexts.id = ebbtide_key1
-    RETURNING ebbtide_contexts.owner AS owner, ebbtide_contexts.updated_at AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_5.written) AS max_1, min(ebbtide_deleted_5.written) AS min_1,
-    max(ebbtide_deleted_5.owner) AS max_2
-FROM ebbtide_deleted_5
-INTO ebbtide_rows_5, ebbtide_newest_5, ebbtide_oldest_5, ebbtide_owner_5;
+-- 10. Delete from ebbtide_contexts.
+DELETE FROM ebbtide_contexts
+WHERE ebbtide_contexts.tenant = ebbtide_key0 AND ebbtide_contexts.id = ebbtide_key1
+RETURNING ebbtide_contexts.updated_at AS newest, ebbtide_contexts.updated_at AS oldest,
+    ebbtide_contexts.owner AS owner
+INTO ebbtide_newest_5, ebbtide_oldest_5, ebbtide_owner_5;
+GET DIAGNOSTICS ebbtide_rows_5 = ROW_COUNT;
 
 -- 11. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_5, 0) = 0) THEN 'gone' END;
@@ -180,15 +177,12 @@ DELETE FROM ebbtide_user_state
 WHERE ebbtide_user_state.tenant = ebbtide_key0 AND ebbtide_user_state.owner = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from ebbtide_users, noting what the rows said.
-WITH ebbtide_deleted_1 AS (
-    DELETE FROM ebbtide_users
-    WHERE ebbtide_users.tenant = ebbtide_key0 AND ebbtide_users.owner = ebbtide_key1
-    RETURNING ebbtide_users.updated_at AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide_deleted_1.written) AS min_1
-FROM ebbtide_deleted_1
-INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1;
+-- 6. Delete from ebbtide_users.
+DELETE FROM ebbtide_users
+WHERE ebbtide_users.tenant = ebbtide_key0 AND ebbtide_users.owner = ebbtide_key1
+RETURNING ebbtide_users.updated_at AS newest, ebbtide_users.updated_at AS oldest
+INTO ebbtide_newest_1, ebbtide_oldest_1;
+GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
 -- 7. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
@@ -273,26 +267,23 @@ GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from ebbtide_push_configs, noting what the rows said.
-WITH ebbtide_deleted_0 AS (
-    DELETE FROM ebbtide_push_configs
-    WHERE ebbtide_push_configs.tenant = ebbtide_key0
-        AND ebbtide_push_configs.task_id = ebbtide_key1
-        AND ebbtide_push_configs.id = ebbtide_key2
-        AND ebbtide_push_configs.owner = ebbtide_key3
-        AND NOT (
-            EXISTS (
-                SELECT ebbtide_tasks.context_id
-                FROM ebbtide_tasks
-                WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
-                    AND ebbtide_tasks.id = ebbtide_push_configs.task_id
-            )
+-- 5. Delete from ebbtide_push_configs.
+DELETE FROM ebbtide_push_configs
+WHERE ebbtide_push_configs.tenant = ebbtide_key0
+    AND ebbtide_push_configs.task_id = ebbtide_key1
+    AND ebbtide_push_configs.id = ebbtide_key2
+    AND ebbtide_push_configs.owner = ebbtide_key3
+    AND NOT (
+        EXISTS (
+            SELECT ebbtide_tasks.context_id
+            FROM ebbtide_tasks
+            WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
+                AND ebbtide_tasks.id = ebbtide_push_configs.task_id
         )
-    RETURNING ebbtide_push_configs.updated_at AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1
-FROM ebbtide_deleted_0
-INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
+    )
+RETURNING ebbtide_push_configs.updated_at AS newest, ebbtide_push_configs.updated_at AS oldest
+INTO ebbtide_newest_0, ebbtide_oldest_0;
+GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
 -- 6. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
@@ -378,35 +369,31 @@ GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from ebbtide_push_configs, noting what the rows said.
-WITH ebbtide_deleted_0 AS (
-    DELETE FROM ebbtide_push_configs
-    WHERE ebbtide_push_configs.tenant = ebbtide_key0
-        AND ebbtide_push_configs.task_id = ebbtide_key1
-        AND ebbtide_push_configs.id = ebbtide_key2
-        AND ebbtide_push_configs.owner = ebbtide_key3
-        AND ebbtide_push_configs.owner != ''
-        AND (
-            EXISTS (
-                SELECT ebbtide_tasks.context_id
-                FROM ebbtide_tasks
-                WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
-                    AND ebbtide_tasks.id = ebbtide_push_configs.task_id
-                    AND ebbtide_tasks.owner IS DISTINCT FROM ebbtide_push_configs.owner
-            )
+-- 5. Delete from ebbtide_push_configs.
+DELETE FROM ebbtide_push_configs
+WHERE ebbtide_push_configs.tenant = ebbtide_key0
+    AND ebbtide_push_configs.task_id = ebbtide_key1
+    AND ebbtide_push_configs.id = ebbtide_key2
+    AND ebbtide_push_configs.owner = ebbtide_key3
+    AND ebbtide_push_configs.owner != ''
+    AND (
+        EXISTS (
+            SELECT ebbtide_tasks.context_id
+            FROM ebbtide_tasks
+            WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
+                AND ebbtide_tasks.id = ebbtide_push_configs.task_id
+                AND ebbtide_tasks.owner IS DISTINCT FROM ebbtide_push_configs.owner
         )
-    RETURNING (
+    )
+RETURNING ebbtide_push_configs.updated_at AS newest, ebbtide_push_configs.updated_at AS oldest,
+    (
         SELECT ebbtide_tasks.context_id
         FROM ebbtide_tasks
         WHERE ebbtide_tasks.tenant = ebbtide_push_configs.tenant
             AND ebbtide_tasks.id = ebbtide_push_configs.task_id
-    ) AS context,
-        ebbtide_push_configs.updated_at AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1,
-    max(ebbtide_deleted_0.context) AS max_2
-FROM ebbtide_deleted_0
-INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0, ebbtide_context_0;
+    ) AS context
+INTO ebbtide_newest_0, ebbtide_oldest_0, ebbtide_context_0;
+GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
 -- 6. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
@@ -497,19 +484,15 @@ DELETE FROM ebbtide_push_configs
 WHERE ebbtide_push_configs.tenant = ebbtide_key0 AND ebbtide_push_configs.task_id = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from ebbtide_tasks, noting what the rows said.
-WITH ebbtide_deleted_1 AS (
-    DELETE FROM ebbtide_tasks
-    WHERE ebbtide_tasks.tenant = ebbtide_key0
-        AND ebbtide_tasks.id = ebbtide_key1
-        AND ebbtide_tasks.state IN ('completed', 'failed', 'canceled', 'rejected')
-    RETURNING ebbtide_tasks.context_id AS context, ebbtide_tasks.owner AS owner,
-        ebbtide_tasks.updated_at AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide_deleted_1.written) AS min_1,
-    max(ebbtide_deleted_1.context) AS max_2, max(ebbtide_deleted_1.owner) AS max_3
-FROM ebbtide_deleted_1
-INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1, ebbtide_context_1, ebbtide_owner_1;
+-- 6. Delete from ebbtide_tasks.
+DELETE FROM ebbtide_tasks
+WHERE ebbtide_tasks.tenant = ebbtide_key0
+    AND ebbtide_tasks.id = ebbtide_key1
+    AND ebbtide_tasks.state IN ('completed', 'failed', 'canceled', 'rejected')
+RETURNING ebbtide_tasks.updated_at AS newest, ebbtide_tasks.updated_at AS oldest,
+    ebbtide_tasks.context_id AS context, ebbtide_tasks.owner AS owner
+INTO ebbtide_newest_1, ebbtide_oldest_1, ebbtide_context_1, ebbtide_owner_1;
+GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
 -- 7. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;

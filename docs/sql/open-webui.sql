@@ -81,53 +81,53 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_4.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_4
 INTO ebbtide_rows_4, ebbtide_newest_4, ebbtide_oldest_4, ebbtide_keep_rule_4;
 
--- 11. Delete from chat, noting what the rows said.
-WITH ebbtide_deleted_5 AS (
-    DELETE FROM chat
-    WHERE chat.id = ebbtide_key0
-    RETURNING chat.user_id AS owner,
-        CASE
-            WHEN (chat.updated_at BETWEEN 946684800 AND 221845392000)
-                THEN to_timestamp(CAST(chat.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC))
-            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-        END AS written,
-        CASE
-            WHEN ((lower(CAST(chat.pinned AS TEXT)) NOT IN ('false', 'f', '0', '0.0', 'no', 'n', 'off')))
-                THEN 1
-            WHEN (chat.share_id IS NOT NULL) THEN 2
-            WHEN (chat.timer_at IS NOT NULL) THEN 3
-            WHEN (
-                (json_typeof(chat.meta) NOT IN ('object', 'null'))
-                OR (
-                    EXISTS (
-                        SELECT *
-                        FROM chat AS ebbtide_other
-                        WHERE ebbtide_other.id = (
-                            CAST(
-                                CASE
-                                    WHEN (strpos(CAST(chat.meta AS TEXT), chr(92) || 'u') > 0)
-                                        THEN regexp_replace(
-                                            CAST(chat.meta AS TEXT),
-                                            replace(
-                                                '(~[^u]|~ud[89ab]..~ud[c-f]..)|~u0000|~ud[89a-f]..', '~',
-                                                chr(92) || chr(92)
-                                            ),
-                                            chr(92) || '1', 'gi'
-                                        )
-                                    ELSE CAST(chat.meta AS TEXT)
-                                END AS JSON
-                            ) ->> 'parent_chat_id'
-                        )
+-- 11. Delete from chat.
+DELETE FROM chat
+WHERE chat.id = ebbtide_key0
+RETURNING CASE
+    WHEN (chat.updated_at BETWEEN 946684800 AND 221845392000)
+        THEN to_timestamp(CAST(chat.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC))
+    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+END AS newest,
+    CASE
+        WHEN (chat.updated_at BETWEEN 946684800 AND 221845392000)
+            THEN to_timestamp(CAST(chat.updated_at AS DOUBLE PRECISION) / CAST(1 AS NUMERIC))
+        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+    END AS oldest,
+    CASE
+        WHEN ((lower(CAST(chat.pinned AS TEXT)) NOT IN ('false', 'f', '0', '0.0', 'no', 'n', 'off'))) THEN 1
+        WHEN (chat.share_id IS NOT NULL) THEN 2
+        WHEN (chat.timer_at IS NOT NULL) THEN 3
+        WHEN (
+            (json_typeof(chat.meta) NOT IN ('object', 'null'))
+            OR (
+                EXISTS (
+                    SELECT *
+                    FROM chat AS ebbtide_other
+                    WHERE ebbtide_other.id = (
+                        CAST(
+                            CASE
+                                WHEN (strpos(CAST(chat.meta AS TEXT), chr(92) || 'u') > 0)
+                                    THEN regexp_replace(
+                                        CAST(chat.meta AS TEXT),
+                                        replace(
+                                            '(~[^u]|~ud[89ab]..~ud[c-f]..)|~u0000|~ud[89a-f]..', '~',
+                                            chr(92) || chr(92)
+                                        ),
+                                        chr(92) || '1', 'gi'
+                                    )
+                                ELSE CAST(chat.meta AS TEXT)
+                            END AS JSON
+                        ) ->> 'parent_chat_id'
                     )
                 )
             )
-                THEN 4
-        END AS keep_rule
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_5.written) AS max_1, min(ebbtide_deleted_5.written) AS min_1,
-    min(ebbtide_deleted_5.keep_rule) AS min_2, max(ebbtide_deleted_5.owner) AS max_2
-FROM ebbtide_deleted_5
-INTO ebbtide_rows_5, ebbtide_newest_5, ebbtide_oldest_5, ebbtide_keep_rule_5, ebbtide_owner_5;
+        )
+            THEN 4
+    END AS keep_rule,
+    chat.user_id AS owner
+INTO ebbtide_newest_5, ebbtide_oldest_5, ebbtide_keep_rule_5, ebbtide_owner_5;
+GET DIAGNOSTICS ebbtide_rows_5 = ROW_COUNT;
 
 -- 12. Stop if nothing was there.
 ebbtide_refusal := CASE

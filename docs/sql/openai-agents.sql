@@ -34,19 +34,21 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 DELETE FROM agent_messages WHERE agent_messages.session_id = ebbtide_key0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from agent_sessions, noting what the rows said.
-WITH ebbtide_deleted_1 AS (
-    DELETE FROM agent_sessions
-    WHERE agent_sessions.session_id = ebbtide_key0
-    RETURNING CASE
+-- 6. Delete from agent_sessions.
+DELETE FROM agent_sessions
+WHERE agent_sessions.session_id = ebbtide_key0
+RETURNING CASE
+    WHEN (agent_sessions.updated_at BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00')
+        THEN timezone('America/St_Johns', agent_sessions.updated_at)
+    ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+END AS newest,
+    CASE
         WHEN (agent_sessions.updated_at BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00')
             THEN timezone('America/St_Johns', agent_sessions.updated_at)
         ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-    END AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide_deleted_1.written) AS min_1
-FROM ebbtide_deleted_1
-INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1;
+    END AS oldest
+INTO ebbtide_newest_1, ebbtide_oldest_1;
+GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
 -- 7. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;

@@ -58,7 +58,8 @@ def _transaction(database: Database, steps: Sequence[Step], variables: dict[str,
 def _send(connection: Connection, step: Step, variables: dict[str, Any]) -> None:
     result = connection.execute(_statement(step), variables, execution_options={"preserve_rowcount": True})
     if step.into:
-        variables.update(zip((each.key for each in step.into), result.one(), strict=True))
+        row = result.one_or_none() or [None] * len(step.into)
+        variables.update(zip((each.key for each in step.into), row, strict=True))
     if step.rows_into is not None:
         variables[step.rows_into.key] = result.rowcount
     result.close()
@@ -67,9 +68,14 @@ def _send(connection: Connection, step: Step, variables: dict[str, Any]) -> None
 @lru_cache(maxsize=1024)
 def _statement(step: Step) -> Executable:
     """The step's statement, with any time in its result as text. Python has no value for 'infinity'."""
-    if not (step.into and isinstance(step.statement, sa.Select)):
-        return step.statement
-    columns = zip(step.statement.selected_columns, step.into, strict=True)
+    statement = step.statement
+    if not (step.into and isinstance(statement, sa.Select | sa.Delete)):
+        return statement
+    given = statement.selected_columns if isinstance(statement, sa.Select) else statement.exported_columns
+    columns = zip(given, step.into, strict=True)
     carried = (sa.cast(c, sa.Text) if isinstance(into.type, sa.DateTime) else c for c, into in columns)
-    untyped = (sa.type_coerce(column, sa.types.NullType()).label(None) for column in carried)
-    return step.statement.with_only_columns(*untyped, maintain_column_froms=True)
+    untyped = [sa.type_coerce(column, sa.types.NullType()).label(None) for column in carried]
+    if isinstance(statement, sa.Select):
+        return statement.with_only_columns(*untyped, maintain_column_froms=True)
+    assert statement.whereclause is not None
+    return sa.delete(statement.table).where(statement.whereclause).returning(*untyped)

@@ -31,7 +31,7 @@ class Script:
         assert isinstance(statement, ClauseElement)
         into = ", ".join(map(self._text, step.into))
         if not isinstance(statement, sa.Select):
-            statements = [self._text(statement)]
+            statements = [f"{self._text(statement)} INTO {into}" if into else self._text(statement)]
         elif not statement.get_final_froms():
             # PL/pgSQL evaluates an assignment by itself, which is much quicker than starting a query.
             (value,) = statement.selected_columns

@@ -98,12 +98,17 @@ def _delete(rules: Rules, tables: Sequence["_Table"], copies: bool) -> Iterator[
     for group in [tables] if rules.unit.circular else [[table] for table in tables]:
         first, names = group[0], ", ".join(table.name for table in group)
         into = [each for table in group for each in (table.rows, *table.totals.values())]
-        if len(group) == 1 and not first.totals and not copies:
-            yield Step(f"Delete from {names}", first.removal, rows_into=first.rows)
-        elif rules.dialect.reads_deleted_rows and all(table.parts[0].reset is None for table in group):
+        returns = rules.dialect.reads_deleted_rows and all(table.parts[0].reset is None for table in group)
+        if len(group) == 1 and not copies and (not first.totals or (returns and first.single)):
+            # There is nothing to fold: the rows say nothing, or there is only one.
+            removal = first.removal.returning(*first.of_one_row) if first.totals else first.removal
+            yield Step(f"Delete from {names}", removal, [*first.totals.values()], rows_into=first.rows)
+        elif returns:
             removed = _side_by_side([table.remove_and_fold(copies) for table in group])
             yield Step(
-                f"Delete from {names}, {'copying' if copies else 'noting'} what the rows said", removed, into
+                f"Delete from {names}, {'copying the rows' if copies else 'noting what the rows said'}",
+                removed,
+                into,
             )
         else:
             # No one else can change these rows, so what is read here is what is deleted next.
@@ -173,6 +178,8 @@ class _Table:
         read = {name: f for name, f in facts.items() if not (isinstance(f, int) or f is UNTIMED)}
         self.facts = [fact.label(name) for name, fact in read.items()] or [sa.true().label("found")]
         self.folds = folds(unit, read)
+        self.single = part.single and len(parts) == 1
+        self.of_one_row = [read[fact].label(name) for name, (_, fact) in self.folds.items()]
         kinds = dict.fromkeys(unit.attributes, Text()) | {"written": rules.dialect.values.carried_time}
         self.totals = {
             name: variable(f"{name}_{number}", kinds.get(fact, Integer()))
