@@ -11,6 +11,7 @@ from ebbtide_schedules._timetable import LEASE, SOON
 from ebbtide_store import StoreUnavailable
 from ebbtide_store._deleting import shortlists
 from ebbtide_store._records import holds
+from ebbtide_worker._runs import retries
 from tests.service.support import (
     CONTENT,
     HOURLY,
@@ -88,7 +89,7 @@ def test_a_quarantined_context_blocks_no_other_and_waits_to_be_retried(failed_on
     assert (contexts(url), worker.failures()["bad"]["state"]) == ({"bad"}, "quarantined")
 
     ready = worker.runner.prepare(worker.watcher.current(), deleting=True)
-    assert worker.runner.retry(ready, _failures.revive(worker.database)).swept.contexts == 1
+    assert retries.retry(worker.runner, ready, _failures.revive(worker.database)).swept.contexts == 1
     assert (contexts(url), worker.failures()) == (set(), {})
 
 
@@ -165,7 +166,7 @@ def test_a_retry_job_is_bounded_and_leaves_the_rest_their_attempts(replica, seed
     worker = replica(POLICY)
     worker.turn()
     ready = worker.runner.prepare(worker.watcher.current(), deleting=True)
-    worker.runner.retry(ready, _failures.listed(worker.database), seconds=0)
+    retries.retry(worker.runner, ready, _failures.listed(worker.database), seconds=0)
     assert sorted(failure["attempts"] for failure in worker.failures().values()) == [1, 2]
 
 

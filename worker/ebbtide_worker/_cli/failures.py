@@ -4,6 +4,7 @@ import typer
 
 from ebbtide_schedules.interface import Published, failures
 
+from .._runs import retries
 from .options import AnyTenant, Context, Json, OnceEach
 from .output import print_json, records, say
 from .results import conclude
@@ -33,7 +34,7 @@ def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False)
         bound = opened.ready(deleting=True).refuse_mismatch()
         opened.finish_in_hand_on_signal()
         rows = failures.revive(opened.database, tenant=tenant, context=context)
-        result = opened.runner.retry(bound, rows)
+        result = retries.retry(opened.runner, bound, rows)
         if opened.runner.stopping.is_set():
             result.error = "told to stop before all were retried: run it again to finish"
     say(f"Found {len(rows):,} to retry.", stderr=json)

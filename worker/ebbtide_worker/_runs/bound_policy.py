@@ -6,10 +6,9 @@ from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any
 
-from ebbtide_schedules.interface import InForce, Policy, Strictest, layout_brake
+from ebbtide_schedules.interface import Policy, Strictest, layout_brake
 from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
 from ebbtide_store.engine import (
-    DEFAULT_TENANT,
     GOVERNS,
     WINDOW_OF,
     WINDOWS_OF,
@@ -17,7 +16,6 @@ from ebbtide_store.engine import (
     Database,
     Layout,
     Rules,
-    Target,
     copying,
     discovery,
     nearest,
@@ -82,28 +80,6 @@ class BoundPolicy:
             for kind, rules in layout.rules.items():
                 if WINDOW_OF.get(kind) in WINDOWS_OF[operation]:
                     yield layout, rules, WINDOW_OF[kind]
-
-    def targets(self, operation: str, tenant: str, in_force: InForce) -> list[Target]:
-        """What the operation deletes of one tenant's, in order."""
-
-        def windows(name: str) -> tuple[timedelta | None, timedelta | None]:
-            """The tenant's own, and the one that its unlabelled units must be past too."""
-            return in_force.windows[tenant][name], in_force.unlabelled[
-                name
-            ] if tenant == DEFAULT_TENANT else None
-
-        return [
-            Target(
-                layout.name,
-                rules,
-                tenant,
-                *windows(name),
-                keep_deleted=self.policy.of(tenant).keep_deleted,
-                context_windows=windows("keep_contexts") if name == "keep_history" else (),
-            )
-            for layout, rules, name in self.units(operation)
-            if in_force.windows[tenant][name]
-        ]
 
     def warn(self, known_tenants: Collection[str]) -> list[str]:
         """Logs all that could make a healthy-looking run miss data. Returns the kinds of layout not named."""

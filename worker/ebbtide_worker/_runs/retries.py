@@ -1,9 +1,11 @@
 """Units that could not be deleted: recording them, leaving them to their retry, and retrying them."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ebbtide_schedules.interface import brake, failures
 from ebbtide_store.engine import JOB_OF, Candidate, Database, Key, Progress, Run, Target
@@ -11,6 +13,10 @@ from ebbtide_store.engine import failures as stored_failures
 
 from .._logs import log
 from .bound_policy import BoundPolicy
+from .result import Result
+
+if TYPE_CHECKING:
+    from .runner import Runner
 
 # After these outcomes a unit is still expired and still there.
 _UNSETTLED = ("failed", "locked")
@@ -31,7 +37,14 @@ def record(bound: BoundPolicy, run: Run, progress: Progress, *, has_failures: bo
         failures.forget(bound.database, [failures.identity(progress.layout, progress.kind, k) for k in keys])
 
 
-def targets(bound: BoundPolicy, rows: Sequence[Any]) -> list[Target]:
+def retry(runner: "Runner", bound: BoundPolicy, rows: Sequence[Any], *, seconds: float = math.inf) -> Result:
+    """Tries failed units again, judging each anew. Those not reached in `seconds` come due again."""
+    deadline, result = time.monotonic() + seconds, runner.begin(bound, "sweep")
+    runner.delete(bound, result, _targets(runner, bound, rows), lambda _: time.monotonic() < deadline)
+    return result
+
+
+def _targets(runner: "Runner", bound: BoundPolicy, rows: Sequence[Any]) -> list[Target]:
     """What to retry. A failure that no window applies to any more is forgotten."""
     groups = defaultdict(list)
     for failure in rows:
@@ -40,7 +53,7 @@ def targets(bound: BoundPolicy, rows: Sequence[Any]) -> list[Target]:
     found = []
     for (tenant, layout, kind), group in groups.items():
         in_force = brake.review(bound.database, bound.policy, bound.layouts, [tenant], "nothing")
-        due = {(t.layout, t.rules.unit.kind): t for t in bound.targets(JOB_OF[kind], tenant, in_force)}
+        due = {(t.layout, t.rules.unit.kind): t for t in runner.targets(bound, JOB_OF[kind], in_force)}
         if target := due.get((layout, kind)):
             found.append(replace(target, keys=[tuple(failure.key) for failure in group]))
         else:

@@ -1,20 +1,17 @@
 """Runs of the sweep and the janitor: which tenants, by which windows, and a record of what happened."""
 
-import math
 import threading
 import time
-from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from ebbtide_schedules.interface import Policy, brake, failures, layout_brake, timetable, windows_table
-from ebbtide_store import EbbtideError, StoreUnavailable
+from ebbtide_schedules.interface import Policy, brake, failures, layout_brake, timetable
+from ebbtide_store import EbbtideError
 from ebbtide_store.engine import (
-    BATCH_SECONDS,
+    DEFAULT_TENANT,
     WINDOWS_OF,
-    Batch,
     Binder,
     Database,
     Interrupted,
@@ -34,6 +31,7 @@ from .._logs import log
 from . import emptying, retries
 from .bound_policy import BoundPolicy, bind, never_seen
 from .evidence import Evidence
+from .interrupted import InterruptedBatches
 from .result import Result
 
 # After working for this long a run reads the policy again, and a scheduled one lets other tenants go first.
@@ -59,8 +57,7 @@ class Runner:
         self.evidence = Evidence(database)
         self.stopping = threading.Event()
         self._binder = Binder(database)
-        self._choices = windows_table.Table()
-        self._uncounted: deque[Batch] = deque()
+        self.interrupted = InterruptedBatches(database, observer)
 
     def prepare(self, policy: Policy, *, deleting: bool, waits_for_journal: bool = True) -> BoundPolicy:
         """Sets the policy against the database. Only an erasure deletes without waiting for the journal."""
@@ -104,25 +101,27 @@ class Runner:
         result.suspended |= in_force.suspended
         return in_force
 
-    def notice_choices(self, bound: BoundPolicy) -> None:
-        """Starts the delay of what tenants have just chosen in `[windows_from]`. Idle, it is one query."""
-        table = windows_table.read(self.database, bound.policy, None)
-        if table == self._choices:
-            return
-        in_force = self.review(bound, brake.enrolled(self.database), "everything")
-        for why, count in Counter(in_force.suspended.values()).items():
-            log.error(
-                "window_unusable", tenants=count, error=why, advice="their data is kept: see `ebbtide status`"
-            )
-        self._choices = table
-
     def targets(self, bound: BoundPolicy, action: str, in_force: brake.InForce) -> list[Target]:
-        """What the job deletes for all these tenants, one layout and kind of unit after another."""
-        order = [rules for _, rules, _ in bound.units(action)]
-        targets = (
-            target for tenant in in_force.windows for target in bound.targets(action, tenant, in_force)
-        )
-        return sorted(targets, key=lambda target: order.index(target.rules))
+        """What the job deletes for these tenants, one layout and kind of unit after another."""
+
+        def windows(tenant: str, name: str) -> tuple[timedelta | None, timedelta | None]:
+            """The tenant's own, and the one that its unlabelled units must be past too."""
+            unlabelled = in_force.unlabelled[name] if tenant == DEFAULT_TENANT else None
+            return in_force.windows[tenant][name], unlabelled
+
+        return [
+            Target(
+                layout.name,
+                rules,
+                tenant,
+                *windows(tenant, name),
+                keep_deleted=bound.policy.of(tenant).keep_deleted,
+                context_windows=windows(tenant, "keep_contexts") if name == "keep_history" else (),
+            )
+            for layout, rules, name in bound.units(action)
+            for tenant in in_force.windows
+            if in_force.windows[tenant][name]
+        ]
 
     def run(
         self,
@@ -166,12 +165,6 @@ class Runner:
             result.error = str(error)
         return result
 
-    def retry(self, bound: BoundPolicy, rows: Sequence[Any], *, seconds: float = math.inf) -> Result:
-        """Tries failed units again, judging each anew. Those not reached in `seconds` come due again."""
-        deadline, result = time.monotonic() + seconds, self.begin(bound, "sweep")
-        self.delete(bound, result, retries.targets(bound, rows), lambda _: time.monotonic() < deadline)
-        return result
-
     def delete(
         self,
         bound: BoundPolicy,
@@ -193,29 +186,9 @@ class Runner:
         try:
             return sweep(self.database, result.run, targets, report, start)
         except Interrupted as lost:
-            # The server may still be finishing the batch.
-            time.sleep(2 * BATCH_SECONDS)
-            try:
-                for progress in self._count(lost.batch):
-                    result.add(progress)
-            except StoreUnavailable:
-                self._uncounted.append(lost.batch)
+            for progress in self.interrupted.count(lost.batch):
+                result.add(progress)
             raise
-
-    def count_interrupted_batches(self) -> None:
-        """Adds to the metrics what committed just before the database was lost, once it is back."""
-        while self._uncounted:
-            self._count(self._uncounted[0])
-            self._uncounted.popleft()
-
-    def _count(self, batch: Batch) -> list[Progress]:
-        swept = batch.swept(self.database).items()
-        counted = [
-            Progress(tenant, batch.layout, batch.kind, batch.action, [], each) for tenant, each in swept
-        ]
-        for progress in counted:
-            self.observer(progress.tenant, batch.action, progress)
-        return counted
 
 
 @dataclass

@@ -8,7 +8,15 @@ from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from ebbtide_schedules.interface import Claim, Policy, PolicyInvalid, failures, timetable
+from ebbtide_schedules.interface import (
+    Claim,
+    Policy,
+    PolicyInvalid,
+    brake,
+    failures,
+    timetable,
+    windows_table,
+)
 from ebbtide_store import EbbtideError
 from ebbtide_store.engine import (
     EARLIEST,
@@ -46,6 +54,7 @@ class Scheduler:
         self._ticking = threading.Lock()
         self._discovery, self._upkeep = Throttle(TICK_SECONDS - 1, self._seconds), Throttle(30, self._seconds)
         self._choices = Throttle(TICK_SECONDS - 1, self._seconds)
+        self._chosen = windows_table.Table()
         self._enrolled: tuple[Any, set[str]] = None, set()
         # The day on which the audit was last pruned, and up to when.
         self._pruned: tuple[date | None, datetime] = None, EARLIEST
@@ -57,12 +66,12 @@ class Scheduler:
             return
         try:
             with self._counting_failure(None, "sweep"):
-                self._runner.count_interrupted_batches()
+                self._runner.interrupted.count_the_rest()
                 bound = self._runner.prepare(self._policy(), deleting=True)
                 self._enrol(bound)
                 if bound.policy.windows_from and self._choices.due:
                     with self._choices.turn():
-                        self._runner.notice_choices(bound)
+                        self._notice_choices(bound)
                 self._find_work(bound)
             self._dispatch()
             self._dispatch_retries()
@@ -91,7 +100,7 @@ class Scheduler:
             bound = self._runner.prepare(self._policy(), deleting=True)
             rows = failures.take(self._database, lease)
             # Well inside the lease, so that no second job starts on the same rows.
-            result = self._runner.retry(bound, rows, seconds=timetable.LEASE.total_seconds() / 3)
+            result = retries.retry(self._runner, bound, rows, seconds=timetable.LEASE.total_seconds() / 3)
         log.info("retried", run=result.run.id, **vars(result.swept), failed=len(result.failed))
         self._metrics.changed()
         self._dispatch_retries()
@@ -137,6 +146,17 @@ class Scheduler:
         timetable.enrol(self._database, bound.policy, tenants | {*bound.policy.tenants}, reschedule=True)
         self._enrolled = terms, tenants
         self._metrics.changed()
+
+    def _notice_choices(self, bound: BoundPolicy) -> None:
+        """Starts the delay of what tenants have just chosen in `[windows_from]`. Idle, it is one query."""
+        table = windows_table.read(self._database, bound.policy, None)
+        if table == self._chosen:
+            return
+        in_force = self._runner.review(bound, brake.enrolled(self._database), "everything")
+        for why, count in Counter(in_force.suspended.values()).items():
+            advice = "their data is kept: see `ebbtide status`"
+            log.error("window_unusable", tenants=count, error=why, advice=advice)
+        self._chosen = table
 
     def _find_work(self, bound: BoundPolicy) -> None:
         deadline = time.monotonic() + TICK_SECONDS
