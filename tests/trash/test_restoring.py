@@ -145,6 +145,15 @@ def test_it_does_not_restore_what_the_next_sweep_would_take(site):
     assert (sweep(site)["swept"]["contexts"], site.left()) == (0, {"old"})
 
 
+def test_a_longer_window_in_the_commands_file_alone_does_not_get_past_the_workers(site):
+    site.add({"c1": 60})
+    sweep(site)
+    site.publish()
+    assert [each["reason"] for each in restore(site, status=1)["refused"]] == ["would_expire"]
+    site.publish()
+    assert (restore(site)["entries_total"], site.left()) == (1, {"c1"})
+
+
 @CUSTOM
 def test_a_column_added_since_gets_its_default(site):
     site.add({"old": 60})

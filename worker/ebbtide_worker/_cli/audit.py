@@ -10,10 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
-from ebbtide_store import InvalidInput
+from ebbtide_schedules.interface import layout_brake
+from ebbtide_store import InvalidInput, Swept
 from ebbtide_store.engine import COUNTS, iso
 from ebbtide_store.engine import audit as audit_log
 
+from .._reports.values import named_counts
 from .options import AnyTenant, Context, Json, Owner, checked, end_or_none, time_or_none
 from .output import amounts, printable, records, say, to_json
 from .session import session
@@ -52,7 +54,8 @@ def audit(
         if csv or json:
             (_write_csv if csv else _write_json)(islice(rows, limit))
             return
-        shown = [row | {"deleted": _deleted(row)} for row in islice(rows, limit or _TABLE_ROWS)]
+        kinds = {name: options.kind for name, options in layout_brake.recorded(opened.database)}
+        shown = [row | {"deleted": _deleted(row, kinds)} for row in islice(rows, limit or _TABLE_ROWS)]
         records(
             shown,
             "at action tenant owner context task deleted reason actor run",
@@ -62,8 +65,11 @@ def audit(
             say("There are older rows: raise --limit, or use --json or --csv.", stderr=True)
 
 
-def _deleted(row: dict[str, Any]) -> str | None:
-    return None if row["contexts"] is None else amounts({name: row[name] for name in COUNTS})
+def _deleted(row: dict[str, Any], kinds: dict[str, str]) -> str | None:
+    if row["contexts"] is None:
+        return None
+    kind = kinds.get(row["layout"], row["layout"])
+    return amounts(named_counts(Swept(*(row[name] for name in COUNTS)), kind))
 
 
 def _write_json(rows: Iterable[dict[str, Any]]) -> None:

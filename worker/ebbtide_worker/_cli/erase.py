@@ -146,7 +146,7 @@ def show(receipt: erasure.Receipt, *, stderr: bool = False) -> None:
         records(receipt.going[:_MOST_SHOWN], "layout kind name owner", none="", stderr=stderr)
     if len(receipt.going) > _MOST_SHOWN:
         tell("and more")
-    tell(f"{'Would delete' if run.dry_run else 'Deleted'} {amounts(receipt.swept)}.", "bold")
+    tell(f"{'Would delete' if run.dry_run else 'Deleted'} {amounts(receipt.named(receipt.swept))}.", "bold")
     if receipt.trash_emptied:
         tell(
             f"Entries {'to destroy' if run.dry_run else 'destroyed'} in the trash: {receipt.trash_emptied:,}."
@@ -181,7 +181,7 @@ def show(receipt: erasure.Receipt, *, stderr: bool = False) -> None:
 def _show_left(receipt: erasure.Receipt, *, stderr: bool) -> None:
     tell = partial(say, stderr=stderr)
     size = {
-        **vars(receipt.remaining or Swept()),
+        **receipt.named(receipt.remaining or Swept()),
         "other_rows": sum(row.get("rows", 0) for row in receipt.left),
     }
     size["trash_items"] = sum(row["kind"].endswith("trash") for row in receipt.left)
@@ -194,19 +194,8 @@ def _show_left(receipt: erasure.Receipt, *, stderr: bool) -> None:
 
 
 def _describe(request: erasures.Request) -> dict[str, Any]:
-    keys = (
-        "id",
-        "state",
-        "tenant",
-        "owner",
-        "context",
-        "reason",
-        "actor",
-        "requested_at",
-        "closed_at",
-        "holds",
-    )
-    return {key: getattr(request, key) for key in keys}
+    keys = "id state tenant owner context reason actor requested_at closed_at holds"
+    return {key: getattr(request, key) for key in keys.split()}
 
 
 def _with_holds_spelt(row: dict[str, Any]) -> dict[str, Any]:

@@ -38,4 +38,4 @@ def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False)
         if opened.runner.stopping.is_set():
             result.error = "told to stop before all were retried: run it again to finish"
     say(f"Found {len(rows):,} to retry.", stderr=json)
-    conclude(result, json)
+    conclude(result, json, bound.policy)

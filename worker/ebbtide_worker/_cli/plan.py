@@ -79,7 +79,8 @@ def _show_total(report: Plan, compared: bool) -> None:
     unmet = " and ".join(word for word, applies in conditions.items() if applies)
     once = f", once {unmet}," if unmet else ""
     if report.bytes:
-        paragraph(f"About {spell_bytes(report.bytes)} would be freed. {SPACE_IS_REUSED}")
+        later = ", once it has left the trash" * any(entry.restorable_until for entry in entries)
+        paragraph(f"About {spell_bytes(report.bytes)} would be freed{later}. {SPACE_IS_REUSED}")
     paragraph(f"A sweep now{once} would delete {amounts(report.swept_by_name)}.", "bold")
     if evicted := sum(entry.effects["keep_finished_tasks"].expired["now"] for entry in entries):
         say(f"The janitor, run first, would evict {amounts({'tasks': evicted})}.")

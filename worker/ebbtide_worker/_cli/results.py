@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from ebbtide_schedules.interface import Policy
 from ebbtide_store.engine import COUNTS
 
 from .._exit import FAILED
@@ -17,11 +18,13 @@ from .session import Session
 _MOST_NAMED = 10
 
 
-def conclude(result: Result, json: bool) -> None:
+def conclude(result: Result, json: bool, policy: Policy) -> None:
     if json:
         print_json(result.as_json())
     else:
         show(result)
+        if not result.run.dry_run and any(policy.of(tenant).keep_deleted for tenant in result.by_tenant):
+            say(f"To undo it: ebbtide restore --tenant TENANT --run {result.run.id}")
     if result.error:
         say(f"ebbtide: {result.error}", "red", stderr=True)
     raise typer.Exit(0 if result.ok else FAILED)

@@ -29,4 +29,4 @@ def _run_once(operation: str, tenant: str | None, dry_run: bool, now: str | None
             now=at,
             remember=opened.remember,
         )
-    conclude(result, json)
+    conclude(result, json, opened.own_file.policy)

@@ -46,7 +46,9 @@ def restore(
         raise InvalidInput("say what to restore, with --context, --owner, --run or --since")
     with session(write=not dry_run) as opened:
         bound = opened.ready()
-        attempt = partial(restores.restore, bound, selection, actor=opened.settings.actor)
+        # It is the workers' next sweep that would take it again, whatever this command's file says.
+        workers = opened.ready(opened.published) if opened.published else None
+        attempt = partial(restores.restore, bound, selection, actor=opened.settings.actor, workers=workers)
         agreed, asked = yes and not dry_run, False
         if not agreed:
             result = attempt(dry_run=True)
@@ -133,7 +135,7 @@ def _show(result: restores.Restored, *, stderr: bool = False) -> None:
         records(shown, "layout kind name owner deleted_at", none="", stderr=stderr)
         if result.entries > _MOST_SHOWN:
             tell(f"and {result.entries - _MOST_SHOWN:,} more")
-        size = amounts(result.counts) if any(vars(result.counts).values()) else _entries(result.entries)
+        size = amounts(result.counts_by_name) if +result.counts_by_name else _entries(result.entries)
         tell(f"Would restore {size}." if result.dry_run else f"Restored {size}. Run {result.run}.", "bold")
     if result.undecided:
         tell(

@@ -7,6 +7,7 @@ from typing import Any
 from ebbtide_store import Swept
 from ebbtide_store.engine import SCAN_SECONDS, candidates, erasures, holds, searching, trash
 
+from .._reports.values import named_counts
 from .bound_policy import BoundPolicy
 from .erasure_scope import Listed, Scope
 from .result import Result
@@ -40,6 +41,11 @@ class Receipt(Result):
     @property
     def holds(self) -> set[int]:
         return {id for each in self.left for id in each["holds"]}
+
+    def named(self, counts: Swept) -> dict[str, int]:
+        """Its counts span attempts and layouts, so they have a framework's names only where there is one."""
+        kinds = set(self.kinds.values())
+        return named_counts(counts, kinds.pop() if len(kinds) == 1 else "")
 
     def any_left(self, reason: str) -> bool:
         return any(each["reason"] == reason for each in self.left)

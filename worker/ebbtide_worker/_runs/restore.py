@@ -23,6 +23,7 @@ from ebbtide_store.engine import (
     trash,
 )
 
+from .._reports.values import named_counts
 from .bound_policy import BoundPolicy
 
 # The rest are only counted.
@@ -39,6 +40,8 @@ class Restored:
     run: str = field(default_factory=lambda: secrets.token_hex(6))
     entries: int = 0
     counts: Swept = field(default_factory=Swept)
+    # The same, under the names that each framework has for them.
+    counts_by_name: Counter[str] = field(default_factory=Counter)
     returned: list[trash.Entry] = field(default_factory=list)
     refused: list[tuple[trash.Entry, restoring.Refused]] = field(default_factory=list)
     refused_by_reason: Counter[str] = field(default_factory=Counter)
@@ -53,7 +56,8 @@ class Restored:
     def ok(self) -> bool:
         return bool(self.entries) and not (self.refused or self.error)
 
-    def add(self, entry: trash.Entry) -> None:
+    def add(self, entry: trash.Entry, kind: str) -> None:
+        self.counts_by_name.update(named_counts(entry.swept, kind))
         self.entries += 1
         self.counts += entry.swept
         if len(self.returned) < _MOST_LISTED:
@@ -170,7 +174,7 @@ class _Restore:
                 else:
                     result.refuse(entry, refused)
             else:
-                result.add(entry)
+                result.add(entry, self._layouts[entry.layout].options.kind)
                 self._conversation_returned |= entry.kind == "context" and self._selection.context is not None
         return waiting
 
