@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from ebbtide_schedules import _policy_file
+from ebbtide_schedules.interface import Published, Watcher
 from ebbtide_store import Store, TaskLimitReached
 from ebbtide_store._deleting import sweeper
 from tests.support.data import DAY, sql
@@ -148,9 +150,11 @@ def test_it_does_not_restore_what_the_next_sweep_would_take(site):
 def test_a_longer_window_in_the_commands_file_alone_does_not_get_past_the_workers(site):
     site.add({"c1": 60})
     sweep(site)
-    site.publish()
-    assert [each["reason"] for each in restore(site, status=1)["refused"]] == ["would_expire"]
-    site.publish()
+    with site.runner() as (runner, _):
+        file = _policy_file.load(site.deployment.policy_path)
+        worker = Watcher(Published(runner.database), file, "worker", lambda _: None)
+        assert [each["reason"] for each in restore(site, status=1)["refused"]] == ["would_expire"]
+        worker.leave()
     assert (restore(site)["entries_total"], site.left()) == (1, {"c1"})
 
 

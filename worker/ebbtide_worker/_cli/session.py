@@ -43,6 +43,10 @@ class Session:
     def published(self) -> PolicyFile | None:
         return self._workers.last_valid()
 
+    @property
+    def has_live_workers(self) -> bool:
+        return bool(self._workers.live())
+
     @cached_property
     def _workers(self) -> Published:
         return Published(self.database)

@@ -46,8 +46,8 @@ def restore(
         raise InvalidInput("say what to restore, with --context, --owner, --run or --since")
     with session(write=not dry_run) as opened:
         bound = opened.ready()
-        # It is the workers' next sweep that would take it again, whatever this command's file says.
-        workers = opened.ready(opened.published) if opened.published else None
+        # A live worker's next sweep would take it again, whatever this command's file says.
+        workers = opened.ready(opened.published) if opened.has_live_workers else None
         attempt = partial(restores.restore, bound, selection, actor=opened.settings.actor, workers=workers)
         agreed, asked = yes and not dry_run, False
         if not agreed:
