@@ -1,5 +1,6 @@
 """The manual's policies validate, its commands run, its links resolve, and it leaves nothing out."""
 
+import json
 import re
 import shlex
 from itertools import takewhile
@@ -25,7 +26,7 @@ from tests.support.servers import wait_until
 ROOT = Path(__file__).parents[1]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text()
-    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
 }
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 POLICY = '[defaults]\nkeep_contexts = "30d"\nkeep_user_state = "180d"\nkeep_finished_tasks = "1h"\n'
@@ -177,11 +178,18 @@ def test_the_reference_names_each_key_that_a_command_prints(scratch):
         "erase": "--tenant acme --owner u1 --dry-run",
         "hold add": "--tenant globex --reason why",
         "hold release": "1",
+        "restore": "--tenant acme --context c1 --dry-run",
+        "export": "--tenant globex --owner u1",
     }
+    scratch.environment["EBBTIDE_JOURNAL_URL"] = f"sqlite:///{scratch.folder}/journal.db"
+    scratch.policy(POLICY + 'keep_deleted = "7d"')
+    held = scratch.command("erase", "--tenant", "globex", "--owner", "u2", "--yes", "--json").json
+    needed["erasures cancel"] = held["run"]
     missing = set()
     for name, command in COMMANDS.items():
         if any("--json" in each.opts for each in command.params):
-            printed = scratch.command(*name.split(), *needed.get(name, "").split(), "--json").json
+            done = scratch.command(*name.split(), *needed.get(name, "").split(), "--json")
+            printed = json.loads(done.err.splitlines()[-1]) if name == "export" else done.json
             keys = {key for row in (printed if isinstance(printed, list) else [printed]) for key in row}
             text = rows_about(name, "JSON")
             if "a run's result" in text:
@@ -210,3 +218,19 @@ def test_each_policy_key_and_environment_variable_is_documented():
     fields = Settings.model_fields.items()
     variables = [field.validation_alias or f"EBBTIDE_{name.upper()}" for name, field in fields]
     assert undocumented(variables, "docs/commands.md") == set()
+
+
+def test_the_index_leads_to_every_page():
+    linked = set(re.findall(r"\]\(([\w/-]+\.md)", PAGES["docs/README.md"]))
+    assert {path.name for path in ROOT.glob("docs/*.md")} - linked == {"README.md"}
+
+
+def test_each_layouts_sql_is_linked_from_a_page():
+    linked = {kind for page in PAGES.values() for kind in re.findall(r"sql/([\w-]+)\.sql\)", page)}
+    assert linked == set(KINDS)
+
+
+def test_the_way_from_the_command_to_the_commit_stays_short():
+    files = re.findall(r"^\| \d\. \[.*?\]\(\.\./(.*?)\)", PAGES["docs/architecture.md"], re.MULTILINE)
+    assert len(files) == 8
+    assert sum(len((ROOT / file).read_text().splitlines()) for file in files) < 1200

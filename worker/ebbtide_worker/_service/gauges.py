@@ -8,7 +8,18 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ebbtide_schedules.interface import Policy, Published, brake, failures, timetable
-from ebbtide_store.engine import KINDS, Database, counting, discovery, erasures, events, pauses, sizes, trash
+from ebbtide_store.engine import (
+    DEFAULT_TENANT,
+    KINDS,
+    Database,
+    counting,
+    discovery,
+    erasures,
+    events,
+    pauses,
+    sizes,
+    trash,
+)
 
 from .._reports import unlabelled
 from .._reports.backlog import Backlog, backlogs
@@ -139,7 +150,9 @@ class Gauges(Collector):
         self.set("survey_timestamp_seconds", time.time())
 
     def _refresh_layouts(self, bound: BoundPolicy) -> None:
-        found = {each.layout: each.contexts for each in unlabelled.count(self._database, bound.layouts)}
+        # They are listed under the default tenant, so with no such tenant the pass can be saved.
+        searched = bound.layouts if DEFAULT_TENANT in self._tenants else []
+        found = {each.layout: each.contexts for each in unlabelled.count(self._database, searched)}
         self._put("unlabelled_contexts", (((each.name,), found.get(each.name, 0)) for each in bound.layouts))
         tables = {each.name: sizes.of_tables(self._database, each) for each in bound.layouts}
         self._put("layout_bytes", (((name,), sum(size.values())) for name, size in tables.items() if size))
