@@ -330,3 +330,10 @@ def test_the_index_that_it_offers_for_a_cheaper_night_is_used(site, tables):
         "SELECT idx_scan > 0 FROM pg_stat_user_indexes WHERE relname !~ '^ebbtide' ORDER BY indexrelid DESC"
     )
     assert tables.query(newest)[0] == (True,)
+
+
+def test_a_policy_that_would_name_no_tables_is_not_saved(lite):
+    lite.store.run("CREATE TABLE talks (id text PRIMARY KEY, updated_at text)")
+    assert "Add --table NAME" in lite.run("doctor", "--write", status=1).out
+    lite.run("doctor", "--table", "talks", "--write")
+    assert "[layouts.talks]" in lite.deployment.policy_path.read_text()

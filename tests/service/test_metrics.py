@@ -125,3 +125,19 @@ def test_costly_background_work_is_done_less_often():
         return now[0] - ended
 
     assert [gap_after(0, 1), gap_after(1), gap_after(1, hurried=True), gap_after(60, 60)] == [2, 400, 20, 900]
+
+
+def test_work_that_is_put_off_waits_for_a_lull_but_not_for_ever():
+    now = [0]
+    throttle = Throttle(1, lambda: now[0])
+
+    def gap(busy_for):
+        with throttle.turn():
+            ended = now[0]
+        while not throttle.due:
+            now[0] += 1
+            if now[0] - ended <= busy_for:
+                throttle.put_off()
+        return now[0] - ended
+
+    assert [gap(0), gap(30), gap(1000)] == [1, 32, 120]

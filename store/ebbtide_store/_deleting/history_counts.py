@@ -18,7 +18,7 @@ from .history_rule import Checkpoint, NotUnderstood
 from .model import UNLABELLED, Rules
 
 # The verdict of the checkpoints of a thread that has itself expired.
-WITH_THREAD = "with_thread"
+WITH_THREAD = "in_expired_threads"
 
 
 class Moment(NamedTuple):

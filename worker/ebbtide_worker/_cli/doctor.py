@@ -49,6 +49,8 @@ def _save(report: Report, path: Path) -> bool:
         why = "the workers have published a policy, or the database cannot be read"
     elif any(finding.check == "draft" for finding in report.findings):
         why = "there is no draft"
+    elif any((finding.check, finding.level) == ("layouts", "warning") for finding in report.findings):
+        why = "it would name no tables. Add --table NAME"
     else:
         try:
             with path.open("x", encoding="utf-8") as file:

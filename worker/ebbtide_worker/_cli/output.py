@@ -141,6 +141,7 @@ def _grid(headers: Sequence[str], rows: Sequence[Sequence[Any]], crop: bool) -> 
 def amounts(counts: Swept | Mapping[str, int]) -> str:
     """Such as "2 contexts, 1 task"."""
     pairs = (vars(counts) if isinstance(counts, Swept) else counts).items()
+    pairs = {"by a keep rule" if kind == "kept" else kind: n for kind, n in pairs}.items()
     named = (
         f"{n:,} {kind.removesuffix('s') if n == 1 else kind}".replace("_", " ") for kind, n in pairs if n
     )

@@ -49,7 +49,8 @@ class Effect:
     def add(self, group: forecast.Group) -> None:
         self.total += group.units
         for horizon, verdict in zip(HORIZONS, group.verdicts, strict=True):
-            self.expired[horizon] += group.units if verdict == "expired" else 0
+            # What goes now has gone by then too, even if its whole thread would have expired meanwhile.
+            self.expired[horizon] += group.units if "expired" in (verdict, group.verdicts[0]) else 0
         if group.verdicts[0] == "expired":
             self.bytes += group.bytes
         else:

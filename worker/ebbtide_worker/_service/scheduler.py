@@ -93,6 +93,9 @@ class Scheduler:
                 return
             with self._holding([claim]):
                 self._slice(bound, claim, progress)
+        # Both read whole tables, which a night of many short jobs would have them do again and again.
+        self._discovery.put_off()
+        self._metrics.backlog.put_off()
         self._dispatch()
 
     def retry(self, lease: str) -> None:

@@ -1,5 +1,6 @@
 """Keeps background work to a small share of the time, however large the database."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 _SHARE = 0.0025
 _HURRIED_SHARE = 0.05
 _LONGEST_SECONDS = 900
+# A turn that is put off waits for this long a lull, but not for ever.
+_LULL_SECONDS, _LONGEST_PUT_OFF_SECONDS = 2, 120
 
 
 class Throttle:
@@ -16,14 +19,21 @@ class Throttle:
         # The cheaper of the last two turns counts, so that one slow moment does not cause a long gap.
         self._costs = (0.0, 0.0)
         self._share = _SHARE
+        self._put_off_at = -math.inf
 
     def hurry(self) -> None:
         """Something is known to have changed."""
         self._share = _HURRIED_SHARE
 
+    def put_off(self) -> None:
+        """More is about to change, so a turn taken now would soon have to be taken again."""
+        self._put_off_at = self._clock()
+
     @property
     def due(self) -> bool:
         gap = max(self._at_least, min(min(self._costs) / self._share, _LONGEST_SECONDS))
+        if 0 <= self._clock() - self._put_off_at < _LULL_SECONDS:
+            gap = max(gap, _LONGEST_PUT_OFF_SECONDS)
         return self._last is None or not 0 <= self._clock() - self._last < gap
 
     @contextmanager
