@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from ebbtide_store import Retention, RetentionPolicy, Store
+from ebbtide_store._records.journal import Journal
+from ebbtide_worker._runs import erasure, recovery
 from tests.erasure.support import everything, states
 from tests.support.data import DAY, sql
 from tests.support.operator import ago
@@ -237,3 +239,56 @@ def test_a_real_dump_and_restore_under_a_running_worker(pg):
     pg.run("recover", "--yes")
     wait_until(lambda: pg.left() == {"held"}, "the worker to sweep again")
     assert states(pg) == ["complete"]
+
+
+def test_a_restored_context_that_had_been_swept_before_the_erasure_is_erased_though_written_since(lite):
+    journalled(lite)
+    lite.add({"c1": 40})
+    lite.hold("--owner", "u9")
+    restore = back_up(lite)
+    lite.policy("30d")
+    lite.run("sweep")
+    lite.erase("--owner", "u1")
+    restore()
+    with Store.open(lite.url) as store:
+        store.tenant("acme").conversations.append("c1", "hello again", owner="u1")
+
+    lite.run("recover", "--yes")
+
+    assert lite.left() == set()
+
+
+@pytest.mark.parametrize("steps", ["pause janitor", "janitor pause", "janitor resume"])
+def test_a_persons_pause_or_resume_does_not_hide_that_it_is_behind(lite, steps):
+    lite.add({"c1": 1})
+    journalled(lite)
+    lite.run("janitor")
+    restore = back_up(lite)
+    lite.hold()
+    restore()
+    for step in steps.split():
+        lite.run(step, status=int(step == "janitor"))
+
+    del lite.deployment.environment["EBBTIDE_JOURNAL_URL"]
+    assert (BEHIND in lite.erase("--owner", "u1", status=1)["error"], lite.left()) == (True, {"c1"})
+
+
+def test_a_recovery_that_is_stopped_before_its_erasures_is_no_success(lite):
+    url = journalled(lite)
+    lite.add({"c1": 1})
+    lite.policy()
+    lite.run("janitor")
+    restore = back_up(lite)
+    lite.erase("--owner", "u1")
+    restore()
+
+    with (
+        lite.runner() as (runner, policy),
+        contextlib.closing(Journal(runner.database, url)) as runner.journal,
+    ):
+        bound = erasure.prepare(runner, policy)
+        found = recovery.review(runner, bound)
+        runner.stopping.set()
+        recovery.apply(runner, bound, found)
+
+    assert (found.applied, found.ok, lite.left()) == (True, False, {"c1"})

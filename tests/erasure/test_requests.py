@@ -1,11 +1,12 @@
 """An erasure is a durable request, and the service carries it on."""
 
 import signal
+import sys
 from datetime import timedelta
 
 import pytest
 
-from ebbtide_store import _database
+from ebbtide_store import Store, _database
 from ebbtide_store._records import erasures
 from ebbtide_worker._runs import erasure
 from tests.erasure.support import allow_deleting, carry_on, left, refuse_deleting, request, states, status
@@ -13,6 +14,7 @@ from tests.support.data import sql
 from tests.support.deployment import Deployment
 from tests.support.operator import Gate, Operator, ago
 from tests.support.servers import wait_until
+from tests.support.stores import STORES
 
 ERASE = "erase", "--tenant", "acme", "--owner", "u1", "--yes"
 TRASH = 'keep_deleted = "7d"'
@@ -202,3 +204,35 @@ def test_a_worker_that_is_killed_in_mid_erasure_is_followed_by_another(tmp_path,
         wait_until(lambda: status(site, id).state == "complete", "the second worker to finish it")
 
         assert (site.left(), status(site, id).receipt["swept"]["contexts"]) == ({"another's", "later"}, 3)
+
+
+def test_a_layout_that_joins_while_the_request_waits_makes_it_partial_until_it_is_made_again(lite):
+    lite.add({"c1": 1})
+    lite.policy()
+    hold = lite.hold("--context", "c1")
+    id = lite.erase("--owner", "u1", status=1)["run"]
+    chats = STORES["custom"](lite.url).create()
+    chats.add("old", ago(9))
+    lite.deployment.policy(lite.text() + chats.section())
+    lite.run("hold", "release", hold["id"])
+
+    assert (carry_on(lite), [*status(lite, id).receipt["not_searched"]]) == (["partial"], ["custom"])
+    assert (lite.erase("--owner", "u1")["complete"], chats.contexts()) == (True, set())
+
+
+def test_an_attempt_that_dies_after_the_context_has_gone_leaves_none_of_its_ownerless_tasks(lite):
+    with Store.open(lite.url, clock=lambda: ago(2)) as store:
+        store.tenant("acme").tasks.create("t1", context_id="c1", state="completed")
+    lite.policy(finished_tasks="1h", deleted="7d")
+    lite.run("janitor")
+    with Store.open(lite.url) as store:
+        store.tenant("acme").conversations.append("c1", "hello", owner="u1")
+    id = request(lite)
+
+    with lite.runner() as (runner, policy):
+        delete = runner.delete
+        runner.delete = lambda *arguments: delete(*arguments) or sys.exit()
+        with pytest.raises(SystemExit):
+            erasure.carry_on(runner, erasure.prepare(runner, policy), id)
+
+    assert (carry_on(lite, minutes_later=1), lite.json("trash", "list")) == (["complete"], [])

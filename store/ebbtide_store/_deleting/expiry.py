@@ -29,7 +29,7 @@ HOLDS_AT = variable("holds_at", UtcDateTime())
 
 
 def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
-    """The first reason that the unit must stay, or else "expired"."""
+    """The first reason that the unit must stay, or else "expired", which for an erasure means free to go."""
     if purpose == "expiry":
         reasons = {
             "recent": totals["newest"] >= cutoff,
@@ -68,7 +68,7 @@ def covering_holds(totals: "Totals") -> list[Expr]:
     # `context > ANY` lets the planner skip the many holds that name no context.
     on_its_id = [(hold.context == id) & (hold.context > ANY) & (theirs | owner.is_(None)) for id in contexts]
     conditions = [(hold.tenant == comparable(totals.tenant)) & each for each in (on_everything, *on_its_id)]
-    # An unlabelled unit may be any tenant's. Once it is claimed, only a hold on its id still may mean it.
+    # An unlabelled unit may be any tenant's. Once `default` claims it, only holds on its id may mean it.
     of_any_tenant = on_its_id if totals.rules.claimed else [on_everything, *on_its_id]
     if unit.may_be_unlabelled and of_any_tenant:
         conditions.append(totals.unlabelled & sa.or_(*of_any_tenant))

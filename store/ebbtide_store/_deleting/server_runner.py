@@ -70,7 +70,6 @@ BEGIN
         EXIT WHEN clock_timestamp() > ebbtide_deadline
             OR ebbtide_failed AND (ebbtide_body ->> 'stop_at_failure')::boolean;
     END LOOP;
-    -- This last commit is synchronous and writes a row, so it makes all those before it durable.
     UPDATE ebbtide_batches SET body = jsonb_build_array(ebbtide_answers, ebbtide_faults)
     WHERE id = ebbtide_id;
 END

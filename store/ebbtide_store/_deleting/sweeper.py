@@ -99,7 +99,7 @@ def sweep(
     `report` is given the outcome of every unit, at least once a second or so, and says whether to go on.
     """
     go_on = True
-    for number, (_, alike) in islice(enumerate(groupby(targets, _terms)), start.target, None):
+    for number, (_, alike) in islice(enumerate(groupby(targets, _batching_key)), start.target, None):
         if not go_on:
             return Position(number)
         sweeper = Sweeper(database, run, list(alike), report)
@@ -110,13 +110,13 @@ def sweep(
     return None
 
 
-def _terms(target: Target) -> object:
+def _batching_key(target: Target) -> object:
     """Neighbours that have their keys, and differ only in their tenant, share batches."""
     return target if target.keys is None else replace(target, tenant="", keys=())
 
 
 class Sweeper:
-    """Works through targets that have the same terms, a page at a time."""
+    """Works through targets that can share batches, a page at a time."""
 
     def __init__(
         self, database: Database, run: Run, targets: list[Target], report: Callable[[Progress], bool]
@@ -140,15 +140,15 @@ class Sweeper:
         """Says whether it reached the end, which it may not if it is told to stop."""
         finished = False
         for page in self._connections.read_ahead(self._pages()):
-            if self._settle(page.units, moves_on=True):
+            if self._settle(page.units, advances=True):
                 break
             self.after, finished = page.next, page.next is None
             if not (self.go_on and self._active):
                 break
         while self._waiting and self.go_on and self._active:
-            # A chain that points against the order of one round points along the order of the next.
+            # Each round goes in the opposite order, so that a chain of keys goes whichever way it points.
             before, self._waiting = self._waiting[::-1], []
-            untried = self._settle([each.candidate for each in before], moves_on=False)
+            untried = self._settle([each.candidate for each in before], advances=False)
             self._waiting += [each for each in before if each.candidate in untried]
             if len(self._waiting) == len(before):
                 break
@@ -181,7 +181,7 @@ class Sweeper:
             return candidates.pages_of(*source, listed, limits, after=after, counted=counted)
         return candidates.pages(*source, tenant, limits, after=after, scope=target.scope, counted=counted)
 
-    def _settle(self, listed: Sequence[Candidate], *, moves_on: bool) -> set[Candidate]:
+    def _settle(self, listed: Sequence[Candidate], *, advances: bool) -> set[Candidate]:
         """Gives each unit its outcome. Returns those that a pause or a stop left untried."""
         expired = [unit for unit in listed if unit.verdict == "expired"]
         skipped = self._target.skip(expired)
@@ -196,10 +196,12 @@ class Sweeper:
             # Units that stay are reported only as they are passed, so that a resumed run counts each once.
             reached = listed.index(pending[0], passed) if pending else len(listed)
             stay = [unit for unit in listed[passed:reached] if unit.verdict != "expired"]
-            if moves_on and reached:
+            if advances and reached:
                 self.after = listed[reached - 1].place
             passed, told = reached, [outcomes[position] for position in sorted(outcomes)]
-            self._report([*self._hold_back(told), *(Outcome(unit, unit.verdict) for unit in stay)], swept)
+            self._report(
+                [*self._put_off_referred_to(told), *(Outcome(unit, unit.verdict) for unit in stay)], swept
+            )
             if not (pending and self.go_on):
                 return set(pending)
 
@@ -242,7 +244,7 @@ class Sweeper:
             kind = _InterruptedAsReadOnly if isinstance(error, ReadOnlyStore) else Interrupted
             raise kind(error, batch) from None
 
-    def _hold_back(self, outcomes: list[Outcome]) -> list[Outcome]:
+    def _put_off_referred_to(self, outcomes: list[Outcome]) -> list[Outcome]:
         """Sets aside the failures that deleting other units may cure, and returns the other outcomes."""
         if self._run.stop_at_failure or len(self._waiting) >= _MOST_WAITING:
             return outcomes

@@ -24,7 +24,7 @@ from .model import Part, Rules, belongs, rows_in, variable
 from .outcomes import COUNTS
 
 # What the steps are told about the batch and the unit in hand, beside the cutoffs and the unit's key.
-GIVEN = {
+INPUTS = {
     **{name: variable(name, Text()) for name in ("action", "tenant", "layout", "reason", "actor", "run")},
     **{name: variable(name, Text()) for name in ("owner", "context", "task")},
     **{name: variable(name, BigInteger()) for name in ("batch", "position", "dated_rows")},
@@ -125,14 +125,14 @@ def _recheck(rules: Rules, tables: Sequence["_Table"], deleted: Totals, purpose:
     judged = func.nullif(verdict(deleted, purpose), "expired")
     yield Step("Stop unless the deleted rows were free to go, and under no hold", select(judged), [REFUSAL])
     changes = [
-        deleted.tenant.is_distinct_from(GIVEN["tenant"]),
-        deleted.role("owner").is_distinct_from(GIVEN["owner"]),
+        deleted.tenant.is_distinct_from(INPUTS["tenant"]),
+        deleted.role("owner").is_distinct_from(INPUTS["owner"]),
         # A row that arrived after the lock may have children, or values to announce, that were missed.
         *(table.rows != table.locked for table in tables if table.must_match_lock),
     ]
     if purpose == "expiry":
         # This catches a new row that carries an old time, or none.
-        changes.append(deleted["dated_rows"] > GIVEN["dated_rows"])
+        changes.append(deleted["dated_rows"] > INPUTS["dated_rows"])
     yield _refuse("Stop if it has changed since it was listed", "written_since", sa.or_(*changes))
     if parts := rules.unit.open_to_inserts:
         arrived = sa.or_(*(rows_in(part, rules.key).add_columns(sa.true()).exists() for part in parts))
@@ -147,7 +147,7 @@ def _enter_in_trash(deleted: Totals) -> Iterator[Step]:
 
 
 def _audit(deleted: Totals) -> Step:
-    values: dict[str, Expr] = {name: GIVEN[name] for name in audit.c.keys() & GIVEN.keys()}
+    values: dict[str, Expr] = {name: INPUTS[name] for name in audit.c.keys() & INPUTS.keys()}
     row = sa.insert(audit).inline().values(values | {name: deleted.count(name) for name in COUNTS})
     return Step("Write the audit row", row)
 
@@ -170,9 +170,9 @@ class _Table:
         change = sa.delete(part.table) if part.reset is None else sa.update(part.table).values(**part.reset)
         self.removal = change.where(self.where)
         self.rows, self.locked = (variable(f"{name}_{number}", BigInteger()) for name in ("rows", "locked"))
-        leads_elsewhere = bool(part.announce) or any(other.parent is part for other in unit.parts)
+        has_children_or_values = bool(part.announce) or any(other.parent is part for other in unit.parts)
         locks = part in unit.locks and rules.dialect.lock_rows(select(), part.table)
-        self.must_match_lock = leads_elsewhere and bool(locks)
+        self.must_match_lock = has_children_or_values and bool(locks)
         # What is the same for every row needs no reading: the number of rows says it all.
         facts = {**facts_of(unit, part), **part.counts}
         read = {name: f for name, f in facts.items() if not (isinstance(f, int) or f is UNTIMED)}

@@ -16,8 +16,10 @@ def put(database: Database, at: datetime, body: str) -> int:
 
 
 def take(database: Database, row: int) -> str:
-    """Deletes the row, and returns the body that it has now."""
+    """Deletes the row, and returns the body that it has now. The batch is then on disk."""
     with database.write() as connection:
+        # This commit waits for the disk whatever the server's default, and so for all those before it.
+        database.dialect.make_durable(connection)
         return str(connection.scalar(batches.delete().filter_by(id=row).returning(batches.c.body)))
 
 

@@ -45,6 +45,8 @@ erasures = Table(
     # Rises with each change that the journal must learn of. The marks' sum tells whether it has.
     Column("revision", Integer, nullable=False),
     Column("mark", Integer, nullable=False),
+    # The settings of each layout when its units were listed.
+    Column("listed_by", JSON, nullable=False),
     # The layouts whose units could not be listed, and why.
     Column("not_searched", JSON, nullable=False),
     Column("failures", Integer, nullable=False),
@@ -121,6 +123,7 @@ class Request:
     state: State = "pending"
     closed_at: datetime | None = None
     revision: int = 0
+    listed_by: dict[str, str] = field(default_factory=dict)
     not_searched: dict[str, str] = field(default_factory=dict)
     failures: int = 0
     holds: list[int] = field(default_factory=list)
@@ -153,7 +156,7 @@ def record(database: Database, new: Request, covered: Collection[Covered]) -> Re
         _cover(database, connection, found.id, more)
         if found.id == new.id:
             return found
-        changes: dict[str, Any] = {"not_searched": new.not_searched}
+        changes: dict[str, Any] = {"listed_by": new.listed_by, "not_searched": new.not_searched}
         if new.reason not in found.reason:
             changes["reason"] = f"{found.reason}; {new.reason}"
         if more:

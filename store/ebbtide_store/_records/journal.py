@@ -30,6 +30,8 @@ from .tables import pauses as pause_rows
 
 # The name of the shared value by which a journal knows its database.
 _IDENTITY = "identity"
+# And of the one that says that it was found behind. A pause would not do: a person can replace or lift that.
+_FOUND_BEHIND = "found_behind"
 _BEHIND = "this database is behind its journal"
 
 _metadata = MetaData()
@@ -154,6 +156,9 @@ class Journal:
             lost, unwritten = self._compare()
         if unwritten != _Unwritten():
             self._write(unwritten)
+        if lost and not found_behind(self._database):
+            with self._database.write() as connection:
+                shared.put(self._database, connection, _FOUND_BEHIND, True)
         if lost and pauses.EVERYONE not in pauses.in_force(self._database):
             # This also stops whatever deletes without knowing of the journal.
             pauses.pause(self._database, None, actor=pauses.JOURNAL, reason=f"{_BEHIND}: `ebbtide recover`")
@@ -189,6 +194,7 @@ class Journal:
             now = database.now()
             # Someone else may have recovered since `lost` was read.
             present = _local_holds(connection)
+            shared.put(database, connection, _FOUND_BEHIND, False)
             if lost.identity:
                 shared.put(database, connection, _IDENTITY, lost.identity)
             for hold in (hold for hold in lost.holds if hold.key not in present):
@@ -298,8 +304,7 @@ class Journal:
 
 def found_behind(database: Database) -> bool:
     """Whether anyone has found it behind its journal since it was last recovered. This needs no journal."""
-    pause = pauses.in_force(database).get(pauses.EVERYONE)
-    return pause is not None and pause.actor == pauses.JOURNAL
+    return bool(shared.get(database, _FOUND_BEHIND))
 
 
 def refuse_if_found_behind(database: Database) -> None:

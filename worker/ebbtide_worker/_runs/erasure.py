@@ -74,6 +74,7 @@ def request(runner: Runner, bound: BoundPolicy, scope: Scope, reason: str | None
         actor=runner.actor,
         requested_at=now,
         covers_until=now,
+        listed_by=scopes.settings(bound),
         not_searched=scopes.not_searched(bound, scope),
     )
     id = erasures.record(database, new, covered).id

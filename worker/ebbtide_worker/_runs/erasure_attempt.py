@@ -35,9 +35,9 @@ PATIENCE_SECONDS = 3
 class Look:
     """What is there now."""
 
-    # Covered units that the deleting code lists, and how many others it lists.
+    # Covered units that the deleting code lists, and the others that it lists.
     units: list[Listed]
-    later: int
+    others: list[Listed]
     # Units that are known to be in the scope, though their own rows no longer say so.
     remnants: list[Listed]
     # The rows that the direct search found in none of those.
@@ -57,7 +57,7 @@ def look(
             strays[each.unit] = stray
     units = [each for each in listed if each.unit in covered]
     rows = [each for each in found if each.unit not in known and each.unit not in strays]
-    return Look(units, len(listed) - len(units), list(strays.values()), rows)
+    return Look(units, [each for each in listed if each.unit not in covered], list(strays.values()), rows)
 
 
 def _as_remnant(
@@ -110,15 +110,18 @@ class Attempt:
             units = [each for each in scopes.listed(self._bound, self._scope) if each.unit in self._covered]
             self._owners |= scopes.owners_of(units, self._scope)
             self._contexts |= {(each.layout, each.candidate.context) for each in units}
+            # First too: once a context has gone, no later attempt can tell that its old tasks were theirs.
+            self._erase_trash()
             self._delete(units)
             if not (receipt.kept["locked"] or receipt.kept["written_since"]) or time.monotonic() > deadline:
                 break
             time.sleep(0.2)
-        keys = [entry.id for entry in self._in_trash()]
-        receipt.trash_emptied += trash.erase(
-            self._database, keys, actor=receipt.run.actor, run=receipt.run.id
-        )
+        self._erase_trash()
         self._purge_word_indexes()
+
+    def _erase_trash(self) -> None:
+        keys, run = [entry.id for entry in self._in_trash()], self._receipt.run
+        self._receipt.trash_emptied += trash.erase(self._database, keys, actor=run.actor, run=run.id)
 
     def prove(self) -> None:
         """Searches for what is left. Remnants that it can be sure of are deleted, and it searches again."""
@@ -130,7 +133,7 @@ class Attempt:
         receipt.note_units(bound, [*seen.units, *seen.remnants])
         receipt.note_trash(bound, self._in_trash(), scopes.uncertain_trash(bound, scope))
         receipt.note_rows(seen.rows)
-        receipt.later = seen.later
+        self._note_uncovered(seen.others)
         receipt.searched = {layout.name: searching.tables(layout, scope) for layout in bound.layouts}
         for name in {unit.layout for unit in self._covered} - receipt.searched.keys():
             receipt.not_searched.setdefault(name, "the policy no longer names it; add its section")
@@ -141,6 +144,16 @@ class Attempt:
         gone = (unit for unit in self._covered - there if unit.layout in receipt.searched)
         erasures.note_done(self._database, self._request.id, gone)
         erasures.note_done(self._database, self._request.id, there, done=False)
+
+    def _note_uncovered(self, units: Sequence[Listed]) -> None:
+        """They began after the request, unless it could not have listed them."""
+        now, then = scopes.settings(self._bound), self._request.listed_by
+        for each in units:
+            if now[each.layout] == then.get(each.layout):
+                self._receipt.later += 1
+            else:
+                why = "it was added or changed after the request, and has data of this person; erase again"
+                self._receipt.not_searched.setdefault(each.layout, why)
 
     def _delete(self, units: Sequence[Listed]) -> None:
         """A layout that is another's lookup table goes last, and only when that other needs it no more."""

@@ -60,6 +60,11 @@ def listed(bound: BoundPolicy, scope: Scope) -> list[Listed]:
     return found
 
 
+def settings(bound: BoundPolicy) -> dict[str, str]:
+    """Each layout's section, as text. Under other settings, a listing could have found other units."""
+    return {layout.name: layout.options.model_dump_json() for layout in bound.layouts}
+
+
 def in_trash(bound: BoundPolicy, scope: Scope) -> list[trash.Entry]:
     return list(trash.entries(bound.database, trash.Selection(**vars(scope))))
 

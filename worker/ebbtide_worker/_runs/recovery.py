@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ebbtide_store import InvalidInput
-from ebbtide_store.engine import journal, personal_data
+from ebbtide_store.engine import erasures, journal, personal_data
 
 from . import erasure, journalling
 from . import erasure_scope as scopes
@@ -18,9 +18,11 @@ class Recovery:
     lost: journal.Lost
     # The lost erasures, each covering what it would take now.
     erasures: list[journal.Erasure]
-    # Whether the journal's pause is still on, though perhaps nothing is missing any more.
+    # Whether deleting is still stopped for it, though perhaps nothing is missing any more.
     paused: bool
     applied: bool = False
+    # Whether every repeated erasure is complete, whoever carried it out.
+    complete: bool = False
     receipts: list[erasure.Receipt] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -30,7 +32,7 @@ class Recovery:
 
     @property
     def ok(self) -> bool:
-        return all(receipt.ok for receipt in self.receipts) if self.applied else not self.needed
+        return self.complete if self.applied else not self.needed
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -61,6 +63,8 @@ def apply(runner: Runner, bound: BoundPolicy, recovery: Recovery) -> None:
             done := erasure.carry_on(runner, bound, each.request.id, by_hand=True)
         ):
             recovery.receipts.append(done)
+    repeated = (erasures.get(bound.database, each.request.id) for each in recovery.erasures)
+    recovery.complete = all(each and each.state in ("complete", "cancelled") for each in repeated)
 
 
 def _journal(runner: Runner) -> journal.Journal:
@@ -82,10 +86,9 @@ def _as_of_now(bound: BoundPolicy, lost: journal.Erasure) -> journal.Erasure:
     until, covered, unclear = request.covers_until, [], {}
 
     def existed(listed: Listed) -> bool:
-        written, then = listed.candidate.last_write, before.get(listed.unit)
-        if listed.unit not in before:
-            return written is not None and written <= until
-        unchanged = written == then or (written is not None and written <= until)
+        written = listed.candidate.last_write
+        unchanged = listed.unit in before and written == before[listed.unit]
+        unchanged |= written is not None and written <= until
         return unchanged or personal_data.began_by(bound.database, listed.rules, listed.unit.key, until)
 
     for each in scopes.listed(bound, request.scope):
@@ -97,7 +100,8 @@ def _as_of_now(bound: BoundPolicy, lost: journal.Erasure) -> journal.Erasure:
     entries = scopes.in_trash(bound, request.scope)
     covered += (scopes.unit_of(entry) for entry in entries if entry.last_write <= until)
     not_searched = scopes.not_searched(bound, request.scope) | unclear
-    return journal.Erasure(replace(request, not_searched=not_searched), list(set(covered)))
+    repeated = replace(request, listed_by=scopes.settings(bound), not_searched=not_searched)
+    return journal.Erasure(repeated, list(set(covered)))
 
 
 def _describe_hold(hold: journal.Hold) -> dict[str, Any]:

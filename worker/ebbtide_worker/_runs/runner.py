@@ -229,7 +229,7 @@ class _RunByHand:
             self.bound = self.runner.prepare(self.policy(), deleting=True).refuse_mismatch()
             self.result.stopped |= {layout: str(error) for layout, error in self.bound.stopped.items()}
         in_force = self.runner.windows(self.bound, self.result, self.tenants, self.remember)
-        # A cut that may not be recorded is measured at each review, which must not take most of the time.
+        # A run that may not record a cut measures it again at each review, so it reviews less often.
         rest = 0 if self.remember == "everything" else 5 * (time.monotonic() - started)
         self.stale_at = time.monotonic() + SLICE_SECONDS + rest
         return self.runner.targets(self.bound, self.result.run.action, in_force)

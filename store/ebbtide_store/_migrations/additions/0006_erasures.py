@@ -25,6 +25,7 @@ def upgrade() -> None:
         sa.Column("closed_at", _TIME, nullable=True),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("mark", sa.Integer(), nullable=False),
+        sa.Column("listed_by", sa.JSON(), nullable=False),
         sa.Column("not_searched", sa.JSON(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
         sa.Column("holds", sa.JSON(), nullable=False),
