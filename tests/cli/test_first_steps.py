@@ -69,12 +69,20 @@ def test_the_demo_sweeps_its_own_data_and_touches_nothing_in_the_environment(cli
     assert (dump(cli.url), set(cli.folder.iterdir())) == (before, files)
 
 
+def command_of(process):
+    """It is empty for a child that has just ended."""
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
+
+
 def test_a_demo_that_is_stopped_leaves_nothing_behind(cli):
     files = set(cli.folder.iterdir())
     with Terminal(cli, "demo") as terminal:
         demo = psutil.Process(terminal.process.pid)
         # Once the service has begun to load, the demo is waiting for it.
-        (service,) = wait_until(lambda: [c for c in demo.children() if "run" in c.cmdline()], "the service")
+        (service,) = wait_until(lambda: [c for c in demo.children() if "run" in command_of(c)], "the service")
         wait_until(lambda: service.cpu_times().user > 0.1, "the service to load")
         demo.send_signal(signal.SIGTERM)
         assert (terminal.finish()[0], terminal.shown) == (130, "")

@@ -292,3 +292,26 @@ def test_a_recovery_that_is_stopped_before_its_erasures_is_no_success(lite):
         recovery.apply(runner, bound, found)
 
     assert (found.applied, found.ok, lite.left()) == (True, False, {"c1"})
+
+
+def test_a_worker_that_compared_just_before_the_recovery_does_not_stop_deleting_again(site):
+    url = journalled(site)
+    site.policy("30d")
+    site.run("janitor")
+    restore = back_up(site)
+    site.hold("--owner", "u9")
+    restore()
+    site.add({"old": 40})
+
+    with site.runner() as (runner, _), contextlib.closing(Journal(runner.database, url)) as workers:
+        compare = workers._compare
+
+        def overtaken():
+            found, workers._compare = compare(), compare
+            site.run("recover", "--yes")
+            return found
+
+        workers._compare = overtaken
+        assert not workers.update()
+
+    assert (site.json("sweep")["paused"], site.left()) == ([], set())

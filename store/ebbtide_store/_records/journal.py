@@ -156,12 +156,19 @@ class Journal:
             lost, unwritten = self._compare()
         if unwritten != _Unwritten():
             self._write(unwritten)
-        if lost and not found_behind(self._database):
-            with self._database.write() as connection:
-                shared.put(self._database, connection, _FOUND_BEHIND, True)
-        if lost and pauses.EVERYONE not in pauses.in_force(self._database):
-            # This also stops whatever deletes without knowing of the journal.
-            pauses.pause(self._database, None, actor=pauses.JOURNAL, reason=f"{_BEHIND}: `ebbtide recover`")
+        stopped = lost and found_behind(self._database) and pauses.EVERYONE in pauses.in_force(self._database)
+        return self._stop_deleting() if lost and not stopped else lost
+
+    def _stop_deleting(self) -> Lost:
+        """Compares again under a lock that recovering takes too, so that it cannot stop what just recovered."""
+        database = self._database
+        with database.write() as connection:
+            shared.lock(database, connection, _FOUND_BEHIND, False)
+            if lost := self.lost():
+                shared.put(database, connection, _FOUND_BEHIND, True)
+                # This also stops whatever deletes without knowing of the journal.
+                reason = f"{_BEHIND}: `ebbtide recover`"
+                pauses.place(database, connection, None, actor=pauses.JOURNAL, reason=reason)
         return lost
 
     def require_in_step(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Container
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, delete, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, delete, exists, or_, select
 
 from .._database import Database
 from .._errors import InvalidInput
@@ -18,6 +18,14 @@ JOURNAL = "the journal"
 
 def pause(database: Database, tenant: str | None, *, actor: str, reason: str | None = None) -> bool:
     """False if that pause was already in force."""
+    with database.write() as connection:
+        return place(database, connection, tenant, actor=actor, reason=reason)
+
+
+def place(
+    database: Database, connection: Connection, tenant: str | None, *, actor: str, reason: str | None
+) -> bool:
+    """`pause`, in the caller's transaction."""
     now = database.now()
     row = {"tenant": tenant or EVERYONE, "reason": reason, "actor": actor, "since": now}
     # A person's pause replaces the journal's, so that recovering does not lift it.
@@ -27,10 +35,9 @@ def pause(database: Database, tenant: str | None, *, actor: str, reason: str | N
         .values(row)
         .on_conflict_do_update(index_elements=["tenant"], set_=row, where=replaces)
     )
-    with database.write() as connection:
-        changed = bool(connection.execute(new.returning(pauses.c.tenant)).all())
-        if changed:
-            audit.record(connection, now, "pause", actor, tenant=tenant, reason=reason)
+    changed = bool(connection.execute(new.returning(pauses.c.tenant)).all())
+    if changed:
+        audit.record(connection, now, "pause", actor, tenant=tenant, reason=reason)
     return changed
 
 

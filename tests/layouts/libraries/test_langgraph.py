@@ -130,7 +130,7 @@ def test_the_shallow_saver_is_swept_and_long_term_memory_is_not(site, agent):
     expired = moment()
     agent.start("live")
 
-    site.sweep(**expired, section=starter_policy(site))
+    site.sweep(**expired, section=starter_policy(site, "memories"))
 
     assert tables_that_mention(site.url, "idle-one") == {"store"}
     assert agent.state("live") == whole("first")
