@@ -10,7 +10,7 @@ demo: .venv-demo/installed ## watch a real worker sweep sample data; needs only 
 	@PYTHONDONTWRITEBYTECODE= .venv-demo/bin/ebbtide demo
 
 test: tools lint ## lint, types and every test
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/installed ## style, types and the direction of imports
 	$(BIN)/ruff check

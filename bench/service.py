@@ -50,13 +50,18 @@ def _scrape(worker):
 
 
 def idle(postgres, report):
-    """10,000 tenants with both jobs on and nothing to delete, for five minutes"""
+    """10,000 tenants that choose their windows, with both jobs on and nothing to delete, for five minutes"""
     policy = """
         [defaults]
         keep_contexts = "30d"
         keep_user_state = "180d"
         keep_finished_tasks = "1d"
         sweep_schedule = "every 5m"
+        [windows_from]
+        table = "organizations"
+        tenant = "id"
+        keep_contexts = "days"
+        unit = "d"
     """
     with postgres.database() as url:
         Store.open(url).close()
@@ -66,6 +71,8 @@ def idle(postgres, report):
             f"INSERT INTO ebbtide_contexts SELECT 'tenant' || t, 'c' || n, 'u1', {rows}",
             "INSERT INTO ebbtide_tasks (tenant, id, context_id, owner, state, data, version, created_at, "
             f"updated_at) SELECT 'tenant' || t, 't' || n, 'c' || n, 'u1', 'completed', '{{}}', 1, {rows}",
+            "CREATE TABLE organizations (id text PRIMARY KEY, days integer)",
+            f"INSERT INTO organizations SELECT 'tenant' || t, 30 + t % 90 FROM generate_series(1, {TENANTS}) t",
             "VACUUM ANALYZE",
         )
         with running(url, policy) as worker:
@@ -77,7 +84,7 @@ def idle(postgres, report):
                 busy.append(_scrape(worker))
                 return scalar(url, succeeded.format("epoch")) == 2 * TENANTS
 
-            wait_until(first_runs_over, "the first runs")
+            wait_until(first_runs_over, "the first runs", 300)
             process, server = psutil.Process(worker.popen.pid), psutil.Process(postgres.process.pid)
             since, start = scalar(url, "SELECT now()"), time.monotonic()
             before = [_cpu_seconds(process), _cpu_seconds(server)]
@@ -112,7 +119,12 @@ def fairness(postgres, report):
         with running(url, policy):
             small = "WHERE tenant = 'small' AND operation = 'sweep'"
             ran = f"SELECT count(last_success_at) FROM ebbtide_schedules {small}"
-            wait_until(lambda: scalar(url, ran) and scalar(url, "SELECT EXISTS (SELECT FROM ebbtide_audit)"))
+            wait_until(
+                lambda: (
+                    scalar(url, ran)
+                    and scalar(url, "SELECT EXISTS (SELECT FROM ebbtide_audit WHERE contexts = 1)")
+                )
+            )
             # Just after a tick, which is the worst moment to fall due.
             execute(
                 url,

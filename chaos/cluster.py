@@ -63,7 +63,7 @@ class Cluster:
 
     @classmethod
     @contextmanager
-    def started(cls, **options):
+    def started(cls, workers, **options):
         with (
             tempfile.TemporaryDirectory(prefix="ebbtide-chaos-") as folder,
             Postgres(durable=True) as postgres,
@@ -72,7 +72,7 @@ class Cluster:
             Deployment(Path(folder), postgres.url(DATABASE), redis.url) as deployment,
         ):
             cluster = cls(postgres, redis, receiver, deployment, **options)
-            for name in WORKERS:
+            for name in WORKERS[:workers]:
                 cluster.start_worker(name)
             for worker in cluster.workers.values():
                 worker.ready()

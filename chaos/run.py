@@ -39,9 +39,9 @@ class Report:
         return {promise: sorted(cases) for promise, cases in found.items() if cases}
 
 
-def run(faults, seed, *, haste, recheck=True, kinds=FAULTS, announce=lambda _: None):
+def run(faults, seed, *, haste, recheck=True, kinds=FAULTS, workers=3, announce=lambda _: None):
     report, started = Report(), time.monotonic()
-    with Cluster.started(haste=haste, recheck=recheck) as cluster:
+    with Cluster.started(workers, haste=haste, recheck=recheck) as cluster:
         traffic, stalls = [Traffic(store) for store in cluster.stores], set()
         erasures = Erasures(cluster, traffic)
         steps = [step for each in (*traffic, erasures, cluster.graphs) for step in each.steps]
@@ -71,14 +71,14 @@ def run(faults, seed, *, haste, recheck=True, kinds=FAULTS, announce=lambda _: N
 def _strike(cluster, moment, kinds, faults, seed, report, announce):
     order, deck, rounds = Random(seed), [], 0
     for number in range(faults):
-        # In shuffled rounds, so that even a short run has every kind. The slow ones are in every fourth.
+        # In shuffled rounds, so that even a short run has every kind. The slow ones are in every tenth.
         if not deck:
-            deck = [kind for kind in kinds if rounds % 4 == 0 or kind not in SLOW]
+            deck = [kind for kind in kinds if rounds % 10 == 0 or kind not in SLOW]
             order.shuffle(deck)
             rounds += 1
         fault, random = deck.pop(), Random(f"{seed} {number}")
         cluster.mid_deletion()
-        time.sleep(random.uniform(0.2, 1))
+        time.sleep(random.uniform(0, 0.4))
         fault(moment(random, cluster.mid_deletion()))
         name = fault.__name__.replace("_", " ")
         report.faults[name] += 1

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -18,6 +19,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Building SQL makes many short-lived objects, and collecting them often would take a tenth of the time.
+gc.set_threshold(50_000)
 
 # Tests start Python many times, and each start would compile every library again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -47,14 +51,24 @@ def postgres():
         yield server
 
 
+def opens_the_store(request):
+    """Whether the test's fixtures would make ebbtide's tables at once. Copying them is quicker."""
+    names = set(request.fixturenames)
+    operated = names & {"site", "pg", "lite"} and "kind" in names
+    return bool(names & {"store", "replica"} or (operated and request.getfixturevalue("kind") == "native"))
+
+
 @pytest.fixture
-def pg_url(postgres):
-    with postgres.database() as url:
+def pg_url(request, postgres):
+    template = request.getfixturevalue("pg_template") if opens_the_store(request) else "template1"
+    with postgres.database(template) as url:
         yield url
 
 
 @pytest.fixture
-def sqlite_url(tmp_path):
+def sqlite_url(request, tmp_path):
+    if opens_the_store(request):
+        shutil.copy(request.getfixturevalue("sqlite_template"), tmp_path / "store.db")
     return f"sqlite:///{tmp_path}/store.db"
 
 
@@ -102,10 +116,8 @@ def sqlite_template(tmp_path_factory):
 
 @pytest.fixture
 def installed_pg_url(postgres, pg_template):
-    name = f"{pg_template}_copy"
-    postgres.execute(f"CREATE DATABASE {name} TEMPLATE {pg_template}")
-    yield postgres.url(name)
-    postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    with postgres.database(pg_template) as url:
+        yield url
 
 
 @pytest.fixture

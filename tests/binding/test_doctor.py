@@ -48,7 +48,9 @@ def test_the_starter_policy_keeps_everything_until_its_window_is_set(site, table
     report = doctor(site)
 
     zoned = "timezone" in tables.options
-    assert (troubles(report), list(report["found"])) == ([("warning", "timezone")] * zoned, [tables.kind])
+    # The fixture's checkpoints have only what dates them, which is too little to trim by.
+    expected = [("warning", "timezone")] * zoned + [("warning", "history")] * (tables.kind == "langgraph")
+    assert (troubles(report), list(report["found"])) == (expected, [tables.kind])
     assert ("# timezone = " in report["starter_policy"]) == zoned
     # With no zone, a time at noon in UTC is read as midnight.
     days = (

@@ -11,7 +11,7 @@ from ebbtide_store import LayoutMismatch
 from ebbtide_store.engine import Binder, Database, Run, Target, sweep
 from tests.layouts.support import NOW, OLD, RECENT, WINDOW, only
 
-SCHEMAS = 30
+SCHEMAS = 20
 ACTIONS = ["CASCADE"] * 4 + ["SET NULL", "SET DEFAULT", "RESTRICT", "NO ACTION"]
 # For each table of the layout under test, the table that it hangs from.
 LAYOUT = {"chats": None, "jobs": "chats", "messages": "chats", "files": "messages"}

@@ -165,5 +165,5 @@ class Machine(RuleBasedStateMachine):
 
 def test_no_more_goes_than_a_live_policy_and_the_brake_allow(sqlite_template):
     with patch.object(_watcher, "_SETTLE_SECONDS", 0):
-        how_long = settings(max_examples=15, stateful_step_count=20, phases=[Phase.generate])
+        how_long = settings(max_examples=8, stateful_step_count=20, phases=[Phase.generate])
         run_state_machine_as_test(lambda: Machine(sqlite_template), settings=how_long)

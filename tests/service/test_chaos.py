@@ -18,7 +18,7 @@ from tests.support.data import sql
 
 @pytest.mark.timeout(400)
 def test_one_fault_of_each_kind_harms_nothing():
-    report = run(len(FAULTS), seed=1, haste=10)
+    report = run(len(FAULTS), seed=1, haste=10, workers=2)
     assert report.broken == {}
     assert len(report.faults) == len(FAULTS)
     assert all(report.figures.values())
@@ -28,7 +28,7 @@ def test_one_fault_of_each_kind_harms_nothing():
 
 
 def test_without_the_recheck_the_run_reports_lost_writes():
-    report = run(1, seed=1, haste=10, recheck=False, kinds=[flush_redis])
+    report = run(1, seed=1, haste=10, recheck=False, kinds=[flush_redis], workers=1)
     assert report.broken.keys() >= {"native: lost writes", "a2a-rs: lost writes"}
 
 

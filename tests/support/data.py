@@ -1,6 +1,7 @@
 """Time that a test moves by hand, and plain SQL for looking at what is stored."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from sqlalchemy import NullPool, create_engine, text
 
@@ -19,7 +20,9 @@ class Clock:
         self.now += timedelta(**amount)
 
 
+@lru_cache(maxsize=16)
 def engine(url):
+    """It keeps no connection. It is cached because a new one asks the server several questions first."""
     return create_engine(url.replace("postgresql://", "postgresql+psycopg://"), poolclass=NullPool)
 
 

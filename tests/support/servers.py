@@ -119,7 +119,7 @@ class Postgres(_Server):
             "listen_addresses": "127.0.0.1",
             "unix_socket_directories": "",
             "timezone": self.zone,
-            "fsync": "on" if self.durable else "off",
+            **dict.fromkeys(["fsync", "full_page_writes", "jit"], "on" if self.durable else "off"),
         }
         return [self.program("postgres"), "-D", "data", *(f"--{k}={v}" for k, v in settings.items())]
 
@@ -138,10 +138,10 @@ class Postgres(_Server):
             connection.execute(statement)
 
     @contextlib.contextmanager
-    def database(self):
-        """The URL of a new, empty database."""
+    def database(self, template="template1"):
+        """The URL of a new database, which is empty unless the template is not."""
         name = next(self._names)
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         yield self.url(name)
         self.execute(f"DROP DATABASE {name} WITH (FORCE)")
 

@@ -160,7 +160,7 @@ class Journal:
         return self._stop_deleting() if lost and not stopped else lost
 
     def _stop_deleting(self) -> Lost:
-        """Compares again under a lock that recovering takes too, so that it cannot stop what just recovered."""
+        """Compares again under a lock that recovering takes too, so as not to undo a recovery."""
         database = self._database
         with database.write() as connection:
             shared.lock(database, connection, _FOUND_BEHIND, False)
