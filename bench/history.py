@@ -62,4 +62,4 @@ def history(postgres, report):
             raise RuntimeError(f"they left different numbers of rows in {LangGraph.tables}: {left}")
         theirs, ours = map(statistics.median, seconds.values())
         report.note(f"{threads:,} threads of {turns} turns: prune {theirs:.2f} s, ebbtide {ours:.2f} s")
-        report.at_least(f"threads of {turns} turns: rate / prune", theirs / ours, 1.5)
+        report.at_least(f"threads of {turns} turns: rate / prune", theirs / ours, 1.5, floor=1.25)

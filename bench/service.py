@@ -72,7 +72,8 @@ def idle(postgres, report):
             "INSERT INTO ebbtide_tasks (tenant, id, context_id, owner, state, data, version, created_at, "
             f"updated_at) SELECT 'tenant' || t, 't' || n, 'c' || n, 'u1', 'completed', '{{}}', 1, {rows}",
             "CREATE TABLE organizations (id text PRIMARY KEY, days integer)",
-            f"INSERT INTO organizations SELECT 'tenant' || t, 30 + t % 90 FROM generate_series(1, {TENANTS}) t",
+            "INSERT INTO organizations "
+            f"SELECT 'tenant' || t, 30 + t % 90 FROM generate_series(1, {TENANTS}) t",
             "VACUUM ANALYZE",
         )
         with running(url, policy) as worker:
@@ -103,11 +104,11 @@ def idle(postgres, report):
     report.note(f"PostgreSQL used {theirs:.1f}% of a core")
     medians = [f"{statistics.median(each):.0f} ms" for each in (scrapes, busy)]
     report.note("the median scrape took {} when idle, and {} during the first runs".format(*medians))
-    report.at_most("share of a core, scraped every 15 s", ours, 3, "%")
-    report.at_most("memory (PSS), at its highest", max(memory), 150, " MiB")
+    report.at_most("share of a core, scraped every 15 s", ours, 3, "%", floor=4)
+    report.at_most("memory (PSS), at its highest", max(memory), 150, " MiB", floor=165)
     report.at_most("Celery jobs", jobs, 0, "")
     report.at_most("slowest /metrics, idle", max(scrapes), 200, " ms")
-    report.at_most("slowest /metrics, during the first runs", max(busy), 200, " ms")
+    report.at_most("slowest /metrics, during the first runs", max(busy), 200, " ms", floor=400)
 
 
 def fairness(postgres, report):

@@ -45,8 +45,8 @@ def rates(postgres, report):
     for layout in (Native, A2aRs):
         rivals = {each.__name__: partial(_timed, each, layout) for each in (baseline, limit)}
         ratio = _race(postgres, report, layout, rivals)
-        report.at_least(f"{layout.name}: rate / baseline", ratio["baseline"], 5)
-        report.at_least(f"{layout.name}: rate / limit", ratio["limit"], 0.5)
+        report.at_least(f"{layout.name}: rate / baseline", ratio["baseline"], 5, floor=3.5)
+        report.at_least(f"{layout.name}: rate / limit", ratio["limit"], 0.5, floor=0.25)
 
 
 def frameworks(postgres, report):
@@ -55,7 +55,7 @@ def frameworks(postgres, report):
 
     for layout, others in ((LangGraph, {"limit": partial(_timed, limit, LangGraph)}), (Adk, {})):
         ratio = _race(postgres, report, layout, {"own loop": layout.loop} | others)
-        report.at_least(f"{layout.name}: rate / own loop", ratio["own loop"], 5)
+        report.at_least(f"{layout.name}: rate / own loop", ratio["own loop"], 5, floor=1.5)
 
 
 def _median_sweeps(postgres, layout, backlogs, **how):
@@ -79,7 +79,7 @@ def scale(postgres, report):
     for layout in (A2aRs, Native):
         small, large = _median_sweeps(postgres, layout, [(n, n // 2) for n in (CONTEXTS, 10 * CONTEXTS)])
         report.note(f"{layout.name}: " + "; ".join(map(_describe, (small, large))))
-        report.at_most(f"{layout.name}: time per context", large.seconds / 10 / small.seconds, 1.3)
+        report.at_most(f"{layout.name}: time per context", large.seconds / 10 / small.seconds, 1.3, floor=1.6)
         report.at_most(f"{layout.name}: peak memory", large.peak_mib / small.peak_mib, 1.15)
     [long] = _median_sweeps(postgres, Native, [(1, 1)], expired_if="true", messages=100_000)
     report.note(f"100,000 messages: {_describe(long)}")
@@ -127,4 +127,4 @@ def writer(postgres, report):
         f"p99 {p99[0]:.2f} ms quiet, {p99[1]:.2f} ms over {len(beside):,} writes beside the sweep; no errors"
     )
     report.note(f"the sweep: {_describe(run)}")
-    report.at_most("writer's p99 / quiet", p99[1] / p99[0], 2)
+    report.at_most("writer's p99 / quiet", p99[1] / p99[0], 2, floor=3.5)

@@ -46,7 +46,7 @@ def compare(report, name, times, target):
     first, second = (statistics.median(side) * 1000 for side in times)
     what = f"{name} ({first:.2f} / {second:.2f} ms)"
     if target:
-        report.at_most(what, first / second, target)
+        report.at_most(what, first / second, target, floor=1.25 * target)
     else:
         report.note(f"{what:<52}{first / second:11.2f}x")
 

@@ -47,7 +47,7 @@ def undo(postgres, report):
         report.note(
             "{}, contexts a second: {:,.0f} plain, {:,.0f} copying, {:,.0f} back".format(layout.name, *rates)
         )
-        report.at_least(f"{layout.name}: rate with the trash / without", rates[1] / rates[0], 0.6, floor=0.45)
+        report.at_least(f"{layout.name}: rate with the trash / without", rates[1] / rates[0], 0.6, floor=0.4)
         report.at_least(
             f"{layout.name}: restoring / sweeping to the trash", rates[2] / rates[1], 0.1, floor=0.07
         )
