@@ -81,8 +81,8 @@ def test_the_command_carries_on_and_a_retry_deletes_once_the_fault_is_gone(site,
     assert [(each["tenant"], each["layout"], each["context"]) for each in finished.json["failed"]] == [
         ("acme", "native", "bad")
     ]
-    books = site.sql("SELECT * FROM ebbtide_failures") + site.sql("SELECT * FROM ebbtide_audit")
-    assert SECRET not in f"{finished}{books}"
+    records = site.sql("SELECT * FROM ebbtide_failures") + site.sql("SELECT * FROM ebbtide_audit")
+    assert SECRET not in f"{finished}{records}"
     mend()
     assert Swept(**site.command("failures", "retry").json["swept"]) == whole(1)
     assert site.rows() == set()

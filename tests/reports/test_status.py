@@ -10,7 +10,7 @@ NASTY = "[red]x[/bold]:bomb:\x1b]0;title\x07\x1b[2J\x9b\u202e\n{0}"
 AS_TEXT = r"[red]x[/bold]:bomb:\x1b]0;title\x07\x1b[2J\x9b\u202e\n{0}"
 
 
-def test_a_thousand_tenants_fit_one_small_screen_with_the_troubled_first(pg):
+def test_a_thousand_tenants_fit_one_small_screen_with_those_that_need_attention_first(pg):
     braked = "zz-braked-" + "with-a-long-name-" * 5
     tenants = [f"t{number:03}" for number in range(997)] + [braked, "zz-paused", "zz-failing"]
     pg.store.add_many(Context("c", ago(10), tenant=tenant, messages=1) for tenant in tenants)

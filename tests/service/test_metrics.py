@@ -13,6 +13,7 @@ from ebbtide_worker._service.metrics import Metrics
 from ebbtide_worker._service.throttle import Throttle
 from tests.service.support import HOURLY, NIGHTLY
 from tests.support.data import DAY, NOW
+from tests.support.stores import STORES
 
 KINDS = ("contexts", "tasks", "messages", "digests", "state_keys")
 
@@ -141,3 +142,29 @@ def test_work_that_is_put_off_waits_for_a_lull_but_not_for_ever():
         return now[0] - ended
 
     assert [gap(0), gap(30), gap(1000)] == [1, 32, 120]
+
+
+def test_gauges_show_unlabelled_contexts_unusable_windows_the_trash_and_files_that_differ(
+    replica, url, clock
+):
+    chats = STORES["custom"](url).create()
+    for id, tenant in {"old": "acme", "nobody's": "", "junk": "globex"}.items():
+        chats.add(id, NOW - 40 * DAY, tenant=tenant)
+    chats.run("CREATE TABLE plans (org text, days integer)", "INSERT INTO plans VALUES ('globex', 0)")
+    chosen = '[windows_from]\ntable = "plans"\ntenant = "org"\nkeep_contexts = "days"\nunit = "d"\n'
+    worker = replica(f'{HOURLY}keep_deleted = "1d"\n{chosen}{chats.section()}')
+
+    def gauge(name):
+        return worker.metrics.registry.get_sample_value(f"ebbtide_{name}")
+
+    worker.turn()
+    clock.advance(days=3)
+    worker.watcher.check()
+    worker.scrape()
+    assert worker.series("unlabelled_contexts", "layout") == {"custom": 1}
+    assert worker.series("window_unusable") == {"acme": 0, "default": 0, "globex": 1}
+    assert (gauge("trash_entries"), gauge("trash_overdue_seconds")) == (1, 2 * DAY.total_seconds())
+    assert gauge("policy_files_differ") == 0
+    replica(NIGHTLY)
+    worker.scrape()
+    assert gauge("policy_files_differ") == 1
