@@ -32,10 +32,10 @@ class Step:
     audited: list[str] = field(default_factory=list)
 
 
-def any_changed(
+def changed(
     policy: Policy, table: Table, wanted: Mapping[stored.Key, Wanted], before: Mapping[stored.Key, Choice]
-) -> bool:
-    return any(_changed(before.get(key), choice) for key, choice in _seen(policy, table, wanted).items())
+) -> list[stored.Key]:
+    return [key for key, choice in _seen(policy, table, wanted).items() if _changed(before.get(key), choice)]
 
 
 def follow(
@@ -48,7 +48,7 @@ def follow(
 ) -> dict[stored.Key, Step]:
     """A longer window applies at once, and a shorter one after the delay. Any change restarts the delay.
 
-    If `any_changed`, it must be given every tenant, to tell how many are cut at once.
+    If one that has `changed` is shorter, it must be given every tenant, to tell how many are cut at once.
     """
     if not policy.windows_from:
         return {}

@@ -1,10 +1,10 @@
 """The answer of a review: each tenant's windows, where they come from, and what waits."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from ebbtide_store.engine import GOVERNS, UNLABELLED, cutoff, spell
+from ebbtide_store.engine import DEFAULT_TENANT, GOVERNS, UNLABELLED, cutoff, spell
 from ebbtide_store.engine import windows as stored
 
 from ._brake import Cut
@@ -12,7 +12,7 @@ from ._durations import longest
 from ._policy import Windows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Origin:
     """Where a window comes from, for a tenant that may choose it in `[windows_from]`."""
 
@@ -29,7 +29,7 @@ class Origin:
 
     def as_json(self) -> dict[str, Any]:
         source = "windows_from" if self.source == "table" else self.source
-        return vars(self) | {"source": source, "pending": self.pending and spell(self.pending)}
+        return asdict(self) | {"source": source, "pending": self.pending and spell(self.pending)}
 
     def __str__(self) -> str:
         if self.source in ("invalid", "unknown"):
@@ -58,6 +58,16 @@ class InForce:
     origins: dict[str, dict[str, Origin]] = field(default_factory=dict)
     # The tenants that keep everything because a window of theirs is invalid or unknown, and why.
     suspended: dict[str, str] = field(default_factory=dict)
+
+    def add(self, other: "InForce") -> None:
+        """Takes in the answer for other tenants."""
+        self.windows |= other.windows
+        self.braked = sorted([*self.braked, *other.braked], key=lambda cut: (cut.tenant, cut.window))
+        self.wanted |= other.wanted
+        self.origins |= other.origins
+        self.suspended |= other.suspended
+        if DEFAULT_TENANT in other.windows:
+            self.unlabelled = other.unlabelled
 
     def asked_for(self, tenant: str) -> Windows:
         applied = self.unlabelled if tenant == UNLABELLED else self.windows[tenant]

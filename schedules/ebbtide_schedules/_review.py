@@ -23,6 +23,9 @@ __all__ = ["InForce", "Remember", "Review", "enrolled", "review"]
 
 enrolled = stored.enrolled
 
+# A decision takes about 8 kB for each tenant, so many tenants are reviewed in groups.
+_AT_ONCE = 1000
+
 
 def review(
     database: Database,
@@ -35,11 +38,19 @@ def review(
     actor: str = "worker",
 ) -> InForce:
     """The windows of these tenants. `layouts` are those of the policy that are not stopped."""
-    while True:
-        decided = Review(database, policy, layouts, tenants)
-        # If another replica recorded its decision first, this one is made again from that.
-        if remember == "nothing" or decided.save(remember, job, actor):
-            return decided.in_force
+
+    def decide(some: Collection[str]) -> InForce:
+        while True:
+            decided = Review(database, policy, layouts, some)
+            # If another replica recorded its decision first, this one is made again from that.
+            if remember == "nothing" or decided.save(remember, job, actor):
+                return decided.in_force
+
+    names = list(tenants)
+    in_force = decide(names[:_AT_ONCE])
+    for start in range(_AT_ONCE, len(names), _AT_ONCE):
+        in_force.add(decide(names[start : start + _AT_ONCE]))
+    return in_force
 
 
 class Review:
@@ -61,7 +72,7 @@ class Review:
         # Two answers depend on every tenant: the longest window, and how many are cut at once.
         has_unlabelled = self._has_unlabelled()
         self._read(None if has_unlabelled else self._tenants)
-        if not has_unlabelled and _choices.any_changed(policy, self._table, self.wanted, self._choices):
+        if not has_unlabelled and self._any_chose_less():
             self._read(None)
         self._judge_tenants()
         if has_unlabelled:
@@ -75,6 +86,11 @@ class Review:
         units = (rules.unit for layout in self._layouts for rules in layout.rules.values())
         unclaimed = DEFAULT_TENANT in self._tenants and not self._policy.claims_unlabelled
         return unclaimed and any(unit.may_be_unlabelled for unit in units)
+
+    def _any_chose_less(self) -> bool:
+        changed = _choices.changed(self._policy, self._table, self.wanted, self._choices)
+        asked = ((key, self.wanted[key].window) for key in changed)
+        return any(is_shorter(window, self._record(key, window).applied) for key, window in asked)
 
     def _read(self, tenants: Collection[str] | None) -> None:
         """Reads what is known of these tenants, or of all, and works out what the policy asks for them."""

@@ -5,6 +5,7 @@ import json
 import pytest
 import sqlalchemy as sa
 
+from ebbtide_schedules import _review
 from ebbtide_schedules._policy_file import PolicyInvalid, parse
 from tests.schedules.support import braked, keep, layout
 from tests.support.operator import ago
@@ -164,7 +165,9 @@ def test_rows_that_row_level_security_hides_do_not_pass_for_no_choice(app, postg
 
 @ON_SQLITE
 @pytest.mark.parametrize(("cut", "tenants", "waits"), [(4, 4, False), (5, 25, False), (5, 24, True)])
-def test_cuts_for_many_tenants_at_once_wait_for_approval(app, clock, cut, tenants, waits):
+def test_cuts_for_many_tenants_at_once_wait_for_approval(app, clock, monkeypatch, cut, tenants, waits):
+    # No group has enough cuts by itself.
+    monkeypatch.setattr(_review, "_AT_ONCE", 3)
     names = [f"t{letter}" for letter in "abcdefghijklmnopqrstuvwxy"[:tenants]]
     app.add_many(names, [50])
     app.sweep(policy())
