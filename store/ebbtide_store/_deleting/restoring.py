@@ -43,7 +43,10 @@ _PARTS = (
     .group_by(pieces.c.part, pieces.c.source)
     .order_by(pieces.c.part)
 )
-_DROP_PIECES = pieces.delete().where(*_ITS_PIECES)
+_DROP_COPY_AND_EVENT = [
+    table.delete().filter_by(batch=sa.bindparam("batch"), position=sa.bindparam("position"))
+    for table in (pieces, events.events, events.event_values)
+]
 
 
 class Refused(Exception):
@@ -102,8 +105,8 @@ class Restorer:
         for part in (each for each in rules.unit.parts if each.orphans):
             # Their foreign key would refuse the commit, and the application had deleted what they were for.
             connection.execute(sa.delete(part.table).where(belongs(rules, [part])), key_values(entry.key))
-        connection.execute(_DROP_PIECES, key)
-        events.cancel(connection, [entry.id])
+        for statement in _DROP_COPY_AND_EVENT:
+            connection.execute(statement, key)
         names = {name: getattr(entry, name) for name in ("tenant", "layout", "owner", "context", "task")}
         why = f"{entry.kind} deleted by run {entry.run} at {iso(entry.at)}"
         audit.record(

@@ -132,8 +132,8 @@ def release(connection: Connection, keys: Keys, now: datetime, *, erased: bool =
     connection.execute(events.update().where(among(events, keys), events.c.final_at.is_(None)).values(values))
 
 
-def cancel(connection: Connection, keys: Keys) -> None:
-    """Drops events and their values: those of contexts that are being restored, or that were delivered."""
+def _drop(connection: Connection, keys: Keys) -> None:
+    """Drops events and their values."""
     connection.execute(events.delete().where(among(events, keys)))
     connection.execute(event_values.delete().where(among(event_values, keys)))
 
@@ -187,7 +187,7 @@ def settle(database: Database, outcomes: Sequence[Delivered | Failed]) -> None:
                 connection.execute(update.values(due_at=now, piece=event.piece + 1, attempts=0, error=None))
                 sent = sa.tuple_(event_values.c.part, event_values.c.number) <= outcome.up_to
                 connection.execute(event_values.delete().where(among(event_values, [event.key]), sent))
-        cancel(connection, finished)
+        _drop(connection, finished)
 
 
 def backlog(database: Database) -> Backlog:

@@ -5,7 +5,7 @@ Copies are made and put back inside the server, so they never pass through the w
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from itertools import groupby
 from typing import Any
 
@@ -99,8 +99,7 @@ class PostgresCopies(Copies):
         return sa.select(func.count()).where(*live).scalar_subquery()
 
     def fix_formats(self) -> Sequence[Select[Any]]:
-        settings = [func.set_config(name, value, sa.true(), type_=Text) for name, value in _FORMATS.items()]
-        return [sa.select(_joined(settings))]
+        return [_fix_formats()]
 
     def cells(self, values: Sequence[Expr]) -> Expr:
         return array([cast(value, Text) for value in values])
@@ -214,8 +213,11 @@ def _value(place: int, column: Column) -> str:
     return f"CAST(copied.c{place} AS {_escaped(column.unlimited_type)})"
 
 
-def _joined(texts: Sequence[Expr]) -> Expr:
-    return reduce(lambda left, right: left.concat(right), texts)
+@cache
+def _fix_formats() -> Select[Any]:
+    """It is built once, since a restore sends it for each entry."""
+    settings: list[Expr] = [func.set_config(*each, sa.true(), type_=Text) for each in _FORMATS.items()]
+    return sa.select(reduce(lambda left, right: left.concat(right), settings))
 
 
 def _parameters(entry: EntryKey) -> dict[str, int]:
