@@ -71,6 +71,10 @@ def marked(store):
     return Marked(store.url)
 
 
+def the_stores_rows(site):
+    return {table: rows for table, rows in everything(site.url).items() if table in site.store.links}
+
+
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_complete_means_that_the_whole_database_has_no_trace_of_the_person(site):
     """Each seed damages other rows. The first damages none, and must be complete."""
@@ -79,7 +83,7 @@ def test_complete_means_that_the_whole_database_has_no_trace_of_the_person(site)
     site.policy("30d", 'keep_deleted = "7d"')
     site.run("sweep")
     data = [t for t in everything(site.url) if t in store.links or "user" in t or t == "ebbtide_trash_pieces"]
-    untouched, outcomes = {table: everything(site.url)[table] for table in store.links}, set()
+    untouched, outcomes = the_stores_rows(site), set()
 
     for seed in range(len(DAMAGE[store.kind]) + 3):
         chance = random.Random(seed)
@@ -105,7 +109,7 @@ def test_complete_means_that_the_whole_database_has_no_trace_of_the_person(site)
         assert all(set(rows) <= set(now[table]) for table, rows in untouched.items())
         without_foreign_keys(store, *(f"DELETE FROM {table}" for table in data))
         store.add("another's", ago(1), owner="u2")
-        untouched = {table: everything(site.url)[table] for table in store.links}
+        untouched = the_stores_rows(site)
     assert True in outcomes
 
 

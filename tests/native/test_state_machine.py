@@ -271,7 +271,7 @@ def test_the_store_agrees_with_the_model(migrated):
     with Store.open(migrated, clock=clock, max_tasks=CAP) as store:
         run_state_machine_as_test(
             lambda: Machine(migrated, store, clock, seen),
-            settings=settings(max_examples=12, stateful_step_count=40),
+            settings=settings(max_examples=25, stateful_step_count=40),
         )
     # A run that never deleted or refused anything would show nothing.
     deletions = {"contexts", "tasks", "messages", "digests", "state_keys", "users", "evicted", "blocked"}

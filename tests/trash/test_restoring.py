@@ -116,6 +116,22 @@ def test_a_conversation_returns_without_the_old_tasks_that_the_janitor_would_tak
 
 
 @ON_SQLITE
+def test_an_old_task_is_left_in_peace_also_when_its_batch_began_after_its_conversations(site):
+    site.add({"c1": 60})
+    site.policy(finished_tasks="1h", deleted="7d")
+    site.run("janitor")
+    sweep(site)
+    for table in ("ebbtide_trash_pieces", "ebbtide_trash"):
+        janitors = "SELECT batch FROM ebbtide_audit WHERE action = 'janitor'"
+        sql(site.url, f"UPDATE {table} SET batch = batch * 2 WHERE batch IN ({janitors})")
+    sql(site.url, "UPDATE ebbtide_trash SET at = (SELECT max(at) FROM ebbtide_trash)")
+
+    restored = restore(site, "--context", "c1", finished_tasks="1h")
+
+    assert (restored["left_in_trash"], restored["refused"], site.left()) == (1, [], {"c1"})
+
+
+@ON_SQLITE
 def test_restored_tasks_count_towards_the_cap(site):
     with Store.open(site.url, max_tasks=2, clock=lambda: ago(60)) as store:
         for n in (1, 2):

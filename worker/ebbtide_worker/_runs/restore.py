@@ -163,13 +163,13 @@ class _Restore:
             try:
                 self._restore(entry)
             except restoring.Refused as refused:
-                if (
-                    refused.reason == "would_expire"
-                    and self._conversation_returned
-                    and entry.kind != "context"
-                ):
+                old_part = refused.reason == "would_expire" and entry.kind != "context"
+                # The janitor and the sweep can overlap, so a task may come before its conversation.
+                too_early = old_part and self._selection.context is not None
+                curable = too_early or (refused.reason == "failed" and not result.dry_run)
+                if old_part and self._conversation_returned:
                     result.left_in_trash += 1
-                elif refused.reason == "failed" and not result.dry_run and len(waiting) < _MOST_WAITING:
+                elif curable and len(waiting) < _MOST_WAITING:
                     waiting.append((entry, refused))
                 else:
                     result.refuse(entry, refused)
