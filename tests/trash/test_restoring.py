@@ -118,9 +118,9 @@ def test_a_conversation_returns_without_the_old_tasks_that_the_janitor_would_tak
 @ON_SQLITE
 def test_an_old_task_is_left_in_peace_also_when_its_batch_began_after_its_conversations(site):
     site.add({"c1": 60})
-    site.policy(finished_tasks="1h", deleted="7d")
+    site.policy("30d", finished_tasks="1h", deleted="7d")
     site.run("janitor")
-    sweep(site)
+    site.run("sweep")
     for table in ("ebbtide_trash_pieces", "ebbtide_trash"):
         janitors = "SELECT batch FROM ebbtide_audit WHERE action = 'janitor'"
         sql(site.url, f"UPDATE {table} SET batch = batch * 2 WHERE batch IN ({janitors})")
