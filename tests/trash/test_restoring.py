@@ -8,9 +8,10 @@ from ebbtide_schedules import _policy_file
 from ebbtide_schedules.interface import Published, Watcher
 from ebbtide_store import Store, TaskLimitReached
 from ebbtide_store._deleting import sweeper
+from ebbtide_store._records import trash
 from tests.support.data import DAY, sql
 from tests.support.operator import ago, before_audit_row
-from tests.support.stores import STORES
+from tests.support.stores import EVERYWHERE, STORES
 from tests.support.stores.base import SECRET
 
 from .support import EVER, ON_POSTGRES, ON_SQLITE, everything, in_trash, pieces, refusals, restore, sweep
@@ -229,6 +230,41 @@ def test_rows_that_the_database_refuses_leave_the_entry_whole_and_are_not_quoted
     assert (refusals(result), SECRET in repr(result)) == ({"old": "failed"}, False)
     assert site.store.pick("one_of_each", "chat_files.body") in result["refused"][0]["error"]
     assert (site.left(), in_trash(site), pieces(site)) == ({"fine"}, ["old"], 3)
+
+
+@pytest.mark.parametrize(("url", "kind"), EVERYWHERE, indirect=["url"])
+def test_contexts_of_one_batch_return_together_and_each_has_its_audit_row(site):
+    names = [f"old{n}" for n in range(5)]
+    site.add(dict.fromkeys(names, 60))
+    before = everything(site.url)
+    sweep(site)
+    batches = "SELECT count(DISTINCT batch) FROM ebbtide_audit WHERE context IS NOT NULL AND action = '{}'"
+
+    restore(site)
+
+    assert (everything(site.url), in_trash(site), pieces(site)) == (before, [], 0)
+    assert sorted(row["context"] for row in site.json("audit", "--action", "restore")) == names
+    assert sql(site.url, batches.format("restore")) == sql(site.url, batches.format("sweep"))
+    assert sql(site.url, batches.format("restore"))[0][0] < len(names)
+
+
+@CUSTOM
+@pytest.mark.parametrize("damage", ["its rows are lost", "it is destroyed meanwhile"])
+def test_one_entry_that_has_gone_is_not_reported_as_restored_with_its_group(site, damage, monkeypatch):
+    site.add({"first": 60, "lost": 60, "last": 60})
+    sweep(site)
+    its = "(batch, position) IN (SELECT batch, position FROM ebbtide_trash WHERE context = 'lost')"
+    listing = trash.entries
+
+    def listed_and_then_damaged(*arguments, **options):
+        entries = list(listing(*arguments, **options))
+        table = "ebbtide_trash_pieces" if damage == "its rows are lost" else "ebbtide_trash"
+        sql(site.url, f"DELETE FROM {table} WHERE {its}")
+        return entries
+
+    monkeypatch.setattr(trash, "entries", listed_and_then_damaged)
+
+    assert (refusals(restore(site, status=1)), site.left()) == ({"lost": "gone"}, {"first", "last"})
 
 
 @CUSTOM

@@ -1,21 +1,22 @@
-"""Puts entries of the trash back, each in one transaction: a unit is in its tables or in the trash."""
+"""Puts entries of the trash back, each whole in one transaction: a unit is in its tables or in the trash."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Select, bindparam, func, select
+from sqlalchemy import Connection, Select, func, select
 from sqlalchemy.exc import DBAPIError
 
 from .._database import SCAN_SECONDS, Database
-from .._dialects.copies import Copy, Definition, Source, TableName
+from .._dialects.copies import Copy, Definition, Group, Source, TableName
 from .._errors import ReadOnlyStore
 from .._faults import Fault
 from .._native import tables as native
 from .._records import audit, events
 from .._records.tables import audit as audit_rows
-from .._records.trash import Entry, pieces, trash
+from .._records.trash import Entry, among, pieces, trash
 from .._time import iso
 from .candidates import Limits, examine, key_values
 from .model import Rules, belongs, rows_in
@@ -35,19 +36,6 @@ _IN_USE = "its id is in use again, and a restore never mixes the two"
 _CONVERSATION_GONE = "its conversation has been deleted since: restore that first"
 _TRIMMED_SINCE = "its thread has been trimmed again since, of values that it needs: restore that first"
 
-_CLAIM = trash.delete().filter_by(batch=bindparam("batch"), position=bindparam("position"))
-_ITS_PIECES = pieces.c.batch == bindparam("batch"), pieces.c.position == bindparam("position")
-_PARTS = (
-    select(pieces.c.part, pieces.c.source, func.sum(pieces.c.row_count))
-    .where(*_ITS_PIECES)
-    .group_by(pieces.c.part, pieces.c.source)
-    .order_by(pieces.c.part)
-)
-_DROP_COPY_AND_EVENT = [
-    table.delete().filter_by(batch=sa.bindparam("batch"), position=sa.bindparam("position"))
-    for table in (pieces, events.events, events.event_values)
-]
-
 
 class Refused(Exception):
     """An entry was not restored, and nothing has changed."""
@@ -66,14 +54,15 @@ class Restorer:
         """Raises `Refused` for what can be told without writing. The tables' constraints cannot."""
         with self._database.read(SCAN_SECONDS) as connection:
             self._begin(connection)
-            self._refuse_misfits(connection, entry, list(self._parts(connection, entry)), every_column=False)
+            copies = list(self._parts(connection, [entry]))
+            self._refuse_misfits(connection, [entry], copies, every_column=False)
             _refuse_newer(connection, entry, rules)
 
     def restore(self, entry: Entry, rules: Rules, unless_expired_by: Limits | None = None) -> bool:
         """Moves the entry back to its tables, or raises `Refused`. False if it would expire again."""
         with self._database.write_in_bulk() as connection:
             try:
-                self._put_back(connection, entry, rules)
+                self._put_back(connection, [entry], rules)
                 unit = unless_expired_by and examine(connection, rules, entry.key, unless_expired_by)
                 if unit and unit.verdict == "expired":
                     return False
@@ -91,43 +80,62 @@ class Restorer:
             raise fault.as_error(self._database.name)
         raise Refused("failed", f"its rows would break {violated}" if violated else str(fault))
 
-    def _put_back(self, connection: Connection, entry: Entry, rules: Rules) -> None:
-        key = {"batch": entry.batch, "position": entry.position}
+    def restore_together(self, entries: Sequence[Entry], rules: Rules) -> bool:
+        """Restores different units of one batch in one transaction, or none of them.
+
+        It is many times quicker than `restore`, which can then say which of them was the trouble, and why.
+        """
+        with self._database.write_in_bulk() as connection:
+            try:
+                self._put_back(connection, entries, rules)
+                connection.commit()
+                return True
+            except Refused:
+                return False
+            except DBAPIError as error:
+                if error.connection_invalidated:
+                    raise
+                return False
+            finally:
+                connection.rollback()
+
+    def _put_back(self, connection: Connection, entries: Sequence[Entry], rules: Rules) -> None:
+        ids = [entry.id for entry in entries]
         self._begin(connection)
-        # This comes first, so that whoever else is restoring or destroying the entry waits for the outcome.
-        if not connection.execute(_CLAIM, key).rowcount:
+        # This comes first, so that whoever else is restoring or destroying an entry waits for the outcome.
+        if connection.execute(trash.delete().where(among(trash, ids))).rowcount != len(entries):
             raise Refused("gone", "it has just been restored or destroyed by someone else")
-        parts = self._parts(connection, entry)
-        self._refuse_misfits(connection, entry, list(parts), every_column=False)
-        loose_ends = _refuse_newer(connection, entry, rules)
-        self._insert(connection, entry, parts, merge=rules.unit.loose_ends is not None)
-        _refuse_unjoined(connection, entry, rules, loose_ends)
+        parts = self._parts(connection, entries)
+        self._refuse_misfits(connection, entries, list(parts), every_column=False)
+        loose_ends = [_refuse_newer(connection, entry, rules) for entry in entries]
+        self._insert(connection, entries, parts, merge=rules.unit.loose_ends is not None)
+        for entry, its_loose_ends in zip(entries, loose_ends, strict=True):
+            _refuse_unjoined(connection, entry, rules, its_loose_ends)
+        keys = [key_values(entry.key) for entry in entries]
         for part in (each for each in rules.unit.parts if each.orphans):
             # Their foreign key would refuse the commit, and the application had deleted what they were for.
-            connection.execute(sa.delete(part.table).where(belongs(rules, [part])), key_values(entry.key))
-        for statement in _DROP_COPY_AND_EVENT:
-            connection.execute(statement, key)
-        names = {name: getattr(entry, name) for name in ("tenant", "layout", "owner", "context", "task")}
-        why = f"{entry.kind} deleted by run {entry.run} at {iso(entry.at)}"
-        audit.record(
-            connection, self._database.now(), "restore", self._actor, **names, reason=why, run=self._run
-        )
+            connection.execute(sa.delete(part.table).where(belongs(rules, [part])), keys)
+        for table in (pieces, events.events, events.event_values):
+            connection.execute(table.delete().where(among(table, ids)))
+        rows = (_audit_row(entry) | {"run": self._run} for entry in entries)
+        audit.record_each(connection, self._database.now(), "restore", self._actor, rows)
 
     def _begin(self, connection: Connection) -> None:
         for statement in self._copies.fix_formats():
             connection.execute(statement)
 
-    def _parts(self, connection: Connection, entry: Entry) -> dict[Copy, int]:
-        """The entry's copies, parents first, each with its number of rows."""
-        found = {}
-        for part, described, count in connection.execute(
-            _PARTS, {"batch": entry.batch, "position": entry.position}
-        ).all():
+    def _parts(self, connection: Connection, entries: Sequence[Entry]) -> dict[Copy, int]:
+        """The entries' copies, parents first, each with its number of rows."""
+        piece, parts, copied = pieces.c, Counter[Copy](), set()
+        query = select(piece.position, piece.part, piece.source, piece.row_count).order_by(piece.part)
+        theirs = among(pieces, [entry.id for entry in entries])
+        for position, part, described, count in connection.execute(query.where(theirs)).all():
             source = Source.from_json(described)
-            found[Copy(part, source, self._table(connection, (source.schema, source.table)))] = count
-        if not found:
+            parts[Copy(part, source, self._table(connection, (source.schema, source.table)))] += count
+            copied.add(position)
+        if len(copied) != len(entries):
             raise Refused("gone", f"its rows are no longer in {pieces.name}")
-        return found
+        return parts
 
     def _table(self, connection: Connection, name: TableName) -> Definition:
         if name not in self._tables:
@@ -137,7 +145,7 @@ class Restorer:
         return self._tables[name]
 
     def _refuse_misfits(
-        self, connection: Connection, entry: Entry, copies: Sequence[Copy], *, every_column: bool
+        self, connection: Connection, entries: Sequence[Entry], copies: Sequence[Copy], *, every_column: bool
     ) -> None:
         """Refuses a column that is gone, or would not hold what it held. A new one takes its default."""
         for copy in copies:
@@ -146,7 +154,7 @@ class Restorer:
                 if (column := table.column(name)) is None:
                     raise _misfit(table, name, "is gone: add it again")
                 suspect = not column.generated and (every_column or column.type != old_type)
-                if suspect and not self._copies.fits(connection, entry.id, copy, place, column):
+                if suspect and not self._copies.fits(connection, _group(entries), copy, place, column):
                     now = column.type + ("" if column.nullable else " NOT NULL")
                     raise _misfit(
                         table, name, f"is now {now}, which a copied value does not fit: change it back"
@@ -157,34 +165,45 @@ class Restorer:
                 ):
                     raise _misfit(table, column.name, "is new, NOT NULL and has no default: give it one")
 
-    def _insert(self, connection: Connection, entry: Entry, parts: dict[Copy, int], *, merge: bool) -> None:
+    def _insert(
+        self, connection: Connection, entries: Sequence[Entry], parts: dict[Copy, int], *, merge: bool
+    ) -> None:
         removed = [copy for copy in parts if not copy.source.cleared]
-        counts = self._copies.put_back(connection, entry.id, removed, merge=merge)
+        counts = self._copies.put_back(connection, _group(entries), removed, merge=merge)
         for copy, count in zip(removed, counts, strict=True):
             if count != parts[copy] and not merge:
                 raise Refused("failed", f"a trigger on {copy.table.name} dropped some of its rows")
             if copy.table.name == native.tasks.name:
                 # The cap on a tenant's tasks trusts this never to be below their number.
                 bound = native.task_counts
-                connection.execute(
-                    bound.update().filter_by(tenant=entry.key[0]).values(at_most=bound.c.at_most + count)
-                )
+                theirs = bound.c.tenant.in_({entry.key[0] for entry in entries})
+                connection.execute(bound.update().where(theirs).values(at_most=bound.c.at_most + count))
         for copy in parts:
             if copy.source.cleared:
-                self._copies.relink(connection, entry.id, copy)
+                self._copies.relink(connection, _group(entries), copy)
 
     def _explain_failure(self, entry: Entry) -> None:
         """Once the database has refused the rows, names the column or the missing grant, if that was why."""
         self._tables.clear()
         with self._database.read(SCAN_SECONDS) as connection:
             self._begin(connection)
-            copies = list(self._parts(connection, entry))
+            copies = list(self._parts(connection, [entry]))
             wanted = {(copy.table.schema, copy.table.name): _privileges(copy.source) for copy in copies}
             if grants := self._copies.grants_needed(connection, wanted):
                 raise ReadOnlyStore(
                     f"this role cannot restore to [layouts.{entry.layout}]. Run: {' '.join(grants)}"
                 )
-            self._refuse_misfits(connection, entry, copies, every_column=True)
+            self._refuse_misfits(connection, [entry], copies, every_column=True)
+
+
+def _group(entries: Sequence[Entry]) -> Group:
+    (batch,) = {entry.batch for entry in entries}
+    return Group(batch, [entry.position for entry in entries])
+
+
+def _audit_row(entry: Entry) -> dict[str, Any]:
+    names = {name: getattr(entry, name) for name in ("tenant", "layout", "owner", "context", "task")}
+    return names | {"reason": f"{entry.kind} deleted by run {entry.run} at {iso(entry.at)}"}
 
 
 def _privileges(source: Source) -> list[str]:

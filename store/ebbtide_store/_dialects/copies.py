@@ -97,6 +97,13 @@ class Copy(NamedTuple):
 EntryKey = tuple[int, int]
 
 
+class Group(NamedTuple):
+    """Some entries of one batch. One statement copied each part of them all, so their sources agree."""
+
+    batch: int
+    positions: list[int]
+
+
 class Copies(ABC):
     @abstractmethod
     def define(self, connection: Connection, tables: Collection[TableName]) -> dict[TableName, Definition]:
@@ -131,17 +138,17 @@ class Copies(ABC):
         """The rows of a stored piece."""
 
     @abstractmethod
-    def fits(self, connection: Connection, entry: EntryKey, copy: Copy, place: int, column: Column) -> bool:
+    def fits(self, connection: Connection, group: Group, copy: Copy, place: int, column: Column) -> bool:
         """Whether the column, as it is now, would hold each of the cells at this place unchanged."""
 
     @abstractmethod
     def put_back(
-        self, connection: Connection, entry: EntryKey, copies: Sequence[Copy], *, merge: bool
+        self, connection: Connection, group: Group, copies: Sequence[Copy], *, merge: bool
     ) -> list[int]:
         """Inserts the rows in this order, and counts each table's. With `merge`, one already there stays."""
 
     @abstractmethod
-    def relink(self, connection: Connection, entry: EntryKey, copy: Copy) -> None:
+    def relink(self, connection: Connection, group: Group, copy: Copy) -> None:
         """Gives the columns that a foreign key cleared their values again, where they are still NULL."""
 
     @abstractmethod

@@ -56,9 +56,16 @@ def new_batch() -> int:
 
 def record(connection: Connection, at: datetime, action: str, actor: str, **fields: Any) -> None:
     """Adds a row, in the caller's transaction, and makes that commit wait for the disk."""
+    record_each(connection, at, action, actor, [fields])
+
+
+def record_each(
+    connection: Connection, at: datetime, action: str, actor: str, rows: Iterable[dict[str, Any]]
+) -> None:
+    """The same for several rows, which have the same fields."""
     DIALECTS[connection.dialect.name].make_durable(connection)
-    row = {"at": at, "batch": new_batch(), "position": 0, "action": action, "actor": actor}
-    connection.execute(insert(audit), row | fields)
+    common = {"at": at, "batch": new_batch(), "action": action, "actor": actor}
+    connection.execute(insert(audit), [common | {"position": n} | row for n, row in enumerate(rows)])
 
 
 def record_runs(database: Database, day: datetime, runs: Iterable[Ran], *, actor: str, run: str) -> None:

@@ -3,9 +3,10 @@
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from ebbtide_schedules.interface import brake
@@ -30,6 +31,8 @@ from .bound_policy import BoundPolicy
 _MOST_LISTED = 1000
 # How many entries may wait for the rows that they refer to, before the rest are refused at once.
 _MOST_WAITING = 10_000
+# Entries return together, until they have this many rows. On SQLite the application's writers wait for them.
+_ROWS_AT_ONCE = 1000
 
 
 @dataclass
@@ -157,9 +160,8 @@ class _Restore:
     def _round(self, entries: Iterable[trash.Entry]) -> list[tuple[trash.Entry, restoring.Refused]]:
         """Tries each entry. Returns the refusals that restoring other entries may cure."""
         result, waiting = self._result, list[tuple[trash.Entry, restoring.Refused]]()
-        for entry in entries:
-            if self._stopping.is_set():
-                raise EbbtideError("told to stop before the restore was over: run it again to finish")
+        for entry in self._left_by_groups(entries):
+            self._heed_stop()
             try:
                 self._restore(entry)
             except restoring.Refused as refused:
@@ -174,14 +176,41 @@ class _Restore:
                 else:
                     result.refuse(entry, refused)
             else:
-                result.add(entry, self._layouts[entry.layout].options.kind)
-                self._conversation_returned |= entry.kind == "context" and self._selection.context is not None
+                self._count_returned(entry)
         return waiting
 
-    def _restore(self, entry: trash.Entry) -> None:
-        rules = self._rules(entry)
+    def _left_by_groups(self, entries: Iterable[trash.Entry]) -> Iterator[trash.Entry]:
+        """Restores whole groups where it can, and yields the entries that must be tried one by one."""
+        for group in _groups(entries):
+            self._heed_stop()
+            if self._restore_together(group):
+                for entry in group:
+                    self._count_returned(entry)
+            else:
+                yield from group
+
+    def _restore_together(self, group: Sequence[trash.Entry]) -> bool:
+        if self._result.dry_run or len(group) == 1 or any(map(self._next_run_that_takes, group)):
+            return False
+        try:
+            return self._restorer.restore_together(group, self._rules(group[0]))
+        except restoring.Refused:
+            return False
+
+    def _heed_stop(self) -> None:
+        if self._stopping.is_set():
+            raise EbbtideError("told to stop before the restore was over: run it again to finish")
+
+    def _count_returned(self, entry: trash.Entry) -> None:
+        self._result.add(entry, self._layouts[entry.layout].options.kind)
+        self._conversation_returned |= entry.kind == "context" and self._selection.context is not None
+
+    def _next_run_that_takes(self, entry: trash.Entry) -> _NextRun | None:
         next_runs = (runs[WINDOW_OF[entry.kind]] for runs in self._next_runs)
-        takes_it = next((each for each in next_runs if each.takes(entry)), None)
+        return next((each for each in next_runs if each.takes(entry)), None)
+
+    def _restore(self, entry: trash.Entry) -> None:
+        rules, takes_it = self._rules(entry), self._next_run_that_takes(entry)
         # A keep rule may have been added since. Only the rows can tell, once they are back in their tables.
         if takes_it and not rules.unit.keep_rules:
             raise _would_expire(entry, takes_it)
@@ -215,6 +244,21 @@ class _Restore:
             why = f"the policy no longer has the [layouts.{entry.layout}] that deleted it: put that back"
             raise restoring.Refused("no_layout", why)
         return rules
+
+
+def _groups(entries: Iterable[trash.Entry]) -> Iterator[list[trash.Entry]]:
+    """The entries in their order, in groups that may return together: different units of one batch."""
+    for _, of_one_batch in groupby(entries, lambda entry: (entry.batch, entry.layout, entry.kind)):
+        group: dict[tuple[Any, ...], trash.Entry] = {}
+        rows = 0
+        for entry in of_one_batch:
+            its_rows = sum(vars(entry.swept).values())
+            if group and (entry.key in group or rows + its_rows > _ROWS_AT_ONCE):
+                yield list(group.values())
+                group, rows = {}, 0
+            group[entry.key] = entry
+            rows += its_rows
+        yield list(group.values())
 
 
 def _next_runs(bound: BoundPolicy, tenant: str) -> dict[str, _NextRun]:

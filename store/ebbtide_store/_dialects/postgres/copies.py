@@ -5,7 +5,7 @@ Copies are made and put back inside the server, so they never pass through the w
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache, lru_cache, reduce
+from functools import reduce
 from itertools import groupby
 from typing import Any
 
@@ -15,7 +15,7 @@ from sqlalchemy import Connection, Select, Text, cast, func
 from sqlalchemy.dialects.postgresql import REGCLASS, array
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
-from ..copies import Column, Copies, Copy, Definition, EntryKey, TableName, quoted
+from ..copies import Column, Copies, Copy, Definition, Group, TableName, quoted
 from ..values import Expr
 
 # Under other settings a float is rounded, and a time or an interval can be read back as a different one.
@@ -99,7 +99,8 @@ class PostgresCopies(Copies):
         return sa.select(func.count()).where(*live).scalar_subquery()
 
     def fix_formats(self) -> Sequence[Select[Any]]:
-        return [_fix_formats()]
+        settings: list[Expr] = [func.set_config(*each, sa.true(), type_=Text) for each in _FORMATS.items()]
+        return [sa.select(reduce(lambda left, right: left.concat(right), settings))]
 
     def cells(self, values: Sequence[Expr]) -> Expr:
         return array([cast(value, Text) for value in values])
@@ -116,7 +117,7 @@ class PostgresCopies(Copies):
     def unpack(self, piece: Any) -> list[list[Any]]:
         return list(piece)
 
-    def fits(self, connection: Connection, entry: EntryKey, copy: Copy, place: int, column: Column) -> bool:
+    def fits(self, connection: Connection, group: Group, copy: Copy, place: int, column: Column) -> bool:
         # The stored name of the type is only looked up, so that it never becomes SQL.
         lookup = sa.select(func.format_type(func.to_regtype(copy.source.columns[place][1]), -1))
         old = connection.scalar(lookup) or "text"
@@ -131,17 +132,17 @@ class PostgresCopies(Copies):
         connection.exec_driver_sql("SAVEPOINT ebbtide_fits")
         try:
             query = f"SELECT EXISTS (SELECT FROM {_rows(copy)} WHERE {changed})"
-            return not connection.exec_driver_sql(query, _parameters(entry)).scalar_one()
+            return not connection.exec_driver_sql(query, group._asdict()).scalar_one()
         except (DataError, IntegrityError):
             connection.exec_driver_sql("ROLLBACK TO ebbtide_fits")
             return False
 
     def put_back(
-        self, connection: Connection, entry: EntryKey, copies: Sequence[Copy], *, merge: bool
+        self, connection: Connection, group: Group, copies: Sequence[Copy], *, merge: bool
     ) -> list[int]:
-        return list(connection.exec_driver_sql(_inserts(tuple(copies), merge), _parameters(entry)).one())
+        return list(connection.exec_driver_sql(_inserts(copies, merge), group._asdict()).one())
 
-    def relink(self, connection: Connection, entry: EntryKey, copy: Copy) -> None:
+    def relink(self, connection: Connection, group: Group, copy: Copy) -> None:
         values = {column.name: _value(place, column) for place, column in copy.written}
         cleared = copy.source.cleared
         changes = ", ".join(f"{_name(name)} = {values[name]}" for name in cleared)
@@ -152,7 +153,7 @@ class PostgresCopies(Copies):
         connection.exec_driver_sql(
             f"UPDATE {_name(copy.table.schema, copy.table.name)} AS stayed SET {changes} "
             f"FROM {_rows(copy)} WHERE {' AND '.join(same_row + still_null)}",
-            _parameters(entry),
+            group._asdict(),
         )
 
     def violation(self, error: DBAPIError) -> str | None:
@@ -174,8 +175,7 @@ class PostgresCopies(Copies):
         return list(connection.scalars(_REVOKES, {"names": [quoted(t.schema, t.name) for t in tables]}))
 
 
-@lru_cache(maxsize=256)
-def _inserts(copies: tuple[Copy, ...], merge: bool) -> str:
+def _inserts(copies: Sequence[Copy], merge: bool) -> str:
     """One statement for all the tables. Foreign keys are checked at its end, so circles go back too."""
     inserts = ", ".join(f"part{copy.part:d} AS ({_insert(copy, merge)} RETURNING 1)" for copy in copies)
     counts = ", ".join(f"(SELECT count(*) FROM part{copy.part:d})" for copy in copies)
@@ -202,8 +202,8 @@ def _rows(copy: Copy) -> str:
     places = range(len(copy.source.columns))
     columns = ", ".join(f"unnest(cells[:][{place + 1}:{place + 1}]) AS c{place}" for place in places)
     pieces = (
-        "SELECT cells FROM ebbtide_trash_pieces "
-        f"WHERE batch = %(batch)s AND position = %(position)s AND part = {copy.part:d} ORDER BY number"
+        "SELECT cells FROM ebbtide_trash_pieces WHERE batch = %(batch)s AND position = ANY (%(positions)s) "
+        f"AND part = {copy.part:d} ORDER BY position, number"
     )
     return f"(SELECT {columns} FROM ({pieces}) AS pieces) AS copied"
 
@@ -211,17 +211,6 @@ def _rows(copy: Copy) -> str:
 def _value(place: int, column: Column) -> str:
     # A cast to a type with a length would cut the value short, where the insert refuses it.
     return f"CAST(copied.c{place} AS {_escaped(column.unlimited_type)})"
-
-
-@cache
-def _fix_formats() -> Select[Any]:
-    """It is built once, since a restore sends it for each entry."""
-    settings: list[Expr] = [func.set_config(*each, sa.true(), type_=Text) for each in _FORMATS.items()]
-    return sa.select(reduce(lambda left, right: left.concat(right), settings))
-
-
-def _parameters(entry: EntryKey) -> dict[str, int]:
-    return dict(zip(("batch", "position"), entry, strict=True))
 
 
 def _name(*names: str | None) -> str:

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, LargeBinary, Select, Text, case, cast, func
 from sqlalchemy.exc import DBAPIError
 
-from ..copies import Column, Copies, Copy, Definition, EntryKey, TableName, quoted
+from ..copies import Column, Copies, Copy, Definition, Group, TableName, quoted
 from ..values import Expr
 
 # `hidden` is 1 for a virtual table's own columns, and more for generated ones.
@@ -24,9 +24,10 @@ _COLUMNS = sa.text("""
 """)
 # Only a table WITHOUT ROWID answers to the name of an index.
 _HAS_NO_ROWID = sa.text("SELECT count(*) FROM pragma_index_info(:name)")
-_PIECES = (
-    "SELECT cells FROM ebbtide_trash_pieces WHERE batch = ? AND position = ? AND part = ? ORDER BY number"
-)
+_PIECES = """
+    SELECT cells FROM ebbtide_trash_pieces
+    WHERE batch = ? AND position IN (SELECT value FROM json_each(?)) AND part = ? ORDER BY position, number
+"""
 # Takes the two parameters that `_bound` gives.
 _VALUE = "coalesce(CAST(? AS TEXT), ?)"
 _READERS: dict[str, Callable[[str], Any]] = {"t": str, "r": float, "b": bytes.fromhex}
@@ -73,12 +74,12 @@ class SqliteCopies(Copies):
         rows = json.loads(piece.decode(errors="surrogateescape"))
         return [[_READERS[c[0]](c[1:]) if isinstance(c, str) else c for c in row] for row in rows]
 
-    def fits(self, connection: Connection, entry: EntryKey, copy: Copy, place: int, column: Column) -> bool:
+    def fits(self, connection: Connection, group: Group, copy: Copy, place: int, column: Column) -> bool:
         # A declared type converts some values, such as '007' to 7. A scratch table shows which.
         with closing(sqlite3.connect(":memory:")) as scratch:
             scratch.text_factory = lambda text: text.decode(errors="surrogateescape")
             scratch.execute(f"CREATE TABLE trial (cell {quoted(column.type)})")
-            for rows in self._pieces(connection, entry, copy):
+            for rows in self._pieces(connection, group, copy):
                 cells = [row[place] for row in rows]
                 scratch.execute("DELETE FROM trial")
                 scratch.executemany(f"INSERT INTO trial VALUES ({_VALUE})", (_bound([c]) for c in cells))
@@ -90,15 +91,15 @@ class SqliteCopies(Copies):
         return True
 
     def put_back(
-        self, connection: Connection, entry: EntryKey, copies: Sequence[Copy], *, merge: bool
+        self, connection: Connection, group: Group, copies: Sequence[Copy], *, merge: bool
     ) -> list[int]:
         connection.exec_driver_sql("PRAGMA defer_foreign_keys = ON")
         return [
-            self._write(connection, entry, copy, _insert(copy, merge), [place for place, _ in copy.written])
+            self._write(connection, group, copy, _insert(copy, merge), [place for place, _ in copy.written])
             for copy in copies
         ]
 
-    def relink(self, connection: Connection, entry: EntryKey, copy: Copy) -> None:
+    def relink(self, connection: Connection, group: Group, copy: Copy) -> None:
         names, cleared = copy.source.names, copy.source.cleared
         key = [name for name in names if name not in cleared]
         changes = ", ".join(f"{quoted(name)} = {_VALUE}" for name in cleared)
@@ -106,7 +107,7 @@ class SqliteCopies(Copies):
             f"{quoted(name)} IS NULL" for name in cleared
         ]
         update = f"UPDATE OR ABORT {quoted(copy.table.name)} SET {changes} WHERE {' AND '.join(tests)}"
-        self._write(connection, entry, copy, update, [names.index(name) for name in (*cleared, *key)])
+        self._write(connection, group, copy, update, [names.index(name) for name in (*cleared, *key)])
 
     def violation(self, error: DBAPIError) -> str | None:
         code = getattr(error.orig, "sqlite_errorname", "")
@@ -127,17 +128,18 @@ class SqliteCopies(Copies):
         return []
 
     def _write(
-        self, connection: Connection, entry: EntryKey, copy: Copy, sql: str, places: Sequence[int]
+        self, connection: Connection, group: Group, copy: Copy, sql: str, places: Sequence[int]
     ) -> int:
         """Runs the statement for each row, with the cells at these places. Counts the rows changed."""
         changed = 0
-        for rows in self._pieces(connection, entry, copy):
+        for rows in self._pieces(connection, group, copy):
             parameters = [_bound([row[place] for place in places]) for row in rows]
             changed += connection.exec_driver_sql(sql, parameters).rowcount
         return changed
 
-    def _pieces(self, connection: Connection, entry: EntryKey, copy: Copy) -> Iterator[list[list[Any]]]:
-        with connection.exec_driver_sql(_PIECES, (*entry, copy.part)) as pieces:
+    def _pieces(self, connection: Connection, group: Group, copy: Copy) -> Iterator[list[list[Any]]]:
+        parameters = group.batch, json.dumps(group.positions), copy.part
+        with connection.exec_driver_sql(_PIECES, parameters) as pieces:
             yield from (self.unpack(piece) for (piece,) in pieces)
 
 
