@@ -65,7 +65,7 @@ def follow(
             step.choice = choice
             step.audited.append(_describe(key[1], before.get(key), choice, wanted[key]))
     if any_cut:
-        _brake_if_many(steps, policy.brake.max_share, now)
+        _brake_if_many(steps, wanted, policy.brake.max_share, now)
     braked = {(key[1], record.waiting) for key, record in records.items() if record.waiting}
     for key, step in steps.items():
         if step.choice.applies_at:
@@ -106,14 +106,14 @@ def _allowed(
     return wanted.window if isinstance(value, str) else longest(wanted.window, value)
 
 
-def _brake_if_many(steps: Mapping[stored.Key, Step], max_share: float, now: datetime) -> None:
+def _brake_if_many(
+    steps: Mapping[stored.Key, Step], wanted: Mapping[stored.Key, Wanted], max_share: float, now: datetime
+) -> None:
     """Cuts that wait for many tenants at once look like a bad migration, and need approval too."""
     waiting = [
-        (tenant, step)
-        for (tenant, _), step in steps.items()
-        if step.choice.applies_at and step.choice.applies_at > now
+        (key, step) for key, step in steps.items() if step.choice.applies_at and step.choice.applies_at > now
     ]
-    cut = len({tenant for tenant, step in waiting if not step.record.approved})
+    cut = len({key[0] for key, step in waiting if step.record.approved != wanted[key].window})
     everyone = len({tenant for (tenant, _), step in steps.items() if step.choice.value != _OVERRULED})
     if cut >= _FEWEST_SUSPECT and cut / everyone > max_share:
         for _, step in waiting:
