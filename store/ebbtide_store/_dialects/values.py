@@ -1,7 +1,7 @@
 """SQL expressions that read times and JSON out of an application's columns. None can fail on a junk value."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
@@ -138,6 +138,10 @@ class Values(ABC):
     @abstractmethod
     def cutoffs(self, by_tenant: Mapping[str, datetime]) -> CTE:
         """A table of `tenant` and `cutoff`, however many, in a fixed number of parameters."""
+
+    def is_one_of(self, column: Expr, texts: Collection[str]) -> Expr:
+        """`column IN texts`, for as many as `chunks` gives."""
+        return column.in_(texts)
 
     def prefix(self, text: Expr, separator: str) -> Expr:
         """What precedes the first `separator`, or NULL where there is none."""

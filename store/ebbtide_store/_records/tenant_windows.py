@@ -37,7 +37,7 @@ def read(
     values = (sa.func.substr(sa.cast(source.c[column], sa.Text), 1, _LONGEST_VALUE) for column in columns)
     query = sa.select(name.label("tenant"), *values).where(name > "").limit(MOST_ROWS + 1)
     if only is not None and len(only) <= _MOST_NAMED:
-        query = query.where(name.in_(only))
+        query = query.where(database.dialect.values.is_one_of(name, only))
     with read_latest(database, STATEMENT_SECONDS) as connection:
         for statement in _SETTINGS[database.dialect.name]:
             connection.exec_driver_sql(statement)

@@ -114,7 +114,7 @@ def claim_for_jobs(database: Database, most_queued: int, lease: timedelta) -> li
 
 def start(database: Database, claim: Claim, lease: timedelta) -> dict[str, Any] | None:
     now = database.now()
-    mine = update(schedules).where(_held_by([claim]), _row.started_at.is_(None))
+    mine = update(schedules).where(_held_by(database, [claim]), _row.started_at.is_(None))
     with database.write() as connection:
         started = connection.execute(
             mine.values(started_at=now, leased_until=now + lease).returning(_row.progress)
@@ -126,14 +126,14 @@ def renew(database: Database, claims: Sequence[Claim], lease: timedelta) -> None
     renewed = update(schedules).values(leased_until=database.now() + lease)
     for some in chunks(claims):
         with database.write() as connection:
-            connection.execute(renewed.where(_held_by(some)))
+            connection.execute(renewed.where(_held_by(database, some)))
 
 
 def requeue(database: Database, claim: Claim, progress: dict[str, Any]) -> None:
     """Puts an unfinished run behind everything that is already due."""
     values = {"progress": progress, "due_at": database.now(), **_RELEASED}
     with database.write() as connection:
-        connection.execute(update(schedules).where(_held_by([claim])).values(values))
+        connection.execute(update(schedules).where(_held_by(database, [claim])).values(values))
 
 
 def finish(database: Database, groups: Iterable[tuple[Sequence[Claim], Timing]], error: str | None) -> None:
@@ -147,7 +147,7 @@ def finish(database: Database, groups: Iterable[tuple[Sequence[Claim], Timing]],
             next_run = {"schedule": timing.schedule, "due_at": due_at, "progress": None}
             values = _outcome(now, timing, error) | _RELEASED | next_run
             for some in chunks(claims):
-                connection.execute(update(schedules).where(_held_by(some)).values(values))
+                connection.execute(update(schedules).where(_held_by(database, some)).values(values))
 
 
 def note_outcomes(
@@ -185,13 +185,14 @@ def _claim(
     return [Claim(row.tenant, row.operation, lease) for row in rows]
 
 
-def _held_by(claims: Sequence[Claim]) -> ColumnElement[bool]:
+def _held_by(database: Database, claims: Sequence[Claim]) -> ColumnElement[bool]:
     groups = defaultdict(list)
     for claim in claims:
         groups[claim.operation, claim.lease].append(claim.tenant)
+    is_one_of = database.dialect.values.is_one_of
     return sa.or_(
         *(
-            sa.and_(_row.operation == operation, _row.lease == lease, _row.tenant.in_(tenants))
+            sa.and_(_row.operation == operation, _row.lease == lease, is_one_of(_row.tenant, tenants))
             for (operation, lease), tenants in groups.items()
         )
     )

@@ -75,13 +75,15 @@ def records(database: Database, tenants: Collection[str] | None) -> dict[Key, Re
     return {
         (row[0], row[1]): _record(row)
         for table in (tables.windows, tables.added_windows)
-        for query in _of_tenants(table, tenants)
+        for query in _of_tenants(database, table, tenants)
         for row in database.records(query)
     }
 
 
 def choices(database: Database, tenants: Collection[str] | None) -> dict[Key, Choice]:
-    rows = (row for query in _of_tenants(tables.choices, tenants) for row in database.records(query))
+    rows = (
+        row for query in _of_tenants(database, tables.choices, tenants) for row in database.records(query)
+    )
     return {(row[0], row[1]): _choice(row) for row in rows}
 
 
@@ -106,7 +108,7 @@ def save(database: Database, updates: Sequence[Update], action: str, actor: str)
     """Makes all the updates, or none if another process has since changed what they were decided from."""
     with database.write() as connection:
         shared.lock(database, connection, _LOCK, {})
-        if not _still_as_read(connection, updates):
+        if not _still_as_read(database, connection, updates):
             return False
         # In one order, because release 0.1 updates these rows without that lock.
         updates = sorted(updates, key=lambda update: update.key)
@@ -148,9 +150,9 @@ def forget_tenants(database: Database, gone: Collection[str], *, still_absent: M
                 connection.execute(delete(table).where(table.c.tenant.in_(some)))
 
 
-def _still_as_read(connection: Connection, updates: Sequence[Update]) -> bool:
+def _still_as_read(database: Database, connection: Connection, updates: Sequence[Update]) -> bool:
     def stored(table: Table) -> dict[Key, Any]:
-        queries = _of_tenants(table, {update.key[0] for update in updates})
+        queries = _of_tenants(database, table, {update.key[0] for update in updates})
         return {(row[0], row[1]): row for query in queries for row in connection.execute(query)}
 
     rows, chosen = stored(tables.windows) | stored(tables.added_windows), stored(tables.choices)
@@ -165,11 +167,13 @@ def _table_of(key: Key) -> Table:
     return tables.windows if key[0] and key[1] in _RELEASED else tables.added_windows
 
 
-def _of_tenants(table: Table, tenants: Collection[str] | None) -> Iterator[Select[*tuple[Any, ...]]]:
+def _of_tenants(
+    database: Database, table: Table, tenants: Collection[str] | None
+) -> Iterator[Select[*tuple[Any, ...]]]:
     if tenants is None:
         yield select(table)
     for some in chunks(tenants or ()):
-        yield select(table).where(table.c.tenant.in_(some))
+        yield select(table).where(database.dialect.values.is_one_of(table.c.tenant, some))
 
 
 def _put(database: Database, connection: Connection, table: Table, values: Sequence[tuple[Key, Any]]) -> None:
