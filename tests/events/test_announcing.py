@@ -104,8 +104,8 @@ def test_the_janitor_and_user_state_send_nothing(tmp_path, installed_sqlite_url,
 
 
 def restore(chats, context):
-    chats.policy(TRASH + '\n[tenants.acme]\nkeep_contexts = "90d"')
-    chats.run("restore", "--tenant", "acme", "--context", context, "--yes")
+    chats.policy(f'{TRASH}\n[tenants.{chats.tenant}]\nkeep_contexts = "90d"')
+    chats.run("restore", "--tenant", chats.tenant, "--context", context, "--yes")
 
 
 def test_an_event_waits_for_the_trash_and_a_restore_cancels_it(chats):
@@ -172,15 +172,22 @@ def test_a_shared_file_is_announced_by_the_last_context_to_go(chats):
     assert chats.announced() == {"third": ["shared.png"]}
 
 
-def test_a_file_that_may_be_in_trash_from_before_the_webhook_waits_for_it(chats):
+@pytest.mark.parametrize("older_entry", [False, True])
+@pytest.mark.parametrize("org", ["acme", "globex"])
+def test_a_file_that_may_be_in_trash_from_without_the_webhook_waits_for_it(chats, older_entry, org):
+    if older_entry:
+        chats.policy(TRASH)
+        chats.chat("older")
+        chats.run("sweep")
     chats.policy(TRASH, announces=False)
-    chats.chat("trashed", "shared.png")
+    chats.chat("trashed", "shared.png", org=org)
     chats.chat("erased", "shared.png", days=1)
     chats.run("sweep")
     chats.policy(TRASH)
     chats.erase("--context", "erased")
-    with pytest.raises(NotDelivered, match="in the trash before"):
+    with pytest.raises(NotDelivered, match="went to the trash while"):
         chats.deliver()
+    chats.tenant = org
     restore(chats, "trashed")
     chats.end_the_wait()
     assert chats.announced() == {"erased": []}
@@ -243,3 +250,15 @@ def test_an_event_whose_layout_has_gone_waits_and_says_why(chats):
     with pytest.raises(NotDelivered, match=r"no longer has \[layouts.chats\]"):
         chats.deliver()
     assert (chats.receiver.requests, chats.outbox()) == ([], (1, 1))
+
+
+@on_sqlite
+def test_a_value_that_cannot_be_sent_holds_up_only_its_own_event(chats):
+    for id in ("first", "latin", "last"):
+        chats.chat(id, f"{id}.png")
+    sql(chats.url, "UPDATE attachments SET s3_key = CAST(x'e9' AS text) WHERE chat_id = 'latin'")
+    chats.run("sweep")
+
+    assert chats.announced() == {"first": ["first.png"], "last": ["last.png"]}
+    ((error,),) = sql(chats.url, "SELECT error FROM ebbtide_events")
+    assert "announces from attachments is not UTF-8" in error

@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection, Row, select
 
-from .._database import Database
+from .._database import SCAN_SECONDS, Database
 from .._dialects.values import Expr, as_text
 from .._errors import EbbtideError
 from .._records.events import Event, Place, event_values, events, may_be_sent
@@ -38,8 +38,11 @@ class Body:
     up_to: Place | None
 
 
-def read(database: Database, rules: Rules, event: Event) -> Body | None:
-    """The event's next piece, or None if it has been delivered or held since it was claimed."""
+def read(database: Database, rules: Rules, event: Event, *, files_hidden: bool) -> Body | None:
+    """The event's next piece, or None if it has been delivered or held since it was claimed.
+
+    `files_hidden` is the answer of `trash_hides_files`, which costs too much to ask for each event.
+    """
     # One snapshot, so that a context which is being restored is seen either in the trash or in its tables.
     with database.read() as connection:
         sendable = may_be_sent(database.server_time(connection))
@@ -50,15 +53,20 @@ def read(database: Database, rules: Rules, event: Event) -> Body | None:
         in_order = select(event_values).filter_by(**its_own).order_by(*event_values.primary_key)
         found = connection.execute(in_order.limit(ROWS_PER_PIECE + 1)).all()
         rows = found[:ROWS_PER_PIECE]
+        if files_hidden and any(row.shared is not None for row in rows):
+            raise CannotTell(
+                "its files may be shared with a context that went to the trash while [webhook] was not set: "
+                "it waits until those entries are gone"
+            )
         # The events of contexts that are in the trash, held or paused. Their files must stay.
         waiting = (events.c.layout == event.layout) & ~sendable
-        still_used = _still_used(connection, rules, event, rows, waiting)
+        still_used = _still_used(connection, rules, rows, waiting)
         same_id = sa.exists().where(waiting, events.c.context == event.context, events.c.key == key)
         in_use = bool(connection.scalar(select(_is_live(rules, key) | _is_in_trash(rules, event) | same_id)))
     announced: dict[str, list[dict[str, Any]]] = {p.table.name: [] for p in rules.unit.parts if p.announce}
     for row in rows:
         if (row.source, row.shared) not in still_used:
-            announced.setdefault(row.source, []).append(json.loads(row.announced))
+            announced.setdefault(row.source, []).append(_values(row))
     return Body(in_use, announced, (rows[-1].part, rows[-1].number) if len(found) > len(rows) else None)
 
 
@@ -83,13 +91,12 @@ def _is_in_trash(rules: Rules, event: Event) -> Expr:
 
 
 def _still_used(
-    connection: Connection, rules: Rules, event: Event, rows: Sequence[Row[Any]], waiting: Expr
+    connection: Connection, rules: Rules, rows: Sequence[Row[Any]], waiting: Expr
 ) -> set[tuple[str, str]]:
     """The shared values that another context names, each with its table. The last one to go announces it."""
     shared = {row.shared for row in rows if row.shared is not None}
     if not shared:
         return set()
-    _refuse_if_trash_is_older(connection, event)
     value = event_values.c
     of_event = (events.c.batch == value.batch) & (events.c.position == value.position)
     elsewhere = select(value.source, value.shared).where(value.shared.in_(shared), of_event, waiting)
@@ -102,18 +109,22 @@ def _still_used(
     return used
 
 
-def _refuse_if_trash_is_older(connection: Connection, event: Event) -> None:
-    """A context that went to the trash before the policy had `[webhook]` left no record of its files."""
+def trash_hides_files(database: Database, layout: str, rules: Rules) -> bool:
+    """Whether its contexts can share files, and one went to the trash with no event to say which it had."""
+    if all(part.shared_by is None for part in rules.unit.parts):
+        return False
     entry = trash.c
     has_event = sa.exists().where(events.c.batch == entry.batch, events.c.position == entry.position)
-    entries = (
-        select(has_event).select_from(trash).where(entry.layout == event.layout, entry.kind == "context")
-    )
-    # Such entries are the oldest, so one row usually settles it.
-    if connection.scalar(entries.order_by(*trash.primary_key).limit(1)) is not False:
-        return
-    if connection.execute(entries.where(entry.tenant == event.tenant, ~has_event).limit(1)).first():
+    without = sa.exists().where(entry.layout == layout, entry.kind == "context", ~has_event)
+    with database.read(SCAN_SECONDS) as connection:
+        return bool(connection.scalar(select(without)))
+
+
+def _values(row: Row[Any]) -> dict[str, Any]:
+    try:
+        return dict(json.loads(row.announced))
+    except ValueError:
         raise CannotTell(
-            "its files may be shared with a context that was in the trash before [webhook] was set: "
-            "it waits until those entries are gone"
-        )
+            f"a value that it announces from {row.source} is not UTF-8 text or a finite number: "
+            "correct it in ebbtide_event_values"
+        ) from None

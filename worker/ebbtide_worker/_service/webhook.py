@@ -47,12 +47,18 @@ def deliver_events(runner: Runner, policy: Policy, settings: Settings) -> None:
     from .webhook_client import Client
 
     bound, deadline = runner.prepare(policy, deleting=False), time.monotonic() + _SLICE_SECONDS
+    files_hidden = {
+        layout.name
+        for layout in bound.layouts
+        if (rules := layout.rules.get("context"))
+        and event_bodies.trash_hides_files(bound.database, layout.name, rules)
+    }
     with Client(policy.webhook.url, key) as client:
         while time.monotonic() < deadline and not runner.stopping.is_set():
             claimed = events.claim(bound.database, _AT_ONCE)
             if not claimed:
                 return
-            outcomes = _send(bound, client, claimed)
+            outcomes = _send(bound, client, claimed, files_hidden)
             events.settle(bound.database, outcomes)
             _report(outcomes)
 
@@ -71,12 +77,14 @@ def _report(outcomes: list[_Outcome]) -> None:
         log.warning("event_not_delivered", id=each.event.id, error=each.error)
 
 
-def _send(bound: BoundPolicy, client: "Client", claimed: list[events.Event]) -> list[_Outcome]:
+def _send(
+    bound: BoundPolicy, client: "Client", claimed: list[events.Event], files_hidden: set[str]
+) -> list[_Outcome]:
     outcomes: list[_Outcome] = []
     bodies: dict[events.Event, event_bodies.Body] = {}
     for event in claimed:
         try:
-            if body := _read(bound, event):
+            if body := _read(bound, event, files_hidden=event.layout in files_hidden):
                 bodies[event] = body
         except EbbtideError as error:
             outcomes.append(_failed(event, str(error)))
@@ -88,10 +96,12 @@ def _send(bound: BoundPolicy, client: "Client", claimed: list[events.Event]) -> 
     return outcomes
 
 
-def _read(bound: BoundPolicy, event: events.Event) -> event_bodies.Body | None:
+def _read(bound: BoundPolicy, event: events.Event, *, files_hidden: bool) -> event_bodies.Body | None:
     for layout in bound.layouts:
         if layout.name == event.layout and "context" in layout.rules:
-            return event_bodies.read(bound.database, layout.rules["context"], event)
+            return event_bodies.read(
+                bound.database, layout.rules["context"], event, files_hidden=files_hidden
+            )
     why = bound.stopped.get(event.layout, f"the policy no longer has [layouts.{event.layout}]: put it back")
     raise NotDelivered(f"whether the id is in use again cannot be told: {why}")
 
