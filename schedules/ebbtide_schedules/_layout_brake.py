@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ebbtide_store import EbbtideError
-from ebbtide_store.engine import DEFAULT_TENANT, WINDOWS_OF, Database, Layout, LayoutOptions, measuring
+from ebbtide_store.engine import DEFAULT_TENANT, WINDOWS_OF, Database, Layout, LayoutOptions, measuring, trash
 from ebbtide_store.engine import windows as stored
 
 from . import _layout_records
 from ._brake import Cut
-from ._layout_changes import dangers, section_of, share_a_table
+from ._layout_changes import dangers, roles_read_otherwise, section_of, share_a_table
 from ._layout_records import Entry, Records, Terms, as_released_compares
 from ._policy import Policy, Webhook
 from ._published import Published
@@ -43,6 +43,8 @@ class Decision:
     # The entry of each layout that has one, by the layout's name.
     entries: dict[str, Entry] = field(default_factory=dict)
     small_cuts: list[tuple[stored.Key, stored.SmallCut]] = field(default_factory=list)
+    # The approved changes that take effect now: each layout's old entry, and its new terms.
+    adopted: list[tuple[Entry, Terms]] = field(default_factory=list)
 
 
 def decide(database: Database, policy: Policy, layouts: Sequence[Layout]) -> Decision:
@@ -57,6 +59,7 @@ def decide(database: Database, policy: Policy, layouts: Sequence[Layout]) -> Dec
         terms = _terms(policy, layout.name)
         if _is_approved(entry, terms, policy):
             entries[layout.name] = Entry(layout.name, terms)
+            decision.adopted.append((entry, terms))
         elif what := _what_changed(database, records, entry, layout, terms):
             before = entry.applied.options if entry.applied else None
             decision.changes.append(Change(layout.name, before or layout.options, layout.options, what))
@@ -130,6 +133,14 @@ def approve(database: Database, policy: Policy, changes: Sequence[Change], actor
     rows = [row | {"action": "approve", "actor": actor} for row in audited]
     if rows and not _layout_records.save(database, records, rows):
         raise EbbtideError("a worker changed the layouts' record just now, so none was approved: try again")
+    doubt_trash(database, [(entries[each.layout], _terms(policy, each.layout)) for each in changes])
+
+
+def doubt_trash(database: Database, changes: Sequence[tuple[Entry, Terms]]) -> None:
+    """What is in the trash was filed by the old settings. Holds and erasures must not trust those names."""
+    for entry, terms in changes:
+        if entry.applied and (roles := roles_read_otherwise(entry.applied.current, terms.section)):
+            trash.doubt(database, entry.name, roles)
 
 
 def recorded(database: Database) -> list[tuple[str, LayoutOptions]]:

@@ -14,6 +14,7 @@ Section = dict[str, Any]
 _HARMLESS = {"table_lock", "counts", "announce", "shared_by", "variant", "without"}
 # Without these, more is kept: a time with no zone is read the way that keeps it longest.
 _HARMLESS_TO_DROP = {"timezone"}
+_READ_BY = {"tenant": ("tenant", "tenant_from", "lookup"), "owner": ("owner", "owner_from", "lookup")}
 _DEFAULT_SCHEMAS = (None, "public", "main")
 
 
@@ -39,6 +40,11 @@ def dangers(before: Section, after: Section) -> list[str]:
         else:
             found.append(f"{f'the {key} of {child}' if child else key} from {_spell(was)} to {_spell(now)}")
     return found
+
+
+def roles_read_otherwise(before: Section, after: Section) -> list[str]:
+    """Which of "tenant" and "owner" the two sections do not read from the same place."""
+    return [role for role, keys in _READ_BY.items() if any(before.get(key) != after.get(key) for key in keys)]
 
 
 def share_a_table(one: LayoutOptions, other: LayoutOptions) -> bool:

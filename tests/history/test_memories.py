@@ -109,3 +109,16 @@ def test_vectors_in_pgvector_go_with_their_memories_and_return_with_them(tmp_pat
 
         assert run(site, "erase", "--tenant", "acme", "--owner", "bob", "--yes", "--json").json["complete"]
         assert left(site) == left(site, "store_vectors") == {ANN}
+
+
+def test_an_erasure_is_partial_while_two_patterns_match_a_namespace_of_that_person(site, memory):
+    both = ("memories", "acme", "ann", "notes")
+    layout = LABELS + 'memories = ["memories.{tenant}.{owner}", "{tenant}.acme.{owner}.notes"]\n'
+    remember(site, memory, ANN, BOB, both)
+
+    run(site, "erase", "--tenant", "acme", "--owner", "bob", "--yes", layout=layout)
+    receipt = run(
+        site, "erase", "--tenant", "acme", "--owner", "ann", "--yes", "--json", layout=layout, status=1
+    )
+
+    assert ([each["reason"] for each in receipt.json["kept"]], left(site)) == (["no owner"], {both})

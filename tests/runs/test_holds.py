@@ -234,3 +234,20 @@ def test_a_hold_warns_of_a_worker_that_keeps_its_holds_in_another_schema(pg):
     (warning,) = pg.hold()["warnings"]
 
     assert "schema theirs" in warning
+
+
+def test_a_hold_does_not_pass_for_covering_a_spelling_that_only_the_database_matches(site):
+    postgres = site.url.startswith("postgresql")
+    stored = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
+    sql(
+        site.url,
+        f"CREATE TABLE chats (id text, usr {'uuid' if postgres else 'text COLLATE NOCASE'}, at text)",
+    )
+    sql(site.url, f"INSERT INTO chats VALUES ('c', '{stored}', '{ago(60).isoformat()}')")
+    site.deployment.policy('[layouts.chats]\nkind="custom"\ntable="chats"\nkey="id"\ntime="at"\nowner="usr"')
+
+    missed, exact = (site.hold("--owner", name, tenant="default") for name in (stored.upper(), stored))
+
+    assert (missed["covers"], exact["covers"]) == ({"chats": {}}, {"chats": {"context": 1}})
+    assert f"also spells this owner '{stored}', which is not covered" in missed["warnings"][-1]
+    assert exact["warnings"] == []

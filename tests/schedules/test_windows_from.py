@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from ebbtide_schedules import _review
 from ebbtide_schedules._policy_file import PolicyInvalid, parse
+from ebbtide_worker._runs.bound_policy import unmatched_windows
 from tests.schedules.support import braked, keep, layout
 from tests.support.operator import ago
 
@@ -306,3 +307,25 @@ def test_status_plan_and_explain_show_the_source_and_the_date(lite):
 def test_a_policy_that_cannot_work_is_refused(text, problem):
     with pytest.raises(PolicyInvalid, match=problem):
         parse(text, "ebbtide.toml")
+
+
+@ON_SQLITE
+def test_an_approval_of_many_cuts_is_none_of_deeper_ones(app, clock):
+    app.add_many("abcde", [20])
+    app.sweep(policy())
+    app.choose(**dict.fromkeys("abcde", 50))
+    assert len(app.sweep().braked) == len(app.approve().windows.cuts) == 5
+    app.choose(**dict.fromkeys("abcde", 1))
+    app.sweep()
+    clock.advance(days=4)
+    assert (len(app.sweep().braked), len(app.left())) == (5, 5)
+
+
+@ON_SQLITE
+@pytest.mark.parametrize(("chooser", "warns"), [("acme", False), ("17", True)])
+def test_a_table_that_names_no_tenant_with_data_is_warned_of(app, chooser, warns):
+    app.add("acme", [5])
+    app.choose(**{chooser: 300})
+    with app.session(policy()) as session:
+        warning = unmatched_windows(session.database, parse(policy(), None).policy, {"acme"})
+    assert ("check that its column id has names such as 'acme'" in str(warning)) == warns

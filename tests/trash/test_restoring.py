@@ -7,7 +7,7 @@ import pytest
 from ebbtide_schedules import _policy_file
 from ebbtide_schedules.interface import Published, Watcher
 from ebbtide_store import Store, TaskLimitReached
-from ebbtide_store._deleting import sweeper
+from ebbtide_store._deleting import restoring, sweeper
 from ebbtide_store._records import trash
 from tests.support.data import DAY, sql
 from tests.support.operator import ago, before_audit_row
@@ -321,3 +321,28 @@ def test_a_column_added_during_the_sweep_is_never_missing_from_a_copy(site, monk
     restore(site)
 
     assert sql(site.url, "SELECT title FROM chats") == [("new",)]
+
+
+@pytest.mark.parametrize("kind", ["langgraph"])
+def test_a_thread_that_carried_on_is_repaired_under_the_window_that_took_it(site):
+    site.add({"carried-on": 60, "idle": 60}, messages=1)
+    ((last,),) = sql(site.url, "SELECT checkpoint_id FROM checkpoints WHERE thread_id = 'carried-on'")
+    sweep(site)
+    table, row = site.store.checkpoint("carried-on", ago(0), user_id="u1")
+    site.store.insert((table, row | {"parent_checkpoint_id": last}))
+
+    for how in (["--dry-run"], []):
+        result = restore(site, "--since", EVER, *how, contexts="30d", status=1)
+        assert (result["entries_total"], refusals(result)) == (1, {"idle": "would_expire"})
+    assert sweep(site)["swept"]["contexts"] == 0
+    assert sql(site.url, "SELECT thread_id FROM checkpoints") == [("carried-on",)] * 2
+
+
+@CUSTOM
+@ON_SQLITE
+def test_entries_with_many_uncounted_rows_return_one_by_one(site, monkeypatch):
+    monkeypatch.setattr(restoring, "_MOST_ROWS_TOGETHER", 3)
+    site.add({"a": 60, "b": 60, "c": 60})
+    sweep(site)
+    assert restore(site)["entries_total"] == 3
+    assert sql(site.url, "SELECT count(DISTINCT batch) FROM ebbtide_audit WHERE action = 'restore'") == [(3,)]

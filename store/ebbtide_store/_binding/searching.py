@@ -4,7 +4,7 @@ Deleting starts from a context's root row and follows links. This asks each tabl
 also finds the rows to which no root or link leads. Nothing here writes.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -18,12 +18,15 @@ from .._deleting.model import DEFAULT_TENANT, Key, Kind, Part, Rules, equal, row
 from .._deleting.summaries import among, has_key, labelled
 from .._dialects.reading import read_latest
 from .._dialects.values import Expr, as_text
+from .._layouts.langgraph_memories import disputed
 from .._records.erasures import Covered, Scope
 from .binder import Layout
 from .comparing import Comparer, any_of, is_blank
 
 # Of the rows that name nobody, only this many groups are read from one table.
 _MOST_DOUBTFUL = 1000
+# How many rows of one table are read for their spelling.
+_MOST_SPELT = 10_000
 
 # "named": the rows name the owner, the context or an erased id.
 # "no parent": the row above them is gone. "no owner": theirs cannot be told. Either may be anyone's.
@@ -85,6 +88,24 @@ def search(
                 found += searcher.without_parent(part, owners)
                 found += searcher.without_owner(part)
     return list(dict.fromkeys(found))
+
+
+def other_spellings(database: Database, layout: Layout, names: Mapping[str, str]) -> set[tuple[str, str]]:
+    """The other ways in which rows that the database matches spell this "tenant", "owner" or "context"."""
+    found = set()
+    with read_latest(database, SCAN_SECONDS) as connection:
+        same = Comparer(connection).same
+        for rules in (rules for kind, rules in layout.rules.items() if kind in ("context", "user_state")):
+            for part in rules.unit.anchors:
+                roles = roles_in(rules, part)
+                every = {**roles, "tenant": tenant_label(rules, roles)}
+                columns = {role: column for role in names if (column := every.get(role)) is not None}
+                if columns and len(columns) == len(names):
+                    rows = rows_of(part, *(same(column, names[role]) for role, column in columns.items()))
+                    spelt = rows.add_columns(*map(as_text, columns.values())).limit(_MOST_SPELT)
+                    for row in connection.execute(spelt):
+                        found |= {*zip(columns, row, strict=True)} - names.items()
+    return found
 
 
 def holds_data(part: Part) -> bool:
@@ -156,6 +177,12 @@ class _Searcher:
         owner, wanted = roles_in(self._rules, part).get("owner"), self._scope.owner
         if owner is None or wanted is None or self._scope.context or not part.anchor:
             return []
+        if self._rules.unit.kind == "user_state" and (
+            patterns := getattr(self._layout.options, "memories", ())
+        ):
+            return self._look(
+                part, "no owner", disputed(self._rules.dialect.name, part.table, patterns, wanted)
+            )
         if self._lookup and self._lookup.owner:
             return self._look(part, "no owner", is_blank(owner))
         if self._layout.options.kind == "langgraph" and "metadata" in part.table.c:

@@ -1,7 +1,7 @@
 """Puts entries of the trash back, each whole in one transaction: a unit is in its tables or in the trash."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -15,10 +15,12 @@ from .._errors import ReadOnlyStore
 from .._faults import Fault
 from .._native import tables as native
 from .._records import audit, events
+from .._records.deletion_keys import among
 from .._records.tables import audit as audit_rows
-from .._records.trash import Entry, among, pieces, trash
+from .._records.trash import Entry, pieces, trash
 from .._time import iso
 from .candidates import Limits, examine, key_values
+from .history_reading import whole_threads
 from .model import Rules, belongs, rows_in
 
 Reason = Literal[
@@ -31,6 +33,9 @@ Reason = Literal[
     "gone",
     "failed",
 ]
+
+# The most rows that several entries may put back in one transaction, whether or not their sizes count them.
+_MOST_ROWS_TOGETHER = 5000
 
 _IN_USE = "its id is in use again, and a restore never mixes the two"
 _CONVERSATION_GONE = "its conversation has been deleted since: restore that first"
@@ -46,7 +51,11 @@ class Refused(Exception):
 
 
 class Restorer:
-    def __init__(self, database: Database, *, actor: str, run: str) -> None:
+    def __init__(self, database: Database, *, actor: str, run: str, looked_up: Collection[str]) -> None:
+        """`looked_up` names the layouts that have a `lookup`."""
+        self._looked_up = looked_up
+        # Links that a foreign key had cleared, and that could not be set again.
+        self.links_lost = 0
         self._database, self._copies, self._actor, self._run = database, database.dialect.copies, actor, run
         self._tables: dict[TableName, Definition] = {}
 
@@ -58,16 +67,24 @@ class Restorer:
             self._refuse_misfits(connection, [entry], copies, every_column=False)
             _refuse_newer(connection, entry, rules)
 
+    def carried_on(self, entry: Entry, rules: Rules) -> bool:
+        """Whether it is a thread that has rows again. They are newer, and may keep it from expiring."""
+        if entry.kind != "context" or rules.unit.loose_ends is None:
+            return False
+        with self._database.read(SCAN_SECONDS) as connection:
+            return bool(_loose_ends(connection, entry, rules))
+
     def restore(self, entry: Entry, rules: Rules, unless_expired_by: Limits | None = None) -> bool:
         """Moves the entry back to its tables, or raises `Refused`. False if it would expire again."""
         with self._database.write_in_bulk() as connection:
             try:
-                self._put_back(connection, [entry], rules)
+                links_lost = self._put_back(connection, [entry], rules)
                 unit = unless_expired_by and examine(connection, rules, entry.key, unless_expired_by)
                 if unit and unit.verdict == "expired":
                     return False
                 # Inside the `try`, because a deferred constraint fails here.
                 connection.commit()
+                self.links_lost += links_lost
                 return True
             except DBAPIError as error:
                 fault, violated = Fault.of(error), self._copies.violation(error)
@@ -87,8 +104,9 @@ class Restorer:
         """
         with self._database.write_in_bulk() as connection:
             try:
-                self._put_back(connection, entries, rules)
+                links_lost = self._put_back(connection, entries, rules)
                 connection.commit()
+                self.links_lost += links_lost
                 return True
             except Refused:
                 return False
@@ -99,18 +117,25 @@ class Restorer:
             finally:
                 connection.rollback()
 
-    def _put_back(self, connection: Connection, entries: Sequence[Entry], rules: Rules) -> None:
+    def _put_back(self, connection: Connection, entries: Sequence[Entry], rules: Rules) -> int:
+        """Returns how many cleared links it could not set again."""
         ids = [entry.id for entry in entries]
         self._begin(connection)
         # This comes first, so that whoever else is restoring or destroying an entry waits for the outcome.
         if connection.execute(trash.delete().where(among(trash, ids))).rowcount != len(entries):
             raise Refused("gone", "it has just been restored or destroyed by someone else")
         parts = self._parts(connection, entries)
+        if len(entries) > 1 and sum(parts.values()) > _MOST_ROWS_TOGETHER:
+            raise Refused("failed", "they are too large to return together")
         self._refuse_misfits(connection, entries, list(parts), every_column=False)
         loose_ends = [_refuse_newer(connection, entry, rules) for entry in entries]
         self._insert(connection, entries, parts, merge=rules.unit.loose_ends is not None)
+        cleared = (copy for copy in parts if copy.source.cleared)
+        links_lost = sum(parts[c] - self._copies.relink(connection, _group(entries), c) for c in cleared)
         for entry, its_loose_ends in zip(entries, loose_ends, strict=True):
             _refuse_unjoined(connection, entry, rules, its_loose_ends)
+            if entry.layout in self._looked_up:
+                _refuse_anothers(connection, entry, rules)
         keys = [key_values(entry.key) for entry in entries]
         for part in (each for each in rules.unit.parts if each.orphans):
             # Their foreign key would refuse the commit, and the application had deleted what they were for.
@@ -119,6 +144,7 @@ class Restorer:
             connection.execute(table.delete().where(among(table, ids)))
         rows = (_audit_row(entry) | {"run": self._run} for entry in entries)
         audit.record_each(connection, self._database.now(), "restore", self._actor, rows)
+        return links_lost
 
     def _begin(self, connection: Connection) -> None:
         for statement in self._copies.fix_formats():
@@ -178,9 +204,6 @@ class Restorer:
                 bound = native.task_counts
                 theirs = bound.c.tenant.in_({entry.key[0] for entry in entries})
                 connection.execute(bound.update().where(theirs).values(at_most=bound.c.at_most + count))
-        for copy in parts:
-            if copy.source.cleared:
-                self._copies.relink(connection, _group(entries), copy)
 
     def _explain_failure(self, entry: Entry) -> None:
         """Once the database has refused the rows, names the column or the missing grant, if that was why."""
@@ -249,6 +272,18 @@ def _refuse_unjoined(connection: Connection, entry: Entry, rules: Rules, before:
         unjoined = bool(beginnings) and min(after) < min(before)
     if unjoined:
         raise Refused("in_use", _IN_USE)
+
+
+def _refuse_anothers(connection: Connection, entry: Entry, rules: Rules) -> None:
+    """Refuses rows that a lookup now gives to someone else, which shows their id to be in use again."""
+    judged = whole_threads(rules) if entry.kind == "history" else rules
+    unit = examine(connection, judged, entry.key, Limits("expiry", entry.at))
+    if unit is None:
+        return
+    other_tenant = not (entry.unlabelled or unit.unlabelled) and unit.tenant != entry.tenant
+    other_owner = not entry.owner_unknown and entry.owner and unit.owner and unit.owner != entry.owner
+    if other_tenant or other_owner:
+        raise Refused("in_use", "its lookup now gives this id to another tenant or owner")
 
 
 def _loose_ends(connection: Connection, entry: Entry, rules: Rules) -> dict[Any, Any]:

@@ -148,8 +148,8 @@ class Copies(ABC):
         """Inserts the rows in this order, and counts each table's. With `merge`, one already there stays."""
 
     @abstractmethod
-    def relink(self, connection: Connection, group: Group, copy: Copy) -> None:
-        """Gives the columns that a foreign key cleared their values again, where they are still NULL."""
+    def relink(self, connection: Connection, group: Group, copy: Copy) -> int:
+        """Sets the columns that a foreign key cleared again, where they are still NULL. Counts those rows."""
 
     @abstractmethod
     def violation(self, error: DBAPIError) -> str | None:

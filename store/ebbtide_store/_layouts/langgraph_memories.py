@@ -93,6 +93,12 @@ def unmatched(
     return (rows[0][1] if rows else 0), [name for name, _ in rows]
 
 
+def disputed(dialect: str, table: TableClause, patterns: Sequence[str], owner: str) -> Expr:
+    """Whether several patterns match a row's namespace, so that it is no one's, and any names this owner."""
+    namespaces = _Namespaces(dialect, table, patterns)
+    return namespaces.role("owner").is_(None) & namespaces.names(owner)
+
+
 class _Namespaces:
     """Reads a table's `prefix`: a namespace's labels, joined by periods. A label never has a period."""
 
@@ -119,6 +125,17 @@ class _Namespaces:
             value = self._label(places[0]) if places else sa.literal("", Text)
             choices.append((sa.and_(matches[number], *others), value))
         return sa.type_coerce(case(*choices) if choices else sa.null(), Text)
+
+    def names(self, owner: str) -> Expr:
+        """Whether any of the patterns, taken alone, makes a row this owner's."""
+        return sa.or_(
+            *(
+                self._matches(labels) & (self._label(place) == owner)
+                for labels in self._patterns
+                for place, label in enumerate(labels)
+                if isinstance(label, str) and label == _OWNER
+            )
+        )
 
     def under(self, roles: dict[str, Expr]) -> Expr:
         """Ranges of `prefix` that hold all of this owner's rows, and some others, for an index to serve."""

@@ -1,10 +1,9 @@
 """The trash: copies of swept units, each kept until its date. This is the only place that holds content."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -13,12 +12,13 @@ from sqlalchemy import BigInteger, Boolean, Column, Connection, Index, Integer, 
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from .._database import SCAN_SECONDS, Database
-from .._deleting.model import Key, Kind
+from .._deleting.model import DEFAULT_TENANT, Key, Kind
 from .._deleting.outcomes import COUNTS, Swept
 from .._dialects.copies import EntryKey, Source
 from .._dialects.values import Expr
 from .._time import UtcDateTime
 from . import audit, events, pauses
+from .deletion_keys import among
 from .holds import ANY, in_force_at
 from .tables import holds, metadata
 
@@ -191,16 +191,35 @@ def size(database: Database) -> int:
         return database.dialect.copies.bytes_used(connection)
 
 
-def uncertain(database: Database, tenant: str, owner: str) -> int:
-    """Counts the entries that may be this person's, and are not filed under that tenant and owner."""
+def uncertain(
+    database: Database, scope: Selection, *, tenantless: Collection[str], looked_up: Collection[str]
+) -> int:
+    """Counts the entries that may be in the scope, and are not filed under it.
+
+    `tenantless` and `looked_up` name the layouts that record no tenant, and those that have a `lookup`.
+    """
     entry = trash.c
-    unlabelled = entry.unlabelled & ~entry.claimed
-    may_be_theirs = ((entry.tenant == tenant) | unlabelled) & (
-        (entry.owner == owner) | (entry.has_owner & entry.owner_unknown)
-    )
-    filed_elsewhere = (entry.tenant != tenant) | entry.owner.is_distinct_from(owner)
-    found = database.records(select(func.count()).where(may_be_theirs, filed_elsewhere))
+    # A lookup that finds nothing may have lost its row, so no claim settles whose such an entry is.
+    anyones = entry.unlabelled & (~entry.claimed | entry.layout.in_(looked_up))
+    unknown = {
+        "tenant": anyones | ((entry.tenant == DEFAULT_TENANT) & entry.layout.in_(tenantless)),
+        "owner": entry.has_owner & entry.owner_unknown,
+        "context": sa.false(),
+    }
+    named = {role: value for role in unknown if (value := getattr(scope, role)) is not None}
+    may_be = (unknown[role] | _spelt_alike(entry[role], value) for role, value in named.items())
+    filed_elsewhere = sa.or_(*(entry[role].is_distinct_from(value) for role, value in named.items()))
+    found = database.records(select(func.count()).where(*may_be, filed_elsewhere))
     return int(found[0][0]) if found else 0
+
+
+def doubt(database: Database, layout: str, roles: Collection[str]) -> None:
+    """Notes that the layout now reads its "tenant" or "owner" otherwise, so its entries may be anyone's."""
+    values = {"unlabelled": True, "claimed": False} if "tenant" in roles else {}
+    values |= {"has_owner": True, "owner_unknown": True} if "owner" in roles else {}
+    not_yet = sa.or_(*(trash.c[name] != value for name, value in values.items()))
+    with database.write(SCAN_SECONDS) as connection:
+        connection.execute(trash.update().where(trash.c.layout == layout, not_yet).values(values))
 
 
 def empty(
@@ -227,11 +246,13 @@ def erase(database: Database, keys: Sequence[EntryKey], *, actor: str, run: str)
     return sum(_destroy(database, [among(trash, page)], Event(), **how) for page in pages)
 
 
-def among(table: Table, keys: Sequence[EntryKey]) -> Expr:
-    """The table's rows that belong to these entries. SQLite would not use an index for a list of pairs."""
-    by_batch = groupby(sorted(keys), lambda key: key[0])
-    some = ((table.c.batch == batch) & table.c.position.in_([n for _, n in its]) for batch, its in by_batch)
-    return sa.or_(sa.false(), *some)
+def _spelt_alike(column: Expr, name: str) -> Expr:
+    """Whether the application's column could have matched them: by collation, or as a uuid or a number."""
+
+    def plain(text: Expr) -> Expr:
+        return func.rtrim(func.ltrim(func.replace(func.lower(text), "-", ""), "0{"), " }")
+
+    return plain(column) == plain(sa.literal(name, Text))
 
 
 def _destroy(

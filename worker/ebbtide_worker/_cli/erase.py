@@ -29,7 +29,8 @@ _ADVICE = {
     "shared": "its rows name several owners or tenants. If only owners, erase it with --context.",
     "no parent": "the row above these is gone, so they may be this person's. Erase them with --context "
     "(under --tenant default if they name no tenant), or delete them in the database.",
-    "no owner": "their owner cannot be told. If they are this person's, erase them with --context alone.",
+    "no owner": "their owner cannot be told. If they are this person's, erase them with --context alone, "
+    "or delete them through the application.",
     "no tenant": "they name no tenant. If they are this person's, erase them with --tenant default.",
     "out of reach": "the database matches these to the name, but the layout does not lead to them. Erase "
     "with the spelling shown, or delete them through the application.",

@@ -142,6 +142,9 @@ def _show(result: restores.Restored, *, stderr: bool = False) -> None:
             f"Past the window, and restored only if a keep rule matches: {_entries(result.undecided)}.",
             "yellow",
         )
+    if result.links_lost:
+        cause = "their rows have been changed or deleted since, or are in the trash"
+        tell(f"Links to them that could not be set again: {result.links_lost:,}, as {cause}.", "yellow")
     if result.left_in_trash:
         tell(f"Tasks or history past their own window stay in the trash: {_entries(result.left_in_trash)}.")
     if refused := result.refused_by_reason.total():

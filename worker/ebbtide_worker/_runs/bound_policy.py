@@ -6,9 +6,10 @@ from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any
 
-from ebbtide_schedules.interface import Policy, Strictest, layout_brake
+from ebbtide_schedules.interface import Policy, Strictest, layout_brake, windows_table
 from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
 from ebbtide_store.engine import (
+    DEFAULT_TENANT,
     GOVERNS,
     WINDOW_OF,
     WINDOWS_OF,
@@ -53,6 +54,11 @@ class BoundPolicy:
     decision: layout_brake.Decision
     new: list[Layout]
 
+    @property
+    def looked_up(self) -> dict[str, str]:
+        """The layouts that have a `lookup`, each with its table."""
+        return {name: each.lookup.table for name, each in self.policy.layouts.items() if each.lookup}
+
     def for_erasure(self) -> "BoundPolicy":
         """With the new layouts. It is their windows that wait for approval, and an erasure uses none."""
         new = {layout.name for layout in self.new}
@@ -76,10 +82,33 @@ class BoundPolicy:
 
     def units(self, operation: str) -> Iterator[tuple[Layout, Rules, str]]:
         """What the operation deletes, in order, each with the name of its window."""
-        for layout in self.layouts:
+        for layout in self.readers_first():
             for kind, rules in layout.rules.items():
                 if WINDOW_OF.get(kind) in WINDOWS_OF[operation]:
                     yield layout, rules, WINDOW_OF[kind]
+
+    def keep_deleted(self, rules: Rules, tenant: str) -> timedelta | None:
+        """How long copies are kept. An unlabelled unit may be any tenant's, so it gets the longest time."""
+        if tenant == DEFAULT_TENANT and rules.unit.may_be_unlabelled and not rules.claimed:
+            sections = self.policy.defaults, *self.policy.tenants.values()
+            return max((each.keep_deleted for each in sections if each.keep_deleted), default=None)
+        return self.policy.of(tenant).keep_deleted
+
+    def readers_first(self) -> Iterator[Layout]:
+        """The layouts, each before that of its lookup table, whose rows say whose its contexts are."""
+        readers, left = self.readers_of_lookups(), {layout.name: layout for layout in self.layouts}
+        while left:
+            yield left.pop(min(left, key=lambda name: not readers[name].isdisjoint(left)))
+
+    def readers_of_lookups(self) -> dict[str, set[str]]:
+        """For each layout, the others that learn their tenant or owner from one of its tables."""
+        readers = {}
+        for layout in self.layouts:
+            tables = {part.table.name for rules in layout.rules.values() for part in rules.unit.parts}
+            readers[layout.name] = {name for name, table in self.looked_up.items() if table in tables} - {
+                layout.name
+            }
+        return readers
 
     def warn(self, known_tenants: Collection[str]) -> list[str]:
         """Logs all that could make a healthy-looking run miss data. Returns the kinds of layout not named."""
@@ -94,6 +123,8 @@ class BoundPolicy:
     def _warnings(self, known: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
         for surprise in self.policy.surprises[:_MOST_TENANT_WARNINGS]:
             yield "window_in_minutes", {"advice": surprise}
+        if advice := unmatched_windows(self.database, self.policy, known):
+            yield "windows_unmatched", {"advice": advice}
         strangers = [tenant for tenant in self.policy.tenants if tenant not in known]
         for tenant in strangers[:_MOST_TENANT_WARNINGS]:
             yield (
@@ -145,6 +176,8 @@ def bind(
         except (LayoutMismatch, ReadOnlyStore) as error:
             stopped[name] = error
     decision = layout_brake.decide(database, policy, list(layouts.values()))
+    if deleting:
+        layout_brake.doubt_trash(database, decision.adopted)
     new = [layouts[change.layout] for change in decision.changes if change.is_new]
     for change in decision.changes:
         del layouts[change.layout]
@@ -155,6 +188,18 @@ def bind(
 def never_seen(tenant: str, known: Collection[str]) -> str:
     hint = nearest(tenant, known)
     return "the store has no data of this tenant" + (f": {hint}" if hint.endswith("?") else "")
+
+
+def unmatched_windows(database: Database, policy: Policy, known: Collection[str]) -> str | None:
+    """A warning if `[windows_from]` has choices, and none is of a tenant that has data."""
+    settings = policy.windows_from
+    named = {tenant for tenant, _ in windows_table.read(database, policy, None).values}
+    if not (settings and named and known and named.isdisjoint(known)):
+        return None
+    return (
+        f"no choice in {settings.table} is of a tenant that has data, so all go by the defaults: "
+        f"check that its column {settings.tenant} has names such as {min(known)!r}"
+    )
 
 
 @lru_cache(maxsize=1)

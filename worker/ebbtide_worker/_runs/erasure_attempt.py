@@ -92,7 +92,7 @@ class Attempt:
         self._covered = set(erasures.covered_by(self._database, request.id))
         self._owners: set[str] = set()
         self._contexts = set[tuple[str, str | None]]()
-        self._readers = scopes.readers_of_lookups(bound)
+        self._readers = bound.readers_of_lookups()
         # Layouts that still have covered units, or may have.
         self._unfinished = set(bound.stopped)
 
@@ -157,15 +157,11 @@ class Attempt:
 
     def _delete(self, units: Sequence[Listed]) -> None:
         """A layout that is another's lookup table goes last, and only when that other needs it no more."""
-        ahead = {layout.name for layout in self._bound.layouts}
-        while ahead:
-            ready = {name for name in ahead if not self._readers[name] & ahead} or set(ahead)
-            ahead -= ready
-            for layout in (layout for layout in self._bound.layouts if layout.name in ready):
-                if theirs := [each for each in units if each.layout == layout.name]:
-                    self._unfinished.add(layout.name)
-                    if not self._readers[layout.name] & self._unfinished and self._delete_in(layout, theirs):
-                        self._unfinished.remove(layout.name)
+        for layout in self._bound.readers_first():
+            if theirs := [each for each in units if each.layout == layout.name]:
+                self._unfinished.add(layout.name)
+                if not self._readers[layout.name] & self._unfinished and self._delete_in(layout, theirs):
+                    self._unfinished.remove(layout.name)
 
     def _delete_in(self, layout: Layout, units: Sequence[Listed]) -> bool:
         """Says whether all went that ever can."""

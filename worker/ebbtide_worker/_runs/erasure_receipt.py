@@ -94,8 +94,9 @@ class Receipt(Result):
 
 
 def trash_not_searched(uncertain: int) -> dict[str, str]:
-    why = f"{uncertain:,} of its entries may be this person's, but name no tenant or no single owner"
-    return {"the trash": f"{why}; `ebbtide trash list` shows them"} if uncertain else {}
+    why = f"{uncertain:,} of its entries may be this person's, but their names are unknown or spelt otherwise"
+    cure = "`ebbtide trash list` shows them, and `ebbtide trash empty` destroys them"
+    return {"the trash": f"{why}; {cure}"} if uncertain else {}
 
 
 def describe_rows(found: searching.Found) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """What is in the scope of an erasure or an export: its units, its trash, and where nobody can look."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -153,24 +152,8 @@ def warnings(bound: BoundPolicy, scope: Scope) -> list[str]:
 def uncertain_trash(bound: BoundPolicy, scope: Scope) -> int:
     """Counts the trash's entries that may be in the scope, and are not filed under it."""
     tenantless = {layout.name for layout in bound.layouts if not coverage.has_tenant(layout, scope.tenant)}
-    claimed = DEFAULT_TENANT in bound.policy.tenants
-    entries = [] if scope.tenant == DEFAULT_TENANT else in_trash(bound, replace(scope, tenant=DEFAULT_TENANT))
-    count = sum(entry.layout in tenantless or (entry.unlabelled and not claimed) for entry in entries)
-    if scope.owner and not scope.context:
-        return max(count, trash.uncertain(bound.database, scope.tenant, scope.owner))
-    return count
-
-
-def readers_of_lookups(bound: BoundPolicy) -> dict[str, set[str]]:
-    """For each layout, the others that learn their tenant or owner from one of its tables."""
-    readers = defaultdict[str, set[str]](set)
-    for layout in bound.layouts:
-        tables = {part.table.name for rules in layout.rules.values() for part in rules.unit.parts}
-        for name, options in bound.policy.layouts.items():
-            lookup = options.lookup
-            if lookup and lookup.table in tables and name != layout.name:
-                readers[layout.name].add(name)
-    return readers
+    selection = trash.Selection(**vars(scope))
+    return trash.uncertain(bound.database, selection, tenantless=tenantless, looked_up=bound.looked_up)
 
 
 def _was_anothers(found: searching.Found, scope: Scope, tenant: str, owner: str | None) -> bool:

@@ -17,6 +17,7 @@ from ebbtide_store.engine import (
     candidates,
     erasures,
     holds,
+    searching,
 )
 
 from .._reports import coverage
@@ -58,7 +59,7 @@ def place(
     covers: dict[str, Counter[str]] = {}
     try:
         covers = {layout.name: _count(bound.database, layout, hold) for layout in bound.layouts}
-        warnings += _covering_nothing(bound, hold, covers)
+        warnings += [*_covering_nothing(bound, hold, covers), *_spelt_otherwise(bound, hold)]
     except StoreUnavailable as error:
         # The hold is placed, and an error would say that it is not.
         warnings.append(f"what it covers could not be checked: {error}")
@@ -105,6 +106,15 @@ def _covering_nothing(bound: BoundPolicy, hold: holds.Hold, covers: dict[str, Co
         yield "the hold covers nothing yet: no data has that owner or context, so check the spelling"
 
 
+def _spelt_otherwise(bound: BoundPolicy, hold: holds.Hold) -> Iterator[str]:
+    """A hold matches names exactly, and a column may not: it can ignore case, or hold a uuid."""
+    names = {role: value for role in ("tenant", "owner", "context") if (value := getattr(hold, role))}
+    for layout in bound.layouts:
+        recorded = {role: names[role] for role in names if role != "tenant" or hold.tenant != DEFAULT_TENANT}
+        for role, name in sorted(searching.other_spellings(bound.database, layout, recorded)):
+            yield f"{layout.name} also spells this {role} {name!r}, which is not covered: hold that too"
+
+
 def no_longer_matching(database: Database, change: Change) -> list[dict[str, Any]]:
     """The holds that cover something under the layout's old settings and not under its new ones."""
     after = Binder(database).bind(change.layout, change.after)
@@ -135,4 +145,6 @@ def _units(
         # Tasks and history are parts of a context.
         if kind not in ("task", "history") and (rules.unit.records("context") or not hold.context):
             scope = {role: value for role, value in named.items() if rules.unit.records(role)}
-            yield from ((kind, unit) for unit in candidates.in_scope(database, rules, tenant, scope))
+            # The column's collation can find units that the hold does not keep.
+            found = candidates.in_scope(database, rules, tenant, scope)
+            yield from ((kind, unit) for unit in found if unit.verdict != "expired")

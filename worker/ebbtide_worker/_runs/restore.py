@@ -52,6 +52,8 @@ class Restored:
     left_in_trash: int = 0
     # In a dry run: those past their window, which return only if a keep rule turns out to match them.
     undecided: int = 0
+    # Links from other rows, which a foreign key had cleared, and that could not be set again.
+    links_lost: int = 0
     # Why it ended early, if it did.
     error: str | None = None
 
@@ -81,6 +83,7 @@ class Restored:
             "refused": [describe(e) | {"reason": why.reason, "error": str(why)} for e, why in self.refused],
             "refused_total": self.refused_by_reason.total(),
             "left_in_trash": self.left_in_trash,
+            "links_lost": self.links_lost,
             "error": self.error,
         }
 
@@ -138,7 +141,9 @@ class _Restore:
     ) -> None:
         assert selection.tenant
         self._bound, self._selection, self._result, self._stopping = policies[0], selection, result, stopping
-        self._restorer = restoring.Restorer(self._bound.database, actor=actor, run=result.run)
+        self._restorer = restoring.Restorer(
+            self._bound.database, actor=actor, run=result.run, looked_up=self._bound.looked_up
+        )
         self._layouts = {layout.name: layout for layout in self._bound.layouts}
         self._next_runs = [_next_runs(bound, selection.tenant) for bound in policies]
         # A dry run changes nothing, so it must remember what the entries before this one would have done.
@@ -203,6 +208,7 @@ class _Restore:
 
     def _count_returned(self, entry: trash.Entry) -> None:
         self._result.add(entry, self._layouts[entry.layout].options.kind)
+        self._result.links_lost = self._restorer.links_lost
         self._conversation_returned |= entry.kind == "context" and self._selection.context is not None
 
     def _next_run_that_takes(self, entry: trash.Entry) -> _NextRun | None:
@@ -212,11 +218,11 @@ class _Restore:
     def _restore(self, entry: trash.Entry) -> None:
         rules, takes_it = self._rules(entry), self._next_run_that_takes(entry)
         # A keep rule may have been added since. Only the rows can tell, once they are back in their tables.
-        if takes_it and not rules.unit.keep_rules:
+        if takes_it and not (rules.unit.keep_rules or self._restorer.carried_on(entry, rules)):
             raise _would_expire(entry, takes_it)
         if self._result.dry_run:
             self._check(entry, rules)
-            self._result.undecided += takes_it is not None
+            self._result.undecided += bool(takes_it and rules.unit.keep_rules)
         elif not self._restorer.restore(
             entry, rules, unless_expired_by=takes_it.limits if takes_it else None
         ):

@@ -115,7 +115,7 @@ class Runner:
                 rules,
                 tenant,
                 *windows(tenant, name),
-                keep_deleted=bound.policy.of(tenant).keep_deleted,
+                keep_deleted=bound.keep_deleted(rules, tenant),
                 context_windows=windows(tenant, "keep_contexts") if name == "keep_history" else (),
             )
             for layout, rules, name in bound.units(action)

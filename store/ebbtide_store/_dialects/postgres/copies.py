@@ -142,7 +142,7 @@ class PostgresCopies(Copies):
     ) -> list[int]:
         return list(connection.exec_driver_sql(_inserts(copies, merge), group._asdict()).one())
 
-    def relink(self, connection: Connection, group: Group, copy: Copy) -> None:
+    def relink(self, connection: Connection, group: Group, copy: Copy) -> int:
         values = {column.name: _value(place, column) for place, column in copy.written}
         cleared = copy.source.cleared
         changes = ", ".join(f"{_name(name)} = {values[name]}" for name in cleared)
@@ -150,11 +150,11 @@ class PostgresCopies(Copies):
             f"stayed.{_name(name)} = {value}" for name, value in values.items() if name not in cleared
         ]
         still_null = [f"stayed.{_name(name)} IS NULL" for name in cleared]
-        connection.exec_driver_sql(
+        return connection.exec_driver_sql(
             f"UPDATE {_name(copy.table.schema, copy.table.name)} AS stayed SET {changes} "
             f"FROM {_rows(copy)} WHERE {' AND '.join(same_row + still_null)}",
             group._asdict(),
-        )
+        ).rowcount
 
     def violation(self, error: DBAPIError) -> str | None:
         if isinstance(error.orig, psycopg.Error) and (details := error.orig.diag).constraint_name:

@@ -99,7 +99,7 @@ class SqliteCopies(Copies):
             for copy in copies
         ]
 
-    def relink(self, connection: Connection, group: Group, copy: Copy) -> None:
+    def relink(self, connection: Connection, group: Group, copy: Copy) -> int:
         names, cleared = copy.source.names, copy.source.cleared
         key = [name for name in names if name not in cleared]
         changes = ", ".join(f"{quoted(name)} = {_VALUE}" for name in cleared)
@@ -107,7 +107,7 @@ class SqliteCopies(Copies):
             f"{quoted(name)} IS NULL" for name in cleared
         ]
         update = f"UPDATE OR ABORT {quoted(copy.table.name)} SET {changes} WHERE {' AND '.join(tests)}"
-        self._write(connection, group, copy, update, [names.index(name) for name in (*cleared, *key)])
+        return self._write(connection, group, copy, update, [names.index(name) for name in (*cleared, *key)])
 
     def violation(self, error: DBAPIError) -> str | None:
         code = getattr(error.orig, "sqlite_errorname", "")

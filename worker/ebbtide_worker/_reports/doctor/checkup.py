@@ -20,7 +20,7 @@ from ebbtide_store.engine import (
     inspection,
 )
 
-from ..._runs.bound_policy import never_seen, refuse_wrong_clock
+from ..._runs.bound_policy import never_seen, refuse_wrong_clock, unmatched_windows
 from ..._settings import Settings
 from .. import notices, safekeeping
 from . import draft, layouts, metadata, space, starter
@@ -185,10 +185,12 @@ def _check_fit(report: Report, database: Database, policy: Policy, swept: Collec
         for window in sorted(policy.windows_set):
             if layout.rules and GOVERNS[window] not in layout.rules:
                 report.add("warning", "windows", f"{window} does not apply, and deletes nothing", layout.name)
-    if policy.tenants and len(swept) == len(policy.layouts):
+    if (policy.tenants or policy.windows_from) and len(swept) == len(policy.layouts):
         known = {tenant for layout in swept for tenant in layout.tenants(database)}
         for tenant in [name for name in policy.tenants if name not in known][:_MOST_TENANTS_LISTED]:
             report.add("warning", "tenants", f"{tenant!r}: {never_seen(tenant, known)}")
+        if advice := unmatched_windows(database, policy, known):
+            report.add("warning", "windows", advice)
 
 
 def _report_unnamed(report: Report, unnamed: dict[str, LayoutOptions], *, sweeps_something: bool) -> None:
