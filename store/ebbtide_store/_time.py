@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from sqlalchemy import DateTime, Dialect, TypeDecorator
 
@@ -50,6 +51,7 @@ class UtcDateTime(TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
+@lru_cache(maxsize=1024)
 def spell(window: timedelta | None) -> str:
     """A window as the policy file writes it: `30d`, `1h30m`, `forever`."""
     if window is None:

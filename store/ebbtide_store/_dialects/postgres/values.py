@@ -114,7 +114,7 @@ class PostgresValues(Values):
     def is_one_of(self, column: Expr, texts: Collection[str]) -> Expr:
         # As one parameter. With 10,000 tenants, writing one for each was a quarter of an idle worker's time.
         as_json = cast(literal(json.dumps(list(texts)), Text), JSON)
-        return self.is_among(column, sa.select(func.json_array_elements_text(as_json)))
+        return column.in_(sa.select(func.json_array_elements_text(as_json)))
 
     def cutoffs(self, by_tenant: Mapping[str, datetime]) -> CTE:
         tenants = literal(list(by_tenant), ARRAY(Text))
