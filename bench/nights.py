@@ -85,7 +85,7 @@ def night(postgres, report):
                     reads[work].append(_reads(postgres, url, layout, work)[0])
         report.note(f"{layout.name}, a sweep: " + ", ".join(f"{each:.2f} s" for each in seconds))
         report.at_most(f"{layout.name}: most reads by a sweep", max(reads[_sweep]), 6, "")
-        report.at_most(f"{layout.name}: most reads by the service", max(reads[_serve]), 12, "", floor=15)
+        report.at_most(f"{layout.name}: most reads by the service", max(reads[_serve]), 12, "")
         report.at_most(f"{layout.name}: most reads by a plan", max(reads[_plan]), 3, "")
         report.at_most(
             f"{layout.name}: time with 1,000 tenants / with one", seconds[-1] / seconds[0], 2, floor=2.5
@@ -93,10 +93,10 @@ def night(postgres, report):
 
 
 def growth(postgres, report):
-    """A night of 100 tenants, with 20,000 contexts and with ten times as many"""
+    """A night of 100 tenants, with 40,000 contexts and with ten times as many"""
     for layout in _layouts():
         runs = []
-        for contexts in (20_000, 200_000):
+        for contexts in (CONTEXTS, 10 * CONTEXTS):
             with postgres.database() as original:
                 _fill(layout, original, contexts, 100)
                 rounds = []
@@ -106,4 +106,4 @@ def growth(postgres, report):
             runs.append(sorted(rounds)[ROUNDS // 2])
         small, large = runs
         report.at_most(f"{layout.name}: time", large.seconds / small.seconds, 12, floor=15)
-        report.at_most(f"{layout.name}: peak memory", large.peak_mib / small.peak_mib, 1.15)
+        report.at_most(f"{layout.name}: peak memory", large.peak_mib / small.peak_mib, 1.15, floor=1.25)

@@ -153,7 +153,7 @@ def test_real_troubles_raise_their_alerts_and_the_runbook_cures_them(pg_url, tmp
             prometheus.wait_for(lambda: "EbbtidePolicyInvalid" in prometheus.raised(), "the policy's alert")
 
             deployment.policy(POLICY.format(cut="1d") + "[layouts.openai-agents]")
-            wait_until(lambda: worker.events("policy_reloaded"), "the mended policy")
+            wait_until(lambda: worker.metric("ebbtide_policy_valid"), "the mended policy to be published")
             # A new worker reads its gauges at once, where this one might take minutes on a slow machine.
             worker.stop(signal.SIGKILL)
             sql(pg_url, "DROP TABLE invoices")

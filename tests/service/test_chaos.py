@@ -20,7 +20,7 @@ from tests.support.data import sql
 def test_one_fault_of_each_quick_kind_harms_nothing():
     quick = [kind for kind in FAULTS if kind not in SLOW]
     report = run(len(quick), seed=1, haste=10, kinds=quick, workers=2)
-    assert report.broken == {}
+    assert not report.broken, str(report.broken)
     assert len(report.faults) == len(quick)
     assert all(report.figures.values())
     for verdict in report.verdicts.values():

@@ -123,7 +123,8 @@ class Worker:
     def _send(self, task: str, arguments: dict[str, Any]) -> None:
         try:
             self.app.send_task(task, kwargs=arguments, ignore_result=True)
-        except OperationalError:
+        # Kombu raises AttributeError if it reconnects halfway through, and goes on with the closed channel.
+        except (OperationalError, AttributeError):
             raise BrokerDown(
                 f"{self._broker.name} did not take a job: it is sent again when its lease ends"
             ) from None
