@@ -1,13 +1,12 @@
 """How PostgreSQL reads times and JSON."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import CTE, Text, case, cast, func, literal
-from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from ..._time import EARLIEST, LATEST, UtcDateTime
 from ..values import (
@@ -113,8 +112,7 @@ class PostgresValues(Values):
 
     def is_one_of(self, column: Expr, texts: Collection[str]) -> Expr:
         # As one parameter. With 10,000 tenants, writing one for each was a quarter of an idle worker's time.
-        as_json = cast(literal(json.dumps(list(texts)), Text), JSON)
-        return column.in_(sa.select(func.json_array_elements_text(as_json)))
+        return column == sa.any_(literal(list(texts), ARRAY(Text)))
 
     def cutoffs(self, by_tenant: Mapping[str, datetime]) -> CTE:
         tenants = literal(list(by_tenant), ARRAY(Text))
