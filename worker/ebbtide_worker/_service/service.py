@@ -73,12 +73,12 @@ class Service:
             raise
         self.scheduler = Scheduler(self.runner, self.watcher.current, self.metrics, send)
         self._started.set()
-        self._every(1, self._watch_policy)
+        self._every(2, self._watch_policy)
         self._every(1, self._refresh_records)
         self._every(1, self._refresh_backlog)
         # With no secret, all that it can do is to say so if the policy gains a webhook.
         self._every(1 if settings.webhook_secret else 60, self._deliver_events)
-        self._every(1, self._carry_on_erasures)
+        self._every(2, self._carry_on_erasures)
         self._every(TICK_SECONDS, self._watch_journal)
         self._every(TICK_SECONDS, self._watch_broker)
         self._every(TICK_SECONDS, Emptier(self.runner, self.watcher.current).empty_trash)
