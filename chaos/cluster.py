@@ -6,6 +6,8 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psycopg
+
 from ebbtide_schedules._timetable import LEASE
 from tests.events import support as events
 from tests.support.data import sql
@@ -88,6 +90,11 @@ class Cluster:
         draft = self.deployment.folder / "draft"
         draft.write_text(text)
         draft.replace(self.deployment.policy_path)
+
+    def vacuum(self, _):
+        """Each crash resets the counts that autovacuum goes by, so in a long run it would seldom come."""
+        with psycopg.connect(self.deployment.url, autocommit=True) as connection:
+            connection.execute("VACUUM (ANALYZE, SKIP_LOCKED)")
 
     def mid_deletion(self):
         """Waits until some workers have a context half deleted, and names them."""
