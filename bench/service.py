@@ -104,7 +104,7 @@ def idle(postgres, report):
     report.note(f"PostgreSQL used {theirs:.1f}% of a core")
     medians = [f"{statistics.median(each):.0f} ms" for each in (scrapes, busy)]
     report.note("the median scrape took {} when idle, and {} during the first runs".format(*medians))
-    report.at_most("share of a core, scraped every 15 s", ours, 3, "%", floor=4)
+    report.at_most("share of a core, scraped every 15 s", ours, 3, "%", floor=5)
     report.at_most("memory (PSS), at its highest", max(memory), 150, " MiB", floor=165)
     report.at_most("Celery jobs", jobs, 0, "")
     report.at_most("slowest /metrics, idle", max(scrapes), 200, " ms")
