@@ -16,6 +16,8 @@ WINDOW = 30 * DAY
 TOKEN = "live-write-"
 _HELD_OWNER = "litigant"
 _BACKLOG = 120
+# A write saves its context for good. Writers that outran the sweeps would leave a long run little to delete.
+_MOST_WRITES_AHEAD = 500
 
 
 class Traffic:
@@ -35,6 +37,7 @@ class Traffic:
         self.writes = {}
         # Expired and untouched, in the order that a sweep meets them.
         self._waiting = {tenant: [] for tenant in store.tenants}
+        self._seen_to_go = 0
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         self._records = Database(store.url)
@@ -73,6 +76,7 @@ class Traffic:
         still_there = self.store.present(c.id for waiting in self._waiting.values() for c in waiting.copy())
         for tenant, waiting in self._waiting.items():
             with self._lock:
+                self._seen_to_go += sum(context.id not in still_there for context in waiting)
                 waiting[:] = [context for context in waiting if context.id in still_there]
             if len(waiting) < _BACKLOG:
                 kinds = random.choices(["expired", "recent", "unfinished", "held"], [47, 1, 1, 1], k=60)
@@ -81,6 +85,8 @@ class Traffic:
                     waiting += added
 
     def write(self, random):
+        if len(self.writes) >= self._seen_to_go + _MOST_WRITES_AHEAD:
+            return
         if context := self._next_to_go(random):
             token = f"{TOKEN}{next(self._numbers)}"
             # On a2a-rs, a write that loses the race is refused by a foreign key.
