@@ -2,12 +2,15 @@
 
 from contextlib import closing
 
+import pytest
+
 from ebbtide_store import Swept
 from ebbtide_store._database import Database
 from ebbtide_store._records import holds
 from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, assert_refused, kept, logged, on, only
 from tests.layouts.test_custom import BOTH, FILES, TURNS
 from tests.layouts.test_rows_read import rows_read
+from tests.support.data import DAY, NOW
 from tests.support.stores import STORES, Context
 
 BY_CONTEXT = {"table": "directory", "key": "name", "tenant": "org", "owner": "person"}
@@ -112,6 +115,43 @@ def test_a_layout_is_erased_before_the_table_that_it_looks_up_in(site, tables):
     receipt = erase(site, "acme", "u1", section=chats.section() + tables.section(lookup=lookup))
 
     assert (receipt["complete"], tables.contexts(), chats.contexts()) == (True, {"theirs"}, {"theirs"})
+
+
+@pytest.mark.parametrize("table", ["chats", "labels", "of_labels", "of_a_view"])
+@only("adk", *BOTH)
+def test_default_cannot_claim_a_context_whose_row_in_the_lookup_the_policy_sweeps(site, tables, table):
+    chats = STORES["custom"](site.url).create()
+    chats.add("c", OLD, tenant="shop")
+    chats.run(
+        "CREATE TABLE labels (id text PRIMARY KEY REFERENCES chats ON DELETE CASCADE, org text)",
+        "INSERT INTO labels VALUES ('c', 'shop')",
+        "CREATE VIEW of_labels AS SELECT id, org FROM labels",
+        "CREATE VIEW of_a_view AS SELECT id, org FROM of_labels",
+    )
+    tables.add("c", NOW - 10 * DAY)
+    section = chats.section() + tables.section(lookup={"table": table, "key": "id", "tenant": "org"})
+    shop = '[tenants.shop]\nkeep_contexts = "30d"\n'
+    claiming = {"keep": f'{shop}[tenants.default]\nkeep_contexts = "7d"\n', "section": section}
+
+    for command in SWEEP, ["doctor", "--json"]:
+        done = site.command(*command, **claiming)
+        assert done.status and "which the policy sweeps too" in done.out + done.err
+    assert (chats.contexts(), tables.contexts()) == ({"c"}, {"c"})
+
+    for _ in range(2):
+        site.sweep(keep=f'[defaults]\nkeep_contexts = "7d"\n{shop}', section=section)
+    assert (chats.contexts(), tables.contexts()) == (set(), {"c"})
+
+
+@only("custom", *BOTH)
+def test_default_can_claim_where_the_row_in_the_lookup_goes_only_with_its_context(site, tables):
+    tables.run("CREATE VIEW labels AS SELECT id, org FROM chats WHERE id <> 'unmatched'")
+    tables.add_many(Context(id, OLD) for id in ("matched", "unmatched"))
+    keep = '[tenants.default]\nkeep_contexts = "30d"\n'
+
+    site.sweep(keep=keep, lookup={"table": "labels", "key": "id", "tenant": "org"})
+
+    assert tables.contexts() == {"matched"}
 
 
 @only("custom", "sqlite")

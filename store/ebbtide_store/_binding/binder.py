@@ -14,11 +14,11 @@ from .._database import SCAN_SECONDS, Database
 from .._deleting import counts
 from .._deleting.model import Kind, Rules, Unit
 from .._dialects.copies import TableName
-from .._dialects.sqlite.text import NotUtf8
+from .._dialects.sqlite.text import NotUtf8, as_name
 from .._errors import ReadOnlyStore
 from .._layouts.native import Native
 from .._layouts.options import LayoutOptions
-from . import copying, indexes, publications, triggers
+from . import copying, indexes, lookups, publications, triggers
 from . import grants as grant_checks
 from .catalog import Catalog
 from .foreign_keys import Cascade, Link, Schema
@@ -52,11 +52,10 @@ class Layout:
         with database.read(SCAN_SECONDS) as connection:
             # Every task is in a context, so tasks add no tenant.
             units = [rules for kind, rules in self.rules.items() if kind != "task"]
-            found = {tenant for rules in units for tenant in counts.tenants(connection, rules)}
-        unreadable = {tenant for tenant in found if isinstance(tenant, NotUtf8)}
-        for tenant in unreadable:
+            found = [as_name(tenant) for rules in units for tenant in counts.tenants(connection, rules)]
+        for tenant in (each for each in found if isinstance(each, NotUtf8)):
             _warn_unreadable(self.name, tenant[:100], database.now().date())
-        return found - unreadable
+        return {tenant for tenant in found if not isinstance(tenant, NotUtf8)}
 
 
 class Binder:
@@ -97,7 +96,10 @@ class Binder:
                 for unit, indexed in zip(units, by_index, strict=True)
             ]
             others = [(each.schema_name, table) for each in among for table in each.table_names]
-            guarded, links = _guarded(catalog, declared, others)
+            schema = Schema(catalog, units, others)
+            guarded, links = _guarded(catalog, schema, declared)
+            if claimed and options.looks_up_tenant:
+                lookups.refuse_claim(catalog, _swept_apart(schema, options, others))
             grants += grant_checks.check_reached(catalog, [rules.unit for rules in guarded])
         notable = tuple(dict.fromkeys(link for its_links in links for link in its_links if link.is_notable))
         found = missing, grants, notable, tuple(catalog.warnings)
@@ -122,7 +124,7 @@ def require_can_delete(database: Database, layout: Layout) -> None:
 @lru_cache(maxsize=64)
 def _warn_unreadable(layout: str, tenant: str, _once_on: date) -> None:
     _log.warning(
-        "a tenant of %s is not UTF-8, so its data is not swept: correct %r in the table", layout, tenant
+        "a tenant of %s is not UTF-8 text, so its data is not swept: correct %r in the table", layout, tenant
     )
 
 
@@ -140,12 +142,16 @@ def _locking_tables(unit: Unit) -> Unit:
     return replace(unit, table_locks=tuple(dict.fromkeys(part.table for part in unit.open_to_inserts)))
 
 
-def _guarded(
-    catalog: Catalog, declared: list[Rules], others: list[TableName]
-) -> tuple[list[Rules], list[list[Link]]]:
+def _swept_apart(schema: Schema, options: LayoutOptions, others: list[TableName]) -> set[str]:
+    """The tables in which a sweep can take a context's row of the lookup, and leave the context."""
+    own = {(options.schema_name, table) for table in options.table_names}
+    goes_with_it = options.lookup and options.lookup.by == "context"
+    return {name for _, name in schema.changed_with({*others} - own if goes_with_it else {*others} | own)}
+
+
+def _guarded(catalog: Catalog, schema: Schema, declared: list[Rules]) -> tuple[list[Rules], list[list[Link]]]:
     """The rules with the guards and the copies that foreign keys and triggers call for, and those keys."""
     units = [rules.unit for rules in declared]
-    schema = Schema(catalog, units, others)
     cascades = [Cascade(catalog, schema, unit) for unit in units]
     reached = list(map(Reached, declared, cascades))
     cancelling = triggers.cancelling(catalog, units)

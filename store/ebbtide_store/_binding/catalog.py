@@ -120,6 +120,13 @@ class Catalog:
     def is_view(self, table: TableClause) -> bool:
         return table.name in self._inspector.get_view_names(table.schema)
 
+    def view_definition(self, name: str) -> str | None:
+        """None if this schema has no such view."""
+        try:
+            return self._inspector.get_view_definition(name, self.schema)
+        except NoSuchTableError:
+            return None
+
     def named(self, name: str, shape: Shape) -> TableClause:
         try:
             types = {each["name"]: each["type"] for each in self._inspector.get_columns(name, self.schema)}

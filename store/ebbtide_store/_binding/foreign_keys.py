@@ -71,6 +71,16 @@ class Schema:
             self._read([root])
         return self._referring[root]
 
+    def changed_with(self, tables: Iterable[TableName]) -> set[TableName]:
+        """Those of these tables that exist, and all that deleting from them can delete from or change."""
+        found: set[TableName] = set()
+        new = {self.roots[name] for name in tables if name in self.roots}
+        while new:
+            found |= new
+            keys = (key for root in new for key in self.referring_to(root))
+            new = {key.child_root for key in keys if key.on_delete not in ("RESTRICT", "NO ACTION")} - found
+        return found
+
     def is_in_a_layout(self, root: TableName) -> bool:
         return root in self.roots.values() or root[1].startswith("ebbtide_")
 

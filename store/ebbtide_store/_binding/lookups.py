@@ -1,6 +1,7 @@
 """Gives a layout's units the tenant and owner that a table of the application's records for them."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,28 @@ def without_a_name(unit: Unit, roles: list[str]) -> Unit:
     named = _with_attributes(unit, roles, dict.fromkeys(unit.anchors, unknown))
     kept = {part: replace(part, keep={**part.keep, NOT_LOOKED_UP: sa.true()}) for part in named.anchors}
     return _with_parts(named, kept)
+
+
+def refuse_claim(catalog: Catalog, swept: Collection[str]) -> None:
+    """For a policy that claims unlabelled contexts. Sweeping the lookup's rows would make more of those."""
+    for table in catalog.looked_up:
+        sources = _sources(catalog.in_schema(table.schema), table.name)
+        if shared := sorted(name for name in swept if name.lower() in sources):
+            catalog.refuse(
+                f"`lookup` depends on {shared[0]!r}, which the policy sweeps too. A context that outlived "
+                "its row there would go by the windows of [tenants.default], and not its own tenant's. "
+                "Remove that section: [defaults] can set its windows."
+            )
+
+
+def _sources(catalog: Catalog, name: str) -> set[str]:
+    """The name, and if it is a view's, each word in that view and in the views that it names."""
+    found, new = set(), {name}
+    while new:
+        found |= new
+        definitions = " ".join(catalog.view_definition(each) or "" for each in new)
+        new = {*re.findall(r"\w+", definitions), *re.findall(r'"([^"]+)"', definitions)} - found
+    return {each.lower() for each in found}
 
 
 def _table(catalog: Catalog, lookup: "Lookup") -> TableClause:

@@ -110,6 +110,10 @@ class LayoutOptions(Section):
         return lookups.apply(catalog, self.lookup, units) if self.lookup else units
 
     @property
+    def looks_up_tenant(self) -> bool:
+        return bool(self.lookup and (self.lookup.tenant or self.tenant_from == "owner"))
+
+    @property
     def as_written(self) -> dict[str, Any]:
         """The keys that a policy needs in order to say this."""
         return {"kind": self.kind} | self.model_dump(by_alias=True, exclude_defaults=True)

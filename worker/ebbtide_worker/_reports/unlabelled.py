@@ -47,8 +47,8 @@ def count(database: Database, layouts: list[Layout]) -> list[Unlabelled]:
 
 def _how_to_label(layout: Layout) -> str:
     options = layout.options
-    if (lookup := options.lookup) and (lookup.tenant or (lookup.owner and options.tenant_from == "owner")):
-        return f"give each exactly one row in {lookup.table!r}"
+    if options.lookup and options.looks_up_tenant:
+        return f"give each exactly one row in {options.lookup.table!r}"
     source, _, detail = (options.tenant_from or "").partition(":")
     if source == "metadata":
         return f"put {detail!r}, as a string, in the metadata of every run"

@@ -1,8 +1,10 @@
-"""SQLite stores whatever bytes it is given as text. One such value must not fail a whole query."""
+"""SQLite stores whatever bytes it is given, in any column. One such value must not fail a whole query."""
+
+from typing import Any
 
 
 class NotUtf8(str):
-    """Stands for text that could not be decoded. It can be shown, but it matches nothing in the database."""
+    """Stands for a value that is not UTF-8 text. It can be shown, but it matches nothing in the database."""
 
 
 def decode(stored: bytes) -> str:
@@ -10,3 +12,8 @@ def decode(stored: bytes) -> str:
         return stored.decode()
     except UnicodeDecodeError:
         return NotUtf8(stored.decode(errors="backslashreplace"))
+
+
+def as_name(value: Any) -> Any:
+    """A tenant, owner or id as it was read. A blob equals no text, so no hold could be matched against it."""
+    return NotUtf8(value.decode(errors="backslashreplace")) if isinstance(value, bytes) else value
