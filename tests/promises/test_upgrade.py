@@ -103,3 +103,19 @@ def test_a_released_worker_stops_deleting_once_the_policy_uses_what_it_does_not_
     wait_until(lambda: old.metric("ebbtide_last_tick_timestamp_seconds") > ticked + 6, "two more ticks")
 
     assert contexts(url) == {"second"}
+
+
+@pytest.mark.parametrize("url", ["pg"], indirect=True)
+def test_the_doctor_says_beforehand_if_the_role_cannot_add_the_new_tables(released, deployment, url):
+    released.python(_AGENT.format(contexts=[("acme", "first", 40)]))
+    sql(url, "CREATE ROLE before_upgrading LOGIN")
+    sql(url, "GRANT ALL ON ALL TABLES IN SCHEMA public TO before_upgrading")
+    sql(url, "GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO before_upgrading")
+    deployment.environment["EBBTIDE_DATABASE_URL"] = url.replace("//postgres@", "//before_upgrading@")
+    deployment.policy('[defaults]\nkeep_contexts = "30d"\n')
+
+    findings = deployment.command("doctor", "--json").json["findings"]
+    [grant] = [statement for each in findings if each["level"] == "problem" for statement in each["sql"]]
+    sql(url, grant)
+
+    assert (deployment.command("doctor").status, deployment.command("sweep").status) == (0, 0)

@@ -37,6 +37,16 @@ def test_a_sweep_destroys_an_entry_at_its_own_date_whatever_the_policy_says_late
 
 
 @ON_SQLITE
+def test_a_hold_on_what_is_in_the_trash_is_not_taken_for_a_misspelling(site):
+    site.add({"swept": 60})
+    sweep(site)
+    hold = "hold", "add", "--tenant", "acme", "--reason", "to restore it", "--context"
+
+    assert "only what is in the trash" in site.json(*hold, "swept")["warnings"][0]
+    assert "covers nothing yet" in site.json(*hold, "swetp")["warnings"][0]
+
+
+@ON_SQLITE
 def test_the_service_empties_it_between_sweeps(site):
     site.add({"due": 60, "waits": 60})
     sweep(site)

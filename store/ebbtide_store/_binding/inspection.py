@@ -10,6 +10,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection, func, literal, select
 
+from .. import _schema
 from .._database import SCAN_SECONDS, Database
 from .._deleting.model import Part, Rules, equal
 from .._deleting.summaries import has_key, summarize
@@ -31,6 +32,8 @@ _FIRST_SCHEMA = sa.text("""
     SELECT quote_ident(current_schema()), quote_ident(current_user),
            has_schema_privilege(current_schema(), 'CREATE')
 """)
+_CANNOT_INSTALL = "ebbtide keeps its audit in tables named ebbtide_*, which this role cannot create. Run:"
+_CANNOT_UPGRADE = "this release adds tables, which this role cannot create. Upgrade the agent first, or run:"
 
 
 @dataclass(frozen=True)
@@ -71,11 +74,12 @@ def own_privileges(database: Database) -> MissingRights | None:
         reason = "SQLite needs to write to the file's folder, for its journal"
         return None if os.access(folder, os.W_OK) else MissingRights(reason)
     with database.read() as connection:
-        if not database.installed:
-            schema, role, may_create = connection.execute(_FIRST_SCHEMA).one()
-            reason = "ebbtide keeps its audit in tables named ebbtide_*, which this role cannot create. Run:"
+        schema, role, may_create = connection.execute(_FIRST_SCHEMA).one()
+        if not may_create and _schema.ADDITIONS.revision(connection) != _schema.ADDITIONS.newest:
             grant = f"GRANT USAGE, CREATE ON SCHEMA {schema or 'public'} TO {role};"
-            return None if may_create else MissingRights(reason, (grant,))
+            return MissingRights(_CANNOT_UPGRADE if database.installed else _CANNOT_INSTALL, (grant,))
+        if not database.installed:
+            return None
         tables = filter(sa.inspect(connection).has_table, records.metadata.tables)
         wanted = [(table, right) for table in tables for right in ("SELECT", "INSERT", "UPDATE", "DELETE")]
         missing = (*grants.missing_grants(connection, wanted), *connection.scalars(_SEQUENCE_GRANT))

@@ -18,6 +18,7 @@ from ebbtide_store.engine import (
     erasures,
     holds,
     searching,
+    trash,
 )
 
 from .._reports import coverage
@@ -100,6 +101,8 @@ def _covering_nothing(bound: BoundPolicy, hold: holds.Hold, covers: dict[str, Co
         for layout in bound.layouts:
             if not covers[layout.name] and coverage.has_tenant(layout, hold.tenant):
                 yield f"the hold covers nothing in {layout.name}: check that the names are the same there"
+    elif any(trash.entries(bound.database, trash.Selection(hold.tenant, **_named(hold)))):
+        yield "the hold covers only what is in the trash: `ebbtide restore` brings that back"
     elif hold.tenant not in (known := bound.tenants()):
         yield f"the hold covers nothing yet: {never_seen(hold.tenant, known)}"
     else:
@@ -140,7 +143,7 @@ def _covered(database: Database, layout: Layout, hold: holds.Hold) -> Iterator[t
 def _units(
     database: Database, layout: Layout, hold: holds.Hold, tenant: str
 ) -> Iterator[tuple[str, Candidate]]:
-    named = {role: value for role in ("owner", "context") if (value := getattr(hold, role))}
+    named = _named(hold)
     for kind, rules in layout.rules.items():
         # Tasks and history are parts of a context.
         if kind not in ("task", "history") and (rules.unit.records("context") or not hold.context):
@@ -148,3 +151,8 @@ def _units(
             # The column's collation can find units that the hold does not keep.
             found = candidates.in_scope(database, rules, tenant, scope)
             yield from ((kind, unit) for unit in found if unit.verdict != "expired")
+
+
+def _named(hold: holds.Hold) -> dict[str, Any]:
+    """Its owner and its context, where it names them."""
+    return {role: value for role in ("owner", "context") if (value := getattr(hold, role))}
