@@ -10,9 +10,12 @@ from pathlib import Path
 import pytest
 
 from ebbtide_store._database import Database
-from ebbtide_store._deleting import candidates
+from ebbtide_store._deleting import candidates, shortlists
 from ebbtide_store._dialects.sqlite import turns
+from ebbtide_worker._runs import runner
 from tests.layouts.support import OLD, SWEEP, only
+from tests.service.support import HOURLY, Replica
+from tests.support.data import Clock
 
 LATIN_1 = "CAST(x'4a6f73e9' AS text)"
 _NOBODY = 65534
@@ -32,8 +35,55 @@ def test_text_that_is_not_utf8_fails_only_its_own_context(site, tables, monkeypa
 
     assert (result.swept.contexts, tables.query("SELECT count(*) FROM chats")) == (3, [(1,)])
     assert {each["error"] for each in result.failed} == {
-        "its id or owner is not UTF-8: correct it in the table"
+        "its id or owner is not UTF-8 text: correct it in the table"
     }
+
+
+@pytest.mark.parametrize("column", ["id", "user_id", "org"])
+@only("custom", "sqlite")
+def test_a_name_that_is_stored_as_a_blob_escapes_neither_a_hold_nor_an_erasure(site, tables, column):
+    tables.add("held", OLD, messages=0, owner="ann")
+    tables.add("idle", OLD)
+    tables.run(f"UPDATE chats SET {column} = CAST({column} AS BLOB) WHERE id = 'held'")
+    ann = "--tenant", "acme", "--owner", "ann"
+    hold = site.command("hold", "add", *ann, "--context", "held", "--reason", "a dispute")
+
+    done = site.command(*SWEEP)
+
+    # A tenant is warned of once a day.
+    assert "is not UTF-8 text" in hold.err + done.err
+    assert tables.query("SELECT CAST(id AS text) FROM chats") == [("held",)]
+    assert site.command("hold", "release", "1").status == 0
+    assert not site.command("erase", *ann, "--yes", "--json").json["complete"]
+
+
+@pytest.mark.parametrize("longest", [1, shortlists.LONGEST])
+@pytest.mark.parametrize("unreadable", [LATIN_1, "x'9fff00112233445566778899aabbccdd'"])
+@only("custom", "sqlite")
+def test_the_service_finds_such_an_id_again_from_its_cursor_and_in_a_retry(
+    site, tables, monkeypatch, tmp_path, unreadable, longest
+):
+    monkeypatch.setattr(shortlists, "LONGEST", longest)
+    monkeypatch.setattr(runner, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(candidates, "PAGE_SIZE", 2)
+    for id in ("A", "B", "Jose", "Z"):
+        tables.add(id, OLD, messages=0)
+    tables.add("other", OLD, tenant="globex")
+    tables.run(f"UPDATE chats SET id = {unreadable} WHERE id = 'Jose'")
+    clock = Clock()
+    worker = Replica(site.url, clock, tmp_path / "worker.toml", site.policy(HOURLY))
+
+    with closing(worker.database):
+        worker.turn()
+        assert tables.query(f"SELECT id = {unreadable} FROM chats") == [(1,)]
+        assert [worker.row(each).last_error for each in ("acme", "globex")] == [
+            "1 could not be deleted",
+            None,
+        ]
+        [failure] = worker.failures().values()
+        clock.now = failure["retry_at"]
+        worker.turn()
+        assert [each["attempts"] for each in worker.failures().values()] == [2]
 
 
 @only("custom", "sqlite")
@@ -45,7 +95,7 @@ def test_a_tenant_that_is_not_utf8_is_named_and_the_others_are_swept(site, table
     done = site.command(*SWEEP)
 
     assert tables.contexts() == {"theirs"}
-    assert "is not UTF-8, so its data is not swept" in done.err
+    assert "is not UTF-8 text, so its data is not swept" in done.err
 
 
 def _read_as_another_user(path):

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.history.support import KEEP, LABELS, WINDOW, after, mark
+from tests.history.support import KEEP, LABELS, WINDOW, after, mark, on
 from tests.service.support import Replica
 from tests.support.data import Clock
 
@@ -55,6 +55,15 @@ def test_a_pause_and_a_hold_stop_it(talked, stop):
     talked.command(*stop, "--tenant", "acme", layout=LABELS)
     talked.sweep(layout=LABELS)
     assert talked.counts() == {"a": 12, "g": 1}
+
+
+@on("sqlite")
+def test_a_thread_whose_id_is_a_blob_does_not_escape_its_hold(talked):
+    talked.sql("UPDATE checkpoints SET thread_id = CAST(thread_id AS BLOB) WHERE thread_id = 'a'")
+    talked.command("hold", "add", "--reason", "a case", "--tenant", "acme", "--context", "a", layout=LABELS)
+
+    assert not talked.run(layout=LABELS).ok
+    assert talked.counts() == {b"a": 12, "g": 1}
 
 
 def test_a_shorter_window_waits_for_approval(talked):

@@ -17,6 +17,7 @@ from .._deleting.expiry import tenant_label
 from .._deleting.model import DEFAULT_TENANT, Key, Kind, Part, Rules, equal, rows_of, unit_key
 from .._deleting.summaries import among, has_key, labelled
 from .._dialects.reading import read_latest
+from .._dialects.sqlite.text import as_name
 from .._dialects.values import Expr, as_text
 from .._layouts.langgraph_memories import disputed
 from .._records.erasures import Covered, Scope
@@ -222,7 +223,8 @@ class _Searcher:
         for row in rows:
             its_key = None if None in row[:width] else tuple(row[:width])
             has_tenant = bool(row.matches) or scope.tenant == DEFAULT_TENANT
-            found.append(here(row.rows, its_key, bool(row.rooted), row.owner, row.context, has_tenant))
+            owner, context = as_name(row.owner), as_name(row.context)
+            found.append(here(row.rows, its_key, bool(row.rooted), owner, context, has_tenant))
         if clue != "named" and len(rows) == _MOST_DOUBTFUL:
             found.append(replace(found[-1], key=None, context=None))
         return [each for each in found if not self._is_claimed(each)]

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row, Select, Text, bindparam, select
 
 from .._database import SCAN_SECONDS, Database
-from .._dialects.sqlite.text import NotUtf8
+from .._dialects.sqlite.text import NotUtf8, as_name
 from .._dialects.values import Expr, as_text
 from .._errors import StoreUnavailable
 from .._records.holds import describe as describe_hold
@@ -173,7 +173,7 @@ def holds_on(connection: Connection, rules: Rules, key: Key, at: datetime) -> li
 
 
 def is_readable(unit: Candidate) -> bool:
-    return _is_utf8((*unit.key, unit.tenant, unit.owner, unit.context))
+    return _is_utf8((*unit.key, unit.tenant, unit.owner, unit.context, unit.task))
 
 
 def _is_utf8(values: Sequence[Any]) -> bool:
@@ -263,9 +263,9 @@ def _judged(summary: Summary, purpose: Purpose, counted: bool, age: Expr) -> Sel
 def _candidate(row: Sequence[Any], rules: Rules, counted: bool) -> Candidate:
     width = len(rules.unit.key)
     key, (age, tenant, owner, context, task, verdict, dated_rows, *details) = tuple(row[:width]), row[width:]
-    unit = Candidate(
-        key, key if age is None else (*key, age), tenant, owner, context, task, verdict, dated_rows
-    )
+    tenant, owner, context, task = map(as_name, (tenant, owner, context, task))
+    place = key if age is None else (*key, age)
+    unit = Candidate(key, place, tenant, owner, context, task, verdict, dated_rows)
     if not counted:
         return unit
     newest, keep_rule, unlabelled, *counts = details

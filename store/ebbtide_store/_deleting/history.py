@@ -10,6 +10,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from .._database import SCAN_SECONDS, Database
+from .._dialects.sqlite.text import as_name
 from .._time import EARLIEST
 from . import history_reading as reading
 from .candidates import Limits, Page
@@ -169,8 +170,8 @@ class _Cutter:
             (thread.id,),
             (),
             thread.tenant,
-            thread.owner,
-            thread.id,
+            as_name(thread.owner),
+            as_name(thread.id),
             None,
             verdict,
             0,

@@ -28,7 +28,7 @@ def delete(database: Database, batch: Batch, units: Units) -> Outcomes:
         else:
             # No hold could be matched against it.
             outcomes[position] = Outcome(
-                unit, "failed", "its id or owner is not UTF-8: correct it in the table"
+                unit, "failed", "its id or owner is not UTF-8 text: correct it in the table"
             )
         if time.monotonic() > deadline or (batch.stop_at_failure and outcomes[position].result == "failed"):
             break

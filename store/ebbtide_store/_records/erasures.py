@@ -17,7 +17,7 @@ from .._deleting.model import Key
 from .._deleting.outcomes import COUNTS, Swept
 from .._errors import InvalidInput
 from .._time import UtcDateTime
-from . import audit, holds
+from . import audit, holds, stored_keys
 from .tables import audit as audit_rows
 from .tables import metadata
 
@@ -99,15 +99,16 @@ class Covered:
 
     @property
     def id(self) -> str:
-        return _digest(self.layout, self.kind, self.key)
+        return _digest(self.layout, self.kind, stored_keys.dump(self.key))
 
     def to_json(self) -> str:
-        return json.dumps([self.layout, self.kind, self.key, self.last_write], default=_spell)
+        written = self.last_write and self.last_write.isoformat()
+        return json.dumps([self.layout, self.kind, stored_keys.dump(self.key), written])
 
     @classmethod
     def from_json(cls, text: str) -> "Covered":
-        layout, kind, key, written = json.loads(text, object_hook=lambda value: bytes.fromhex(value["hex"]))
-        return cls(layout, kind, tuple(key), written and datetime.fromisoformat(written))
+        layout, kind, key, written = json.loads(text)
+        return cls(layout, kind, stored_keys.load(key), written and datetime.fromisoformat(written))
 
 
 @dataclass(frozen=True)
@@ -317,9 +318,4 @@ def _audit(connection: Connection, request: Request, outcome: str, actor: str, n
 
 
 def _digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, default=_spell).encode()).hexdigest()[:32]
-
-
-def _spell(value: bytes | datetime) -> object:
-    """SQLite lets a key be bytes."""
-    return {"hex": value.hex()} if isinstance(value, bytes) else value.isoformat()
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]

@@ -12,7 +12,7 @@ from sqlalchemy import Row, delete, func, select, update
 from .._database import Database, chunks
 from .._deleting.model import JOB_OF, Key, Kind
 from .._deleting.outcomes import Progress
-from . import pauses
+from . import pauses, stored_keys
 from .tables import failures
 
 _row = failures.c
@@ -23,7 +23,7 @@ class Failure(NamedTuple):
     tenant: str
     layout: str
     unit: Kind
-    key: list[Any]
+    key: Key
     context: str | None
     owner: str | None
     error: str
@@ -42,7 +42,7 @@ class Count(NamedTuple):
 
 def identity(layout: str, kind: str, key: Key) -> str:
     """The id of a unit's failure."""
-    return hashlib.sha256(json.dumps([layout, kind, list(key)]).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps([layout, kind, stored_keys.dump(key)]).encode()).hexdigest()[:32]
 
 
 def record(database: Database, progress: Progress, backoff: Callable[[int], timedelta | None]) -> None:
@@ -60,7 +60,7 @@ def record(database: Database, progress: Progress, backoff: Callable[[int], time
                 "owner": unit.owner,
             }
             new = database.insert(failures).values(
-                **latest, **what, id=row_id, key=list(unit.key), attempts=1
+                **latest, **what, id=row_id, key=stored_keys.dump(unit.key), attempts=1
             )
             again = new.on_conflict_do_update(
                 index_elements=["id"], set_=latest | {"attempts": _row.attempts + 1}
@@ -137,7 +137,7 @@ def counts(database: Database) -> list[Count]:
 
 
 def _typed(rows: Iterable[Row[Any]]) -> list[Failure]:
-    return [Failure(**row._asdict()) for row in rows]
+    return [Failure(**row._asdict())._replace(key=stored_keys.load(row.key)) for row in rows]
 
 
 def _given(filters: dict[str, str | None]) -> dict[str, str]:

@@ -55,7 +55,7 @@ def _targets(runner: "Runner", bound: BoundPolicy, rows: Sequence[Any]) -> list[
         in_force = brake.review(bound.database, bound.policy, bound.layouts, [tenant], "nothing")
         due = {(t.layout, t.rules.unit.kind): t for t in runner.targets(bound, JOB_OF[kind], in_force)}
         if target := due.get((layout, kind)):
-            found.append(replace(target, keys=[tuple(failure.key) for failure in group]))
+            found.append(replace(target, keys=[failure.key for failure in group]))
         else:
             failures.forget(bound.database, [failure.id for failure in group])
     return found

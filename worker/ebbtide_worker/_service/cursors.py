@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ebbtide_schedules.interface import Policy
-from ebbtide_store.engine import Database, Position, Progress, Run, Target, shortlists, sweep
+from ebbtide_store.engine import Database, Position, Progress, Run, Target, shortlists, stored_keys, sweep
 
 Cursor = dict[str, Any]
 
@@ -45,7 +45,7 @@ def of_busy_tenants(
         tenant: {
             "terms": _terms(policy, every[tenant]),
             "listed_at": run.now.isoformat(),
-            "keys": {_name(target): target.keys for target in found[tenant]},
+            "keys": {_name(t): t.keys and [stored_keys.dump(key) for key in t.keys] for t in found[tenant]},
         }
         for tenant in busy
     }
@@ -65,16 +65,16 @@ def narrowed(cursor: Cursor, targets: list[Target]) -> list[Target]:
     listed = [
         (target, cursor["keys"][_name(target)]) for target in targets if _name(target) in cursor["keys"]
     ]
-    return [replace(target, keys=keys and [tuple(key) for key in keys]) for target, keys in listed]
+    return [replace(target, keys=keys and [stored_keys.load(key) for key in keys]) for target, keys in listed]
 
 
 def position(cursor: Cursor) -> Position:
     after = cursor.get("after")
-    return Position(cursor.get("unit", 0), after and tuple(after))
+    return Position(cursor.get("unit", 0), after and stored_keys.load(after))
 
 
 def moved(cursor: Cursor, to: Position) -> Cursor:
-    return cursor | {"unit": to.target, "after": to.after}
+    return cursor | {"unit": to.target, "after": to.after and stored_keys.dump(to.after)}
 
 
 def _terms(policy: Policy, targets: Sequence[Target]) -> str:

@@ -290,9 +290,7 @@ class Scheduler:
         for row in failures.some_quarantined(database):
             if row.layout in layouts and (rules := layouts[row.layout].rules.get(row.unit)):
                 with database.read() as connection:
-                    if not candidates.examine(
-                        connection, rules, tuple(row.key), candidates.Limits("expiry", now)
-                    ):
+                    if not candidates.examine(connection, rules, row.key, candidates.Limits("expiry", now)):
                         gone.append(row.id)
         failures.forget(database, gone)
 
