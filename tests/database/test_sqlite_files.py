@@ -57,6 +57,19 @@ def test_a_name_that_is_stored_as_a_blob_escapes_neither_a_hold_nor_an_erasure(s
     assert not site.command("erase", *ann, "--yes", "--json").json["complete"]
 
 
+@pytest.mark.parametrize("test", [{"is": "pinned"}, {"is_not": "plain"}, {"contains": "pin"}])
+@only("custom", "sqlite")
+def test_a_keep_rule_matches_a_word_that_is_stored_as_a_blob(site, tables, test):
+    tables.run("ALTER TABLE chats ADD status text DEFAULT 'plain'")
+    for id in ("pinned", "idle"):
+        tables.add(id, OLD)
+    tables.run("UPDATE chats SET status = CAST(id AS BLOB) WHERE id = 'pinned'")
+
+    site.sweep(section=tables.section(keep=[{"column": "status", **test}]))
+
+    assert tables.contexts() == {"pinned"}
+
+
 @pytest.mark.parametrize("longest", [1, shortlists.LONGEST])
 @pytest.mark.parametrize("unreadable", [LATIN_1, "x'9fff00112233445566778899aabbccdd'"])
 @only("custom", "sqlite")

@@ -105,7 +105,9 @@ class Conditions:
             opposites = [each for each in (True, False) if each not in rule.is_]
             return ~self._is(value, opposites) if opposites else value.is_not(None)
         if rule.is_:
-            return self._is(value, rule.is_)
+            # On SQLite, a column of text can hold the same word as a blob.
+            typed = self._catalog.dialect.name == "postgresql"
+            return self._is(value if typed else sa.cast(value, Text), rule.is_)
         if rule.is_not:
             return self._is(value, rule.is_not).is_not(sa.true())
         if rule.contains:
