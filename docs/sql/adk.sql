@@ -49,7 +49,7 @@ WITH ebbtide_deleted_0 AS (
                         CAST(
                             replace(CAST(events.event_data AS TEXT), chr(92) || 'u', chr(92) || 'n') AS JSON
                         ) ->> 'timestamp'
-                        FROM '^[1-9][0-9]{9}(?:[.][0-9]{1,30})?$'
+                        FROM '^[1-9][0-9]{9}(?:[.][0-9]+)?$'
                     ) AS DOUBLE PRECISION
                 )
             ),
@@ -260,7 +260,7 @@ FROM (
                                                     chr(92) || 'n'
                                                 ) AS JSON
                                             ) ->> 'timestamp'
-                                            FROM '^[1-9][0-9]{9}(?:[.][0-9]{1,30})?$'
+                                            FROM '^[1-9][0-9]{9}(?:[.][0-9]+)?$'
                                         ) AS DOUBLE PRECISION
                                     )
                                 ),

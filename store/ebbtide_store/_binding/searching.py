@@ -152,9 +152,8 @@ class _Searcher:
         """The rows of the units that were just erased."""
         columns = self._rules.unit.anchors[0].key
         for some in chunks(keys if part.parent is None else ()):
-            given = sa.values(*(sa.column(f"k{n}") for n in range(len(columns))), name="ebbtide_given")
-            typed = select(*map(self._rules.dialect.values.key_in, given.data(some).cte().c, columns))
-            yield from self._look(part, "named", among(typed.cte("ebbtide_keys"))(part.key))
+            typed = self._rules.dialect.values.key_table(some, columns)
+            yield from self._look(part, "named", among(typed)(part.key))
 
     def without_parent(self, part: Part, owners: Collection[str]) -> list[Found]:
         """The rows whose parent is gone, unless they say that they are someone else's."""

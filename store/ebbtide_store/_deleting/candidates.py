@@ -125,11 +125,7 @@ def pages_of(
 def _with_keys(
     connection: Connection, rules: Rules, keys: Sequence[Key], limits: Limits, counted: bool
 ) -> dict[Key, Candidate]:
-    columns = rules.unit.anchors[0].key
-    given = (
-        sa.values(*(sa.column(f"k{n}") for n in range(len(columns))), name="ebbtide_given").data(keys).cte()
-    )
-    typed = select(*map(rules.dialect.values.key_in, given.c, columns)).cte("ebbtide_keys")
+    typed = rules.dialect.values.key_table(keys, rules.unit.anchors[0].key)
     query = _judged(summarize(rules, among(typed), counted=counted), limits.purpose, counted, age=sa.null())
     units = (_candidate(row, rules, counted) for row in connection.execute(query, limits.values))
     found = {unit.key: unit for unit in units}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Swept:
     state_keys: int = 0
 
     def __add__(self, other: Swept) -> Swept:
-        return Swept(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Swept(*(getattr(self, name) + getattr(other, name) for name in COUNTS))
 
 
 COUNTS = tuple(each.name for each in fields(Swept))

@@ -1,7 +1,7 @@
 """What ebbtide needs of a database. Nothing has a default, so a new one cannot forget to take a lock."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -16,6 +16,7 @@ from .values import Values
 # "create" may make a SQLite file, "write" may add ebbtide's tables, "read" changes nothing.
 Access = Literal["create", "write", "read"]
 Insert = postgresql.Insert | sqlite.Insert
+Rows = Sequence[Mapping[str, Any]]
 
 POOL_SIZE = 10
 # How long to wait for a free connection, or for SQLite's write lock.
@@ -62,6 +63,10 @@ class Dialect(ABC):
     @abstractmethod
     def insert(self, table: Table) -> Insert:
         """An insert that can take `on_conflict_do_update` and `on_conflict_do_nothing`."""
+
+    @abstractmethod
+    def insert_rows(self, table: Table, rows: Rows) -> tuple[Insert, Rows | None]:
+        """An `insert` of these rows, no two with the same key, and the parameters to execute it with."""
 
     @abstractmethod
     def lock_for_migration(self, connection: Connection, table_wait: str) -> None:

@@ -50,7 +50,8 @@ OFFSET = "(Z|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)"
 GO_SUFFIX = " [A-Za-z+-][A-Za-z0-9]{1,5}( m=[+-][0-9.]+)?"
 NUMBER = "-?[0-9]{1,30}(?:[.][0-9]{1,30})?"
 # Seconds since 1970, from the year 2001 to 2286.
-EPOCH_SECONDS = "[1-9][0-9]{9}(?:[.][0-9]{1,30})?"
+# A bound on the decimals would make PostgreSQL take twice as long over each.
+EPOCH_SECONDS = "[1-9][0-9]{9}(?:[.][0-9]+)?"
 # The zones in which a clock's reading is the latest and the earliest instant. Their signs are POSIX's.
 WESTMOST, EASTMOST = "Etc/GMT+12", "Etc/GMT-14"
 # A number read in too small a unit lands in 1970, and would make everything look ancient.
@@ -130,6 +131,14 @@ class Values(ABC):
     @abstractmethod
     def key_in(self, value: Expr, column: Expr) -> Expr:
         """The reverse of `key_out`, so that a comparison with the column can use its index."""
+
+    def key_table(self, keys: Sequence[Sequence[Any]], columns: Sequence[Expr]) -> CTE:
+        """A table of these keys, which can be compared with these columns."""
+        given = self._rows(keys, [f"k{n}" for n in range(len(columns))])
+        return sa.select(*map(self.key_in, given.c, columns)).cte("ebbtide_keys")
+
+    def _rows(self, keys: Sequence[Sequence[Any]], names: Sequence[str]) -> sa.FromClause:
+        return sa.values(*map(sa.column, names), name="ebbtide_given").data([*map(tuple, keys)]).cte()
 
     @abstractmethod
     def is_among(self, column: Expr, query: sa.Select[Any]) -> Expr:

@@ -69,9 +69,10 @@ def tenants(database: Database) -> set[str]:
 
 
 def add(database: Database, operation: str, tenants: Collection[str], timing: Timing) -> None:
-    new = database.insert(schedules).values(**vars(timing), operation=operation, created_at=database.now())
+    common = vars(timing) | {"operation": operation, "created_at": database.now()}
+    new, parameters = database.dialect.insert_rows(schedules, [common | {"tenant": t} for t in tenants])
     with database.write() as connection:
-        connection.execute(new.on_conflict_do_nothing(), [{"tenant": tenant} for tenant in tenants])
+        connection.execute(new.on_conflict_do_nothing(), parameters)
 
 
 def reschedule(database: Database, operation: str, tenants: Collection[str], timing: Timing) -> None:

@@ -183,9 +183,10 @@ def _put(database: Database, connection: Connection, table: Table, values: Seque
         for (tenant, name), value in values
     ]
     if rows:
-        new = database.insert(table)
+        new, parameters = database.dialect.insert_rows(table, rows)
         others = {column.name: new.excluded[column.name] for column in table.c if not column.primary_key}
-        connection.execute(new.on_conflict_do_update(index_elements=table.primary_key, set_=others), rows)
+        upsert = new.on_conflict_do_update(index_elements=table.primary_key, set_=others)
+        connection.execute(upsert, parameters)
 
 
 def _record(row: Sequence[Any]) -> Record:

@@ -13,7 +13,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from ..._errors import ReadOnlyStore
 from ..._time import utc
-from ..base import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert
+from ..base import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert, Rows
 from .copies import PostgresCopies
 from .keys import PostgresKeys
 from .values import PostgresValues
@@ -104,6 +104,12 @@ class Postgres(Dialect):
 
     def insert(self, table: Table) -> Insert:
         return postgresql.insert(table)
+
+    def insert_rows(self, table: Table, rows: Rows) -> tuple[Insert, None]:
+        # An array for each column. A statement for each row doubled the first sweep of 1,000 tenants.
+        names = list(rows[0])
+        arrays = (sa.literal([row[n] for row in rows], postgresql.ARRAY(table.c[n].type)) for n in names)
+        return self.insert(table).from_select(names, sa.select(*map(func.unnest, arrays))), None
 
     def lock_for_migration(self, connection: Connection, table_wait: str) -> None:
         connection.execute(sa.select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))

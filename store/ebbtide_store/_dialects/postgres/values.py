@@ -107,6 +107,11 @@ class PostgresValues(Values):
     def key_in(self, value: Expr, column: Expr) -> Expr:
         return value if is_text(column) else cast(value, column.type)
 
+    def _rows(self, keys: Sequence[Sequence[Any]], names: Sequence[str]) -> sa.FromClause:
+        # An array for each column. Writing a parameter for each value took longer than the query.
+        arrays = (literal(list(values), ARRAY(Text)) for values in zip(*keys, strict=True))
+        return func.unnest(*arrays).table_valued(*names).render_derived()
+
     def is_among(self, column: Expr, query: sa.Select[Any]) -> Expr:
         return column == sa.any_(func.array(query.scalar_subquery()))
 

@@ -15,7 +15,7 @@ from sqlalchemy.dialects import sqlite
 
 from ..._time import system_clock
 from ..._urls import UnusableUrl
-from ..base import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert
+from ..base import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert, Rows
 from . import functions, text
 from .copies import SqliteCopies
 from .keys import SqliteKeys
@@ -83,6 +83,9 @@ class Sqlite(Dialect):
 
     def insert(self, table: Table) -> Insert:
         return sqlite.insert(table)
+
+    def insert_rows(self, table: Table, rows: Rows) -> tuple[Insert, Rows]:
+        return self.insert(table), rows
 
     def lock_for_migration(self, connection: Connection, table_wait: str) -> None:
         """The transaction already holds the write lock."""
