@@ -170,6 +170,8 @@ def _begin(isolation: str, seconds: int) -> str:
         f"BEGIN ISOLATION LEVEL {isolation}; SET LOCAL jit = off;"
         # The other styles abbreviate a time's zone, and that can be read back as a different one.
         "SET LOCAL DateStyle = ISO;"
+        # Otherwise a NULL in an array parameter would be read as that word.
+        "SET LOCAL array_nulls = on;"
         f"SET LOCAL statement_timeout = '{seconds}s';"
         f"SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'"
     )
