@@ -30,11 +30,11 @@ def rows_read(tables, names):
     return int(rows)
 
 
-def reads_per_row(site, *, indexed):
+def reads_per_row(site, *, indexed, prepare=()):
     """How often the sweep of half a store reads each row of it, on average."""
     tables = site.store.create(indexed=indexed)
     tables.add_many(Context(f"c{n}", (OLD, RECENT)[n % 2]) for n in range(2 * BACKLOG))
-    tables.run("ANALYZE")
+    tables.run(*prepare, "ANALYZE")
     rows = sum(map(len, tables.dump().values()))
     before = rows_read(tables, tables.links)
 
@@ -62,6 +62,19 @@ def test_holds_on_others_are_not_read_once_for_each_context(site, tables, scope)
 @on(kinds=[kind for kind in STORES if kind != "native"], modes=["fast"])
 def test_each_row_is_read_a_few_times_and_not_once_for_each_context(site):
     assert reads_per_row(site, indexed=True) < 10
+
+
+@on(kinds=["a2a-rs"], modes=["fast"])
+def test_new_statistics_in_mid_sweep_do_not_turn_each_context_into_a_scan(site):
+    """Autovacuum can do this at any time, and PostgreSQL then plans each statement again."""
+    analyze_now_and_then = [
+        """CREATE FUNCTION analyze_history() RETURNS trigger LANGUAGE plpgsql
+           AS 'BEGIN ANALYZE task_history; RETURN NULL; END'""",
+        """CREATE TRIGGER analyze_history AFTER DELETE ON contexts
+           FOR EACH ROW WHEN (old.id LIKE '%10') EXECUTE FUNCTION analyze_history()""",
+    ]
+
+    assert reads_per_row(site, indexed=True, prepare=analyze_now_and_then) < 10
 
 
 @on(kinds=["langgraph", "openai-agents"], modes=["fast"])

@@ -34,7 +34,6 @@ DECLARE
     ebbtide_answers text[] := '{{}}';
     ebbtide_faults jsonb := '{{}}';
     ebbtide_failed boolean := false;
-    ebbtide_planned boolean := false;
     ebbtide_ignored text;
     ebbtide_constraint text;
     ebbtide_stack text;
@@ -46,15 +45,12 @@ BEGIN
     LOOP
         ebbtide_ignored := set_config('synchronous_commit', 'off', true);
         ebbtide_ignored := set_config('plan_cache_mode', 'force_generic_plan', true);
-        -- These bear only on planning, which is over once a unit has been through every statement.
-        IF NOT ebbtide_planned THEN
-            ebbtide_ignored := set_config('jit', 'off', true);
-            {tuning}
-        END IF;
+        -- Any unit may be planned afresh, because ANALYZE discards plans.
+        ebbtide_ignored := set_config('jit', 'off', true);
+        {tuning}
         BEGIN
             {steps}
             ebbtide_refusal := 'deleted';
-            ebbtide_planned := true;
         EXCEPTION WHEN SQLSTATE '{undo}' THEN
             NULL;
         WHEN OTHERS THEN
