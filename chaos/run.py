@@ -45,13 +45,15 @@ def run(faults, seed, *, haste, recheck=True, kinds=FAULTS, workers=3, announce=
         traffic, stalls = [Traffic(store) for store in cluster.stores], set()
         erasures = Erasures(cluster, traffic)
         steps = [step for each in (*traffic, erasures, cluster.graphs) for step in each.steps]
-        with Loops([*steps, (cluster.vacuum, 60)], seed) as loops, cluster.lingering:
+        with Loops([*steps, (cluster.vacuum, 60 / haste)], seed) as loops, cluster.lingering:
             try:
                 _wait_for_races(cluster, traffic)
                 moment = partial(Moment, cluster, traffic, erasures, loops)
                 _strike(cluster, moment, kinds, faults, seed, report, announce)
             except TimeoutError as stall:
                 stalls.add(str(stall))
+        for store in cluster.stores:
+            store.speed_up()
         # A long run leaves more to catch up with. If they never do, the verdicts name what is left.
         patience = cluster.patience + (time.monotonic() - started) / 10
         with suppress(TimeoutError):

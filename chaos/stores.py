@@ -26,6 +26,12 @@ class _Swept:
             "WHEN (current_setting('application_name') = 'restore') EXECUTE FUNCTION linger()",
         )
 
+    def speed_up(self):
+        """Ends the lingering. Dropping the triggers instead would wait for the sweeps' locks."""
+        self.run(
+            "CREATE OR REPLACE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'"
+        )
+
     def present(self, ids):
         found = sql(self.url, f"SELECT id FROM {self.parent} WHERE id = ANY(:ids)", {"ids": list(ids)})
         return {id for (id,) in found}
