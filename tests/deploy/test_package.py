@@ -2,8 +2,8 @@
 
 import os
 import re
+import shutil
 import sys
-import tarfile
 import tomllib
 import zipfile
 from email import message_from_bytes
@@ -33,8 +33,7 @@ def wheel(dist):
 @pytest.fixture
 def git_url(dist, tmp_path):
     """A repository of the working tree, so that changes not yet committed are tested."""
-    with tarfile.open(next(dist.glob("*.tar.gz"))) as source:
-        source.extractall(tmp_path / "source", filter="data")
+    shutil.unpack_archive(next(dist.glob("*.tar.gz")), tmp_path / "source")
     [repository] = (tmp_path / "source").iterdir()
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "--message", "Test"]):
