@@ -10,7 +10,7 @@ demo: .venv-demo/installed ## watch a real worker sweep sample data; needs only 
 	@PYTHONDONTWRITEBYTECODE= .venv-demo/bin/ebbtide demo
 
 test: tools lint ## lint, types and every test
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/installed ## style, types and the direction of imports
 	$(BIN)/ruff check
@@ -49,6 +49,6 @@ image-check: .venv/installed ## build the image with buildah, as root, and run i
 
 .venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
 	$(BIN)/pip install -qq --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python \
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 		--constraint constraints.txt --build-constraint constraints.txt --editable '.[dev]'
 	@touch $@
