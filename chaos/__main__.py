@@ -13,7 +13,7 @@ _MOST_SHOWN = 3
 def main(
     faults: Annotated[int, typer.Option(min=1, help="How many faults.")] = 110,
     seed: Annotated[int, typer.Option(help="Fixes the order and the lengths of the faults.")] = 1,
-    haste: Annotated[float, typer.Option(min=1, max=10, help="Divides the lease and the tick.")] = 6,
+    haste: Annotated[float, typer.Option(min=1, max=10, help="Divides leases and intervals.")] = 6,
     recheck: Annotated[bool, typer.Option(help="Without it, the run must report lost writes.")] = True,
 ):
     """Break servers and workers under load, then check the data. Exits 1 if a promise was broken."""

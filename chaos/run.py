@@ -53,7 +53,7 @@ def run(faults, seed, *, haste, recheck=True, kinds=FAULTS, workers=3, announce=
             except TimeoutError as stall:
                 stalls.add(str(stall))
         for store in cluster.stores:
-            store.speed_up()
+            store.linger_for(0)
         # A long run leaves more to catch up with. If they never do, the verdicts name what is left.
         patience = cluster.patience + (time.monotonic() - started) / 10
         with suppress(TimeoutError):

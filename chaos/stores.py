@@ -18,18 +18,18 @@ class _Swept:
 
     def slow_down(self, seconds):
         """Each deletion and restore lingers half done, which is where a fault could tear it."""
+        self.linger_for(seconds)
         self.run(
-            f"CREATE OR REPLACE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql "
-            f"AS 'BEGIN PERFORM pg_sleep({seconds}); RETURN NULL; END'",
             f"CREATE TRIGGER linger AFTER DELETE ON {self.child} EXECUTE FUNCTION linger()",
             f"CREATE TRIGGER linger_too AFTER INSERT ON {self.child} "
             "WHEN (current_setting('application_name') = 'restore') EXECUTE FUNCTION linger()",
         )
 
-    def speed_up(self):
-        """Ends the lingering. Dropping the triggers instead would wait for the sweeps' locks."""
+    def linger_for(self, seconds):
+        """Sets how long the triggers wait. Unlike dropping them, this needs no lock that a sweep holds."""
         self.run(
-            "CREATE OR REPLACE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'"
+            "CREATE OR REPLACE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql "
+            f"AS 'BEGIN PERFORM pg_sleep({seconds}); RETURN NULL; END'"
         )
 
     def present(self, ids):
