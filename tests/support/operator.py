@@ -119,15 +119,14 @@ def before_audit_row(url, body):
 
 
 class Gate:
-    """Holds up the transaction that deletes one context, with its rows deleted and nothing committed."""
+    """Holds up the deletion of one context, or an audited action, with rows deleted and nothing committed."""
 
-    def __init__(self, url, context):
+    def __init__(self, url, context=None, *, action=None):
         self.url = url
-        before_audit_row(
-            url,
-            f"IF NEW.context = '{context}' AND NEW.layout IS NOT NULL THEN "
-            f"PERFORM pg_advisory_xact_lock({_GATE}); END IF;",
+        when = (
+            f"NEW.action = '{action}'" if action else f"NEW.context = '{context}' AND NEW.layout IS NOT NULL"
         )
+        before_audit_row(url, f"IF {when} THEN PERFORM pg_advisory_xact_lock({_GATE}); END IF;")
 
     def __enter__(self):
         self._keeper = psycopg.connect(self.url, autocommit=True)

@@ -1,14 +1,16 @@
 """When entries are destroyed, and what keeps them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
+from threading import Event
 
 import pytest
 
 from ebbtide_store._database import Database
 from ebbtide_store._records import trash
 from tests.support.data import DAY, sql
-from tests.support.operator import ago
+from tests.support.operator import Gate, ago
 from tests.support.servers import wait_until
 from tests.support.stores.base import SECRET
 
@@ -79,6 +81,32 @@ def test_a_hold_keeps_exactly_what_it_covers_restorable_past_its_date(site):
     site.run("hold", "release", of_bank["id"])
     assert sweep(site, user_state="30d")["trash_emptied"] == 1
     assert restore(site)["entries_total"] == 3
+
+
+def test_once_hold_add_has_returned_an_emptying_in_progress_destroys_nothing_more(pg, monkeypatch):
+    monkeypatch.setattr(trash, "_DESTROYED_AT_ONCE", 1)
+    pg.add({"c1": 60, "c2": 60, "c3": 60})
+    sweep(pg)
+    returned = Event()
+
+    def open_when_the_hold_waits_or_is_placed():
+        wait_until(lambda: gate.waiting() == 2 or returned.is_set(), "the hold")
+        gate.open()
+
+    with (
+        closing(Database(pg.url)) as database,
+        ThreadPoolExecutor() as pool,
+        Gate(pg.url, action="empty_trash") as gate,
+    ):
+        emptying = pool.submit(trash.empty, database, None, actor="test")
+        gate.reached()
+        pool.submit(open_when_the_hold_waits_or_is_placed)
+        pg.hold()
+        when_it_returned = in_trash(pg)
+        returned.set()
+        assert emptying.result() == 1
+
+    assert in_trash(pg) == when_it_returned == ["c2", "c3"]
 
 
 @ON_SQLITE
