@@ -3,7 +3,7 @@
 import statistics
 import time
 
-from ebbtide_store._database import Database
+from ebbtide_store.db.database import Database
 
 from .backlogs import connect, copy_of, execute, rows_left
 from .one_sweep import sweep
@@ -17,7 +17,7 @@ def _fill(url, threads, turns):
     """The library writes one thread, and the others are copies of it."""
     from langgraph.checkpoint.postgres import PostgresSaver
 
-    from tests.history.support import Chat
+    from tests.langgraph.support import Chat
 
     from .frameworks import LangGraph
 

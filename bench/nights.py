@@ -4,7 +4,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from ebbtide_store._database import Database
+from ebbtide_store.db.database import Database
 from tests.support.deployment import Deployment
 from tests.support.servers import wait_until
 

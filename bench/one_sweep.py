@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from ebbtide_schedules import _policy_file
-from ebbtide_store._database import Database
-from ebbtide_worker import _logs
-from ebbtide_worker._runs.runner import Runner
+from ebbtide_schedules.policy import policy_file
+from ebbtide_store.db.database import Database
+from ebbtide_worker import logs
+from ebbtide_worker.sweep.runner import Runner
 
 
 class Measured(NamedTuple):
@@ -35,8 +35,8 @@ def sweep(url, layout, defaults="", options=""):
 def _measure(url, path):
     # As the command and the worker do once they have loaded.
     gc.freeze()
-    _logs.configure("warning")
-    policy = _policy_file.load(Path(path)).policy
+    logs.configure("warning")
+    policy = policy_file.load(Path(path)).policy
     started = time.time()
     result = Runner(Database(url), "bench").run("sweep", lambda: policy)
     seconds = time.time() - started

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
-from ebbtide_store._database import Database
+from ebbtide_store.db.database import Database
 from tests.support.stores import STORES, Context
 
 from .one_sweep import sweep

@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ebbtide_store._database import Database
+from ebbtide_store.db.database import Database
 from tests.support.deployment import Deployment
 
 from .backlogs import A2aRs, Native, copy_of, rows_left

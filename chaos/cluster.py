@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psycopg
 
-from ebbtide_schedules._timetable import LEASE
-from tests.events import support as events
+from ebbtide_schedules.timetable.timetable import LEASE
+from tests.outbox import support as events
 from tests.support.data import sql
 from tests.support.deployment import Deployment
 from tests.support.servers import Postgres, Redis, wait_until

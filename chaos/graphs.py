@@ -8,7 +8,7 @@ from typing import Annotated
 import psycopg
 from langgraph.checkpoint.postgres import PostgresSaver
 
-from tests.history.support import Chat, config, delta_list
+from tests.langgraph.support import Chat, config, delta_list
 from tests.support.data import sql
 
 TENANT = "graphs"

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from sqlalchemy.exc import IntegrityError
 
-from ebbtide_store._database import Database
-from ebbtide_store._records import holds
+from ebbtide_store.db.database import Database
+from ebbtide_store.holds import records as holds
 from tests.support.data import DAY
 from tests.support.stores import Context
 

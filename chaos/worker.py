@@ -2,9 +2,10 @@
 
 import os
 
-from ebbtide_schedules import _timetable
-from ebbtide_store._deleting import transaction
-from ebbtide_store._records import erasures, events
+from ebbtide_schedules.timetable import timetable as _timetable
+from ebbtide_store.sweep import transaction
+from ebbtide_worker.erasure import requests as erasures
+from ebbtide_worker.outbox import events
 
 
 def hasten(factor):
@@ -14,7 +15,7 @@ def hasten(factor):
     erasures.LEASE /= factor
     events.LEASE /= factor
     # Other modules copy these values as they are imported.
-    from ebbtide_worker._service import scheduler
+    from ebbtide_worker.service import scheduler
 
     scheduler.TICK_SECONDS /= factor
 
@@ -28,6 +29,6 @@ if __name__ == "__main__":
     hasten(float(os.environ["CHAOS_HASTE"]))
     if os.environ["CHAOS_RECHECK"] == "False":
         remove_recheck()
-    from ebbtide_worker._cli import main
+    from ebbtide_worker.cli import main
 
     main()

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from ebbtide_store import Store
-from ebbtide_store._database import Database
+from ebbtide_store.db.database import Database
 from tests.support.data import Clock
 from tests.support.deployment import Deployment
 from tests.support.operator import Operator

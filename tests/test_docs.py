@@ -12,13 +12,13 @@ import pytest
 import typer
 from pydantic import BaseModel
 
-from ebbtide_schedules._policy import Policy
-from ebbtide_schedules._policy_file import parse
+from ebbtide_schedules.policy.model import Policy
+from ebbtide_schedules.policy.policy_file import parse
 from ebbtide_store import Store
-from ebbtide_store._layouts import KINDS
-from ebbtide_store._records import holds
-from ebbtide_worker._cli.app import app
-from ebbtide_worker._settings import Settings
+from ebbtide_store.holds import records as holds
+from ebbtide_store.layouts.kinds import KINDS
+from ebbtide_worker.cli.app import app
+from ebbtide_worker.settings import Settings
 from tests.support.data import Clock
 from tests.support.deployment import Deployment
 from tests.support.servers import wait_until

@@ -1,7 +1,6 @@
 """A tenant-aware store for agents' tasks and conversations, and the engine that expires them."""
 
-from ._deleting.outcomes import Swept
-from ._errors import (
+from .errors import (
     ConcurrentModification,
     EbbtideError,
     InvalidInput,
@@ -14,11 +13,12 @@ from ._errors import (
     TaskLimitReached,
     TaskNotFound,
 )
-from ._native.listing import ALL_TENANTS
-from ._native.records import Digest, Message, PushConfig, Recap, Task, TaskPage
-from ._native.tenant import Tenant
-from ._retention import Retention, RetentionPolicy
-from ._store import Store
+from .native.listing import ALL_TENANTS
+from .native.records import Digest, Message, PushConfig, Recap, Task, TaskPage
+from .native.tenant import Tenant
+from .retention import Retention, RetentionPolicy
+from .store import Store
+from .sweep.outcomes import Swept
 
 __all__ = [
     "ALL_TENANTS",

@@ -18,15 +18,16 @@ except ImportError as error:
     raise ImportError("ebbtide_store.a2a needs the a2a-sdk: pip install 'ebbtide[a2a]'") from error
 from sqlalchemy import Row
 
-from ._errors import ConcurrentModification, InvalidInput, OwnerMismatch, TaskNotFound
-from ._native import records, serving
-from ._native.listing import DEFAULT_PAGE_SIZE
-from ._native.scope import Scope, Viewer
-from ._native.values import MAX_NESTING, too_deep
-from ._states import FINISHED, canonical
-from ._store import Store
-from ._time import EARLIEST
+from ebbtide_store.native.listing import DEFAULT_PAGE_SIZE
+from ebbtide_store.native.scope import Scope, Viewer
+from ebbtide_store.native.states import FINISHED, canonical
+from ebbtide_store.native.values import MAX_NESTING, too_deep
+
 from .aio import AsyncStore
+from .errors import ConcurrentModification, InvalidInput, OwnerMismatch, TaskNotFound
+from .native import records, serving
+from .store import Store
+from .times import EARLIEST
 
 __all__ = ["A2APushConfigStore", "A2ATaskStore", "A2AVersionedTaskStore", "Caller", "default_resolver"]
 

@@ -10,15 +10,16 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from ._native.conversations import Conversations
-from ._native.push import PushConfigs
-from ._native.scope import Owner
-from ._native.state import State, StateValues
-from ._native.tasks import Tasks
-from ._native.tenant import Tenant
-from ._native.values import OMITTED
-from ._store import DEFAULT_MAX_TASKS, Store
-from ._time import Clock, system_clock
+from ebbtide_store.native.conversations import Conversations
+from ebbtide_store.native.push import PushConfigs
+from ebbtide_store.native.scope import Owner
+from ebbtide_store.native.state import State, StateValues
+from ebbtide_store.native.tasks import Tasks
+from ebbtide_store.native.tenant import Tenant
+from ebbtide_store.native.values import OMITTED
+
+from .store import DEFAULT_MAX_TASKS, Store
+from .times import Clock, system_clock
 
 __all__ = ["AsyncStore", "AsyncTenant"]
 

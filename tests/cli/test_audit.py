@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from ebbtide_store._records import audit
+from ebbtide_store import audit
 from tests.support.data import DAY, NOW
 from tests.support.operator import ago
 from tests.support.stores.base import SECRET

@@ -5,8 +5,8 @@ import socket
 import pytest
 
 from ebbtide_store import InvalidInput, Store, StoreUnavailable
-from ebbtide_store._urls import parse_url
-from ebbtide_worker._settings import Settings
+from ebbtide_store.db.urls import parse_url
+from ebbtide_worker.settings import Settings
 from tests.cli.support import EVERYTHING, EXPIRED, left
 from tests.support.data import sql
 

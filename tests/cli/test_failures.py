@@ -2,8 +2,8 @@
 
 import pytest
 
-from ebbtide_schedules._policy_file import parse
-from ebbtide_schedules._published import Published
+from ebbtide_schedules.policy.policy_file import parse
+from ebbtide_schedules.policy.published import Published
 from ebbtide_store import Store
 from tests.cli.support import EVERYTHING, EXPIRED, POLICY, left
 from tests.support.data import sql

@@ -9,7 +9,7 @@ import pytest
 from rich.console import Console
 
 from ebbtide_store import Store
-from ebbtide_worker._cli import output
+from ebbtide_worker.cli import output
 from tests.cli.support import EVERYTHING, Terminal, left
 from tests.support.data import sql
 from tests.support.servers import wait_until

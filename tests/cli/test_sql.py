@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from ebbtide_store._deleting import server_runner
-from ebbtide_store._deleting.indenting import indented
+from ebbtide_store.sweep import server_runner
+from ebbtide_worker.reports.sql_indenting import indented
 from tests.support import sql_files
 from tests.support.data import sql
 from tests.support.deployment import Deployment

@@ -85,7 +85,7 @@ def test_a_dry_run_that_tried_to_delete_would_be_refused_by_the_database(cli, mo
         with runner.database.write() as connection:
             connection.execute(text("DELETE FROM ebbtide_tasks"))
 
-    monkeypatch.setattr("ebbtide_worker._runs.runner.Runner.run", overreach)
+    monkeypatch.setattr("ebbtide_worker.sweep.runner.Runner.run", overreach)
     assert re.search("read-?only", cli.command("sweep", "--dry-run").err)
     assert left(cli, "tasks") == EVERYTHING
 

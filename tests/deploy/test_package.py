@@ -52,8 +52,8 @@ def test_the_wheel_holds_the_packages_whole_with_their_licence(wheel):
     packages = [ROOT / path for path in PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]]
     sources = {str(path.relative_to(p.parent)) for p in packages for path in p.rglob("*.py")}
     sources |= {str(path.relative_to(p.parent)) for p in packages for path in p.rglob("*.toml")}
-    assert "ebbtide_store/_layouts/presets/open-webui.toml" in sources
-    assert "ebbtide_store/_migrations/versions/0001_native.py" in sources
+    assert "ebbtide_store/layouts/presets/open-webui.toml" in sources
+    assert "ebbtide_store/db/migrations/versions/0001_native.py" in sources
     assert sources | {f"{package.name}/py.typed" for package in packages} <= files
 
 

@@ -2,7 +2,7 @@ import contextlib
 
 import sqlalchemy as sa
 
-from ebbtide_worker._runs import erasure
+from ebbtide_worker.erasure import erasure
 from tests.support.data import Clock, engine, sql
 from tests.support.operator import ago
 

@@ -6,9 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from ebbtide_store import Store, _database
-from ebbtide_store._records import erasures
-from ebbtide_worker._runs import erasure
+from ebbtide_store import Store
+from ebbtide_store.db import database as _database
+from ebbtide_worker.erasure import erasure
+from ebbtide_worker.erasure import requests as erasures
 from tests.erasure.support import allow_deleting, carry_on, left, refuse_deleting, request, states, status
 from tests.support.data import sql
 from tests.support.deployment import Deployment

@@ -7,9 +7,9 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from ebbtide_schedules import _policy_file
-from ebbtide_store._database import Database
-from ebbtide_worker._runs.runner import Runner
+from ebbtide_schedules.policy import policy_file
+from ebbtide_store.db.database import Database
+from ebbtide_worker.sweep.runner import Runner
 from tests.support.data import DAY, NOW
 from tests.support.servers import wait_until
 from tests.support.stores import PRESETS, STORES, everywhere
@@ -47,7 +47,7 @@ class SweptStore:
 
     def run(self, operation="sweep", *, now=NOW, dry_run=False, **policy):
         """A run with the clock at `now`, which may be up to five minutes ahead."""
-        parsed = _policy_file.parse(self.policy(**policy), "ebbtide.toml").policy
+        parsed = policy_file.parse(self.policy(**policy), "ebbtide.toml").policy
         with closing(
             Database(self.url, clock=lambda: now, access="read" if dry_run else "write")
         ) as database:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ebbtide_schedules._policy_file import PolicyInvalid, parse
+from ebbtide_schedules.policy.policy_file import PolicyInvalid, parse
 from ebbtide_store import Swept
 from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, assert_refused, kept, logged, only
 from tests.layouts.test_custom import BOTH, FILES, TURNS, left, section

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from ebbtide_store import Swept
-from ebbtide_store._database import Database
-from ebbtide_store._records import holds
+from ebbtide_store.db.database import Database
+from ebbtide_store.holds import records as holds
 from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, assert_refused, kept, logged, on, only
 from tests.layouts.test_custom import BOTH, FILES, TURNS
 from tests.layouts.test_rows_read import rows_read

@@ -6,17 +6,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from ebbtide_schedules._policy_file import PolicyInvalid, parse
+from ebbtide_schedules.policy.policy_file import PolicyInvalid, parse
 from ebbtide_store import Swept
-from ebbtide_store._database import Database
-from ebbtide_store._layouts import KINDS
-from ebbtide_store._layouts.preset import Preset, preset_files
-from ebbtide_worker._runs.runner import Runner
-from ebbtide_worker._service import webhook
-from ebbtide_worker._settings import Settings
-from tests.events.support import SECRET, Receiver
-from tests.layouts import test_rules as rules
+from ebbtide_store.db.database import Database
+from ebbtide_store.layouts.kinds import KINDS
+from ebbtide_store.layouts.preset import Preset, preset_files
+from ebbtide_worker.outbox import webhook
+from ebbtide_worker.settings import Settings
+from ebbtide_worker.sweep.runner import Runner
+from tests.layouts import test_rules as bound_unit
 from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, kept, on, only
+from tests.outbox.support import SECRET, Receiver
 from tests.support.data import DAY, NOW
 from tests.support.stores import PRESETS, Context
 from tests.support.stores.base import naive
@@ -46,17 +46,17 @@ def test_every_preset_has_a_fixture():
 
 @every_preset
 def test_the_rules_of_age_and_of_holds(site, tables):
-    rules.test_exactly_the_contexts_idle_past_the_window_go_whatever_their_ids(site, tables)
+    bound_unit.test_exactly_the_contexts_idle_past_the_window_go_whatever_their_ids(site, tables)
     site.sweep(now=NOW + 40 * DAY)
     assert tables.contexts() == set()
-    rules.test_holds_keep_their_context_and_their_owners(site, tables)
+    bound_unit.test_holds_keep_their_context_and_their_owners(site, tables)
 
 
 @on(kinds=PRESETS, modes=["plain", "sqlite"])
 def test_the_rules_of_failure_and_of_user_state(site, tables):
     if tables.has_user_state:
-        rules.test_user_state_has_a_window_of_its_own(site, tables)
-    rules.test_a_context_that_cannot_be_deleted_stays_whole_and_stops_no_other(site, tables)
+        bound_unit.test_user_state_has_a_window_of_its_own(site, tables)
+    bound_unit.test_a_context_that_cannot_be_deleted_stays_whole_and_stops_no_other(site, tables)
 
 
 @every_preset

@@ -4,8 +4,8 @@ from contextlib import closing
 from datetime import timedelta
 
 from ebbtide_store import Swept
-from ebbtide_store._database import Database
-from ebbtide_store._records import holds
+from ebbtide_store.db.database import Database
+from ebbtide_store.holds import records as holds
 from tests.layouts.support import KEEP, OLD, RECENT, WINDOW, kept, logged, on
 from tests.layouts.writes import WRITES, fill
 from tests.support.data import DAY, NOW

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ebbtide_store._database import Database
-from ebbtide_store._dialects.values import UNREADABLE
-from ebbtide_store._time import UtcDateTime
+from ebbtide_store.db.database import Database
+from ebbtide_store.db.values import UNREADABLE
+from ebbtide_store.times import UtcDateTime
 
 _OWN_CAST = """CREATE FUNCTION own_cast(text) RETURNS timestamptz LANGUAGE plpgsql SET timezone = 'UTC'
     AS 'BEGIN RETURN $1::timestamptz; EXCEPTION WHEN data_exception THEN RETURN NULL; END'"""

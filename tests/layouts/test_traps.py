@@ -319,7 +319,7 @@ def test_a_tenant_name_too_long_for_an_index_stops_no_other_tenant(site, tables)
 
 @only("native", "fast", "plain")
 def test_the_servers_style_of_dates_hides_no_context(site, tables, monkeypatch):
-    monkeypatch.setattr("ebbtide_store._deleting.candidates.PAGE_SIZE", 2)
+    monkeypatch.setattr("ebbtide_store.sweep.listing.PAGE_SIZE", 2)
     tables.add_many([*(Context(f"c{n}", OLD + n * DAY / 24) for n in range(5)), Context("live", RECENT)])
     # China's "CST" reads back as Chicago's.
     settings = "DateStyle = 'SQL, DMY'", "TimeZone = 'Asia/Shanghai'"

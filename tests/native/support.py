@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from sqlalchemy import select
 
 from ebbtide_store import EbbtideError
-from ebbtide_store._native import tables as native
-from ebbtide_store._records import tables as records
+from ebbtide_store.db import tables as records
+from ebbtide_store.native import tables as native
 from tests.support.data import engine
 
 

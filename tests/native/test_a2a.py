@@ -24,9 +24,9 @@ from a2a.types import (
 from a2a.utils.errors import InvalidParamsError
 
 from ebbtide_store import EbbtideError, Store, TaskLimitReached
-from ebbtide_store._native.tables import contexts, push_configs
-from ebbtide_store._native.values import MAX_NESTING
 from ebbtide_store.a2a import A2APushConfigStore, A2ATaskStore, A2AVersionedTaskStore, Caller
+from ebbtide_store.native.tables import contexts, push_configs
+from ebbtide_store.native.values import MAX_NESTING
 from examples.a2a_server import Echo
 from tests.native.support import everything, ids, rows
 from tests.support.data import NOW

@@ -1,7 +1,7 @@
 import pytest
 
 from ebbtide_store import Digest, InvalidInput, Message, PushConfig, Recap, TaskNotFound
-from ebbtide_store._native.tables import contexts, push_configs, users
+from ebbtide_store.native.tables import contexts, push_configs, users
 from tests.native.support import rows, together
 from tests.support.data import NOW
 

@@ -13,7 +13,7 @@ from ebbtide_store import (
     TaskAlreadyExists,
     TaskNotFound,
 )
-from ebbtide_store._native.tables import contexts, messages, push_configs, tasks, users
+from ebbtide_store.native.tables import contexts, messages, push_configs, tasks, users
 from tests.native.support import empty, everything, rows
 from tests.support.data import DAY, NOW, sql
 from tests.support.servers import wait_until

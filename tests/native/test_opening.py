@@ -11,9 +11,11 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
-from ebbtide_store import Retention, RetentionPolicy, Store, StoreUnavailable, Swept, _schema
-from ebbtide_store._native import tables as native
-from ebbtide_store._records import tables as records
+import ebbtide_worker.cli.app  # noqa: F401  Every feature declares its tables as it is imported.
+from ebbtide_store import Retention, RetentionPolicy, Store, StoreUnavailable, Swept
+from ebbtide_store.db import migrate as _schema
+from ebbtide_store.db import tables as records
+from ebbtide_store.native import tables as native
 from tests.support.data import DAY, NOW, engine, sql
 from tests.support.servers import Postgres
 
@@ -54,7 +56,7 @@ def test_a_database_from_a_newer_release_is_refused_and_left_alone(url):
 def as_of(url, revision):
     """The tables of an earlier release, with a conversation in them."""
     with engine(url).begin() as connection:
-        config = Config(attributes={"connection": connection, "version_table": "ebbtide_version"})
+        config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(_schema.MIGRATIONS))
         command.upgrade(config, revision)
         times = {"created_at": NOW - 2 * DAY, "updated_at": NOW - 2 * DAY}
@@ -63,7 +65,7 @@ def as_of(url, revision):
         connection.execute(native.messages.insert(), message)
 
 
-@pytest.mark.parametrize("revision", _schema.BASE.revisions[:-1])
+@pytest.mark.parametrize("revision", ["0001", "0002", "0003", "0007"])
 def test_an_earlier_releases_data_opens_whole_and_can_be_swept(url, revision):
     as_of(url, revision)
     before = sql(url, "SELECT * FROM ebbtide_contexts, ebbtide_messages")
@@ -89,7 +91,6 @@ def test_an_upgrade_gives_way_to_a_long_transaction(postgres, monkeypatch):
 def test_the_migrations_build_the_tables_that_the_code_describes(migrated):
     described = [native.metadata, records.metadata]
     options = {"version_table": "ebbtide_version", "compare_server_default": True}
-    options["include_name"] = lambda name, *_: name != "ebbtide_additions_version"
     with engine(migrated).connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection, opts=options), described) == []
         # Alembic does not compare primary keys.

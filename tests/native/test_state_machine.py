@@ -20,7 +20,7 @@ from ebbtide_store import (
     TaskLimitReached,
     TaskNotFound,
 )
-from ebbtide_store._native import tables
+from ebbtide_store.native import tables
 from tests.native.support import empty, rows
 from tests.support.data import Clock
 

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ebbtide_store import InvalidInput
-from ebbtide_store._native.values import MAX_ID_BYTES, MAX_NESTING, MAX_PAYLOAD_BYTES
+from ebbtide_store.native.values import MAX_ID_BYTES, MAX_NESTING, MAX_PAYLOAD_BYTES
 from tests.native.support import everything
 from tests.support.data import sql
 

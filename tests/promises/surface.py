@@ -10,11 +10,11 @@ import typer
 from pydantic import BaseModel
 
 import ebbtide_store
-from ebbtide_schedules._policy import Policy
+from ebbtide_schedules.policy.model import Policy
 from ebbtide_store import Store, a2a, aio
-from ebbtide_store._layouts import KINDS
-from ebbtide_worker._cli.app import app
-from ebbtide_worker._settings import Settings
+from ebbtide_store.layouts.kinds import KINDS
+from ebbtide_worker.cli.app import app
+from ebbtide_worker.settings import Settings
 from tests.support.data import Clock, sql
 from tests.support.deployment import Deployment
 from tests.support.servers import wait_until

@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from ebbtide_schedules import _policy_file
-from ebbtide_store._records import holds
-from ebbtide_worker._reports.explain import explain
+from ebbtide_schedules.policy import policy_file
+from ebbtide_store.holds import records as holds
+from ebbtide_worker.reports.explain import explain
 from tests.support.data import DAY, NOW
 from tests.support.stores import EVERYWHERE, Context
 
@@ -72,7 +72,7 @@ def test_plan_dry_run_explain_and_the_sweep_agree(site, seed):
     with site.runner(clock=lambda: NOW - 2 * DAY) as (runner, policy):
         for tenant, owner, id, until in world.holds:
             holds.add(runner.database, tenant, owner=owner, context=id, until=until, reason="r", actor="a")
-        ready, file = runner.prepare(policy, deleting=False), _policy_file.load(site.deployment.policy_path)
+        ready, file = runner.prepare(policy, deleting=False), policy_file.load(site.deployment.policy_path)
         explained = {c.id: explain(ready, file, c.tenant, c.id, NOW).status for c in world.contexts}
     plan = site.json("plan", *at)
     dry_run = site.json("sweep", "--dry-run", *at)

@@ -8,7 +8,7 @@ from datetime import datetime
 import psutil
 import pytest
 
-from ebbtide_store._deleting.pacing import Pacing
+from ebbtide_store.sweep.pacing import Pacing
 from tests.support.data import sql
 from tests.support.deployment import Deployment
 from tests.support.operator import Operator

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ebbtide_store import Retention, RetentionPolicy, Store
-from ebbtide_worker._runs import erasure
+from ebbtide_worker.erasure import erasure
 from tests.support.data import DAY, sql
 from tests.support.operator import Gate, ago
 from tests.support.servers import wait_until

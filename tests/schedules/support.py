@@ -3,11 +3,11 @@
 import contextlib
 from datetime import timedelta
 
-from ebbtide_store._database import Database
-from ebbtide_worker._cli.session import Session
-from ebbtide_worker._runs import approval
-from ebbtide_worker._runs.runner import Runner
-from ebbtide_worker._settings import Settings
+from ebbtide_store.db.database import Database
+from ebbtide_worker import approval
+from ebbtide_worker.cli.session import Session
+from ebbtide_worker.settings import Settings
+from ebbtide_worker.sweep.runner import Runner
 from tests.support.data import engine, sql
 
 

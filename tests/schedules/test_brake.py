@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from ebbtide_worker._runs.bound_policy import ClockAhead
+from ebbtide_worker.bound_policy import ClockAhead
 from tests.support.data import sql
 from tests.support.operator import EACH_LAYOUT, ago
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ebbtide_schedules._cadence import cadence
+from ebbtide_schedules.policy.cadence import cadence
 from tests.support.data import DAY, NOW
 
 HOUR = timedelta(hours=1)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebbtide_schedules._durations import parse_duration, parse_window
-from ebbtide_store._time import spell
+from ebbtide_schedules.policy.durations import parse_duration, parse_window
+from ebbtide_store.times import format_duration
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_only_a_window_can_be_forever():
 
 @given(st.integers(1, 10**10))
 def test_a_duration_as_ebbtide_prints_it_reads_back_the_same(seconds):
-    assert parse_window(spell(timedelta(seconds=seconds))) == timedelta(seconds=seconds)
+    assert parse_window(format_duration(timedelta(seconds=seconds))) == timedelta(seconds=seconds)
 
 
 @given(st.text("0123456789.,- PTMdhmswy", max_size=8))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ebbtide_schedules._layout_changes import dangers, section_of
-from ebbtide_schedules._policy_file import parse
-from ebbtide_store._records import holds
+from ebbtide_schedules.brake.layout_changes import dangers, section_of
+from ebbtide_schedules.policy.policy_file import parse
+from ebbtide_store.holds import records as holds
 from tests.schedules.support import keep, layout
 
 pytestmark = pytest.mark.parametrize("url", ["sqlite"], indirect=True)

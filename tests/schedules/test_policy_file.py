@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from ebbtide_schedules._policy_file import MAX_BYTES, PolicyInvalid, load, parse
+from ebbtide_schedules.policy.policy_file import MAX_BYTES, PolicyInvalid, load, parse
 from tests.support.data import DAY
 
 SAMPLE = """\

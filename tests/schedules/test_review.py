@@ -6,9 +6,9 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from ebbtide_store import _database
-from ebbtide_store._deleting import measuring
-from ebbtide_store._time import system_clock
+from ebbtide_store.db import database as _database
+from ebbtide_store.sweep import measuring
+from ebbtide_store.times import system_clock
 from tests.schedules.support import braked, keep, layout
 from tests.support.servers import wait_until
 
@@ -31,7 +31,7 @@ def running(app):
 
 
 def state(app):
-    tables = "windows", "added_windows", "shared", "choices"
+    tables = "windows", "shared", "choices"
     return [sorted(map(repr, app.sql(f"SELECT * FROM ebbtide_{table}"))) for table in tables]
 
 
@@ -178,7 +178,9 @@ def test_a_later_window_is_remembered_where_the_first_release_does_not_look(runn
     running.sweep(keep("365d", 'keep_history = "7d"') + CHATS)
     released = {name for (name,) in running.sql("SELECT name FROM ebbtide_windows")}
     assert released == {"keep_contexts", "keep_user_state", "keep_finished_tasks"}
-    assert running.sql("SELECT name, applied FROM ebbtide_added_windows") == [("keep_history", 7 * 86_400)]
+    assert running.sql("SELECT name, applied FROM ebbtide_windows WHERE name = 'keep_history'") == [
+        ("keep_history", 7 * 86_400)
+    ]
 
 
 @pytest.mark.parametrize("command", ["check", "doctor", "plan", "sweep", "status"])

@@ -10,9 +10,9 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
-from ebbtide_schedules import _watcher
-from ebbtide_schedules._published import ALIVE
-from ebbtide_store._records import holds
+from ebbtide_schedules.policy import watcher as _watcher
+from ebbtide_schedules.policy.published import ALIVE
+from ebbtide_store.holds import records as holds
 from tests.schedules.support import App, keep, layout
 from tests.schedules.test_watcher import copy
 from tests.service.support import Replica

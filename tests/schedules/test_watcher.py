@@ -5,9 +5,9 @@ import sqlite3
 
 import pytest
 
-from ebbtide_schedules._policy_file import PolicyInvalid, parse
-from ebbtide_schedules._published import ALIVE, Published
-from ebbtide_worker._reports import notices
+from ebbtide_schedules.policy.policy_file import PolicyInvalid, parse
+from ebbtide_schedules.policy.published import ALIVE, Published
+from ebbtide_worker.reports import notices
 from tests.schedules.support import keep, layout
 
 ON_SQLITE = pytest.mark.parametrize("url", ["sqlite"], indirect=True)

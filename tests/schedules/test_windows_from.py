@@ -5,9 +5,9 @@ import json
 import pytest
 import sqlalchemy as sa
 
-from ebbtide_schedules import _review
-from ebbtide_schedules._policy_file import PolicyInvalid, parse
-from ebbtide_worker._runs.bound_policy import unmatched_windows
+from ebbtide_schedules.brake import review as _review
+from ebbtide_schedules.policy.policy_file import PolicyInvalid, parse
+from ebbtide_worker.bound_policy import unmatched_windows
 from tests.schedules.support import braked, keep, layout
 from tests.support.operator import ago
 

@@ -2,9 +2,9 @@ from functools import partial
 
 import pytest
 
-from ebbtide_schedules import _watcher
-from ebbtide_store._deleting import candidates
-from ebbtide_worker._runs import runner
+from ebbtide_schedules.policy import watcher as _watcher
+from ebbtide_store.sweep import listing as candidates
+from ebbtide_worker.sweep import runner
 from tests.service import support
 
 

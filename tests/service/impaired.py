@@ -5,8 +5,8 @@ import threading
 
 from celery import beat
 
-from ebbtide_worker._cli import main
-from ebbtide_worker._service import health, http
+from ebbtide_worker.cli import main
+from ebbtide_worker.service import health, http
 
 
 def fail(*_):

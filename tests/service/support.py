@@ -3,16 +3,18 @@
 from collections import deque
 from datetime import timedelta
 
-from ebbtide_schedules import _failures, _policy_file, _timetable
-from ebbtide_schedules._published import Published
-from ebbtide_schedules._timetable import Claim
-from ebbtide_schedules._watcher import Watcher
+from ebbtide_schedules.failures import retrying as _failures
+from ebbtide_schedules.policy import policy_file
+from ebbtide_schedules.policy.published import Published
+from ebbtide_schedules.policy.watcher import Watcher
+from ebbtide_schedules.timetable import timetable as _timetable
+from ebbtide_schedules.timetable.timetable import Claim
 from ebbtide_store import Store
-from ebbtide_store._database import Database
-from ebbtide_worker._runs.runner import Runner
-from ebbtide_worker._service.gauges import Gauges
-from ebbtide_worker._service.metrics import Metrics
-from ebbtide_worker._service.scheduler import Scheduler
+from ebbtide_store.db.database import Database
+from ebbtide_worker.service.gauges import Gauges
+from ebbtide_worker.service.metrics import Metrics
+from ebbtide_worker.service.scheduler import Scheduler
+from ebbtide_worker.sweep.runner import Runner
 from tests.support.data import sql
 
 CONTENT = "the-patient-said"
@@ -29,7 +31,7 @@ class Replica:
         self.gauges = Gauges(self.database, self.metrics)
         self.runner = Runner(self.database, path.stem, self.metrics.observe)
         self.changes, self.queue = [], deque()
-        file = _policy_file.load(path)
+        file = policy_file.load(path)
         self.watcher = Watcher(Published(self.database), file, path.stem, self.changes.append)
         self.scheduler = Scheduler(self.runner, self.watcher.current, self.metrics, self._send)
 

@@ -7,8 +7,8 @@ import pytest
 import redis as redis_client
 
 from ebbtide_store import InvalidInput
-from ebbtide_worker._service.app import Worker
-from ebbtide_worker._settings import Settings
+from ebbtide_worker.service.app import Worker
+from ebbtide_worker.settings import Settings
 from tests.service.support import seed
 from tests.service.test_celery import NEVER, TlsRedis, client, outcome
 from tests.support.deployment import Deployment

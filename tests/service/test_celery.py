@@ -10,8 +10,8 @@ import pytest
 import redis as redis_client
 
 from ebbtide_store import InvalidInput
-from ebbtide_worker._service.app import Worker
-from ebbtide_worker._settings import Settings
+from ebbtide_worker.service.app import Worker
+from ebbtide_worker.settings import Settings
 from tests.service.support import CONTENT, HOURLY, audited, contexts, parts, refuse_deleting, seed
 from tests.support.data import sql
 from tests.support.deployment import Deployment

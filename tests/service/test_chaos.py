@@ -10,9 +10,9 @@ from chaos.faults import FAULTS, SLOW, flush_redis
 from chaos.run import run
 from chaos.stores import A2aRs, Native
 from chaos.traffic import TOKEN, WINDOW, Traffic
-from ebbtide_schedules._policy_file import parse
-from ebbtide_store._database import Database
-from ebbtide_worker._runs.runner import Runner
+from ebbtide_schedules.policy.policy_file import parse
+from ebbtide_store.db.database import Database
+from ebbtide_worker.sweep.runner import Runner
 from tests.support.data import sql
 
 

@@ -2,8 +2,10 @@
 
 from datetime import timedelta
 
-from ebbtide_store._records import audit, holds, pauses
-from ebbtide_worker._runs import erasure
+from ebbtide_store import audit
+from ebbtide_store.holds import records as holds
+from ebbtide_store.sweep import pauses
+from ebbtide_worker.erasure import erasure
 from tests.service.support import HOURLY, refuse_deleting
 
 

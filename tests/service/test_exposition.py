@@ -5,7 +5,7 @@ import gzip
 import pytest
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, make_wsgi_app
 
-from ebbtide_worker._service.exposition import Exposition
+from ebbtide_worker.service.exposition import Exposition
 
 OPEN_METRICS = {"HTTP_ACCEPT": "application/openmetrics-text;version=1.0.0"}
 REQUESTS = {

@@ -5,22 +5,14 @@ from unittest.mock import patch
 
 import pytest
 
-from ebbtide_schedules import _failures
-from ebbtide_schedules._policy import Retry
-from ebbtide_schedules._timetable import LEASE, SOON
+from ebbtide_schedules.failures import retrying as _failures
+from ebbtide_schedules.policy.model import Retry
+from ebbtide_schedules.timetable.timetable import LEASE, SOON
 from ebbtide_store import StoreUnavailable
-from ebbtide_store._deleting import shortlists
-from ebbtide_store._records import holds
-from ebbtide_worker._runs import retries
-from tests.service.support import (
-    CONTENT,
-    HOURLY,
-    allow_deleting,
-    audited,
-    contexts,
-    parts,
-    refuse_deleting,
-)
+from ebbtide_store.holds import records as holds
+from ebbtide_store.sweep import shortlists
+from ebbtide_worker.sweep import retries
+from tests.service.support import CONTENT, HOURLY, allow_deleting, audited, contexts, parts, refuse_deleting
 from tests.support.data import NOW, engine, sql
 
 POLICY = HOURLY + '[retry]\nattempts = 3\nfirst_delay = "1m"\n'
@@ -143,7 +135,7 @@ def test_many_failures_put_one_retry_job_in_the_queue_at_a_time(replica, seed, c
 
 def test_a_search_that_fails_is_recorded_and_stops_no_other_operation(replica, seed, clock, url):
     def narrow(database, targets, now, real=shortlists.narrow):
-        if any(target.rules.unit.kind == "context" for target in targets):
+        if any(target.bound_unit.unit.kind == "context" for target in targets):
             raise StoreUnavailable("the scan timed out")
         return real(database, targets, now)
 

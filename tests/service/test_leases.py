@@ -4,8 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from ebbtide_schedules import _timetable
-from ebbtide_schedules._timetable import LEASE, MOST_QUEUED, Claim
+from ebbtide_schedules.timetable import timetable as _timetable
+from ebbtide_schedules.timetable.timetable import LEASE, MOST_QUEUED, Claim
 from tests.service.support import audited, contexts
 from tests.support.data import sql
 

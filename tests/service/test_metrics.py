@@ -6,11 +6,12 @@ from pathlib import Path
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from ebbtide_store._records import holds, pauses
-from ebbtide_worker._service.gauges import _GAUGES
-from ebbtide_worker._service.health import STUCK_SECONDS, Health
-from ebbtide_worker._service.metrics import Metrics
-from ebbtide_worker._service.throttle import Throttle
+from ebbtide_store.holds import records as holds
+from ebbtide_store.sweep import pauses
+from ebbtide_worker.service.gauges import _GAUGES
+from ebbtide_worker.service.health import STUCK_SECONDS, Health
+from ebbtide_worker.service.metrics import Metrics
+from ebbtide_worker.service.throttle import Throttle
 from tests.service.support import HOURLY, NIGHTLY
 from tests.support.data import DAY, NOW
 from tests.support.stores import STORES

@@ -4,11 +4,11 @@ from unittest.mock import patch
 
 import pytest
 
-from ebbtide_schedules._policy_file import PolicyInvalid
-from ebbtide_schedules._timetable import LEASE
+from ebbtide_schedules.policy.policy_file import PolicyInvalid
+from ebbtide_schedules.timetable.timetable import LEASE
 from ebbtide_store import StoreUnavailable
-from ebbtide_store._deleting import candidates
-from ebbtide_worker._runs.bound_policy import ClockAhead
+from ebbtide_store.sweep import listing as candidates
+from ebbtide_worker.bound_policy import ClockAhead
 from tests.service.support import HOURLY, contexts
 
 LONGER = HOURLY.replace("30d", "60d")

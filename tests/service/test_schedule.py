@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from ebbtide_schedules._timetable import SOON
-from ebbtide_store._records import pauses
+from ebbtide_schedules.timetable.timetable import SOON
+from ebbtide_store.sweep import pauses
 from tests.service.support import HOURLY, NIGHTLY, contexts, parts
 from tests.support.data import DAY, NOW, sql
 from tests.support.stores import A2aRs, Context

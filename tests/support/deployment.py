@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from ebbtide_worker import _cli
+from ebbtide_worker import cli
 from tests.support.servers import free_port, wait_until
 
 
@@ -120,7 +120,7 @@ class Deployment:
             patch.multiple(sys, argv=["ebbtide", *map(str, arguments)], **streams),
         ):
             try:
-                _cli.main()
+                cli.main()
             except SystemExit as exited:
                 return Finished(exited.code or 0, out.getvalue(), err.getvalue())
             finally:

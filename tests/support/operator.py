@@ -11,10 +11,10 @@ from datetime import UTC, datetime
 
 import psycopg
 
-from ebbtide_schedules import _policy_file
-from ebbtide_schedules._published import Published
-from ebbtide_store._database import Database
-from ebbtide_worker._runs.runner import Runner
+from ebbtide_schedules.policy import policy_file
+from ebbtide_schedules.policy.published import Published
+from ebbtide_store.db.database import Database
+from ebbtide_worker.sweep.runner import Runner
 from tests.support.data import DAY, sql
 from tests.support.servers import wait_until
 from tests.support.stores import EVERYWHERE, PRESETS, STORES, Context
@@ -76,13 +76,13 @@ class Operator:
     def publish(self):
         """What a worker does with the file when it starts."""
         with contextlib.closing(Database(self.url)) as database:
-            Published(database).publish(_policy_file.load(self.deployment.policy_path), "worker")
+            Published(database).publish(policy_file.load(self.deployment.policy_path), "worker")
 
     @contextlib.contextmanager
     def runner(self, **options):
         """What a command or a worker runs on, with the policy. Unlike a command, it can go in a thread."""
         with contextlib.closing(Database(self.url, **options)) as database:
-            yield Runner(database, "test"), _policy_file.load(self.deployment.policy_path).policy
+            yield Runner(database, "test"), policy_file.load(self.deployment.policy_path).policy
 
     def on_terminal(self, *arguments):
         """The bytes that a real terminal of 80 by 24 receives."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ebbtide_store._database import Database
+from ebbtide_store.db.database import Database
 from tests.support.deployment import Deployment
 from tests.support.operator import Operator
 from tests.support.servers import Postgres

@@ -4,7 +4,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from ebbtide_store._native.tables import metadata as native
+from ebbtide_store.native.tables import metadata as native
 from tests.support.data import sql
 
 EVER = "2000-01-01"

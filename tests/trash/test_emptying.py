@@ -7,8 +7,8 @@ from threading import Event
 
 import pytest
 
-from ebbtide_store._database import Database
-from ebbtide_store._records import trash
+from ebbtide_store.db.database import Database
+from ebbtide_worker.trash import entries as trash
 from tests.support.data import DAY, sql
 from tests.support.operator import Gate, ago
 from tests.support.servers import wait_until

@@ -4,11 +4,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ebbtide_schedules import _policy_file
-from ebbtide_schedules.interface import Published, Watcher
+from ebbtide_schedules.policy import policy_file
+from ebbtide_schedules.policy.published import Published
+from ebbtide_schedules.policy.watcher import Watcher
 from ebbtide_store import Store, TaskLimitReached
-from ebbtide_store._deleting import restoring, sweeper
-from ebbtide_store._records import trash
+from ebbtide_store.sweep import driver
+from ebbtide_worker.trash import entries as trash
+from ebbtide_worker.trash import restoring
 from tests.support.data import DAY, sql
 from tests.support.operator import ago, before_audit_row
 from tests.support.stores import EVERYWHERE, STORES
@@ -168,7 +170,7 @@ def test_a_longer_window_in_the_commands_file_alone_does_not_get_past_the_worker
     site.add({"c1": 60})
     sweep(site)
     with site.runner() as (runner, _):
-        file = _policy_file.load(site.deployment.policy_path)
+        file = policy_file.load(site.deployment.policy_path)
         worker = Watcher(Published(runner.database), file, "worker", lambda _: None)
         assert [each["reason"] for each in restore(site, status=1)["refused"]] == ["would_expire"]
         worker.leave()
@@ -308,14 +310,14 @@ def test_a_deletion_that_is_rolled_back_leaves_no_copy_and_a_failed_restore_keep
 @CUSTOM
 def test_a_column_added_during_the_sweep_is_never_missing_from_a_copy(site, monkeypatch):
     site.add({"old": 60})
-    delete = sweeper.Connections.delete
+    delete = driver.Connections.delete
 
     def migrate_first(*arguments):
         site.store.run("ALTER TABLE chats ADD title text", "UPDATE chats SET title = 'new'")
         monkeypatch.undo()
         return delete(*arguments)
 
-    monkeypatch.setattr(sweeper.Connections, "delete", migrate_first)
+    monkeypatch.setattr(driver.Connections, "delete", migrate_first)
     assert sweep(site)["skipped"]["written_since"] == 1
     assert sweep(site)["swept"]["contexts"] == 1
     restore(site)

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from ebbtide_store._deleting import copying
+from ebbtide_store.sweep import copying
 from tests.support.data import sql
 from tests.support.operator import ago
 from tests.support.stores import EVERYWHERE

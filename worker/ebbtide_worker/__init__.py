@@ -7,6 +7,6 @@ def __getattr__(name: str) -> Any:
     # Made on first use, so that commands which need no broker do not load Celery.
     if name != "app":
         raise AttributeError(name)
-    from ._service.app import app_from_environment
+    from ebbtide_worker.service.app import app_from_environment
 
     return app_from_environment()

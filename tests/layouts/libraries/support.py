@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from ebbtide_store._database import Database
+from ebbtide_store.db.database import Database
 from tests.support.data import engine, sql
 from tests.support.servers import wait_until
 from tests.support.stores import STORES

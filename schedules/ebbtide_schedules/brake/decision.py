@@ -1,0 +1,93 @@
+"""The brake: a window cut so far that it newly expires much of a tenant's data waits for approval.
+
+This is the decision alone. `_review.py` gathers its figures, and records what it decides.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from ebbtide_schedules.policy.durations import is_shorter
+from ebbtide_store.sweep.model import DEFAULT_TENANT, UNLABELLED
+from ebbtide_store.times import format_duration
+
+from . import records as stored
+
+Record = stored.Record
+
+# Cuts that apply without approval within this time count as one.
+ADD_UP_FOR = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A window that is shorter than the one last applied."""
+
+    tenant: str
+    window: str
+    applied: timedelta | None
+    wanted: timedelta
+    # Of what the window governs, the part that only the shorter one expires. None: it cannot be measured.
+    share: float | None = None
+    # Whether it is the window of the units whose tenant cannot be read, which are listed under the default.
+    unlabelled: bool = False
+    # How many tenants' windows were cut together in the application's table, if that is why it waits.
+    among: int | None = None
+
+    @classmethod
+    def of(cls, key: stored.Key, applied: timedelta | None, wanted: timedelta, **more: Any) -> "Cut":
+        tenant, name = key
+        return cls(tenant or DEFAULT_TENANT, name, applied, wanted, unlabelled=tenant == UNLABELLED, **more)
+
+    @property
+    def key(self) -> stored.Key:
+        return UNLABELLED if self.unlabelled else self.tenant, self.window
+
+    def as_json(self) -> dict[str, Any]:
+        value = {key: each for key, each in vars(self).items() if each or key not in ("unlabelled", "among")}
+        return value | {"applied": format_duration(self.applied), "wanted": format_duration(self.wanted)}
+
+    def __str__(self) -> str:
+        whose = " of data with no readable tenant" if self.unlabelled else ""
+        effect = "" if self.share is None else f", newly expiring {self.share * 100:.3g}%"
+        others = f", for one of {self.among:,} tenants cut at once in [windows_from]" if self.among else ""
+        change = f"from {format_duration(self.applied)} to {format_duration(self.wanted)}"
+        return f"{self.window}{whose} cut {change}{effect}{others}"
+
+
+class Size(NamedTuple):
+    """How much a cut expires, together with the recent cuts that nobody approved."""
+
+    # The units that are there, and those of them that only the cuts expire.
+    present: int
+    newly_expired: int
+    # The units that the earlier cuts expired, and that have gone.
+    already_deleted: int
+
+    @property
+    def units(self) -> int:
+        return self.newly_expired + self.already_deleted
+
+    @property
+    def share(self) -> float:
+        return min(self.units / (self.present + self.already_deleted or 1), 1)
+
+
+def needs_measuring(record: Record, wanted: timedelta | None, max_share: float) -> bool:
+    # A braked cut is not measured again, so that new data cannot make it look small.
+    braked = record.waiting == wanted and (record.waiting_share or 0) > max_share
+    return is_shorter(wanted, record.applied) and wanted != record.approved and not braked
+
+
+def decide(record: Record, wanted: timedelta | None, max_share: float, size: Size | None) -> Record:
+    """The record once a policy has asked for `wanted`. Its `applied` is the window to delete by."""
+    if wanted is not None and wanted == record.approved:
+        return Record(wanted)
+    if not is_shorter(wanted, record.applied):
+        return Record(wanted, record.approved)
+    if size is None:
+        # It is braked already, or it cannot be measured.
+        return record
+    if size.share <= max_share:
+        return Record(wanted, record.approved)
+    return Record(record.applied, record.approved, wanted, size.share)

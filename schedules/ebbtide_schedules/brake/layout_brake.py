@@ -1,0 +1,287 @@
+"""The brake on layouts. A change that can expire more waits for approval, and a new layout is a cut."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from ebbtide_schedules.policy.model import Policy, Webhook
+from ebbtide_schedules.policy.published import Published
+from ebbtide_store import EbbtideError
+from ebbtide_store.db.database import Database
+from ebbtide_store.layouts.binding import Layout
+from ebbtide_store.layouts.options import LayoutOptions
+from ebbtide_store.sweep import measuring, trash_tables
+from ebbtide_store.sweep.model import DEFAULT_TENANT, WINDOWS_OF
+
+from . import layout_records
+from . import records as stored
+from .decision import Cut
+from .layout_changes import dangers, roles_read_otherwise, section_of, share_a_table
+from .layout_records import Entry, Records, Terms, as_released_compares
+from .review import Remember, Review
+from .sizes import Measure
+
+
+@dataclass(frozen=True)
+class Change:
+    """A layout that waits for approval."""
+
+    layout: str
+    before: LayoutOptions
+    after: LayoutOptions
+    # What happened to it, such as "changed key from ... to ...".
+    what: str
+    # Whether the layout is new, so that it is only its windows that wait.
+    is_new: bool = False
+
+    def __str__(self) -> str:
+        return f"[layouts.{self.layout}] {self.what}"
+
+
+@dataclass
+class Decision:
+    """Which of a policy's layouts wait, and the records as they are if it is the database's policy."""
+
+    policy: Policy
+    records: Records
+    changes: list[Change] = field(default_factory=list)
+    # The entry of each layout that has one, by the layout's name.
+    entries: dict[str, Entry] = field(default_factory=dict)
+    small_cuts: list[tuple[stored.Key, stored.SmallCut]] = field(default_factory=list)
+    # The approved changes that take effect now: each layout's old entry, and its new terms.
+    adopted: list[tuple[Entry, Terms]] = field(default_factory=list)
+
+
+def decide(database: Database, policy: Policy, layouts: Sequence[Layout]) -> Decision:
+    """Judges `layouts`, which are those of the policy that fit their tables. It writes nothing."""
+    records = layout_records.load(database)
+    entries = _match(records.entries, policy)
+    decision = Decision(policy, records, entries=entries)
+    is_swept = any(each.applied for each in records.entries)
+    new = []
+    for layout in layouts:
+        entry = entries.setdefault(layout.name, Entry(layout.name))
+        terms = _terms(policy, layout.name)
+        if _is_approved(entry, terms, policy):
+            entries[layout.name] = Entry(layout.name, terms)
+            decision.adopted.append((entry, terms))
+        elif what := _what_changed(database, records, entry, layout, terms):
+            before = entry.applied.options if entry.applied else None
+            decision.changes.append(Change(layout.name, before or layout.options, layout.options, what))
+        elif entry.applied and entry.in_policy:
+            entries[layout.name] = Entry(layout.name, terms, entry.approved)
+        else:
+            new.append(layout)
+    # Until a window has been applied here, the policy is the first, and is not braked.
+    if new and is_swept and stored.any_enrolled(database):
+        _judge_new(database, decision, layouts, new)
+    else:
+        entries |= {layout.name: Entry(layout.name, _terms(policy, layout.name)) for layout in new}
+    return decision
+
+
+def remember(database: Database, decision: Decision, what: Remember, job: str) -> None:
+    """Makes what was accepted the thing that later policies are compared to, if this is the database's."""
+    policy, records = decision.policy, decision.records
+    if what == "nothing":
+        return
+    if cuts := [
+        each for each in decision.small_cuts if what == "everything" or each[0][1] in WINDOWS_OF[job]
+    ]:
+        stored.add_small_cuts(database, cuts)
+    # Tables that have left the policy stay on record. An earlier reading of those still in it does not.
+    dropped = [
+        replace(each, in_policy=False, waiting=None, waiting_share=None)
+        for each in records.entries
+        if (each.applied or each.approved) and each not in decision.entries.values()
+        if not any(_shares_a_table(each, options) for options in policy.layouts.values())
+    ]
+    entries = [each for each in (*dropped, *decision.entries.values()) if each != Entry(each.name)]
+    after = replace(records, entries=entries, webhook=policy.webhook.url if policy.webhook else None)
+    # Should another process have written first, the next review decides again.
+    if what == "everything" and after != records and not Published(database).other_than(policy):
+        layout_records.save(database, after, [])
+
+
+def unapproved(database: Database, layouts: dict[str, LayoutOptions], *, remember: bool) -> list[Change]:
+    """The layouts whose settings have changed. `decide` also finds those that are new, or newly claimed."""
+    policy = Policy.model_construct(layouts=layouts)
+    found = []
+    for name, entry in _match(layout_records.load(database).entries, policy).items():
+        terms = _terms(policy, name)
+        if entry.applied and not _is_approved(entry, terms, policy):
+            what = ", ".join(_dangers(entry, entry.applied, terms.section))
+            found += [Change(name, layouts[name], layouts[name], f"changed {what}")] if what else []
+    return found
+
+
+def withdrawn(database: Database, policy: Policy) -> list[str]:
+    """The layouts with an earlier approval of settings that this policy does not ask for."""
+    return [entry.name for entry in _unused_approvals(policy, layout_records.load(database))]
+
+
+def approve(database: Database, policy: Policy, changes: Sequence[Change], actor: str) -> None:
+    """Approves the changes, each for exactly these settings. The old ones go on until they are deployed."""
+    records = layout_records.load(database)
+    audited = []
+    for entry in _unused_approvals(policy, records):
+        entry.approved = None
+        audited.append({"layout": entry.name, "reason": f"withdrawn: a change to [layouts.{entry.name}]"})
+    entries = _match(records.entries, policy)
+    for change in changes:
+        if change.layout not in entries:
+            records.entries.append(entries.setdefault(change.layout, Entry(change.layout)))
+        entries[change.layout].approved = replace(
+            _terms(policy, change.layout), windows=policy.windows_digest
+        )
+        audited.append({"layout": change.layout, "reason": str(change)})
+    rows = [row | {"action": "approve", "actor": actor} for row in audited]
+    if rows and not layout_records.save(database, records, rows):
+        raise EbbtideError("a worker changed the layouts' record just now, so none was approved: try again")
+    mark_trash_ownership_unknown(
+        database, [(entries[each.layout], _terms(policy, each.layout)) for each in changes]
+    )
+
+
+def mark_trash_ownership_unknown(database: Database, changes: Sequence[tuple[Entry, Terms]]) -> None:
+    """What is in the trash was filed by the old settings. Holds and erasures must not trust those names."""
+    for entry, terms in changes:
+        if entry.applied and (roles := roles_read_otherwise(entry.applied.current, terms.section)):
+            trash_tables.mark_ownership_unknown(database, entry.name, roles)
+
+
+def recorded(database: Database) -> list[tuple[str, LayoutOptions]]:
+    """Every layout that has been swept here, with its last name. Some may have left the policy."""
+    applied = ((each.name, each.applied) for each in layout_records.load(database).entries)
+    return [(name, options) for name, terms in applied if terms and (options := terms.options)]
+
+
+def last_swept(database: Database) -> Policy | None:
+    """A policy with no windows, and the layouts and webhook of the last one that was swept by."""
+    records = layout_records.load(database)
+    applied = {each.name: each.applied for each in records.entries if each.applied and each.in_policy}
+    layouts = {name: options for name, terms in applied.items() if (options := terms.options)}
+    webhook = Webhook(url=records.webhook) if records.webhook else None
+    return Policy.model_construct(layouts=layouts, webhook=webhook) if layouts else None
+
+
+def _terms(policy: Policy, name: str) -> Terms:
+    return Terms(section_of(policy.layouts[name]), policy.claims_unlabelled)
+
+
+def _match(entries: Sequence[Entry], policy: Policy) -> dict[str, Entry]:
+    """The entry that each layout answers for. Neither a new name nor new tables are a way round it."""
+    tests: list[Callable[[Entry, str, LayoutOptions], bool]] = [
+        lambda entry, _, options: any(
+            terms and not _dangers(entry, terms, section_of(options))
+            for terms in (entry.applied, entry.approved)
+        ),
+        lambda entry, _, options: _shares_a_table(entry, options),
+        lambda entry, name, _: entry.in_policy and entry.name == name,
+        lambda entry, _, options: (
+            entry.in_policy and bool(entry.applied and entry.applied.section["kind"] == options.kind)
+        ),
+    ]
+    found: dict[str, Entry] = {}
+    for test in tests:
+        for name, options in policy.layouts.items():
+            free = (each for each in entries if all(each is not taken for taken in found.values()))
+            if name not in found and (entry := next((e for e in free if test(e, name, options)), None)):
+                found[name] = entry
+    return found
+
+
+def _shares_a_table(entry: Entry, options: LayoutOptions) -> bool:
+    terms = entry.applied or entry.approved or entry.waiting
+    return bool(terms and (known := terms.options) and share_a_table(known, options))
+
+
+def _dangers(entry: Entry, terms: Terms, section: dict[str, object]) -> list[str]:
+    if entry.inherited and not terms.windows:
+        return dangers(as_released_compares(terms.current), as_released_compares(section))
+    return dangers(terms.current, section)
+
+
+def _is_approved(entry: Entry, terms: Terms, policy: Policy) -> bool:
+    approved = entry.approved
+    if not approved or _dangers(entry, approved, terms.section) or terms.claimed > approved.claimed:
+        return False
+    if not (entry.applied and entry.in_policy):
+        # What a new layout loses depends on the windows.
+        return approved.windows == policy.windows_digest
+    # Settings that need no approval do not use one up.
+    return bool(_dangers(entry, entry.applied, terms.section)) or terms.claimed > entry.applied.claimed
+
+
+def _unused_approvals(policy: Policy, records: Records) -> list[Entry]:
+    matched = _match(records.entries, policy).items()
+    used = [entry for name, entry in matched if _is_approved(entry, _terms(policy, name), policy)]
+    return [each for each in records.entries if each.approved and each not in used]
+
+
+def _what_changed(
+    database: Database, records: Records, entry: Entry, layout: Layout, terms: Terms
+) -> str | None:
+    """The change that needs approval, if there is one."""
+    if not entry.applied:
+        others = (
+            each.name for each in records.entries if each.applied and _shares_a_table(each, layout.options)
+        )
+        return next((f"is a second reading of a table of [layouts.{name}]" for name in others), None)
+    found = _dangers(entry, entry.applied, terms.section)
+    kinds = [bound_unit for kind, bound_unit in layout.units.items() if kind in ("context", "user_state")]
+    if terms.claimed > entry.applied.claimed and measuring.unlabelled(database, kinds):
+        found.append(f"whose its unlabelled data is: [tenants.{DEFAULT_TENANT}] now claims it")
+    return f"changed {', '.join(found)}" if found else None
+
+
+def _judge_new(database: Database, decision: Decision, layouts: Sequence[Layout], new: list[Layout]) -> None:
+    """Measures the new layouts together, as a cut of every window from forever."""
+    policy, entries = decision.policy, decision.entries
+    asked = {each.name: replace(_terms(policy, each.name), windows=policy.windows_digest) for each in new}
+    workers = Published(database).other_than(policy)
+    max_share = min(each.brake.max_share for each in (policy, workers or policy))
+    # One that is braked is not measured again, so that new data cannot make it look small.
+    share = min(
+        (entries[name].waiting_share or 0) if entries[name].waiting == asked[name] else 0 for name in asked
+    )
+    measured = share if share > max_share else _share_of_new(database, decision, layouts, new)
+    for layout in new:
+        entry = entries[layout.name]
+        if measured is not None and measured <= max_share:
+            entries[layout.name] = Entry(layout.name, _terms(policy, layout.name))
+            continue
+        effect = (
+            "cannot be measured" if measured is None else f"expires {measured * 100:.3g}% of a tenant's data"
+        )
+        decision.changes.append(
+            Change(layout.name, layout.options, layout.options, f"is new, and {effect}", True)
+        )
+        decision.small_cuts = []
+        if measured is not None:
+            entries[layout.name] = replace(entry, waiting=asked[layout.name], waiting_share=measured)
+
+
+def _share_of_new(
+    database: Database, decision: Decision, layouts: Sequence[Layout], new: list[Layout]
+) -> float | None:
+    """The largest share of any tenant's data, under any window, that they expire."""
+    tenants = {tenant for layout in new for tenant in layout.tenants(database)}
+    review = Review(database, decision.policy, layouts, tenants)
+    if any(each.source == "unknown" for each in review.wanted.values()):
+        return None
+    # A tenant that keeps everything for now will go back to the windows that the policy asks for.
+    in_force = review.in_force
+    windows = in_force.windows | {tenant: in_force.asked_for(tenant) for tenant in in_force.suspended}
+    cuts = [
+        Cut(tenant, name, None, window)
+        for tenant in windows
+        for name, window in windows[tenant].items()
+        if window
+    ]
+    measure = Measure(database, layouts)
+    sizes = measure.cuts(cuts, only_in=new)
+    if len(sizes) < len(cuts):
+        return None
+    large = [(cut, sizes[cut.key]) for cut in cuts if sizes[cut.key].newly_expired]
+    decision.small_cuts = [(cut.key, measure.small_cut(cut, size, new[0].name)) for cut, size in large]
+    return max((size.share for _, size in large), default=0)

@@ -1,0 +1,78 @@
+"""Compares two sections of a layout. Any difference may expire more, unless it is listed here as harmless."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from ebbtide_store.layouts.options import LayoutOptions
+
+Section = dict[str, Any]
+
+# These change what is counted, locked or announced, and not what goes. A preset's `variant` and `without`
+# show in its other keys.
+_HARMLESS = {"table_lock", "counts", "announce", "shared_by", "variant", "without"}
+# Without these, more is kept: a time with no zone is read the way that keeps it longest.
+_HARMLESS_TO_DROP = {"timezone"}
+_READ_BY = {"tenant": ("tenant", "tenant_from", "lookup"), "owner": ("owner", "owner_from", "lookup")}
+_DEFAULT_SCHEMAS = (None, "public", "main")
+
+
+def section_of(options: LayoutOptions) -> Section:
+    return options.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def dangers(before: Section, after: Section) -> list[str]:
+    """The differences that can expire more, or move a row to another context, tenant or owner, in words."""
+    old, new = dict(_settings(before)), dict(_settings(after))
+    # A child that comes or goes is one difference, and not one for each of its keys.
+    lone = {table for key, table in old.keys() ^ new.keys() if key == "table" and table}
+    found = []
+    for key, child in sorted(old.keys() | new.keys()):
+        was, now = old.get((key, child)), new.get((key, child))
+        if key in _HARMLESS or was == now or (key in _HARMLESS_TO_DROP and now is None):
+            continue
+        if child in lone:
+            found += [f"the children, {'adding' if now else 'dropping'} {child}"] if key == "table" else []
+        elif key == "keep":
+            lost = (rule for rule in was or () if _unnamed(rule) not in map(_unnamed, now or ()))
+            found += (f"the keep rules, dropping {_spell(_unnamed(rule))}" for rule in lost)
+        else:
+            found.append(f"{f'the {key} of {child}' if child else key} from {_spell(was)} to {_spell(now)}")
+    return found
+
+
+def roles_read_otherwise(before: Section, after: Section) -> list[str]:
+    """Which of "tenant" and "owner" the two sections do not read from the same place."""
+    return [role for role, keys in _READ_BY.items() if any(before.get(key) != after.get(key) for key in keys)]
+
+
+def share_a_table(one: LayoutOptions, other: LayoutOptions) -> bool:
+    return bool(_tables(one) & _tables(other))
+
+
+def _settings(section: Section) -> Iterator[tuple[tuple[str, str], Any]]:
+    """Each value, under its key and the table of the child that has it, if a child does."""
+    for key, value in section.items():
+        if key != "children" and value not in ([], {}):
+            yield (key, ""), value
+    seen = Counter[str]()
+    for child in section.get("children", ()):
+        seen[table := child["table"]] += 1
+        name = table if seen[table] == 1 else f"{table} ({seen[table]})"
+        yield from (((key, name), value) for key, value in child.items())
+
+
+def _tables(options: LayoutOptions) -> set[tuple[str | None, str]]:
+    schema = None if options.schema_name in _DEFAULT_SCHEMAS else options.schema_name
+    return {(schema, table.lower()) for table in options.table_names or {f"ebbtide_{options.kind}"}}
+
+
+def _unnamed(rule: Section) -> Section:
+    return {key: value for key, value in rule.items() if key != "name"}
+
+
+def _spell(setting: object) -> str:
+    if isinstance(setting, list) and len(setting) == 1 and isinstance(setting[0], str):
+        setting = setting[0]
+    return "unset" if setting is None else json.dumps(setting, ensure_ascii=False)

@@ -1,0 +1,223 @@
+"""Says which windows apply now: reads what the brake remembers, asks it, and records what it decides."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from typing import Literal
+
+from ebbtide_schedules.policy import windows_table
+from ebbtide_schedules.policy.durations import is_shorter, longest
+from ebbtide_schedules.policy.model import Policy
+from ebbtide_schedules.policy.published import Published
+from ebbtide_store.db.database import Database
+from ebbtide_store.layouts.binding import Layout
+from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, UNLABELLED, WINDOWS_OF
+
+from . import choices as _choices
+from . import decision as _brake
+from . import records as stored
+from . import wanted as _windows
+from .decision import Cut, Record
+from .in_force import InForce, Origin
+from .sizes import Measure
+
+# What a review may write down. With "cuts" it is only how much a small cut is about to delete, which is
+# all that a file may do that is not the database's policy.
+Remember = Literal["nothing", "cuts", "everything"]
+
+__all__ = ["InForce", "Remember", "Review", "enrolled", "review"]
+
+enrolled = stored.enrolled
+
+# A decision takes about 8 kB for each tenant, so many tenants are reviewed in groups.
+_AT_ONCE = 1000
+
+
+def review(
+    database: Database,
+    policy: Policy,
+    layouts: Sequence[Layout],
+    tenants: Collection[str],
+    remember: Remember,
+    *,
+    job: str | None = None,
+    actor: str = "worker",
+) -> InForce:
+    """The windows of these tenants. `layouts` are those of the policy that are not stopped."""
+
+    def decide(some: Collection[str]) -> InForce:
+        while True:
+            decided = Review(database, policy, layouts, some)
+            # If another replica recorded its decision first, this one is made again from that.
+            if remember == "nothing" or decided.save(remember, job, actor):
+                return decided.in_force
+
+    names = list(tenants)
+    in_force = decide(names[:_AT_ONCE])
+    for start in range(_AT_ONCE, len(names), _AT_ONCE):
+        in_force.add(decide(names[start : start + _AT_ONCE]))
+    return in_force
+
+
+class Review:
+    """One decision about some tenants' windows. Making it writes nothing."""
+
+    def __init__(
+        self, database: Database, policy: Policy, layouts: Sequence[Layout], tenants: Collection[str]
+    ) -> None:
+        self._database, self._policy, self._layouts, self._tenants = database, policy, layouts, set(tenants)
+        # The workers' policy, if this is another.
+        self._published = Published(database).other_than(policy)
+        self._max_share = min(each.brake.max_share for each in (policy, self._published or policy))
+        self.in_force = InForce({tenant: dict.fromkeys(GOVERNS) for tenant in tenants})
+        # The records before this decision, where a new tenant's are those that it starts from, and after it.
+        self.before: dict[stored.Key, Record] = {}
+        self._after: dict[stored.Key, Record] = {}
+        self._small_cuts: dict[stored.Key, stored.SmallCut] = {}
+
+        # Two answers depend on every tenant: the longest window, and how many are cut at once.
+        has_unlabelled = self._has_unlabelled()
+        self._read(None if has_unlabelled else self._tenants)
+        if not has_unlabelled and self._any_chose_less():
+            self._read(None)
+        self._judge_tenants()
+        if has_unlabelled:
+            self._judge_unlabelled()
+        elif policy.claims_unlabelled and DEFAULT_TENANT in self._tenants:
+            self.in_force.unlabelled = self.in_force.windows[DEFAULT_TENANT]
+        self.in_force.braked.sort(key=lambda cut: (cut.tenant, cut.window))
+
+    def _has_unlabelled(self) -> bool:
+        """Whether the review is of units that may be any tenant's. They are listed under the default one."""
+        units = (bound_unit.unit for layout in self._layouts for bound_unit in layout.units.values())
+        unclaimed = DEFAULT_TENANT in self._tenants and not self._policy.claims_unlabelled
+        return unclaimed and any(unit.may_be_unlabelled for unit in units)
+
+    def _any_chose_less(self) -> bool:
+        changed = _choices.changed(self._policy, self._table, self.wanted, self._choices)
+        asked = ((key, self.wanted[key].window) for key in changed)
+        return any(is_shorter(window, self._record(key, window).applied) for key, window in asked)
+
+    def _read(self, tenants: Collection[str] | None) -> None:
+        """Reads what is known of these tenants, or of all, and works out what the policy asks for them."""
+        database, policy = self._database, self._policy
+        self._stored = stored.records(database, tenants)
+        self._enrolled = {tenant for tenant, _ in self._stored} - {UNLABELLED}
+        self._choices = stored.choices(database, tenants) if policy.windows_from else {}
+        # Last, so that it is never older than what another replica has recorded of it.
+        self._table = windows_table.read(database, policy, tenants)
+        self.wanted = {
+            (tenant, name): _windows.wanted(policy, self._table, tenant, name)
+            for tenant in self._tenants | self._enrolled
+            for name in GOVERNS
+        }
+
+    def _record(self, key: stored.Key, wanted: timedelta | None) -> Record:
+        """What is remembered of a window. A new tenant starts from the database's policy as it is."""
+        tenant, name = key
+        if key in self._stored or tenant in self._enrolled:
+            return self._stored.get(key) or Record(None)
+        if workers := self._published:
+            from_file = tenant != UNLABELLED and not workers.leaves_to_table(tenant, name)
+            return Record(workers.of(tenant).windows[name] if from_file else None)
+        # Until they have a record of their own, unlabelled units have gone by the default tenant's.
+        return self._record((DEFAULT_TENANT, name), wanted) if tenant == UNLABELLED else Record(wanted)
+
+    def _judge_tenants(self) -> None:
+        # Nothing is decided about a tenant while one of its windows cannot be told.
+        unknown = {tenant for (tenant, _), each in self.wanted.items() if each.source == "unknown"}
+        known = {key: each for key, each in self.wanted.items() if key[0] not in unknown}
+        self.before = {key: self._record(key, each.window) for key, each in known.items()}
+        now = self._database.now()
+        self.steps = _choices.follow(self._policy, self._table, known, self.before, self._choices, now)
+        records = self.before | {key: step.record for key, step in self.steps.items()}
+        asked = {key: each.window for key, each in known.items()}
+        self._judge(
+            records, asked | {key: step.record.applied for key, step in self.steps.items() if step.waits}
+        )
+
+        in_force = self.in_force
+        theirs = [(key, wanted) for key, wanted in self.wanted.items() if key[0] in self._tenants]
+        in_force.suspended = {tenant: str(each.note) for (tenant, _), each in theirs if each.suspends}
+        for (tenant, name), wanted in theirs:
+            applied = None if tenant in in_force.suspended else self._after[tenant, name].applied
+            in_force.windows[tenant][name] = applied
+            if applied != wanted.window:
+                in_force.wanted[tenant, name] = wanted.window
+            if self._policy.leaves_to_table(tenant, name):
+                in_force.origins.setdefault(tenant, {})[name] = self._origin((tenant, name))
+
+    def _origin(self, key: stored.Key) -> Origin:
+        """Where a window that the tenant may choose comes from. One of too many cuts is noted as braked."""
+        settings, wanted, step = self._policy.windows_from, self.wanted[key], self.steps.get(key)
+        assert settings
+        said = wanted.source, f"{settings.table}.{settings.columns[key[1]]}", wanted.note
+        if not (step and step.waits and wanted.window):
+            return Origin(*said)
+        choice, record = step.choice, step.record
+        if needs_approval := bool(choice.among) and record.approved != wanted.window:
+            self.in_force.braked.append(Cut.of(key, record.applied, wanted.window, among=choice.among))
+        return Origin(*said, wanted.window, choice.applies_at, needs_approval)
+
+    def _judge_unlabelled(self) -> None:
+        """An unlabelled unit may be anyone's, so its window is the longest that any has or asks for."""
+        policy, table = self._policy, self._table
+        if any(each.suspends for each in self.wanted.values()):
+            return
+        anyone = {*policy.tenants, UNLABELLED, *(tenant for tenant, _ in table.values)}
+        asked = {}
+        for name in GOVERNS:
+            key = UNLABELLED, name
+            wanted = (_windows.wanted(policy, table, tenant, name).window for tenant in anyone)
+            self.in_force.wanted[key] = longest(*wanted)
+            applied = (record.applied for (_, its), record in self._after.items() if its == name)
+            asked[key] = longest(self.in_force.wanted[key], *applied)
+            self.before[key] = self._record(key, asked[key])
+        self._judge(self.before, asked)
+        self.in_force.unlabelled = {name: self._after[UNLABELLED, name].applied for name in GOVERNS}
+
+    def _judge(
+        self, records: Mapping[stored.Key, Record], asked: Mapping[stored.Key, timedelta | None]
+    ) -> None:
+        """Puts each window before the brake, measuring the cuts that need it."""
+        cuts = {
+            key: Cut.of(key, records[key].applied, wanted)
+            for key, wanted in asked.items()
+            if wanted and _brake.needs_measuring(records[key], wanted, self._max_share)
+        }
+        # While a layout is stopped its data cannot be counted, so no cut can be shown to be small.
+        can_count = len(self._layouts) == len(self._policy.layouts)
+        measure = Measure(self._database, self._layouts) if cuts and can_count else None
+        sizes = measure.cuts(list(cuts.values())) if measure else {}
+        for key, wanted in asked.items():
+            after = self._after[key] = _brake.decide(records[key], wanted, self._max_share, sizes.get(key))
+            if wanted and is_shorter(wanted, after.applied):
+                share = after.waiting_share if after.waiting == wanted else None
+                if (key[0] or DEFAULT_TENANT) in self._tenants:
+                    self.in_force.braked.append(Cut.of(key, after.applied, wanted, share=share))
+            elif measure and key in sizes and sizes[key].units:
+                self._small_cuts[key] = measure.small_cut(cuts[key], sizes[key])
+
+    def save(self, remember: Remember, job: str | None, actor: str) -> bool:
+        """Records the decision. False if another process changed the records first, and nothing was."""
+        database = self._database
+        if remember != "everything" or self._published:
+            used = [
+                (key, cut)
+                for key, cut in self._small_cuts.items()
+                if job and key[1] in WINDOWS_OF[job] and (key[0] or DEFAULT_TENANT) in self._tenants
+            ]
+            if used:
+                stored.add_small_cuts(database, used)
+            return True
+        updates = []
+        for key, record in self._after.items():
+            was, step = (self._stored.get(key), self._choices.get(key)), self.steps.get(key)
+            if record != was[0] or (step and step.choice != was[1]):
+                used_approval = bool(self.before[key].approved and not record.approved)
+                choice, audited = (step.choice, step.audited) if step else (None, [])
+                small_cut = self._small_cuts.get(key)
+                updates.append(stored.Update(key, was, record, choice, small_cut, used_approval, audited))
+        # The first policy to set a window is not braked, so nothing is remembered before it.
+        if not updates or not (self._policy.windows_set or stored.any_enrolled(database)):
+            return True
+        return stored.save(database, updates, "window", actor)

@@ -1,0 +1,60 @@
+"""Which window a tenant asks for, and why. The brake then says whether it applies yet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Literal, NamedTuple
+
+from ebbtide_schedules.policy.durations import is_shorter
+from ebbtide_schedules.policy.model import Policy
+from ebbtide_schedules.policy.strictest import Strictest
+from ebbtide_store.times import format_duration
+
+# A value in the application's table that is no window.
+INVALID: Literal["invalid"] = "invalid"
+
+
+@dataclass(frozen=True)
+class Table:
+    """What the table of `[windows_from]` says."""
+
+    # By tenant and window. None is forever. A tenant that has not chosen has no entry.
+    values: Mapping[tuple[str, str], timedelta | Literal["invalid"] | None] = field(default_factory=dict)
+    # Why it could not be read, if it could not.
+    error: str | None = None
+
+
+class Wanted(NamedTuple):
+    window: timedelta | None
+    # "section", "table" or "defaults". The other two keep everything: "invalid" is a value in the table
+    # that is no window, and "unknown" is a window that cannot be told for now.
+    source: Literal["section", "table", "defaults", "invalid", "unknown"]
+    # What is amiss, or why the window is not the value that the tenant chose.
+    note: str | None = None
+
+    @property
+    def suspends(self) -> bool:
+        """Whether all the tenant's data is kept, whatever its other windows are."""
+        return self.source in ("invalid", "unknown")
+
+
+def wanted(policy: Policy, table: Table, tenant: str, name: str) -> Wanted:
+    """A tenant's window comes from its section, else from the application's table, else from the defaults."""
+    if isinstance(policy, Strictest) and policy.disagree_on_table(tenant, name):
+        return Wanted(None, "unknown", "the workers' files differ on whether [windows_from] sets it, or how")
+    in_file = getattr(policy.of(tenant), name)
+    if not (policy.windows_from and policy.leaves_to_table(tenant, name)):
+        return Wanted(in_file, "section" if policy.sets(tenant, name) else "defaults")
+    if table.error:
+        return Wanted(None, "unknown", table.error)
+    if (tenant, name) not in table.values:
+        return Wanted(in_file, "defaults")
+    settings, chosen = policy.windows_from, table.values[tenant, name]
+    if chosen == INVALID:
+        cure = "one duration above zero" + ("" if settings.unit else ", and a number needs `unit`")
+        return Wanted(None, "invalid", f"{settings.table}.{settings.columns[name]} must be NULL or {cure}")
+    if settings.at_least and is_shorter(chosen, settings.at_least):
+        return Wanted(settings.at_least, "table", f"{format_duration(chosen)} was raised to at_least")
+    if is_shorter(settings.at_most, chosen):
+        return Wanted(settings.at_most, "table", f"{format_duration(chosen)} was lowered to at_most")
+    return Wanted(chosen, "table")

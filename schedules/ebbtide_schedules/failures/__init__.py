@@ -1,0 +1,1 @@
+"""Contexts that could not be deleted: retried, and at last quarantined."""

@@ -1,0 +1,1 @@
+"""The policy file, and which policy is in force among the workers."""

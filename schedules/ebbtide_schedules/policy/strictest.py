@@ -1,0 +1,87 @@
+"""The policy while live workers' files differ: nothing goes that any of them would keep."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from ebbtide_schedules.brake.layout_changes import dangers, section_of, share_a_table
+from ebbtide_store.layouts.options import LayoutOptions
+from ebbtide_store.sweep.model import GOVERNS
+
+from .durations import longest
+from .model import Policy, TenantPolicy
+
+
+class Strictest(Policy):
+    policies: tuple[Policy, ...]
+    # The layouts that some file lacks, or reads another way. They are not swept.
+    disputed: frozenset[str]
+
+    @property
+    def claims_unlabelled(self) -> bool:
+        return all(each.claims_unlabelled for each in self.policies)
+
+    @property
+    def surprises(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(text for each in self.policies for text in each.surprises))
+
+    def sets(self, tenant: str, key: str) -> bool:
+        return any(each.sets(tenant, key) for each in self.policies)
+
+    def disagree_on_table(self, tenant: str, window: str) -> bool:
+        """Whether only some files let the tenant choose this window, or they read the choice differently."""
+        tables = [
+            each.windows_from if each.leaves_to_table(tenant, window) else None for each in self.policies
+        ]
+        return any(table != tables[0] for table in tables)
+
+    @cached_property
+    def digest(self) -> str:
+        return "+".join(each.digest for each in self.policies)
+
+
+def strictest(policies: Sequence[Policy]) -> Policy:
+    """What keeps all that any of these keeps. Where keeping is not at stake, the first one decides."""
+    distinct = list({each.digest: each for each in policies}.values())
+    first = distinct[0]
+    if len(distinct) == 1:
+        return first
+    layouts, disputed = _layouts(distinct)
+    tenants = dict.fromkeys(tenant for each in distinct for tenant in each.tenants)
+    settings: dict[str, Any] = {name: getattr(first, name) for name in Policy.model_fields} | {
+        "defaults": _section([each.defaults for each in distinct]),
+        "tenants": {tenant: _section([each.of(tenant) for each in distinct]) for tenant in tenants},
+        "keep_audit": longest(*(each.keep_audit for each in distinct)),
+        "brake": min((each.brake for each in distinct), key=lambda brake: brake.max_share),
+        "webhook": next((each.webhook for each in distinct if each.webhook), None),
+        "windows_from": next((each.windows_from for each in distinct if each.windows_from), None),
+        "layouts": layouts,
+    }
+    return Strictest.model_construct(**settings, policies=tuple(distinct), disputed=frozenset(disputed))
+
+
+def _section(sections: Sequence[TenantPolicy]) -> TenantPolicy:
+    windows = {name: longest(*(getattr(each, name) for each in sections)) for name in GOVERNS}
+    in_trash = max((each.keep_deleted for each in sections if each.keep_deleted), default=None)
+    return sections[0].model_copy(update=windows | {"keep_deleted": in_trash})
+
+
+def _layouts(policies: Sequence[Policy]) -> tuple[dict[str, LayoutOptions], set[str]]:
+    """Every layout that any file names, each once, and the names of those that not all agree on."""
+
+    def all_allow(options: LayoutOptions) -> bool:
+        return all(
+            any(not dangers(section_of(theirs), section_of(options)) for theirs in policy.layouts.values())
+            for policy in policies
+        )
+
+    every = [(name, options) for policy in policies for name, options in policy.layouts.items()]
+    layouts: dict[str, LayoutOptions] = {}
+    disputed = set()
+    for agreed in (True, False):
+        for name, options in every:
+            if all_allow(options) == agreed and not any(share_a_table(options, o) for o in layouts.values()):
+                name = f"{name} (another file's)" if name in layouts else name
+                layouts[name] = options
+                disputed |= set() if agreed else {name}
+    return layouts, disputed

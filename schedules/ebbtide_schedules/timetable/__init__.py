@@ -1,0 +1,1 @@
+"""When each tenant's runs are due, and which worker has leased them."""

@@ -1,1 +1,0 @@
-"""What ebbtide records in the swept database about its own work."""

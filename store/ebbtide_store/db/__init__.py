@@ -1,0 +1,1 @@
+"""Connections, migrations, and all that differs between PostgreSQL and SQLite, behind `Dialect`."""

@@ -1,0 +1,177 @@
+"""Copies on SQLite. Any column can hold any kind of value, so each cell says which kind it is.
+
+A piece is a JSON array of rows. A cell is null, an integer, or a string whose first letter is `t` for text,
+`r` for a real number or `b` for a blob in hexadecimal. Text that is not UTF-8 passes through as it is.
+"""
+
+import json
+import sqlite3
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, LargeBinary, Select, Text, case, cast, func
+from sqlalchemy.exc import DBAPIError
+
+from ebbtide_store.db.copies import Column, Copies, Copy, Definition, Group, TableName, quoted
+from ebbtide_store.db.values import Expr
+
+# `hidden` is 1 for a virtual table's own columns, and more for generated ones.
+_COLUMNS = sa.text("""
+    SELECT pk, name, type, type, NOT "notnull", dflt_value IS NOT NULL, hidden > 1
+    FROM pragma_table_xinfo(:name) WHERE hidden <> 1 ORDER BY cid
+""")
+# Only a table WITHOUT ROWID answers to the name of an index.
+_HAS_NO_ROWID = sa.text("SELECT count(*) FROM pragma_index_info(:name)")
+_PIECES = """
+    SELECT cells FROM ebbtide_trash_pieces
+    WHERE batch = ? AND position IN (SELECT value FROM json_each(?)) AND part = ? ORDER BY position, number
+"""
+# Takes the two parameters that `_bound` gives.
+_VALUE = "coalesce(CAST(? AS TEXT), ?)"
+_READERS: dict[str, Callable[[str], Any]] = {"t": str, "r": float, "b": bytes.fromhex}
+
+
+class SqliteCopies(Copies):
+    def define(self, connection: Connection, tables: Collection[TableName]) -> dict[TableName, Definition]:
+        found = {}
+        for schema, name in tables:
+            if rows := connection.execute(_COLUMNS, {"name": name}).all():
+                columns = tuple(Column(*row[1:]) for row in rows)
+                key = tuple(row.name for row in rows if row.pk)
+                order = None if connection.scalar(_HAS_NO_ROWID, {"name": name}) else "_rowid_"
+                found[schema, name] = Definition(None, name, columns, key, order)
+        return found
+
+    def column_count(self, tables: Collection[Definition]) -> Expr:
+        names = func.json_each(json.dumps([table.name for table in tables])).table_valued("value")
+        columns = func.pragma_table_xinfo(names.c.value).table_valued("hidden")
+        return (
+            sa.select(func.count()).select_from(names.join(columns, columns.c.hidden != 1)).scalar_subquery()
+        )
+
+    def fix_formats(self) -> Sequence[Select[Any]]:
+        return []
+
+    def cells(self, values: Sequence[Expr]) -> Expr:
+        # Joined by hand, because json_array takes only so many arguments.
+        row = _text("[").concat(_cell(values[0]))
+        for value in values[1:]:
+            row = row.concat(_text(",")).concat(_cell(value))
+        return row.concat(_text("]"))
+
+    def size(self, cells: Expr) -> Expr:
+        return func.length(cast(cells, LargeBinary), type_=sa.Integer)
+
+    def pack(self, cells: Expr) -> Expr:
+        return self.pack_one(func.group_concat(cells, type_=Text))
+
+    def pack_one(self, cells: Expr) -> Expr:
+        return cast(_text("[").concat(cells).concat(_text("]")), LargeBinary)
+
+    def unpack(self, piece: Any) -> list[list[Any]]:
+        rows = json.loads(piece.decode(errors="surrogateescape"))
+        return [[_READERS[c[0]](c[1:]) if isinstance(c, str) else c for c in row] for row in rows]
+
+    def fits(self, connection: Connection, group: Group, copy: Copy, place: int, column: Column) -> bool:
+        # A declared type converts some values, such as '007' to 7. A scratch table shows which.
+        with closing(sqlite3.connect(":memory:")) as scratch:
+            scratch.text_factory = lambda text: text.decode(errors="surrogateescape")
+            scratch.execute(f"CREATE TABLE trial (cell {quoted(column.type)})")
+            for rows in self._pieces(connection, group, copy):
+                cells = [row[place] for row in rows]
+                scratch.execute("DELETE FROM trial")
+                scratch.executemany(f"INSERT INTO trial VALUES ({_VALUE})", (_bound([c]) for c in cells))
+                pairs = zip(cells, scratch.execute("SELECT cell FROM trial ORDER BY rowid"), strict=True)
+                if any(cell != stored and str(cell) != str(stored) for cell, (stored,) in pairs):
+                    return False
+                if None in cells and not column.nullable:
+                    return False
+        return True
+
+    def put_back(
+        self, connection: Connection, group: Group, copies: Sequence[Copy], *, merge: bool
+    ) -> list[int]:
+        connection.exec_driver_sql("PRAGMA defer_foreign_keys = ON")
+        return [
+            self._write(connection, group, copy, _insert(copy, merge), [place for place, _ in copy.written])
+            for copy in copies
+        ]
+
+    def relink(self, connection: Connection, group: Group, copy: Copy) -> int:
+        names, cleared = copy.source.names, copy.source.cleared
+        key = [name for name in names if name not in cleared]
+        changes = ", ".join(f"{quoted(name)} = {_VALUE}" for name in cleared)
+        tests = [f"{quoted(name)} = {_VALUE}" for name in key] + [
+            f"{quoted(name)} IS NULL" for name in cleared
+        ]
+        update = f"UPDATE OR ABORT {quoted(copy.table.name)} SET {changes} WHERE {' AND '.join(tests)}"
+        return self._write(connection, group, copy, update, [names.index(name) for name in (*cleared, *key)])
+
+    def violation(self, error: DBAPIError) -> str | None:
+        code = getattr(error.orig, "sqlite_errorname", "")
+        # These messages name columns. A trigger's is the application's own, and could quote a row.
+        plain = code.startswith("SQLITE_CONSTRAINT") and code != "SQLITE_CONSTRAINT_TRIGGER"
+        return f"a constraint ({error.orig})" if plain else None
+
+    def bytes_used(self, connection: Connection) -> int:
+        return int(
+            connection.exec_driver_sql("SELECT total(length(cells)) FROM ebbtide_trash_pieces").scalar_one()
+        )
+
+    def grants_needed(self, connection: Connection, wanted: Mapping[TableName, Sequence[str]]) -> list[str]:
+        return []
+
+    def revokes_needed(self, connection: Connection, tables: Collection[Definition]) -> list[str]:
+        # Whoever can read the file can read the swept tables too.
+        return []
+
+    def _write(
+        self, connection: Connection, group: Group, copy: Copy, sql: str, places: Sequence[int]
+    ) -> int:
+        """Runs the statement for each row, with the cells at these places. Counts the rows changed."""
+        changed = 0
+        for rows in self._pieces(connection, group, copy):
+            parameters = [_bound([row[place] for place in places]) for row in rows]
+            changed += connection.exec_driver_sql(sql, parameters).rowcount
+        return changed
+
+    def _pieces(self, connection: Connection, group: Group, copy: Copy) -> Iterator[list[list[Any]]]:
+        parameters = group.batch, json.dumps(group.positions), copy.part
+        with connection.exec_driver_sql(_PIECES, parameters) as pieces:
+            yield from (self.unpack(piece) for (piece,) in pieces)
+
+
+def _cell(value: Expr) -> Expr:
+    kind = func.typeof(value)
+    tagged = case(
+        (kind == _text("text"), _text("t").concat(value)),
+        (kind == _text("real"), func.printf(_text("r%!.20e"), value)),
+        (kind == _text("blob"), _text("b").concat(func.hex(value))),
+        else_=value,
+    )
+    return func.json_quote(tagged, type_=Text)
+
+
+def _text(constant: str) -> Expr:
+    return sa.literal_column(f"'{constant}'", Text)
+
+
+def _bound(values: Sequence[Any]) -> tuple[Any, ...]:
+    """Two parameters for each value. Text is bound as bytes, because it may not be UTF-8."""
+    pairs = ((v.encode(errors="surrogateescape"), None) if isinstance(v, str) else (None, v) for v in values)
+    return tuple(parameter for pair in pairs for parameter in pair)
+
+
+def _insert(copy: Copy, merge: bool) -> str:
+    names = ", ".join(quoted(column.name) for _, column in copy.written)
+    values = ", ".join([_VALUE] * len(copy.written))
+    # OR ABORT overrules a table's own ON CONFLICT REPLACE, which would overwrite a newer row.
+    insert = f"INSERT OR ABORT INTO {quoted(copy.table.name)} ({names}) VALUES ({values})"
+    if copy.source.reset:
+        changes = ", ".join(f"{quoted(name)} = excluded.{quoted(name)}" for name in copy.source.reset)
+        return (
+            f"{insert} ON CONFLICT ({', '.join(map(quoted, copy.table.primary_key))}) DO UPDATE SET {changes}"
+        )
+    return f"{insert} ON CONFLICT DO NOTHING" if merge else insert

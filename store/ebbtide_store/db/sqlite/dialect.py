@@ -1,0 +1,144 @@
+"""Connections and locks on SQLite. `BEGIN IMMEDIATE` shuts out every other writer, so it is the only lock."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, cast
+
+import sqlalchemy as sa
+from sqlalchemy import URL, Connection, Engine, Executable, Select, Table, TableClause
+from sqlalchemy.dialects import sqlite
+
+from ebbtide_store.db.dialect import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert, Rows
+from ebbtide_store.db.urls import UnusableUrl
+from ebbtide_store.times import system_clock
+
+from . import functions, text
+from .copies import SqliteCopies
+from .keys import SqliteKeys
+from .turns import Turns
+from .values import SqliteValues
+
+
+class Sqlite(Dialect):
+    name = "sqlite"
+    product = "SQLite"
+    values = SqliteValues()
+    copies = SqliteCopies()
+    keys = SqliteKeys()
+    reads_deleted_rows = runs_loops = False
+
+    def create_engine(self, url: URL, access: Access) -> Engine:
+        target, log = ":memory:", None
+        if url.database:
+            path = Path(url.database)
+            if access != "create" and not path.exists():
+                cure = "set EBBTIDE_DATABASE_URL to your database"
+                raise UnusableUrl(f"there is no SQLite file at {path}: {cure}")
+            target = f"{path.as_uri()}?mode={url.query.get('mode', 'rwc')}"
+            log = _log_of_others(path)
+
+        def connect() -> sqlite3.Connection:
+            # With no log, nobody is writing. Opening it as usual would make one that the owner cannot use.
+            uri = f"{target}&immutable=1" if log and not log.exists() else target
+            connection = sqlite3.connect(
+                uri, WAIT_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+            )
+            connection.text_factory = text.decode
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA secure_delete = ON")
+            connection.execute(f"PRAGMA query_only = {int(access == 'read')}")
+            functions.register(connection)
+            return connection
+
+        return sa.create_engine(
+            "sqlite://",
+            creator=connect,
+            poolclass=sa.QueuePool,
+            # A database in memory lives in its one connection, so threads take turns on that.
+            pool_size=POOL_SIZE if url.database else 1,
+            max_overflow=0,
+            pool_timeout=WAIT_SECONDS,
+            hide_parameters=True,
+        )
+
+    def begin_read(self, seconds: int) -> str:
+        return "BEGIN"
+
+    def begin_write(self, seconds: int, *, read_only: bool) -> str:
+        return "BEGIN IMMEDIATE"
+
+    def writer_queue(self) -> AbstractContextManager[Any]:
+        # SQLite waits for its lock by sleeping and trying again, which lets one thread starve the others.
+        return threading.Lock()
+
+    def giving_way(self) -> AbstractContextManager[Any]:
+        return Turns()
+
+    def make_durable(self, connection: Connection) -> None:
+        """Every commit already waits for the disk."""
+
+    def insert(self, table: Table) -> Insert:
+        return sqlite.insert(table)
+
+    def insert_rows(self, table: Table, rows: Rows) -> tuple[Insert, Rows]:
+        return self.insert(table), rows
+
+    def lock_for_migration(self, connection: Connection, table_wait: str) -> None:
+        """The transaction already holds the write lock."""
+
+    def prepare_new_database(self, connection: Connection) -> None:
+        # The journal mode is stored in the file, so another program's file keeps its own.
+        if not sa.inspect(connection).get_table_names():
+            # If the file is busy, a process that started beside this one is making the same change.
+            with suppress(sqlite3.OperationalError):
+                cast(sqlite3.Connection, connection.connection).execute("PRAGMA journal_mode = WAL").close()
+
+    def lock_holds(self, connection: Connection) -> None:
+        """The transaction already holds the write lock, which every deletion needs too."""
+
+    def share_holds_lock(self) -> Sequence[Select[Any]]:
+        return []
+
+    def limit_lock_wait(self) -> Sequence[Select[Any]]:
+        return []
+
+    def lock_rows(self, rows: Select[Any], table: TableClause) -> Sequence[Select[Any]]:
+        return []
+
+    def lock_table(self, table: TableClause) -> Sequence[Executable]:
+        return []
+
+    def defer_foreign_keys(self) -> Sequence[Executable]:
+        return [sa.text("PRAGMA defer_foreign_keys = ON")]
+
+    def server_time(self, connection: Connection) -> datetime:
+        # There is no server, so this machine's clock is the database's.
+        return system_clock()
+
+    def transactions_so_far(self, connection: Connection) -> int:
+        raise NotImplementedError("SQLite has one writer at a time, so a run never asks who else writes")
+
+    def replica_lag(self, connection: Connection) -> timedelta | None:
+        return None
+
+    def why_read_only(self, connection: Connection, url: URL) -> str | None:
+        read_only = url.query.get("mode") == "ro" or (url.database and not os.access(url.database, os.W_OK))
+        return "is read-only: deleting needs to write to the file" if read_only else None
+
+    def hidden_schemas_with(self, connection: Connection, table: str) -> list[str]:
+        return []
+
+
+def _log_of_others(path: Path) -> Path | None:
+    """Where the write-ahead log goes, if the file uses one and this user may only read it."""
+    if not path.is_file() or os.access(path, os.W_OK) or not os.access(path, os.R_OK):
+        return None
+    with path.open("rb") as file:
+        # Bytes 18 and 19 of the header are 2 in WAL mode.
+        uses_log = file.read(20)[18:] == b"\x02\x02"
+    return path.with_name(f"{path.name}-wal") if uses_log else None

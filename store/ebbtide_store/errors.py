@@ -1,0 +1,60 @@
+"""Every error that ebbtide raises on purpose. None carries conversation content or a password."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ebbtide_store.sweep.outcomes import Swept
+
+
+class EbbtideError(Exception):
+    """The base of all ebbtide's errors."""
+
+
+class InvalidInput(EbbtideError, ValueError):
+    """An argument, setting or policy is wrong. Nothing was changed."""
+
+
+class StoreUnavailable(EbbtideError):
+    """The database cannot be reached or used."""
+
+
+class ReadOnlyStore(StoreUnavailable):
+    """The database is a replica, or the role lacks a privilege."""
+
+
+class LayoutMismatch(InvalidInput):
+    """The tables are not the ones that the layout describes, so nothing in them is deleted."""
+
+
+class TaskNotFound(EbbtideError, LookupError):
+    """No such task, or one that the caller may not see."""
+
+
+class TaskAlreadyExists(EbbtideError):
+    """The tenant already has a task with this id."""
+
+
+class ConcurrentModification(EbbtideError):
+    """The task is no longer at the expected version."""
+
+
+class OwnerMismatch(EbbtideError):
+    """The context belongs to another owner."""
+
+
+class TaskLimitReached(EbbtideError):
+    """The tenant holds `max_tasks` tasks."""
+
+
+class SweepFailed(EbbtideError):
+    """One context could not be deleted. It is whole; `swept` counts what went before it."""
+
+    def __init__(self, message: str, context: str, swept: Swept) -> None:
+        super().__init__(message, context, swept)
+        self.context = context
+        self.swept = swept
+
+    def __str__(self) -> str:
+        return str(self.args[0])

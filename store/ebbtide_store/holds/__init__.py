@@ -1,0 +1,1 @@
+"""Legal holds: their table, and what a hold covers."""

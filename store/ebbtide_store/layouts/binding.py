@@ -1,0 +1,170 @@
+"""A layout bound to the tables of one database, once they have been found fit to sweep."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import lru_cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from ebbtide_store.db import migrate
+from ebbtide_store.db.copies import TableName
+from ebbtide_store.db.database import SCAN_SECONDS, Database
+from ebbtide_store.db.sqlite.text import NotUtf8, as_name
+from ebbtide_store.errors import ReadOnlyStore
+from ebbtide_store.findings import Finding
+from ebbtide_store.schema import copy_plans, indexes, lookups, publications, triggers
+from ebbtide_store.schema import grants as grant_checks
+from ebbtide_store.schema.catalog import Catalog
+from ebbtide_store.schema.foreign_keys import Cascade, Link, Schema
+from ebbtide_store.schema.guards import Reached
+from ebbtide_store.sweep import counts
+from ebbtide_store.sweep.model import BoundUnit, Kind, Unit
+
+from .native import Native
+from .options import LayoutOptions
+
+_log = logging.getLogger("ebbtide")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    name: str
+    options: LayoutOptions
+    units: Mapping[Kind, BoundUnit]
+    # For each, the statement that creates it.
+    missing_indexes: tuple[str, ...]
+    # What the role lacks in order to delete, as statements too.
+    missing_grants: tuple[str, ...]
+    # Those by which deleting reaches, or is stopped by, rows that the layout does not describe.
+    foreign_keys: tuple[Link, ...]
+    # What is amiss with its tables. A problem among these stops the layout.
+    findings: tuple[Finding, ...]
+
+    @property
+    def records_owner(self) -> bool:
+        return "context" not in self.units or self.units["context"].unit.records("owner")
+
+    def tenants(self, database: Database) -> set[str]:
+        with database.read(SCAN_SECONDS) as connection:
+            # Every task is in a context, so tasks add no tenant.
+            units = [bound_unit for kind, bound_unit in self.units.items() if kind != "task"]
+            found = [
+                as_name(tenant) for bound_unit in units for tenant in counts.tenants(connection, bound_unit)
+            ]
+        for tenant in (each for each in found if isinstance(each, NotUtf8)):
+            _warn_unreadable(self.name, tenant[:100], database.now().date())
+        return {tenant for tenant in found if not isinstance(tenant, NotUtf8)}
+
+
+class Binder:
+    """Checks the tables at each call, and reuses the compiled statements while they have not changed."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._bound: dict[str, tuple[Any, Layout]] = {}
+
+    def bind(
+        self,
+        name: str,
+        options: LayoutOptions,
+        *,
+        claimed: bool = False,
+        among: Iterable[LayoutOptions] = (),
+    ) -> Layout:
+        """Sets a layout against the tables as they are now.
+
+        `claimed` is whether the policy gives unlabelled contexts to the default tenant. `among` is the
+        policy's layouts, with or without this one: a deletion must not reach into their tables.
+        """
+        database = self._database
+        with database.read() as connection:
+            installed = migrate.revision(connection) is not None
+            catalog = Catalog(connection, name, options.schema_name, options.shapes, options.tables)
+            native = isinstance(options, Native)
+            units = options.bound_units(catalog) if installed or not native else []
+            grants = grant_checks.check(catalog, units, installed)
+            catalog.refuse_newer_versions()
+            publications.refuse_without_identity(catalog, units)
+            missing = indexes.missing(catalog, [] if native else units)
+            by_index = [
+                (native and unit.key[0] == "tenant") or _tenant_is_indexed(catalog, unit) for unit in units
+            ]
+            declared = [
+                BoundUnit(unit, catalog.dialect, installed, not missing, claimed, tenant_indexed=indexed)
+                for unit, indexed in zip(units, by_index, strict=True)
+            ]
+            others = [(each.schema_name, table) for each in among for table in each.table_names]
+            schema = Schema(catalog, units, others)
+            guarded, links = _guarded(catalog, schema, declared)
+            if claimed and options.looks_up_tenant:
+                lookups.refuse_claim(catalog, _swept_apart(schema, options, others))
+            grants += grant_checks.check_reached(catalog, [bound_unit.unit for bound_unit in guarded])
+        notable = tuple(dict.fromkeys(link for its_links in links for link in its_links if link.is_notable))
+        found = missing, grants, notable, tuple(catalog.findings)
+        plans = [bound_unit.copy_plan for bound_unit in guarded]
+        signature = options, catalog.seen, found, installed, claimed, plans, links, by_index
+        if name not in self._bound or self._bound[name][0] != signature:
+            if options.table_lock:
+                guarded = [
+                    replace(bound_unit, unit=_locking_tables(bound_unit.unit)) for bound_unit in guarded
+                ]
+            by_kind = {bound_unit.unit.kind: bound_unit for bound_unit in guarded}
+            self._bound[name] = signature, Layout(name, options, by_kind, *found)
+        return self._bound[name][1]
+
+
+def require_can_delete(database: Database, layout: Layout) -> None:
+    """Declines up front, so that a store that cannot delete never passes for one with nothing to delete."""
+    database.require_writable()
+    if layout.missing_grants:
+        grants = " ".join(layout.missing_grants)
+        raise ReadOnlyStore(f"this role cannot delete from [layouts.{layout.name}]. Run: {grants}")
+
+
+@lru_cache(maxsize=64)
+def _warn_unreadable(layout: str, tenant: str, _once_on: date) -> None:
+    _log.warning(
+        "a tenant of %s is not UTF-8 text, so its data is not swept: correct %r in the table", layout, tenant
+    )
+
+
+def _tenant_is_indexed(catalog: Catalog, unit: Unit) -> bool:
+    """Whether an index of each anchor starts with the tenant."""
+    return unit.key[0] == "tenant" and all(
+        isinstance(column := part.key[0], sa.ColumnClause)
+        and isinstance(column.type, sa.String)
+        and any(index[:1] == [column.name] for index in catalog.index_columns(part.table))
+        for part in unit.anchors
+    )
+
+
+def _locking_tables(unit: Unit) -> Unit:
+    return replace(unit, table_locks=tuple(dict.fromkeys(part.table for part in unit.open_to_inserts)))
+
+
+def _swept_apart(schema: Schema, options: LayoutOptions, others: list[TableName]) -> set[str]:
+    """The tables in which a sweep can take a context's row of the lookup, and leave the context."""
+    own = {(options.schema_name, table) for table in options.table_names}
+    goes_with_it = options.lookup and options.lookup.by == "context"
+    return {name for _, name in schema.changed_with({*others} - own if goes_with_it else {*others} | own)}
+
+
+def _guarded(
+    catalog: Catalog, schema: Schema, declared: list[BoundUnit]
+) -> tuple[list[BoundUnit], list[list[Link]]]:
+    """The rules with the guards and the copies that foreign keys and triggers call for, and those keys."""
+    units = [bound_unit.unit for bound_unit in declared]
+    cascades = [Cascade(catalog, schema, unit) for unit in units]
+    reached = list(map(Reached, declared, cascades))
+    cancelling = triggers.cancelling(catalog, units)
+    guarded = []
+    for bound_unit, cascade, rows, plan in zip(
+        declared, cascades, reached, copy_plans.plans(catalog, units, reached), strict=True
+    ):
+        guards = (*bound_unit.unit.guards, *rows.guards(), *triggers.guards(catalog, bound_unit, cancelling))
+        unit = replace(bound_unit.unit, guards=guards, circular=bound_unit.unit.circular or cascade.circular)
+        guarded.append(replace(bound_unit, unit=unit, copy_plan=plan))
+    return guarded, [cascade.links for cascade in cascades]

@@ -1,0 +1,157 @@
+"""The parts of a `custom` section: times, keep rules, children and user state."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StrictBool,
+    StringConstraints,
+    model_validator,
+)
+
+from ebbtide_store.layouts.options import Name, Section, Zone, unless_set
+
+Value = bool | int | str
+TimeUnit = Literal["s", "ms", "us", "ns", "any"]
+Counted = Literal["messages", "tasks", "digests", "state_keys", "nothing"]
+
+_MOST_TIMES = 8
+_MOST_VALUES = 100
+_LONGEST_VALUE = 1000
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _values(given: Any) -> tuple[Value, ...]:
+    values = tuple(_listed(given))
+    if not 1 <= len(values) <= _MOST_VALUES:
+        raise ValueError(f"list from 1 to {_MOST_VALUES} values")
+    for value in values:
+        if not isinstance(value, bool | int | str) or type(value) is not type(values[0]):
+            raise ValueError("write text in quotes, a whole number, true or false, or a list of one of those")
+        if isinstance(value, int) and abs(value) >= 2**63:
+            raise ValueError("a number must fit in 64 bits")
+        if isinstance(value, str) and (len(value) > _LONGEST_VALUE or "\0" in value):
+            raise ValueError(f"text may have up to {_LONGEST_VALUE:,} characters, and no NUL")
+    return values
+
+
+Columns = Annotated[tuple[Name, ...], BeforeValidator(_listed), Field(min_length=1, max_length=8)]
+Values = Annotated[tuple[Value, ...], PlainValidator(_values), PlainSerializer(list)]
+Where = Annotated[dict[Name, Values], Field(max_length=8)]
+
+
+class Time(Section):
+    column: Name
+    # These two stand in for the section's `time_unit` and `timezone`.
+    unit: TimeUnit | None = None
+    timezone: Zone | None = None
+    # For text that is in local time, and yet ends in Z.
+    ignore_z: StrictBool = False
+    optional: StrictBool = False
+
+
+def _read_times(given: Any) -> Any:
+    if not 1 <= len(_listed(given)) <= _MOST_TIMES:
+        raise ValueError(f"list from 1 to {_MOST_TIMES} columns")
+    return [{"column": each} if isinstance(each, str) else each for each in _listed(given)]
+
+
+def _write_times(times: tuple[Time, ...]) -> Any:
+    """As briefly as they can be written: one column alone is its name."""
+    full = [each.model_dump(exclude_defaults=True) for each in times]
+    brief = [each if len(each) > 1 else each["column"] for each in full]
+    return brief[0] if len(brief) == 1 and isinstance(brief[0], str) else brief
+
+
+Times = Annotated[
+    tuple[Time, ...],
+    BeforeValidator(_read_times),
+    PlainSerializer(_write_times),
+]
+
+
+class Keep(Section):
+    """A context with a row that matches is not swept."""
+
+    name: Name | None = None
+    # A child's table. Unset, it is the root.
+    table: Name | None = None
+    # Unset, any row of the child matches.
+    column: Name | None = None
+    path: Columns | None = None
+    is_: Values | None = Field(default=None, alias="is")
+    is_not: Values | None = None
+    is_set: StrictBool | None = None
+    contains: Values | None = None
+    # The value is the id of another context that still exists.
+    is_context: Literal[True] | None = None
+    optional: StrictBool = unless_set(False)
+
+    @model_validator(mode="after")
+    def _one_test(self) -> Self:
+        tests = [self.is_, self.is_not, self.is_set, self.contains, self.is_context]
+        given = sum(test is not None for test in tests)
+        if self.column and given != 1:
+            raise ValueError("give exactly one of `is`, `is_not`, `is_set`, `contains` and `is_context`")
+        if not self.column and (given or self.path or not self.table):
+            raise ValueError("name a `column`, or give only a child's `table` to keep for any row there")
+        if not all(isinstance(text, str) and text for text in self.contains or ()):
+            raise ValueError("`contains` takes text that is not empty")
+        return self
+
+    @property
+    def label(self) -> str:
+        """What `plan` and `explain` call it."""
+        return self.name or ".".join(filter(None, [self.table, self.column, *(self.path or ())]))
+
+
+class Child(Section):
+    table: Name
+    # The columns that hold the root's key or, with `parent`, that table's primary key.
+    key: Columns
+    parent: Name | None = None
+    time: Times | None = None
+    counts: Counted = "messages"
+    # `key` is a JSON column, and this key of it holds the id.
+    path: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,100}$")] | None = None
+    # For a table that also holds rows about other things.
+    where: Where = unless_set({})
+    optional: StrictBool = unless_set(False)
+    # Also each table whose name is this one's, an underscore and more.
+    every_suffix: StrictBool = unless_set(False)
+    announce: Columns | None = None
+    shared_by: Name | None = None
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> Self:
+        if self.path and len(self.key) > 1:
+            raise ValueError("with `path`, `key` is the one JSON column")
+        if self.shared_by and not self.announce:
+            raise ValueError("`shared_by` needs `announce`")
+        return self
+
+
+class Copies(Section):
+    """Rows of the root table that are copies of a conversation: `column` is `prefix` and then its id."""
+
+    column: Name
+    prefix: Name
+    # A table that takes their place in later releases.
+    until_there_is: Name | None = None
+
+
+class UserState(Section):
+    """A table of what is remembered about a person, across conversations."""
+
+    table: Name
+    owner: Name
+    time: Times
+    tenant: Name | None = None
+    where: Where = unless_set({})
+    optional: StrictBool = unless_set(False)

@@ -1,0 +1,94 @@
+"""Any chat schema: a root table, the tables that hang from it, and those of user state."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ebbtide_store.layouts.options import LayoutOptions, Name, Zone, nearest, unless_set
+from ebbtide_store.schema.catalog import Catalog
+from ebbtide_store.sweep.model import Unit
+
+from . import units as custom_units
+from .keys import Child, Columns, Copies, Keep, Times, TimeUnit, UserState
+
+
+class Custom(LayoutOptions):
+    tenant_sources = ("owner", "prefix:SEPARATOR")
+
+    table: Name
+    key: Columns
+    time: Times
+    tenant: Name | None = None
+    owner: Name | None = None
+    children: Annotated[tuple[Child, ...], Field(max_length=50)] = ()
+    timezone: Zone | None = None
+    time_unit: TimeUnit | None = None
+    # The column of `key` that a hold or an erasure names as the context.
+    context: Name | None = None
+    counts: Literal["messages", "nothing"] | None = None
+    announce: Columns | None = None
+    shared_by: Name | None = None
+    copies: Copies | None = None
+    keep: Annotated[tuple[Keep, ...], Field(max_length=50)] = unless_set(())
+    user_state: Annotated[tuple[UserState, ...], Field(max_length=20)] = unless_set(())
+
+    @model_validator(mode="after")
+    def _says_whose(self) -> Self:
+        looked_up = self.lookup.columns if self.lookup else {}
+        if self.tenant and self.tenant_from:
+            raise ValueError("give `tenant` (a column) or `tenant_from`, not both")
+        if self.tenant_from == "owner" and not (self.owner or "owner" in looked_up):
+            raise ValueError('tenant_from = "owner" needs `owner`, the column that holds it')
+        if not self.ids:
+            raise ValueError("`key` must include the conversation's id, not only its tenant or owner")
+        if self.context not in (None, *self.ids):
+            raise ValueError(f"`context` must be an id in `key`: {nearest(str(self.context), self.ids)}")
+        if len({bool(state.tenant) for state in self.user_state}) > 1:
+            raise ValueError("give each table of `user_state` a `tenant`, or none of them")
+        if any(state.tenant for state in self.user_state) and self.tenant_from == "owner":
+            raise ValueError('with tenant_from = "owner", `user_state` takes no `tenant`')
+        return self
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> Self:
+        if len(set(self.key)) < len(self.key):
+            raise ValueError("list each column of `key` once")
+        if self.shared_by and not self.announce:
+            raise ValueError("`shared_by` needs `announce`")
+        if self.copies and (len(self.key) > 1 or self.announce):
+            raise ValueError("`copies` needs a `key` of one column, and no `announce` on the root")
+        earlier = [self.table]
+        for child in self.children:
+            if child.table in earlier or child.parent not in (None, *earlier):
+                raise ValueError(f"list {child.table!r} once, and after its `parent`")
+            earlier.append(child.table)
+        for table in (rule.table for rule in self.keep if rule.table not in (None, *earlier)):
+            hint = nearest(str(table), earlier)
+            raise ValueError(f"a keep rule is on {table!r}, which is not among the `children`: {hint}")
+        of_state = [state.table for state in self.user_state]
+        if len(set(of_state)) < len(of_state) or self.table in of_state:
+            raise ValueError("list each table of `user_state` once, and not the root")
+        if any(name.lower().startswith("ebbtide_") for name in self.table_names):
+            raise ValueError("tables named ebbtide_* are ebbtide's own: [layouts.native] sweeps those")
+        return self
+
+    @property
+    def ids(self) -> list[str]:
+        """The columns of `key` that could be a context's id."""
+        return [column for column in self.key if column not in (self.tenant, self.owner)]
+
+    @property
+    def context_left_open(self) -> str | None:
+        if self.context or len(self.ids) == 1:
+            return None
+        return (
+            f"a context's id could be {' or '.join(map(repr, self.ids))} of {self.table!r}: "
+            'say which in its section, with context = "COLUMN"'
+        )
+
+    @property
+    def table_names(self) -> set[str]:
+        return {self.table, *(each.table for each in self.children), *(s.table for s in self.user_state)}
+
+    def units(self, catalog: Catalog) -> list[Unit]:
+        return custom_units.build(self, catalog)

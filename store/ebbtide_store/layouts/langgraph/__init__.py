@@ -1,0 +1,1 @@
+"""LangGraph's tables: threads, the history of live threads, and long-term memories."""

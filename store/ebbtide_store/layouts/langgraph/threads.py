@@ -1,0 +1,124 @@
+"""LangGraph's checkpoints and long-term memory. A context is a thread, across all its namespaces."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator
+from sqlalchemy import Select, TableClause, Text, case, exists, func, select
+
+from ebbtide_store.db.sqlite.values import uuid6_time
+from ebbtide_store.db.values import UNREADABLE, UNTIMED
+from ebbtide_store.layouts.options import LayoutOptions, Name
+from ebbtide_store.schema.catalog import Catalog, Shape
+from ebbtide_store.sweep.model import Part, Unit, variable
+
+from .history_units import history
+from .memories import Patterns, memories
+
+_NEWEST_MIGRATION = 9
+_METADATA = "metadata:"
+
+
+def _metadata_key(source: str) -> str:
+    if not source.startswith(_METADATA) or source == _METADATA:
+        raise ValueError(f'write "metadata:KEY", such as "metadata:user_id", not {source!r}')
+    return source
+
+
+class LangGraph(LayoutOptions):
+    shapes: ClassVar = {
+        "checkpoints": Shape(
+            "thread_id checkpoint_ns checkpoint metadata", None, "checkpoint_id parent_checkpoint_id type"
+        ),
+        "checkpoint_blobs": Shape("thread_id checkpoint_ns channel blob", optional=True),
+        "checkpoint_writes": Shape("thread_id checkpoint_ns checkpoint_id task_id idx", optional=True),
+        "writes": Shape("thread_id checkpoint_ns checkpoint_id task_id idx", optional=True),
+        "checkpoint_migrations": Shape("v", optional=True),
+    }
+    tenant_sources = ("metadata:KEY", "owner", "prefix:SEPARATOR")
+
+    owner_from: Annotated[Name, AfterValidator(_metadata_key)] | None = None
+    # The namespaces of the long-term store that are someone's. None says nothing, and () that there are none.
+    memories: Patterns | None = None
+
+    @property
+    def table_names(self) -> set[str]:
+        return super().table_names | ({"store", "store_vectors"} if self.memories else set())
+
+    def units(self, catalog: Catalog) -> list[Unit]:
+        remembered = [self._memories(catalog, self.memories)] if self.memories else []
+        if remembered and not (catalog.has("checkpoints") or self.lookup):
+            # The store can have a database of its own.
+            catalog.warn("there is no table 'checkpoints' here, so only memories are swept")
+            return remembered
+        threads = self._threads(catalog)
+        # The shallow saver keeps one checkpoint for each thread, and gives it no id.
+        has_history = _has_history(threads.anchors[0].table)
+        return [threads, *([history(catalog, threads)] if has_history else []), *remembered]
+
+    def _memories(self, catalog: Catalog, patterns: tuple[str, ...]) -> Unit:
+        if self.tenant_from == "owner" and not any("{tenant}" in pattern for pattern in patterns):
+            return memories(catalog, patterns, has_tenants=False, **self.tenancy)
+        return memories(catalog, patterns, has_tenants=bool(self.tenant_from))
+
+    def _threads(self, catalog: Catalog) -> Unit:
+        values, table = catalog.values, catalog.table("checkpoints")
+        if self.tenant_from == "owner" and not self.owner_from:
+            catalog.refuse('tenant_from = "owner" needs owner_from = "metadata:KEY".')
+        if (migrations := catalog.table_if_present("checkpoint_migrations")) is not None:
+            catalog.expect_version(migrations.c.v, _NEWEST_MIGRATION)
+        if catalog.dialect.name == "postgresql":
+            others = [catalog.table("checkpoint_blobs"), catalog.table("checkpoint_writes")]
+            stamp = values.json_text(table.c.checkpoint, "ts")
+            time, one_time = values.time(stamp), values.time(func.max(stamp.collate("C")))
+        else:
+            others = [catalog.table("writes")]
+            catalog.require(table, ["checkpoint_id"])
+            time, one_time = uuid6_time(table.c.checkpoint_id), None
+        attributes = {
+            role: values.json_text(table.c.metadata, source.removeprefix(_METADATA))
+            for role, source in {"tenant": self.tenant_from, "owner": self.owner_from}.items()
+            if source and source.startswith(_METADATA)
+        }
+        if attributes and catalog.dialect.name != "postgresql":
+            # Otherwise it would fall to the default tenant, and escape its own policy and holds.
+            time = case((values.json_is_junk(table.c.metadata), UNREADABLE), else_=time)
+        checkpoints = Part(
+            table,
+            (table.c.thread_id,),
+            anchor=True,
+            time=time,
+            one_time=one_time,
+            attributes=attributes,
+            counts={"messages": 1},
+        )
+        # A resumed thread may gain only rows like these, which have no time.
+        untimed = [Part(other, (other.c.thread_id,), time=UNTIMED) for other in others]
+        # In the order that the saver writes them, which a table lock must follow.
+        parts = (*untimed[:-1], checkpoints, untimed[-1])
+        return Unit(
+            "context",
+            ("context",),
+            parts,
+            open_to_inserts=parts,
+            attributes_vary=True,
+            owner_expected=bool(self.owner_from),
+            loose_ends=_loose_ends(table) if _has_history(table) else None,
+            **self.tenancy,
+        )
+
+
+def _has_history(checkpoints: TableClause) -> bool:
+    return all(name in checkpoints.c for name in ("checkpoint_id", "parent_checkpoint_id", "type"))
+
+
+def _loose_ends(checkpoints: TableClause) -> Select[Any, Any]:
+    """Only those of the graph itself, since each call of a subgraph begins anew."""
+    row, parent = checkpoints.c, checkpoints.alias("parent").c
+    has_parent = exists().where(
+        parent.thread_id == row.thread_id,
+        parent.checkpoint_ns == "",
+        parent.checkpoint_id == row.parent_checkpoint_id,
+    )
+    own = (row.thread_id == variable("key0", Text())) & (row.checkpoint_ns == "")
+    # As a value, and not a join, it is sure to be one look-up by the primary key for each row.
+    return select(row.checkpoint_id, row.parent_checkpoint_id).where(own, has_parent.is_(False))

@@ -1,0 +1,1 @@
+"""The application's real tables: their columns, keys, triggers, grants and indexes."""

@@ -1,0 +1,103 @@
+"""The indexes without which a sweep reads a whole table for each context, as statements that make them."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import sqlalchemy as sa
+from sqlalchemy import ColumnClause, TableClause
+from sqlalchemy.sql import visitors
+
+from ebbtide_store.db.derived import Derived
+from ebbtide_store.db.values import Expr, as_text
+from ebbtide_store.sweep.model import BoundUnit, Part, Unit
+from ebbtide_store.sweep.summaries import roles_of
+from ebbtide_store.sweep.verdict import tenant_label
+
+from .catalog import Catalog
+
+# Each gives whether the index of that name can be used, and no row if there is none.
+_IS_VALID = {
+    "postgresql": sa.text("""
+        SELECT indisvalid FROM pg_index JOIN pg_class ON oid = indexrelid
+        WHERE indrelid = CAST(:table AS regclass) AND relname = :name
+    """),
+    "sqlite": sa.text("SELECT 1 FROM sqlite_master WHERE type = 'index' AND name = :name"),
+}
+
+
+def missing(catalog: Catalog, units: Sequence[Unit]) -> tuple[str, ...]:
+    found = [each for unit in units for part in unit.parts for each in _of_part(catalog, unit, part)]
+    for table, key in catalog.looked_up.items():
+        if not catalog.is_view(table):
+            found += on_columns(catalog, table, [key])
+    return tuple(dict.fromkeys(found))
+
+
+def by_tenant(catalog: Catalog, bound_unit: BoundUnit) -> Iterator[str]:
+    """Those that lead to one tenant's contexts. Without them a sweep is right, and reads more."""
+    for part in bound_unit.unit.anchors:
+        label = tenant_label(bound_unit, roles_of(bound_unit, part))
+        if isinstance(label, ColumnClause):
+            yield from on_columns(catalog, part.table, [label.name])
+        elif label is not None and catalog.dialect.name == "postgresql" and _can_be_indexed(label):
+            yield from on_expression(catalog, part.table, as_text(label))
+
+
+def of_shared_files(catalog: Catalog, unit: Unit) -> Iterator[str]:
+    """Those that tell whether another context uses a file."""
+    for part in unit.parts:
+        if isinstance(part.shared_by, ColumnClause):
+            yield from on_columns(catalog, part.table, [part.shared_by.name])
+
+
+def _can_be_indexed(expression: Expr) -> bool:
+    return not any(isinstance(each, sa.ScalarSelect) for each in visitors.iterate(expression))
+
+
+def _of_part(catalog: Catalog, unit: Unit, part: Part) -> Iterator[str]:
+    if part.narrow:
+        yield from on_columns(catalog, part.table, part.index)
+        return
+    # Rows under a parent are found with IN, which nothing narrows.
+    hidden = [each for each in part.key if isinstance(each, Derived) and (part.parent or not each.narrow)]
+    named = [each for each in part.key if isinstance(each, ColumnClause | Derived)]
+    # A context's id narrows the search enough by itself. Its tenant or owner does not.
+    alone = part.key[unit.key.index("context")] if "context" in unit.key and not part.parent else named[-1]
+    if any(each is alone for each in hidden):
+        yield from on_expression(catalog, part.table, alone)
+    else:
+        wanted = part.index or [each.name for each in named]
+        yield from on_columns(catalog, part.table, wanted, None if part.parent else alone.name)
+
+
+def on_columns(
+    catalog: Catalog, table: TableClause, wanted: Sequence[str], alone: str | None = None
+) -> Iterator[str]:
+    """Nothing if an index starts with these columns, or with `alone`, which is otherwise the last."""
+    if not any(
+        columns[:1] == [alone or wanted[-1]] or set(columns[: len(wanted)]) == set(wanted)
+        for columns in catalog.index_columns(table)
+    ):
+        # PostgreSQL finds a free name itself, even after a failed build has left an invalid index.
+        name = None if catalog.dialect.name == "postgresql" else f"{table.name}_{wanted[-1]}_idx"
+        yield _create(catalog, table, name, ", ".join(map(catalog.quoted_name, wanted)))
+
+
+def on_expression(catalog: Catalog, table: TableClause, expression: Expr) -> Iterator[str]:
+    """The database rewrites an index's expression, so it is recognised by a digest in its name."""
+    text = catalog.spelt(expression)
+    stem = table.name.encode()[:40].decode(errors="ignore")
+    name = f"{stem}_{hashlib.sha256((table.name + text).encode()).hexdigest()[:8]}_idx"
+    given = {"table": catalog.quoted(table), "name": name}
+    valid = catalog.connection.scalar(_IS_VALID[catalog.dialect.name], given)
+    if valid is None:
+        yield _create(catalog, table, name, text if isinstance(expression, Derived) else f"({text})")
+    elif not valid:
+        yield f"REINDEX INDEX CONCURRENTLY {catalog.quoted(sa.table(name, schema=table.schema))};"
+
+
+def _create(catalog: Catalog, table: TableClause, name: str | None, key: str) -> str:
+    words = ["CONCURRENTLY"] if catalog.dialect.name == "postgresql" else []
+    words += [catalog.quoted_name(name)] if name else []
+    where = catalog.quoted(table) if catalog.dialect.name == "postgresql" else catalog.quoted_name(table.name)
+    return f"CREATE INDEX {' '.join(words)} ON {where} ({key});"

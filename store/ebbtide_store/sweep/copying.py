@@ -1,0 +1,151 @@
+"""The statements that copy a unit to the trash, inside the transaction that deletes it."""
+
+from collections.abc import Iterator, Sequence
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Executable, FromClause, Insert, TableClause, Text, func, select
+
+from ebbtide_store.db.copies import Source
+from ebbtide_store.db.keys import column_of
+from ebbtide_store.db.values import Expr, as_text
+from ebbtide_store.errors import LayoutMismatch
+from ebbtide_store.sweep.trash_tables import SEPARATOR, pieces, trash
+from ebbtide_store.times import UtcDateTime
+
+from .copy_plan import name_of
+from .model import BoundUnit, Part, rows_in, variable
+from .outcomes import COUNTS
+from .verdict import Totals, number
+
+# A piece ends with the row that takes it past this size, so no unit is too large to store or to read.
+PIECE_BYTES = 1_000_000
+
+_ENTRY_KEY = {name: variable(name, BigInteger()) for name in ("batch", "position")}
+
+# A statement, with the name of its step.
+Named = tuple[str, Executable]
+
+
+def prepare(bound_unit: BoundUnit) -> Iterator[Named]:
+    """What comes before the deletes. It copies the rows that foreign keys are about to delete or change."""
+    plan, dialect = bound_unit.copy_plan, bound_unit.dialect
+    if plan.obstacle:
+        raise LayoutMismatch(plan.obstacle)
+    for statement in dialect.copies.fix_formats():
+        yield "Fix how values are written as text, so that the copy is exact", statement
+    for part in reversed(bound_unit.unit.parts):
+        if name_of(part.table) in plan.referred_to and part not in bound_unit.unit.locks:
+            for statement in dialect.lock_rows(rows_in(part, bound_unit.key), part.table):
+                yield f"Keep new rows from referring to its rows in {part.table.name}", statement
+    for place, effect in enumerate(plan.side_effects, len(bound_unit.unit.parts)):
+        name = effect.table.name
+        for statement in dialect.lock_rows(
+            select().select_from(effect.table).where(effect.where), effect.table
+        ):
+            yield f"Lock the rows of {name} that a foreign key reaches", statement
+        copier = Copier(bound_unit, place, effect.table, cleared=effect.cleared)
+        yield f"Copy the rows of {name} that a foreign key reaches", copier.copy_where(effect.where)
+
+
+def columns_changed(bound_unit: BoundUnit) -> Expr:
+    """Whether a column has been added, which the copy would lack. The deletes' locks keep it true."""
+    tables = bound_unit.copy_plan.tables.values()
+    return bound_unit.dialect.copies.column_count(tables) != number(
+        sum(len(table.columns) for table in tables)
+    )
+
+
+def write_entry(deleted: Totals) -> Insert:
+    """The entry by which the copy is found, held and destroyed."""
+    bound_unit, copies = deleted.bound_unit, deleted.bound_unit.dialect.copies
+    row: dict[str, Expr] = {
+        **_ENTRY_KEY,
+        **{name: variable(name, Text()) for name in ("action", "run", "tenant", "layout")},
+        **{name: variable(name, Text()) for name in ("owner", "context", "task")},
+        "at": variable("at", UtcDateTime()),
+        "until": variable("restorable_until", UtcDateTime()),
+        "last_write": deleted["newest"],
+        "kind": sa.literal(bound_unit.unit.kind, Text),
+        "key": copies.pack_one(copies.cells(bound_unit.key)),
+        "other_ids": _other_ids(deleted),
+        "has_owner": sa.true() if bound_unit.unit.records("owner") else sa.false(),
+        "owner_unknown": deleted.owner_unknown.is_(sa.true()),
+        "unlabelled": deleted.unlabelled,
+        "claimed": sa.true() if bound_unit.claimed else sa.false(),
+        **{name: deleted.count(name) for name in COUNTS},
+    }
+    return trash.insert().inline().values(row)
+
+
+class Copier:
+    """Copies the rows of one table. A restore puts the parts back in the order of their numbers."""
+
+    def __init__(
+        self,
+        bound_unit: BoundUnit,
+        part: int,
+        table: TableClause,
+        *,
+        single: bool = False,
+        reset: Sequence[str] = (),
+        cleared: Sequence[str] = (),
+    ) -> None:
+        self._copies, self._part, self._table, self._single = bound_unit.dialect.copies, part, table, single
+        self._definition = definition = bound_unit.copy_plan.of(table)
+        # A row that only referred to the unit is someone else's, so nothing more than the link is kept.
+        wanted = [
+            c for c in definition.columns if not cleared or c.name in (*definition.primary_key, *cleared)
+        ]
+        columns = tuple((column.name, column.type) for column in wanted)
+        self._source = Source(definition.schema, definition.name, columns, tuple(reset), tuple(cleared))
+        self.cells = self._copies.cells([self._column(name) for name, _ in columns]).label("ebbtide_cells")
+
+    @classmethod
+    def of(cls, bound_unit: BoundUnit, parts: Sequence[Part]) -> "Copier":
+        """For the table of these parts. Parents are deleted last, so they are numbered first."""
+        first, every = parts[0], bound_unit.unit.parts
+        single = first.single and len(parts) == 1
+        return cls(
+            bound_unit,
+            len(every) - 1 - every.index(first),
+            first.table,
+            single=single,
+            reset=list(first.reset or ()),
+        )
+
+    def copy_where(self, condition: Expr) -> Insert:
+        """Copies rows that are still in the table."""
+        order = [self._column(name) for name in filter(None, [self._definition.insertion_order])]
+        return self.copy(
+            select(self.cells).select_from(self._table).where(condition).order_by(*order).subquery()
+        )
+
+    def copy(self, rows: FromClause) -> Insert:
+        """Copies these rows, which have the column `self.cells`."""
+        copies, cells = self._copies, rows.c[self.cells.name]
+        row: dict[str, Expr] = {
+            **_ENTRY_KEY,
+            "part": number(self._part),
+            "source": variable(f"source_{self._part}", Text(), self._source.to_json()),
+        }
+        if self._single:
+            row |= {"number": number(0), "row_count": number(1), "cells": copies.pack_one(cells)}
+            return pieces.insert().from_select(list(row), select(*row.values()))
+        so_far = func.sum(copies.size(cells)).over(rows=(None, 0))
+        numbered = select(cells, (so_far // number(PIECE_BYTES)).label("piece")).subquery()
+        packed = copies.pack(numbered.c[cells.name])
+        row |= {"number": numbered.c.piece, "row_count": func.count(), "cells": packed}
+        return pieces.insert().from_select(list(row), select(*row.values()).group_by(numbered.c.piece))
+
+    def _column(self, name: str) -> Expr:
+        return column_of(self._table, name)
+
+
+def _other_ids(deleted: Totals) -> Expr:
+    """The other values that a hold on a context's id may mean, where the layout leaves that open."""
+    unit = deleted.bound_unit.unit
+    roles = [role for role in unit.context_roles if role != "context" and unit.records(role)]
+    joined: Expr = variable("separator", Text(), SEPARATOR)
+    for role in roles:
+        joined = joined.concat(as_text(deleted.role(role))).concat(variable("separator", Text(), SEPARATOR))
+    return joined if roles else sa.null()

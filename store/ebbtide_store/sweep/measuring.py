@@ -1,0 +1,52 @@
+"""Counts what a window would expire, for the brake. Nothing here writes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from ebbtide_store.db.database import SCAN_SECONDS, Database
+from ebbtide_store.db.reading import read_latest
+
+from . import counts
+from .model import DEFAULT_TENANT, UNLABELLED, BoundUnit
+
+
+def expired(
+    database: Database, kinds: Sequence[BoundUnit], cutoffs: Mapping[str, datetime], now: datetime
+) -> Counter[str]:
+    """How many units are past their tenant's cutoff. Held ones count, since they go when the hold ends.
+
+    Unlabelled units count for the default tenant, and under the key `UNLABELLED` by its own cutoff.
+    """
+    found = Counter[str]()
+
+    def add(
+        connection: Connection, bound_unit: BoundUnit, limits: Mapping[str, datetime], apart: bool
+    ) -> None:
+        for tally in counts.tally(connection, bound_unit, {**limits, UNLABELLED: now}, now):
+            if tally.verdict in ("expired", "held") and (tally.unlabelled or not apart):
+                found[UNLABELLED if apart else tally.tenant] += tally.units
+
+    with read_latest(database, SCAN_SECONDS) as connection:
+        for bound_unit in kinds:
+            add(connection, bound_unit, cutoffs, apart=False)
+            if UNLABELLED in cutoffs and bound_unit.unit.may_be_unlabelled:
+                add(connection, bound_unit, {DEFAULT_TENANT: cutoffs[UNLABELLED]}, apart=True)
+    return found
+
+
+def present(database: Database, kinds: Sequence[BoundUnit]) -> Counter[str]:
+    """How many units each tenant has. Unlabelled ones count for the default tenant, and for `UNLABELLED`."""
+    found = Counter({UNLABELLED: unlabelled(database, kinds)})
+    with read_latest(database, SCAN_SECONDS) as connection:
+        for bound_unit in kinds:
+            for tenant, _, units in counts.ages(connection, bound_unit, []):
+                found[tenant] += units
+    return found
+
+
+def unlabelled(database: Database, kinds: Sequence[BoundUnit]) -> int:
+    with read_latest(database, SCAN_SECONDS) as connection:
+        return sum(counts.unlabelled(connection, bound_unit) for bound_unit in kinds)

@@ -1,0 +1,227 @@
+"""What is deleted, and by which window. The deleting code knows tables only through these declarations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from sqlalchemy import BindParameter, FromClause, Select, TableClause
+from sqlalchemy.types import TypeEngine
+
+from ebbtide_store.db.derived import same
+from ebbtide_store.db.dialect import Dialect
+from ebbtide_store.db.values import Expr
+
+from .copy_plan import CopyPlan
+
+Key = tuple[Any, ...]
+Kind = Literal["context", "user_state", "task", "stray_push_config", "guest_push_config", "memory", "history"]
+
+DEFAULT_TENANT = "default"
+# In a mapping by tenant: the units whose tenant cannot be read. No tenant has the empty name.
+UNLABELLED = ""
+
+# Which job applies which window to which kinds of unit. A window is measured by its first kind.
+# A kind that is not here has no window, and only erasure takes it.
+JOBS: Sequence[tuple[str, str, tuple[Kind, ...]]] = (
+    ("sweep", "keep_contexts", ("context", "stray_push_config")),
+    ("sweep", "keep_user_state", ("user_state",)),
+    ("janitor", "keep_finished_tasks", ("task",)),
+    ("sweep", "keep_history", ("history",)),
+)
+JOB_OF = {kind: job for job, _, kinds in JOBS for kind in kinds}
+WINDOW_OF = {kind: window for _, window, kinds in JOBS for kind in kinds}
+WINDOWS_OF = {job: tuple(window for its, window, _ in JOBS if its == job) for job, _, _ in JOBS}
+GOVERNS = {window: kinds[0] for _, window, kinds in JOBS}
+
+
+def variable(name: str, kind: TypeEngine[Any], value: Any = None) -> BindParameter[Any]:
+    """A value that reaches the database apart from the SQL text, under either runner."""
+    return sa.bindparam(f"ebbtide_{name}", value, type_=kind)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The rows of one table that belong to a unit."""
+
+    table: TableClause
+    # Equal to the unit's key or, for rows reached through a `parent`, to that part's `id`.
+    key: tuple[Expr, ...]
+    parent: Part | None = None
+    id: tuple[Expr, ...] = ()
+    where: Expr | None = None
+    # Narrows the join to the parent, to leave out rows that an earlier part has taken.
+    on: Expr | None = None
+    # Whether a row here is enough for the unit to exist, and whether a unit has one such row at most.
+    anchor: bool = False
+    single: bool = False
+    # When the row was last written, and a cheaper aggregate that gives the newest of a unit's rows.
+    time: Expr | None = None
+    one_time: Expr | None = None
+    # A task's state, and the states in which it may go.
+    state: Expr | None = None
+    sweepable: tuple[str, ...] = ()
+    # Conditions on a row, by name, any of which keeps its unit from being swept.
+    keep: Mapping[str, Expr] = field(default_factory=dict)
+    # The unit's "tenant", "owner" or "context", where the key does not hold it.
+    attributes: Mapping[str, Expr] = field(default_factory=dict)
+    # What each row adds to "tasks", "messages", "digests" or "state_keys".
+    counts: Mapping[str, Expr | Literal[1]] = field(default_factory=dict)
+    # The values that a deletion event carries, by name. A row whose values are all NULL is left out.
+    announce: Mapping[str, Expr] = field(default_factory=dict)
+    # A column that names a file. While another context's row has the same value, this row is not announced.
+    shared_by: Expr | None = None
+    # New values for a row that must stay. None deletes it.
+    reset: Mapping[str, Any] | None = None
+    # The columns that an index should start with, if not those of `key`.
+    index: tuple[str, ...] = ()
+    # Where `key` is computed: given a unit's key, a condition that an index serves and all its rows meet.
+    narrow: Callable[[Sequence[Expr]], Expr] | None = None
+    # Whether these rows have outlived the row that their foreign key names. A restore leaves them out.
+    orphans: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    """A check that deleting a unit does exactly what its parts say. It reads the key from `BoundUnit.key`."""
+
+    # Why the unit stays when `applies` is true. It is reported as that unit's failure.
+    reason: str
+    applies: Expr
+    # Rows to lock first, each with its table, so that the answer stays true until the commit.
+    locks: tuple[tuple[Select[Any], TableClause], ...] = ()
+    # The tables that it reads, beside the unit's own and those that it locks.
+    reads: tuple[TableClause, ...] = ()
+    # The table after whose DELETE it is made. With None, it comes before them all.
+    after: TableClause | None = None
+    # Whether it only makes sure that the copy in the trash is whole.
+    only_for_copies: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """What goes in one transaction: a context, one owner's state, or a finished task."""
+
+    kind: Kind
+    # The meaning of each key column: "tenant", "owner", "context", "task" or anything else.
+    key: tuple[str, ...]
+    # Children come before their parents. Neighbours of one table differ only in how rows are reached.
+    parts: tuple[Part, ...]
+    # The parts whose rows are locked first, in this order.
+    locks: tuple[Part, ...] = ()
+    # The parts into which a writer can insert in spite of the locks. They must be empty at the commit.
+    open_to_inserts: tuple[Part, ...] = ()
+    table_locks: tuple[TableClause, ...] = ()
+    guards: tuple[Guard, ...] = ()
+    # Whether its tables refer to each other in a circle, so that none can be deleted from first.
+    circular: bool = False
+    # The tenant is this role's value, or what precedes the separator in it.
+    tenant_role: str = "tenant"
+    tenant_separator: str | None = None
+    tenant_never_blank: bool = False
+    # Whether a missing owner means that it could not be read, and not that there is none.
+    owner_expected: bool = False
+    # The roles that a context's id may mean. There are several where the layout leaves that open.
+    context_roles: tuple[str, ...] = ("context",)
+    # Whether some of its times have no offset and no known zone. Those are read as late as they can be.
+    zone_unknown: bool = False
+    # Whether two rows of one unit can disagree about an attribute.
+    attributes_vary: bool = False
+    # Whether its ids have PostgreSQL's collation "C".
+    byte_order: bool = False
+    # List by age, not by key. It needs one dated row for each unit, and an index on tenant, time and key.
+    oldest_first: bool = False
+    # Where each row continues an earlier one: the id, and the earlier id, of those whose earlier one is NULL
+    # or missing. A restore tells by it whether a unit carried on after its deletion, or began again.
+    loose_ends: Select[Any, Any] | None = None
+
+    @property
+    def anchors(self) -> list[Part]:
+        return [part for part in self.parts if part.anchor]
+
+    @property
+    def attributes(self) -> list[str]:
+        return sorted({role for part in self.parts for role in part.attributes})
+
+    @property
+    def keep_rules(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.keep))
+
+    @property
+    def may_be_unlabelled(self) -> bool:
+        """Whether it is meant to have a tenant, and yet that may be missing."""
+        return self.records(self.tenant_role) and not self.tenant_never_blank
+
+    def records(self, role: str) -> bool:
+        return role in self.key or role in self.attributes
+
+
+@dataclass(frozen=True, eq=False)
+class BoundUnit:
+    """A kind of unit, on one database and under one policy."""
+
+    unit: Unit
+    dialect: Dialect
+    # False on a database that has no table of holds, and so no holds.
+    holds_exist: bool
+    # Whether an index leads to a unit's rows in every table.
+    indexed: bool
+    # Whether the policy has claimed the unlabelled units for the default tenant.
+    claimed: bool = False
+    copy_plan: CopyPlan = field(default_factory=CopyPlan)
+    # Whether an index of each anchor starts with the tenant, so that tenants can be listed without a scan.
+    tenant_indexed: bool = False
+
+    @property
+    def key(self) -> list[Expr]:
+        """The key of the unit in hand, as variables."""
+        columns = enumerate(self.unit.anchors[0].key)
+        return [self.dialect.values.key_in(variable(f"key{n}", sa.Text()), column) for n, column in columns]
+
+
+def rows_of(part: Part, *conditions: Expr) -> Select[Any]:
+    """A select with no columns yet, over the part's rows joined to their parents."""
+    source: FromClause = part.table
+    child, own = part, [part.where, part.on]
+    while child.parent:
+        source = source.join(child.parent.table, equal(child.key, child.parent.id))
+        child = child.parent
+        own.append(child.where)
+    return sa.select().select_from(source).where(*conditions, *(each for each in own if each is not None))
+
+
+def rows_in(part: Part, key: Sequence[Expr]) -> Select[Any]:
+    """`rows_of`, in the unit with this key."""
+    return rows_of(part, _has_key(part, key))
+
+
+def _has_key(part: Part, key: Sequence[Expr]) -> Expr:
+    if part.parent:
+        return _has_key(part.parent, key)
+    return part.narrow(key) & equal(part.key, key) if part.narrow else equal(part.key, key)
+
+
+def belongs(bound_unit: BoundUnit, parts: Sequence[Part]) -> Expr:
+    """Whether a row of these parts' table is in the unit in hand."""
+    conditions = []
+    for part in parts:
+        if part.parent is None:
+            linked = _has_key(part, bound_unit.key)
+        else:
+            ids = rows_in(part.parent, bound_unit.key).add_columns(*part.parent.id).correlate(None)
+            under_or = bound_unit.indexed and len(parts) > 1
+            values = bound_unit.dialect.values
+            linked = values.is_among(part.key[0], ids) if under_or else sa.tuple_(*part.key).in_(ids)
+        conditions.append(linked if part.where is None else linked & part.where)
+    return sa.or_(*conditions)
+
+
+def unit_key(part: Part) -> tuple[Expr, ...]:
+    """The columns that say which unit a row of `rows_of` is in."""
+    return unit_key(part.parent) if part.parent else part.key
+
+
+def equal(left: Sequence[Expr], right: Sequence[Expr]) -> Expr:
+    return sa.and_(*(same(a, b) for a, b in zip(left, right, strict=True)))

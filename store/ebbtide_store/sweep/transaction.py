@@ -1,0 +1,249 @@
+"""One unit's transaction, as an ordered list of named steps. Both runners send exactly these.
+
+The rows are judged after they are deleted, and the transaction is rolled back unless they had expired. A
+check made first would leave a gap in which a new row could arrive and be deleted unseen.
+"""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from itertools import groupby
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, BindParameter, Executable, Integer, Text, func, select
+
+from ebbtide_store.audit import audit
+from ebbtide_store.db.values import UNTIMED, Expr
+from ebbtide_store.layouts.langgraph import history_steps
+from ebbtide_store.times import UtcDateTime
+
+from . import announcing, copying
+from .model import BoundUnit, Part, belongs, rows_in, variable
+from .outcomes import COUNTS
+from .verdict import Purpose, Totals, facts_of, folds, verdict
+
+# What the steps are told about the batch and the unit in hand, beside the cutoffs and the unit's key.
+INPUTS = {
+    **{name: variable(name, Text()) for name in ("action", "tenant", "layout", "reason", "actor", "run")},
+    **{name: variable(name, Text()) for name in ("owner", "context", "task")},
+    **{name: variable(name, BigInteger()) for name in ("batch", "position", "dated_rows")},
+    **{name: variable(name, UtcDateTime()) for name in ("at", "restorable_until")},
+}
+# A step that sets this to anything but NULL ends the transaction, and it is rolled back.
+REFUSAL = variable("refusal", Text())
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    statement: Executable
+    # The variables that take the columns of its one row.
+    into: Sequence[BindParameter[Any]] = ()
+    # The variable that takes the number of rows that it locked or deleted.
+    rows_into: BindParameter[Any] | None = None
+
+
+@lru_cache(maxsize=64)
+def steps(
+    bound_unit: BoundUnit, purpose: Purpose, copies: bool = False, announces: bool = False
+) -> list[Step]:
+    """With `copies` the unit goes to the trash, and with `announces` it leaves an event for the webhook."""
+    tables = [
+        _Table(bound_unit, n, list(parts))
+        for n, (_, parts) in enumerate(groupby(bound_unit.unit.parts, _table))
+    ]
+    deleted, labels = history_steps.of_whole_thread(_totals(bound_unit, tables))
+    return [
+        *_lock(bound_unit, tables),
+        *_guards(bound_unit, copies, after=None),
+        *_named(announcing.note_values(bound_unit) if announces else ()),
+        *_named(copying.prepare(bound_unit) if copies else ()),
+        *_delete(bound_unit, tables, copies),
+        _refuse("Stop if nothing was there", "gone", deleted["dated_rows"] == 0),
+        *(Step("Note whose the thread is", *each) for each in labels),
+        *_recheck(bound_unit, tables, deleted, purpose),
+        *(_enter_in_trash(deleted) if copies else ()),
+        *_named(announcing.write_event(bound_unit, deleted, in_trash=copies) if announces else ()),
+        _audit(deleted),
+    ]
+
+
+def _lock(bound_unit: BoundUnit, tables: Sequence["_Table"]) -> Iterator[Step]:
+    unit, dialect = bound_unit.unit, bound_unit.dialect
+    # A hold is placed under this same lock, so none can appear between the verdict and the commit.
+    yield from (Step("Keep new holds waiting until the commit", each) for each in dialect.share_holds_lock())
+    yield from (Step("Give way to the application's locks", each) for each in dialect.limit_lock_wait())
+    for table in unit.table_locks:
+        yield from (Step(f"Keep writers out of {table.name}", each) for each in dialect.lock_table(table))
+    for part in unit.locks:
+        locked = next(table.locked for table in tables if part in table.parts)
+        for statement in dialect.lock_rows(rows_in(part, bound_unit.key), part.table):
+            yield Step(f"Lock its rows in {part.table.name}", statement, rows_into=locked)
+            if unit.anchors == [part]:
+                # Going on with no lock could meet half of a new unit that has the same key.
+                yield _refuse("Stop if it has gone", "gone", locked == 0)
+
+
+def _guards(bound_unit: BoundUnit, copies: bool, *, after: sa.TableClause | None) -> Iterator[Step]:
+    """The checks that no foreign key or trigger makes the deletion differ from what is judged."""
+    for guard in bound_unit.unit.guards:
+        if guard.after is not after or (guard.only_for_copies and not copies):
+            continue
+        for rows, table in guard.locks:
+            for statement in bound_unit.dialect.lock_rows(rows, table):
+                yield Step(f"Lock the rows of {table.name} that the deletion reaches", statement)
+        yield _refuse(f"Stop if {guard.reason}", guard.reason, guard.applies)
+
+
+def _delete(bound_unit: BoundUnit, tables: Sequence["_Table"], copies: bool) -> Iterator[Step]:
+    """Deletes the unit's rows, children first, and keeps each table's totals in variables."""
+    if bound_unit.unit.circular:
+        yield from (Step("Check foreign keys last", each) for each in bound_unit.dialect.defer_foreign_keys())
+    for group in [tables] if bound_unit.unit.circular else [[table] for table in tables]:
+        first, names = group[0], ", ".join(table.name for table in group)
+        into = [each for table in group for each in (table.rows, *table.totals.values())]
+        returns = bound_unit.dialect.reads_deleted_rows and all(
+            table.parts[0].reset is None for table in group
+        )
+        if len(group) == 1 and not copies and (not first.totals or (returns and first.single)):
+            # There is nothing to fold: the rows say nothing, or there is only one.
+            removal = first.removal.returning(*first.of_one_row) if first.totals else first.removal
+            yield Step(f"Delete from {names}", removal, [*first.totals.values()], rows_into=first.rows)
+        elif returns:
+            removed = _side_by_side([table.remove_and_fold(copies) for table in group])
+            yield Step(
+                f"Delete from {names}, {'copying the rows' if copies else 'noting what the rows said'}",
+                removed,
+                into,
+            )
+        else:
+            # No one else can change these rows, so what is read here is what is deleted next.
+            read = [t.fold(select(*t.facts).select_from(t.table).where(t.where).subquery()) for t in group]
+            yield Step(f"Note what the rows of {names} say", _side_by_side(read), into)
+            for table in group if copies else ():
+                yield Step(f"Copy its rows in {table.name}", table.copier().copy_where(table.where))
+            yield from (Step(f"Delete from {table.name}", table.removal) for table in group)
+        for table in group:
+            yield from _guards(bound_unit, copies, after=table.table)
+
+
+def _recheck(
+    bound_unit: BoundUnit, tables: Sequence["_Table"], deleted: Totals, purpose: Purpose
+) -> Iterator[Step]:
+    judged = func.nullif(verdict(deleted, purpose), "expired")
+    yield Step("Stop unless the deleted rows were free to go, and under no hold", select(judged), [REFUSAL])
+    changes = [
+        deleted.tenant.is_distinct_from(INPUTS["tenant"]),
+        deleted.role("owner").is_distinct_from(INPUTS["owner"]),
+        # A row that arrived after the lock may have children, or values to announce, that were missed.
+        *(table.rows != table.locked for table in tables if table.must_match_lock),
+    ]
+    if purpose == "expiry":
+        # This catches a new row that carries an old time, or none.
+        changes.append(deleted["dated_rows"] > INPUTS["dated_rows"])
+    yield _refuse("Stop if it has changed since it was listed", "written_since", sa.or_(*changes))
+    if parts := bound_unit.unit.open_to_inserts:
+        arrived = sa.or_(*(rows_in(part, bound_unit.key).add_columns(sa.true()).exists() for part in parts))
+        yield _refuse("Stop if a new row has arrived meanwhile", "written_since", arrived)
+
+
+def _enter_in_trash(deleted: Totals) -> Iterator[Step]:
+    yield _refuse(
+        "Stop if the copy lacks a new column", "written_since", copying.columns_changed(deleted.bound_unit)
+    )
+    yield Step("Enter the copy in the trash", copying.write_entry(deleted))
+
+
+def _audit(deleted: Totals) -> Step:
+    values: dict[str, Expr] = {name: INPUTS[name] for name in audit.c.keys() & INPUTS.keys()}
+    row = sa.insert(audit).inline().values(values | {name: deleted.count(name) for name in COUNTS})
+    return Step("Write the audit row", row)
+
+
+def _named(statements: Iterable[tuple[str, Executable]]) -> Iterator[Step]:
+    return (Step(name, statement) for name, statement in statements)
+
+
+def _refuse(name: str, reason: str, condition: Expr) -> Step:
+    return Step(name, select(sa.case((condition, reason))), [REFUSAL])
+
+
+class _Table:
+    """The unit's rows in one table: the statement that removes them, and the variables that describe them."""
+
+    def __init__(self, bound_unit: BoundUnit, number: int, parts: Sequence[Part]) -> None:
+        self.bound_unit, unit, part = bound_unit, bound_unit.unit, parts[0]
+        self.number, self.parts, self.table, self.name = number, parts, part.table, part.table.name
+        self.where = belongs(bound_unit, parts)
+        change = sa.delete(part.table) if part.reset is None else sa.update(part.table).values(**part.reset)
+        self.removal = change.where(self.where)
+        self.rows, self.locked = (variable(f"{name}_{number}", BigInteger()) for name in ("rows", "locked"))
+        has_children_or_values = bool(part.announce) or any(other.parent is part for other in unit.parts)
+        locks = part in unit.locks and bound_unit.dialect.lock_rows(select(), part.table)
+        self.must_match_lock = has_children_or_values and bool(locks)
+        # What is the same for every row needs no reading: the number of rows says it all.
+        facts = {**facts_of(unit, part), **part.counts}
+        read = {name: f for name, f in facts.items() if not (isinstance(f, int) or f is UNTIMED)}
+        self.facts = [fact.label(name) for name, fact in read.items()] or [sa.true().label("found")]
+        self.folds = folds(unit, read)
+        self.single = part.single and len(parts) == 1
+        self.of_one_row = [read[fact].label(name) for name, (_, fact) in self.folds.items()]
+        kinds = dict.fromkeys(unit.attributes, Text()) | {"written": bound_unit.dialect.values.carried_time}
+        self.totals = {
+            name: variable(f"{name}_{number}", kinds.get(fact, Integer()))
+            for name, (_, fact) in self.folds.items()
+        }
+
+    def copier(self) -> copying.Copier:
+        return copying.Copier.of(self.bound_unit, self.parts)
+
+    def remove_and_fold(self, copies: bool) -> sa.Select[Any]:
+        """One statement that deletes the rows, and folds and copies the very rows that it deleted."""
+        cells = [self.copier().cells] if copies else []
+        removed = self.removal.returning(*self.facts, *cells).cte(f"ebbtide_deleted_{self.number}")
+        copied = [self.copier().copy(removed).cte(f"ebbtide_copied_{self.number}")] if copies else []
+        return self.fold(removed).add_cte(*copied)
+
+    def fold(self, rows: sa.FromClause) -> sa.Select[Any]:
+        """A query of one row, for `self.rows` and `self.totals`."""
+        totals = (getattr(func, aggregate)(rows.c[fact]) for aggregate, fact in self.folds.values())
+        return select(func.count(), *totals).select_from(rows)
+
+
+def _table(part: Part) -> sa.TableClause:
+    return part.table
+
+
+def _side_by_side(queries: Sequence[sa.Select[Any]]) -> sa.Select[Any]:
+    """One row with the columns of all these queries, each of which gives one row."""
+    if len(queries) == 1:
+        return queries[0]
+    joined: sa.FromClause = queries[0].subquery()
+    for query in queries[1:]:
+        joined = joined.join(query.subquery(), sa.true())
+    return select(joined)
+
+
+def _totals(bound_unit: BoundUnit, tables: Sequence[_Table]) -> Totals:
+    """Folds the tables' variables into the totals of all that was deleted."""
+    values = bound_unit.dialect.values
+    subtotals: Mapping[tuple[str, str], list[Expr]] = defaultdict(list)
+    for table in tables:
+        part = table.parts[0]
+        for name, (aggregate, _) in table.folds.items():
+            subtotals[name, aggregate].append(table.totals[name])
+        for name in (name for name, amount in part.counts.items() if isinstance(amount, int)):
+            subtotals[name, "sum"].append(table.rows)
+        if part.time is not None:
+            subtotals["dated_rows", "sum"].append(table.rows)
+    fold = {"max": values.greatest, "min": values.least, "sum": _sum}
+    return Totals(
+        bound_unit, bound_unit.key, {name: fold[how](each) for (name, how), each in subtotals.items()}
+    )
+
+
+def _sum(values: Sequence[Expr]) -> Expr:
+    return reduce(operator.add, (func.coalesce(each, 0) for each in values))

@@ -1,0 +1,63 @@
+"""The tables of the trash, which the deleting transaction fills. Only these hold conversations' content."""
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from ebbtide_store.db.database import SCAN_SECONDS, Database
+from ebbtide_store.db.tables import metadata
+from ebbtide_store.times import UtcDateTime
+
+from .outcomes import COUNTS
+
+# Stands on both sides of each id in `other_ids`.
+SEPARATOR = "\x1f"
+
+_CELLS = sa.LargeBinary().with_variant(ARRAY(Text(), dimensions=2), "postgresql")
+
+# One entry for each deleted unit, with the batch and position of its audit row. It holds no content.
+trash = Table(
+    "ebbtide_trash",
+    metadata,
+    Column("batch", BigInteger, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    *(Column(name, UtcDateTime, nullable=False) for name in ("at", "until", "last_write")),
+    *(Column(name, Text, nullable=False) for name in ("action", "run", "tenant", "layout", "kind")),
+    Column("owner", Text),
+    Column("context", Text),
+    Column("task", Text),
+    Column("key", _CELLS, nullable=False),
+    # What holds and erasures go by. It is stored, because the layout may be gone before the entry is.
+    Column("other_ids", Text),
+    *(
+        Column(name, Boolean, nullable=False)
+        for name in ("has_owner", "owner_unknown", "unlabelled", "claimed")
+    ),
+    *(Column(name, Integer) for name in COUNTS),
+    Index("ebbtide_trash_until", "until", "batch", "position"),
+    Index("ebbtide_trash_context", "context"),
+)
+
+# The copied rows. Each part of an entry is one table's, in numbered pieces of about a megabyte.
+pieces = Table(
+    "ebbtide_trash_pieces",
+    metadata,
+    Column("batch", BigInteger, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("row_count", Integer, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("cells", _CELLS, nullable=False),
+)
+
+
+def mark_ownership_unknown(database: Database, layout: str, roles: Collection[str]) -> None:
+    """Notes that the layout now reads its "tenant" or "owner" otherwise, so its entries may be anyone's."""
+    values = {"unlabelled": True, "claimed": False} if "tenant" in roles else {}
+    values |= {"has_owner": True, "owner_unknown": True} if "owner" in roles else {}
+    not_yet = sa.or_(*(trash.c[name] != value for name, value in values.items()))
+    with database.write(SCAN_SECONDS) as connection:
+        connection.execute(trash.update().where(trash.c.layout == layout, not_yet).values(values))

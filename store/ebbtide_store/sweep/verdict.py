@@ -1,0 +1,187 @@
+"""The one definition of "expired", and of what a hold covers.
+
+Each row of a unit has facts, such as when it was written. `Totals` holds them folded together, and
+`verdict` reads that. Listing and counting fold the rows that are there; a deletion folds those it deleted.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+from sqlalchemy import Text, case, func
+
+from ebbtide_store.db.values import UNTIMED, Expr, as_text
+from ebbtide_store.holds.records import ANY, in_force_at
+from ebbtide_store.holds.table import holds
+from ebbtide_store.times import UtcDateTime
+
+from .model import DEFAULT_TENANT, BoundUnit, Part, Unit, variable
+from .outcomes import COUNTS
+
+# Why units are being judged. Erasure sets age and state aside.
+Purpose = Literal["expiry", "erase owner", "erase context"]
+
+# What was last written strictly before the cutoff has expired. An unlabelled unit must pass both.
+CUTOFF = variable("cutoff", UtcDateTime())
+UNLABELLED_CUTOFF = variable("unlabelled_cutoff", UtcDateTime())
+# The holds that are in force at this time bind.
+HOLDS_AT = variable("holds_at", UtcDateTime())
+
+
+def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
+    """The first reason that the unit must stay, or else "expired", which for an erasure means free to go."""
+    if purpose == "expiry":
+        reasons = {
+            "recent": totals["newest"] >= cutoff,
+            "held": is_held(totals),
+            "unfinished": totals.any_row("unfinished"),
+            "kept": totals.any_row("keep_rule"),
+            "undated": totals["newest"].is_(None) | (totals["oldest"] < UNTIMED) | totals.mixed_tenant,
+        }
+        if totals.bound_unit.unit.may_be_unlabelled:
+            reasons["unlabelled"] = totals.unlabelled & (totals["newest"] >= UNLABELLED_CUTOFF)
+    else:
+        others_own_it = totals.mixed("owner") if purpose == "erase owner" else sa.false()
+        reasons = {"shared": totals.mixed_tenant | others_own_it, "held": is_held(totals)}
+    possible = [(applies, reason) for reason, applies in reasons.items() if not applies.compare(sa.false())]
+    return case(*possible, else_="expired") if possible else sa.literal("expired")
+
+
+def is_held(totals: "Totals") -> Expr:
+    conditions = covering_holds(totals) if totals.bound_unit.holds_exist else []
+    return sa.or_(sa.false(), *(sa.exists().where(condition) for condition in conditions))
+
+
+def covering_holds(totals: "Totals") -> list[Expr]:
+    """Conditions on `holds`, any of which keeps the unit. They are apart so that each can use the index."""
+    unit, hold = totals.bound_unit.unit, holds.c
+
+    def comparable(name: Expr) -> Expr:
+        # The index of holds serves only its own collation.
+        return name.collate("default") if unit.byte_order else name
+
+    owner = comparable(totals.role("owner"))
+    contexts = [comparable(totals.role(role)) for role in unit.context_roles if unit.records(role)]
+    # Where the owner cannot be told, a hold on any owner may be meant for this unit.
+    theirs = sa.or_(totals.owner_unknown, hold.owner.in_([ANY, owner]))
+    on_everything = (hold.context == ANY) & theirs
+    # `context > ANY` lets the planner skip the many holds that name no context.
+    on_its_id = [(hold.context == id) & (hold.context > ANY) & (theirs | owner.is_(None)) for id in contexts]
+    conditions = [(hold.tenant == comparable(totals.tenant)) & each for each in (on_everything, *on_its_id)]
+    # An unlabelled unit may be any tenant's. Once `default` claims it, only holds on its id may mean it.
+    of_any_tenant = on_its_id if totals.bound_unit.claimed else [on_everything, *on_its_id]
+    if unit.may_be_unlabelled and of_any_tenant:
+        conditions.append(totals.unlabelled & sa.or_(*of_any_tenant))
+    return [condition & in_force_at(HOLDS_AT) for condition in conditions]
+
+
+def facts_of(unit: Unit, part: Part) -> dict[str, Expr]:
+    """What one row of a part says about its unit. A fact that is NULL says nothing."""
+    facts = {role: as_text(value) for role, value in part.attributes.items()}
+    if part.time is not None:
+        facts["written"] = part.time
+    if part.state is not None:
+        facts["unfinished"] = case((is_unfinished(part), number(1)))
+    if part.keep:
+        numbered = ((matches, number(unit.keep_rules.index(name))) for name, matches in part.keep.items())
+        facts["keep_rule"] = case(*numbered)
+    return facts
+
+
+def is_unfinished(part: Part) -> Expr:
+    """Whether a task's state keeps its context. NULL does, and so does any state that is not listed."""
+    assert part.state is not None
+    return part.state.in_(part.sweepable).is_not(sa.true())
+
+
+def folds(unit: Unit, facts: Collection[str]) -> dict[str, tuple[str, str]]:
+    """For each total that these facts give: the aggregate that folds it, and the fact that it folds."""
+    every = {
+        "newest": ("max", "written"),
+        "oldest": ("min", "written"),
+        "unfinished": ("max", "unfinished"),
+        "keep_rule": ("min", "keep_rule"),
+        **{role: ("max", role) for role in unit.attributes},
+        **{f"least_{role}": ("min", role) for role in unit.attributes if unit.attributes_vary},
+        **{name: ("sum", name) for name in COUNTS},
+    }
+    return {name: (aggregate, fact) for name, (aggregate, fact) in every.items() if fact in facts}
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """One unit's key and folded facts, as SQL expressions."""
+
+    bound_unit: BoundUnit
+    key: Sequence[Expr]
+    folded: Mapping[str, Expr]
+
+    def __getitem__(self, name: str) -> Expr:
+        return self.folded[name]
+
+    def any_row(self, fact: str) -> Expr:
+        return self[fact].is_not(None) if fact in self.folded else sa.false()
+
+    def count(self, name: str) -> Expr:
+        if name == "contexts":
+            return number(int(self.bound_unit.unit.kind == "context"))
+        return self.folded.get(name, number(0))
+
+    def role(self, name: str) -> Expr:
+        """The unit's "owner", "context" or "task" as text, or NULL."""
+        return as_text(self._roles.get(name, sa.null()))
+
+    def mixed(self, role: str) -> Expr:
+        """Whether the unit's rows name more than one tenant, or owner."""
+        return self[f"least_{role}"] != self[role] if f"least_{role}" in self.folded else sa.false()
+
+    @property
+    def mixed_tenant(self) -> Expr:
+        return self.mixed(self.bound_unit.unit.tenant_role)
+
+    @property
+    def tenant(self) -> Expr:
+        return tenant_of(self.bound_unit, self._roles)
+
+    @property
+    def unlabelled(self) -> Expr:
+        """Whether the unit should name a tenant, and does not."""
+        label = tenant_label(self.bound_unit, self._roles)
+        if label is None or not self.bound_unit.unit.may_be_unlabelled:
+            return sa.false()
+        return func.coalesce(as_text(label), "") == ""
+
+    @property
+    def owner_unknown(self) -> Expr:
+        unit, missing = self.bound_unit.unit, func.coalesce(self.role("owner"), "") == ""
+        if not unit.records("owner"):
+            return sa.true()
+        return self.mixed("owner") | (missing if unit.owner_expected else sa.false())
+
+    @property
+    def _roles(self) -> dict[str, Expr]:
+        unit = self.bound_unit.unit
+        return dict(zip(unit.key, self.key, strict=True)) | {role: self[role] for role in unit.attributes}
+
+
+def tenant_label(bound_unit: BoundUnit, roles: Mapping[str, Expr]) -> Expr | None:
+    """The tenant as the rows spell it, which may be blank. None if the layout records no tenant."""
+    source = roles.get(bound_unit.unit.tenant_role)
+    if source is None or not bound_unit.unit.tenant_separator:
+        return source
+    return bound_unit.dialect.values.prefix(as_text(source), bound_unit.unit.tenant_separator)
+
+
+def tenant_of(bound_unit: BoundUnit, roles: Mapping[str, Expr]) -> Expr:
+    """The tenant under which a unit is scheduled and reported. With no label, that is the default one."""
+    label = tenant_label(bound_unit, roles)
+    if label is None:
+        return sa.literal(DEFAULT_TENANT, Text)
+    if bound_unit.unit.tenant_never_blank:
+        return label
+    return func.coalesce(func.nullif(as_text(label), ""), DEFAULT_TENANT, type_=Text)
+
+
+def number(value: int) -> Expr:
+    return sa.literal_column(f"{value:d}", sa.Integer)

@@ -1,0 +1,3 @@
+from tests.service.conftest import replica, seed
+
+__all__ = ["replica", "seed"]

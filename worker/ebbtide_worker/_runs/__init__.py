@@ -1,1 +1,0 @@
-"""Work that changes the database: sweeps, retries, erasure, holds and approvals."""

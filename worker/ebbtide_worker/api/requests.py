@@ -1,0 +1,89 @@
+"""What a caller may send. Nothing is ignored or guessed at, since a typo must not widen an erasure."""
+
+import json
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from fastapi import HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from ebbtide_store import InvalidInput
+from ebbtide_worker import inputs
+
+_MOST_PROBLEMS_SHOWN = 5
+
+
+def _not_null(value: object) -> object:
+    if value is None:
+        raise ValueError("it must not be null: give an id, or leave the field out")
+    return value
+
+
+Text = Annotated[str, AfterValidator(lambda value: inputs.text(value, "it"))]
+# A null is more often a missing value in the caller than a wish for the wider scope.
+_Narrowing = Annotated[Text | None, BeforeValidator(_not_null, json_schema_input_type=str)]
+
+
+class _Scope(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    tenant: Text
+    owner: _Narrowing = None
+    context: _Narrowing = None
+
+
+class ErasureRequest(_Scope):
+    """It needs `owner`, `context` or both."""
+
+    reason: Text | None = Field(default=None, description="For the audit, such as a ticket's number.")
+
+
+class HoldRequest(_Scope):
+    """With neither `owner` nor `context`, it holds the whole tenant."""
+
+    reason: Text
+    until: Text | None = Field(
+        default=None, description="An ISO 8601 time. A date means that day's end, UTC."
+    )
+
+
+async def refuse_what_would_be_ignored(request: Request) -> None:
+    """FastAPI would pass over an unknown parameter, such as `?dry_run=true`, and a repeated field."""
+    known = {parameter.name for parameter in request.scope["route"].dependant.query_params}
+    given = [name for name, _ in request.query_params.multi_items()]
+    for name in set(given) - known:
+        raise InvalidInput(f"this route has no query parameter {name!r:.50}: leave it out")
+    _refuse_repeats(given)
+    body = await request.body()
+    if request.method != "POST":
+        if body:
+            raise InvalidInput(f"{request.method} takes no body: leave it out")
+    elif request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "send the body as JSON, with the header `Content-Type: application/json`")
+    elif body:
+        json.loads(body, object_pairs_hook=lambda pairs: _refuse_repeats(name for name, _ in pairs))
+
+
+def _refuse_repeats(names: Iterable[str]) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if name in seen:
+            raise InvalidInput(f"{name!r:.50} is given twice: keep one")
+        seen.add(name)
+
+
+def problems(invalid: RequestValidationError) -> str:
+    """FastAPI's findings in a line. Its own reply would send the whole request back."""
+    return "; ".join(map(_problem, invalid.errors()[:_MOST_PROBLEMS_SHOWN]))
+
+
+def _problem(error: dict[str, Any]) -> str:
+    name = f"{error['loc'][-1]!r:.50}"
+    if error["type"] == "json_invalid":
+        return f"the body is not valid JSON, at character {name}"
+    if len(error["loc"]) == 1:
+        return "the body must be a JSON object"
+    if error["type"] == "extra_forbidden":
+        return f"there is no field {name}: /v1/openapi.json lists them"
+    return f"{name}: {error['msg'].removeprefix('Value error, ')}"

@@ -1,0 +1,218 @@
+"""A policy set against the database: which of its layouts may be swept, and what is amiss."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import lru_cache
+from typing import Any
+
+from ebbtide_schedules.brake import layout_brake
+from ebbtide_schedules.policy import windows_table
+from ebbtide_schedules.policy.model import Policy
+from ebbtide_schedules.policy.strictest import Strictest
+from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
+from ebbtide_store.db.database import Database
+from ebbtide_store.layouts import discovery
+from ebbtide_store.layouts.binding import Binder, Layout, require_can_delete
+from ebbtide_store.layouts.options import nearest
+from ebbtide_store.schema import copy_plans
+from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, WINDOW_OF, WINDOWS_OF, BoundUnit
+from ebbtide_store.times import format_duration
+
+from .logs import log
+
+_MOST_CLOCK_ERROR = timedelta(minutes=5)
+_MOST_TENANT_WARNINGS = 20
+# The schedule and the brake are keyed by tenant, and a PostgreSQL index entry holds about 2,700 bytes.
+_LONGEST_TENANT_BYTES = 2000
+
+
+class ClockAhead(EbbtideError):
+    """One of the two clocks, this machine's and the database's, is far ahead of the other."""
+
+
+class AwaitsApproval(EbbtideError):
+    """A layout is new, or has changed, in a way that can expire more."""
+
+
+class Disputed(AwaitsApproval):
+    """Live workers' files differ on a layout. It waits for them to agree."""
+
+
+@dataclass(frozen=True)
+class BoundPolicy:
+    database: Database
+    policy: Policy
+    layouts: list[Layout]
+    stopped: dict[str, EbbtideError]
+    # What the brake made of the layouts, and the stopped ones that it holds back only for being new.
+    decision: layout_brake.Decision
+    new: list[Layout]
+
+    @property
+    def looked_up(self) -> dict[str, str]:
+        """The layouts that have a `lookup`, each with its table."""
+        return {name: each.lookup.table for name, each in self.policy.layouts.items() if each.lookup}
+
+    def for_erasure(self) -> "BoundPolicy":
+        """With the new layouts. It is their windows that wait for approval, and an erasure uses none."""
+        new = {layout.name for layout in self.new}
+        stopped = {name: error for name, error in self.stopped.items() if name not in new}
+        return replace(self, layouts=[*self.layouts, *self.new], stopped=stopped, new=[])
+
+    def refuse_mismatch(self) -> "BoundPolicy":
+        """At a start, tables that cannot be swept are an error. Later they stop only their own layout."""
+        for error in self.stopped.values():
+            if not isinstance(error, AwaitsApproval):
+                raise error
+        return self
+
+    def tenants(self) -> set[str]:
+        """Not those too long to record: a name can come from an end user, and must not stop every run."""
+        found = {tenant for layout in self.layouts for tenant in layout.tenants(self.database)}
+        too_long = {tenant for tenant in found if len(tenant.encode()) > _LONGEST_TENANT_BYTES}
+        if too_long:
+            _warn_too_long(min(too_long)[:100], len(too_long), self.database.now().date())
+        return found - too_long
+
+    def units(self, operation: str) -> Iterator[tuple[Layout, BoundUnit, str]]:
+        """What the operation deletes, in order, each with the name of its window."""
+        for layout in self.readers_first():
+            for kind, bound_unit in layout.units.items():
+                if WINDOW_OF.get(kind) in WINDOWS_OF[operation]:
+                    yield layout, bound_unit, WINDOW_OF[kind]
+
+    def keep_deleted(self, bound_unit: BoundUnit, tenant: str) -> timedelta | None:
+        """How long copies are kept. An unlabelled unit may be any tenant's, so it gets the longest time."""
+        if tenant == DEFAULT_TENANT and bound_unit.unit.may_be_unlabelled and not bound_unit.claimed:
+            sections = self.policy.defaults, *self.policy.tenants.values()
+            return max((each.keep_deleted for each in sections if each.keep_deleted), default=None)
+        return self.policy.of(tenant).keep_deleted
+
+    def readers_first(self) -> Iterator[Layout]:
+        """The layouts, each before that of its lookup table, whose rows say whose its contexts are."""
+        readers, left = self.readers_of_lookups(), {layout.name: layout for layout in self.layouts}
+        while left:
+            yield left.pop(min(left, key=lambda name: not readers[name].isdisjoint(left)))
+
+    def readers_of_lookups(self) -> dict[str, set[str]]:
+        """For each layout, the others that learn their tenant or owner from one of its tables."""
+        readers = {}
+        for layout in self.layouts:
+            tables = {
+                part.table.name for bound_unit in layout.units.values() for part in bound_unit.unit.parts
+            }
+            readers[layout.name] = {name for name, table in self.looked_up.items() if table in tables} - {
+                layout.name
+            }
+        return readers
+
+    def warn(self, known_tenants: Collection[str]) -> list[str]:
+        """Logs all that could make a healthy-looking run miss data. Returns the kinds of layout not named."""
+        unnamed = discovery.unnamed(self.database, self.policy.layouts.values())
+        for event, fields in self._warnings(known_tenants):
+            log.warning(event, **fields)
+        for options in unnamed:
+            advice = "its data is not swept: `ebbtide doctor` prints the section to add"
+            log.warning("layout_not_named", layout=options.kind, schema=options.schema_name, advice=advice)
+        return [options.kind for options in unnamed]
+
+    def _warnings(self, known: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        for surprise in self.policy.surprises[:_MOST_TENANT_WARNINGS]:
+            yield "window_in_minutes", {"advice": surprise}
+        if advice := unmatched_windows(self.database, self.policy, known):
+            yield "windows_unmatched", {"advice": advice}
+        strangers = [tenant for tenant in self.policy.tenants if tenant not in known]
+        for tenant in strangers[:_MOST_TENANT_WARNINGS]:
+            yield (
+                "tenant_never_seen",
+                {"tenant": tenant, "advice": never_seen(tenant, known), "in_all": len(strangers)},
+            )
+        for name, error in self.stopped.items():
+            yield "layout_stopped", {"layout": name, "error": str(error)}
+        for layout in self.layouts:
+            for window in sorted(self.policy.windows_set):
+                if layout.units and GOVERNS[window] not in layout.units:
+                    advice = f"{window} does not apply to this layout, and deletes nothing in it"
+                    yield "window_does_not_apply", {"layout": layout.name, "window": window, "advice": advice}
+            for statement in layout.missing_indexes:
+                yield (
+                    "index_missing",
+                    {"layout": layout.name, "advice": f"sweeps are slow until you run: {statement}"},
+                )
+            for warning in (*layout.findings, *layout.foreign_keys):
+                yield "layout_warning", {"layout": layout.name, "advice": str(warning)}
+
+
+def bind(
+    database: Database, binder: Binder, policy: Policy, *, deleting: bool, sweeping: bool
+) -> BoundPolicy:
+    """Finds the layouts that may be used. `sweeping` is deleting by windows, which an erasure does not."""
+    if deleting:
+        refuse_wrong_clock(database, or_behind=sweeping)
+    layouts: dict[str, Layout] = {}
+    stopped: dict[str, EbbtideError] = {}
+    for name, options in policy.layouts.items():
+        if isinstance(policy, Strictest) and name in policy.disputed:
+            stopped[name] = Disputed(
+                f"the workers' files differ on [layouts.{name}]: it is stopped until they agree"
+            )
+            continue
+        try:
+            layout = binder.bind(
+                name, options, claimed=policy.claims_unlabelled, among=policy.layouts.values()
+            )
+            if problems := [str(each) for each in layout.findings if each.stops_deleting]:
+                raise LayoutMismatch(f"[layouts.{name}]: {' '.join(problems)}")
+            if deleting:
+                require_can_delete(database, layout)
+            if sweeping and policy.uses_trash:
+                for statement in copy_plans.require_can_copy(database, layout):
+                    log.warning(
+                        "trash_closed", layout=name, advice=f"to keep its copies private, ran: {statement}"
+                    )
+            layouts[name] = layout
+        except (LayoutMismatch, ReadOnlyStore) as error:
+            stopped[name] = error
+    decision = layout_brake.decide(database, policy, list(layouts.values()))
+    if deleting:
+        layout_brake.mark_trash_ownership_unknown(database, decision.adopted)
+    new = [layouts[change.layout] for change in decision.changes if change.is_new]
+    for change in decision.changes:
+        del layouts[change.layout]
+        stopped[change.layout] = AwaitsApproval(f"{change}: it is stopped until `ebbtide approve`")
+    return BoundPolicy(database, policy, list(layouts.values()), stopped, decision, new)
+
+
+def never_seen(tenant: str, known: Collection[str]) -> str:
+    hint = nearest(tenant, known)
+    return "the store has no data of this tenant" + (f": {hint}" if hint.endswith("?") else "")
+
+
+def unmatched_windows(database: Database, policy: Policy, known: Collection[str]) -> str | None:
+    """A warning if `[windows_from]` has choices, and none is of a tenant that has data."""
+    settings = policy.windows_from
+    named = {tenant for tenant, _ in windows_table.read(database, policy, None).values}
+    if not (settings and named and known and named.isdisjoint(known)):
+        return None
+    return (
+        f"no choice in {settings.table} is of a tenant that has data, so all go by the defaults: "
+        f"check that its column {settings.tenant} has names such as {min(known)!r}"
+    )
+
+
+@lru_cache(maxsize=1)
+def _warn_too_long(start: str, in_all: int, _once_on: date) -> None:
+    advice = f"its data is not swept: shorten the name to {_LONGEST_TENANT_BYTES:,} bytes"
+    log.warning("tenant_name_too_long", starts_with=start, in_all=in_all, advice=advice)
+
+
+def refuse_wrong_clock(database: Database, *, or_behind: bool = True) -> None:
+    """One of two clocks that differ so much is wrong, and it may be the one that windows go by."""
+    lead = database.clock_lead()
+    if lead > _MOST_CLOCK_ERROR or (or_behind and -lead > _MOST_CLOCK_ERROR):
+        amount = format_duration(timedelta(seconds=round(abs(lead).total_seconds())))
+        raise ClockAhead(
+            f"this machine's clock is {amount} {'ahead of' if lead > timedelta(0) else 'behind'} the "
+            "database's, so nothing is deleted: set the one that is wrong"
+        )

@@ -1,0 +1,56 @@
+"""`check`."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ebbtide_schedules.policy import policy_file
+from ebbtide_store.times import format_duration
+from ebbtide_worker.wording import as_json
+
+from .options import Json
+from .output import print_json, say, table, warn
+from .session import environment
+
+_MOST_TENANTS_SHOWN = 100
+
+
+def check(
+    file: Annotated[Path | None, typer.Argument(help="Default: EBBTIDE_POLICY, or ebbtide.toml.")] = None,
+    json: Json = False,
+) -> None:
+    """Validate a policy file and show how it was read. Needs no database."""
+    policy = policy_file.load(file or environment().policy or policy_file.DEFAULT_PATH).policy
+    defaults = policy.defaults.describe()
+    tenants = {name: policy.of(name).describe() for name in policy.tenants}
+    warnings = (
+        [*policy.surprises]
+        if policy.windows_set
+        else ["every window is forever, so nothing is deleted", *policy.surprises]
+    )
+    source = policy.windows_from
+    if json:
+        read: dict[str, Any] = {"layouts": list(policy.layouts), "defaults": defaults, "tenants": tenants}
+        if source:
+            read["windows_from"] = as_json(source.model_dump(by_alias=True, exclude_none=True))
+        print_json({"digest": policy.digest, **read, "warnings": warnings})
+        return
+    sections = [("(defaults)", defaults), *islice(tenants.items(), _MOST_TENANTS_SHOWN)]
+    # A key that is off until set has a column if any section sets it.
+    keys = sorted(
+        dict.fromkeys(key for _, each in sections for key in each), key=lambda key: "schedule" in key
+    )
+    headers = (key.removesuffix("_schedule").replace("_", " ") for key in keys)
+    table(["tenant", *headers], [[name, *map(each.get, keys)] for name, each in sections])
+    if len(tenants) > _MOST_TENANTS_SHOWN:
+        say(f"And {len(tenants) - _MOST_TENANTS_SHOWN:,} more tenants, which --json shows.")
+    if source:
+        least = f"from {format_duration(source.at_least)} " if source.at_least else ""
+        bounds = f"{least}up to {format_duration(source.at_most)}"
+        for name, column in source.columns.items():
+            say(f"Tenants choose {name} in {source.table}.{column}, {bounds}.")
+        say(f"A shorter choice applies after {format_duration(source.delay)}.")
+    say(f"Valid. Layouts: {', '.join(policy.layouts)}.")
+    warn(warnings)

@@ -1,0 +1,83 @@
+"""Shows a run: its progress, and then its result."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from ebbtide_schedules.policy.model import Policy
+from ebbtide_store.sweep.outcomes import COUNTS
+from ebbtide_worker.exit_status import FAILED
+from ebbtide_worker.sweep.result import Result
+
+from .output import amounts, console, print_json, records, say, table
+from .session import Session
+
+_MOST_NAMED = 10
+
+
+def conclude(result: Result, json: bool, policy: Policy) -> None:
+    if json:
+        print_json(result.as_json())
+    else:
+        show(result)
+        if not result.run.dry_run and any(policy.of(tenant).keep_deleted for tenant in result.by_tenant):
+            say(f"To undo it: ebbtide restore --tenant TENANT --run {result.run.id}")
+    if result.error:
+        say(f"ebbtide: {result.error}", "red", stderr=True)
+    raise typer.Exit(0 if result.ok else FAILED)
+
+
+def show(result: Result, *, stderr: bool = False) -> None:
+    if len(result.by_tenant) > 1:
+        rows = ([tenant, *vars(swept).values()] for tenant, swept in result.by_tenant.items())
+        table(["tenant", *(_heading(name, result) for name in COUNTS)], rows, stderr=stderr)
+    verb = "Would delete" if result.run.dry_run else "Deleted"
+    say(f"{verb} {amounts(result.swept_by_name)}.", "bold", stderr=stderr)
+    if result.trimmed:
+        say(f"Of those, history of live threads: {amounts({'checkpoints': result.trimmed})}.", stderr=stderr)
+    if result.untrimmed:
+        say(f"Threads not trimmed: {amounts(result.untrimmed)}.", stderr=stderr)
+    if result.trash_emptied:
+        say(f"Destroyed in the trash, as past their date: {result.trash_emptied:,}.", stderr=stderr)
+    if +result.kept:
+        say(f"Kept: {amounts(result.kept)}.", stderr=stderr)
+    for cut in result.braked:
+        say(
+            f"Braked for {cut.tenant}: {cut}. The earlier window holds until `ebbtide approve`.",
+            "red",
+            stderr=stderr,
+        )
+    for why in dict.fromkeys(result.suspended.values()):
+        tenants = [tenant for tenant, its in result.suspended.items() if its == why]
+        more = f" and {len(tenants) - _MOST_NAMED:,} more" if len(tenants) > _MOST_NAMED else ""
+        say(f"Nothing of {', '.join(tenants[:_MOST_NAMED])}{more} is deleted: {why}.", "red", stderr=stderr)
+    if result.paused:
+        say(f"Paused until `ebbtide resume`: {', '.join(result.paused)}.", "yellow", stderr=stderr)
+    for reason in result.stopped.values():
+        say(reason, "red", stderr=stderr)
+    if result.failed:
+        say(f"{result.failures_by_tenant.total():,} could not be deleted:", "red", stderr=stderr)
+        records(result.failed, "tenant layout context error", none="", stderr=stderr)
+
+
+def _heading(count: str, result: Result) -> str:
+    if count == "messages" and result.swept_by_name["checkpoints"]:
+        return "messages and checkpoints" if result.swept_by_name["messages"] else "checkpoints"
+    return count.replace("_", " ")
+
+
+@contextmanager
+def progress_bar(opened: Session, operation: str, dry_run: bool) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    count = TextColumn("counting" if dry_run else "{task.completed:,.0f} deleted")
+    columns = TextColumn(operation), BarColumn(), count, TimeElapsedColumn()
+    with Progress(*columns, console=console(stderr=True), transient=True) as bar:
+        # Counting first would cost a second pass over the backlog, so the bar has no end.
+        task = bar.add_task(operation, total=None)
+        opened.runner.observer = lambda _tenant, _operation, batch: bar.advance(task, len(batch.deleted))
+        yield

@@ -1,0 +1,48 @@
+"""Which of a policy's layouts a command looks in, and what it cannot see there."""
+
+from dataclasses import replace
+
+from ebbtide_schedules.brake import review
+from ebbtide_store.db.database import Database
+from ebbtide_store.layouts.binding import Binder, Layout
+from ebbtide_store.sweep.model import DEFAULT_TENANT
+
+from .bound_policy import AwaitsApproval, BoundPolicy, never_seen
+
+
+def as_approved(bound: BoundPolicy) -> BoundPolicy:
+    """With the layouts that only wait for approval. For looking ahead, never for deleting."""
+    waiting = [name for name, error in bound.stopped.items() if isinstance(error, AwaitsApproval)]
+    layouts = [Binder(bound.database).bind(name, bound.policy.layouts[name]) for name in waiting]
+    stopped = {name: error for name, error in bound.stopped.items() if name not in waiting}
+    return replace(bound, layouts=[*bound.layouts, *layouts], stopped=stopped)
+
+
+def has_tenant(layout: Layout, tenant: str) -> bool:
+    """False where the tables record no tenant, unless this is the one that then has them all."""
+    units = (bound_unit.unit for bound_unit in layout.units.values())
+    return tenant == DEFAULT_TENANT or all(unit.records(unit.tenant_role) for unit in units)
+
+
+def under_another_tenant(bound: BoundPolicy, tenant: str) -> list[str]:
+    """A warning for each layout where a person's data could be, but not under this tenant."""
+    return [
+        f"{layout.name} records no tenant, so this does not reach its data: --tenant {DEFAULT_TENANT} does"
+        for layout in bound.layouts
+        if not has_tenant(layout, tenant)
+    ]
+
+
+def unseen_by_others(database: Database) -> list[str]:
+    """A warning for each other set of ebbtide's tables, whose workers a hold or a pause does not bind."""
+    return [
+        f"a worker that uses ebbtide's tables in the schema {schema} will not see this: "
+        "to bind it, run this again with that worker's EBBTIDE_DATABASE_URL"
+        for schema in database.other_installations()
+    ]
+
+
+def if_unknown(bound: BoundPolicy, tenant: str) -> list[str]:
+    """A warning if the tenant has never had data, since a misspelt name would pass for an empty tenant."""
+    known = bound.tenants() | review.enrolled(bound.database)
+    return [] if tenant in known else [f"{tenant}: {never_seen(tenant, known)}"]

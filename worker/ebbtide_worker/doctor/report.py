@@ -1,0 +1,51 @@
+"""The doctor's report: its findings, and the policy that it drafted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from ebbtide_store import EbbtideError
+from ebbtide_store.findings import Finding, Level
+from ebbtide_store.schema.catalog import NeedsChange
+from ebbtide_store.schema.grants import CannotRead
+from ebbtide_worker.wording import fields_as_json
+
+
+@dataclass
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+    # The layouts found in the database, as sections of a policy.
+    found: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # For each layout that was checked, the bytes of each table with its indexes.
+    sizes: dict[str, dict[str, int]] = field(default_factory=dict)
+    # Only where there is no policy, or it leaves out a layout that was found.
+    starter_policy: str | None = None
+    # Whether that is a whole file, and not sections to add to one.
+    starter_is_whole: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return all(not finding.stops_deleting for finding in self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"ok": self.ok} | fields_as_json(self, "starter_is_whole")
+
+    def add(
+        self, level: Level, check: str, message: str, layout: str | None = None, sql: tuple[str, ...] = ()
+    ) -> None:
+        self.findings.append(Finding(level=level, check=check, message=message, layout=layout, sql=sql))
+
+    @contextmanager
+    def checking(self, check: str, layout: str | None = None) -> Iterator[None]:
+        """An error is a problem of this check, and the next one still runs."""
+        try:
+            yield
+        except CannotRead as error:
+            self.add(
+                "problem", "privileges", "this role cannot read these tables. Run:", layout, error.grants
+            )
+        except NeedsChange as error:
+            self.add("problem", check, f"{error.why} Run:", layout, error.statements)
+        except EbbtideError as error:
+            self.add("problem", check, str(error).removeprefix(f"[layouts.{layout}]: "), layout)

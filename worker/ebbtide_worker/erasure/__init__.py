@@ -1,0 +1,1 @@
+"""Erasure and export of one person's data, and the search that proves them complete."""

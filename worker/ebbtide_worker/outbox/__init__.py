@@ -1,0 +1,1 @@
+"""The outbox: what must happen outside the database once a deletion is final."""

@@ -1,0 +1,44 @@
+"""What is past its window and still there. `ebbtide status` prints this, and the gauges export it."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from ebbtide_schedules.brake import review
+from ebbtide_schedules.brake.decision import Cut
+from ebbtide_store.db.database import SCAN_SECONDS
+from ebbtide_store.sweep import counts
+from ebbtide_store.sweep.model import UNLABELLED
+from ebbtide_store.sweep.outcomes import BLOCKED_REASONS
+from ebbtide_worker.bound_policy import BoundPolicy
+
+
+@dataclass(slots=True)
+class Backlog:
+    # Contexts that the next sweep will delete, and how long ago the first of them expired.
+    overdue: int = 0
+    overdue_seconds: float = 0
+    # Contexts that it will keep, by reason.
+    blocked: Counter[str] = field(default_factory=Counter)
+    braked: list[Cut] = field(default_factory=list)
+
+
+def backlogs(bound: BoundPolicy, in_force: review.InForce, now: datetime) -> dict[str, Backlog]:
+    """The backlog of each tenant that has one, in one query for each layout."""
+    found = defaultdict[str, Backlog](Backlog)
+    for cut in in_force.braked:
+        found[cut.tenant].braked.append(cut)
+    cutoffs = in_force.cutoffs("keep_contexts", now)
+    with bound.database.read(SCAN_SECONDS) as connection:
+        for bound_unit in filter(None, (layout.units.get("context") for layout in bound.layouts)):
+            for tally in counts.tally(connection, bound_unit, cutoffs, now):
+                if tally.verdict in BLOCKED_REASONS:
+                    found[tally.tenant].blocked[tally.verdict] += tally.units
+                elif tally.verdict == "expired":
+                    # An unlabelled context expired only when the later of its two windows had passed.
+                    limits = [tally.tenant, UNLABELLED] if tally.unlabelled else [tally.tenant]
+                    late = min(cutoffs[each] for each in limits) - tally.idlest
+                    backlog = found[tally.tenant]
+                    backlog.overdue += tally.units
+                    backlog.overdue_seconds = max(backlog.overdue_seconds, late.total_seconds())
+    return dict(found)

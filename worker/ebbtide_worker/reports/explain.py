@@ -1,0 +1,211 @@
+"""Why one context is still there, when it will go, or when it went."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any
+
+from ebbtide_schedules.brake import review as brake
+from ebbtide_schedules.brake.decision import Cut
+from ebbtide_schedules.brake.in_force import InForce, Origin
+from ebbtide_schedules.failures import retrying
+from ebbtide_schedules.policy.policy_file import PolicyFile
+from ebbtide_store import Swept, audit
+from ebbtide_store.db.database import SCAN_SECONDS
+from ebbtide_store.layouts.binding import Layout
+from ebbtide_store.sweep import forecast, pauses
+from ebbtide_store.sweep import listing as candidates
+from ebbtide_store.sweep.outcomes import Candidate
+from ebbtide_store.times import EARLIEST, LATEST, cutoff, format_duration
+from ebbtide_worker.bound_policy import BoundPolicy
+from ebbtide_worker.trash import entries as trash
+from ebbtide_worker.wording import fields_as_json, later
+
+# One id can name a context in each layout and of each owner, and can be used again after a deletion.
+_MOST_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class BlockingTask:
+    task: str
+    state: str | None
+
+
+@dataclass(frozen=True)
+class History:
+    """What `keep_history` would take of a thread now."""
+
+    window: timedelta
+    checkpoints: int
+    bytes: int
+    # Why its old checkpoints stay, if not only because it needs them.
+    kept: str | None
+
+
+@dataclass(frozen=True)
+class Found:
+    """A context that is in its tables."""
+
+    layout: str
+    # The kind of layout, which has its own names for what `size` counts.
+    kind: str
+    owner: str | None
+    # "forever", "recent", "expired", or the reason that it is kept past its window.
+    status: str
+    last_write: datetime | None
+    expires: datetime | None
+    size: Swept
+    # The name of a keep rule that matches it, whatever its age.
+    keep_rule: str | None
+    # Whether its tenant cannot be read.
+    unlabelled: bool
+    blocking_tasks: list[BlockingTask]
+    # These two are as `hold list` and `failures list` give them.
+    holds: list[dict[str, Any]]
+    failure: dict[str, Any] | None
+    history: History | None
+
+    def as_json(self) -> dict[str, Any]:
+        return fields_as_json(self, "kind", *() if self.history else ["history"])
+
+
+@dataclass(frozen=True)
+class Restorable:
+    """A deleted context whose copy is in the trash."""
+
+    layout: str
+    owner: str | None
+    run: str
+    deleted_at: datetime
+    until: datetime
+    # Whether a hold keeps the copy past that date.
+    held: bool
+
+
+@dataclass(frozen=True)
+class Explanation:
+    tenant: str
+    context: str
+    # The tenant's `keep_contexts` as it is applied, and the place in the policy that sets it.
+    window: timedelta | None
+    policy_line: str
+    # Where it comes from, and any shorter one that waits, if the tenant may choose it.
+    windows_from: Origin | None
+    braked: Cut | None
+    paused: bool
+    # The layouts that were not searched, each with the reason.
+    stopped: dict[str, str]
+    found: list[Found]
+    # The audit's rows for its deletions, newest first.
+    deleted: list[dict[str, Any]]
+    restorable: list[Restorable]
+
+    @property
+    def status(self) -> str:
+        if self.found:
+            return self.found[0].status
+        return "deleted" if self.deleted or self.restorable else "unknown"
+
+    def as_json(self) -> dict[str, Any]:
+        spelt = {"window": format_duration(self.window), "braked": self.braked and str(self.braked)}
+        return (
+            fields_as_json(self, *() if self.windows_from else ["windows_from"])
+            | {"status": self.status}
+            | spelt
+        )
+
+
+def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now: datetime) -> Explanation:
+    """What is known of a tenant's context, from the tables and the audit. It writes nothing."""
+    database = bound.database
+    in_force = brake.review(database, bound.policy, bound.layouts, [tenant], "nothing")
+    window = in_force.windows[tenant]["keep_contexts"]
+    origin = in_force.origins.get(tenant, {}).get("keep_contexts")
+    line = file.line(tenant, "keep_contexts")
+    found = (
+        _describe(bound, layout, unit, in_force, tenant, now)
+        for layout in bound.layouts
+        if "context" in layout.units
+        for unit in candidates.in_scope(database, layout.units["context"], tenant, {"context": context})
+    )
+    deletions = (row for row in audit.read(database, tenant=tenant, context=context) if row["contexts"])
+    copies = (
+        Restorable(entry.layout, entry.owner, entry.run, entry.at, entry.until, entry.held)
+        for entry in trash.entries(database, trash.Selection(tenant, context=context))
+        if entry.kind == "context"
+    )
+    return Explanation(
+        tenant=tenant,
+        context=context,
+        window=window,
+        policy_line=file.line_of_table("keep_contexts") if origin and origin.source != "defaults" else line,
+        windows_from=origin,
+        braked=next((cut for cut in in_force.braked if cut.window == "keep_contexts"), None),
+        paused=pauses.is_paused(database, tenant),
+        stopped={name: str(error) for name, error in bound.stopped.items()},
+        found=list(islice(found, _MOST_SHOWN)),
+        deleted=list(islice(deletions, _MOST_SHOWN)),
+        restorable=list(islice(copies, _MOST_SHOWN)),
+    )
+
+
+def _describe(
+    bound: BoundPolicy,
+    layout: Layout,
+    unit: Candidate,
+    in_force: InForce,
+    tenant: str,
+    now: datetime,
+) -> Found:
+    window, unlabelled_window = (
+        in_force.windows[tenant]["keep_contexts"],
+        in_force.unlabelled["keep_contexts"],
+    )
+    bound_unit = layout.units["context"]
+    cutoffs = (cutoff(now, each) if each else EARLIEST for each in (window, unlabelled_window))
+    with bound.database.read(SCAN_SECONDS) as connection:
+        judged = candidates.examine(
+            connection, bound_unit, unit.key, candidates.Limits("expiry", now, *cutoffs)
+        )
+        blocking = candidates.blocking_tasks(connection, bound_unit, unit.key)
+        holds = candidates.holds_on(connection, bound_unit, unit.key, now)
+    unit = judged or unit
+    # A context whose tenant cannot be read must be past both windows.
+    windows = [window, unlabelled_window] if unit.unlabelled else [window]
+    longest = max(windows, key=lambda each: each or timedelta.max)
+    expires = later(unit.last_write, longest) if unit.last_write and longest else None
+    soon = None if unit.unlabelled else in_force.upcoming(tenant, "keep_contexts")
+    if soon and soon.pending and soon.applies_at and unit.last_write:
+        # The tenant has chosen a shorter window, which will apply by itself.
+        expires = min(max(soon.applies_at, later(unit.last_write, soon.pending)), expires or LATEST)
+    failed = retrying.listed(bound.database, id=retrying.identity(layout.name, "context", unit.key))
+    return Found(
+        layout=layout.name,
+        kind=layout.options.kind,
+        owner=unit.owner,
+        status=unit.verdict if window else "forever",
+        last_write=unit.last_write,
+        expires=expires,
+        size=unit.size or Swept(),
+        keep_rule=unit.keep_rule,
+        unlabelled=unit.unlabelled,
+        blocking_tasks=[BlockingTask(*row) for row in blocking],
+        holds=holds,
+        failure=retrying.describe(failed[0]) if failed else None,
+        history=_history(bound, layout, unit, in_force, now),
+    )
+
+
+def _history(
+    bound: BoundPolicy, layout: Layout, thread: Candidate, in_force: InForce, now: datetime
+) -> History | None:
+    window = in_force.windows.get(thread.tenant, {}).get("keep_history")
+    if not (window and "history" in layout.units):
+        return None
+    moment = forecast.Moment(now, in_force.cutoffs("keep_history", now))
+    with bound.database.read(SCAN_SECONDS) as connection:
+        groups = forecast.of_history(connection, layout.units["history"], [moment], [thread.key[0]])
+    going = [group for group in groups if group.verdicts[0] == "expired"]
+    reasons = {group.verdicts[0] for group in groups} - {"expired", "recent", "needed"}
+    checkpoints, size = sum(group.units for group in going), sum(group.bytes for group in going)
+    return History(window, checkpoints, size, min(reasons, default=None))

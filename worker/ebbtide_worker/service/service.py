@@ -1,0 +1,233 @@
+"""All that one worker process holds, and the background loops that keep it current."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ebbtide_schedules.policy import policy_file
+from ebbtide_schedules.policy.model import Policy
+from ebbtide_schedules.policy.policy_file import PolicyInvalid
+from ebbtide_schedules.policy.published import Published
+from ebbtide_schedules.policy.watcher import Watcher
+from ebbtide_schedules.timetable import timetable
+from ebbtide_store import EbbtideError, StoreUnavailable
+from ebbtide_store.db.database import Database
+from ebbtide_worker.bound_policy import BoundPolicy
+from ebbtide_worker.erasure import erasure
+from ebbtide_worker.journal import journal
+from ebbtide_worker.logs import log
+from ebbtide_worker.outbox import webhook
+from ebbtide_worker.settings import Settings
+from ebbtide_worker.sweep.runner import Runner
+from ebbtide_worker.trash.emptying import Emptier
+
+from . import http
+from .broker import Broker, BrokerDown
+from .gauges import Gauges
+from .health import Health
+from .metrics import Metrics
+from .scheduler import TICK_SECONDS, Scheduler, Send
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+THREADS = 4
+_REPEAT_ERROR_SECONDS = 60
+
+
+class Service:
+    def __init__(self, settings: Settings, broker: Broker, send: Send) -> None:
+        """Raises `EbbtideError`, having published nothing, if the worker should not start."""
+        file = policy_file.load(settings.policy)
+        if file.name is None:
+            log.warning("no_policy", advice="there is no ebbtide.toml, so every replica keeps everything")
+        webhook.require_secret(file.policy, settings)
+        api_token = settings.checked_api_token()
+        # A new file could hold only ebbtide's own tables.
+        native = any(options.kind == "native" for options in file.policy.layouts.values())
+        self._database = Database(settings.database, access="create" if native else "write")
+        self._broker, self._health, self._published = broker, Health(), Published(self._database)
+        self._logged: dict[tuple[str, str], float] = {}
+        self._settings = settings
+        self._manual_runs: list[object] = []
+        self._started = threading.Event()
+        self.metrics = Metrics(settings.max_tenant_labels)
+        self.runner = Runner(
+            self._database, f"worker:{settings.actor}", self.metrics.observe, journal_url=settings.journal
+        )
+        self._gauges = Gauges(self._database, self.metrics)
+        server = None
+        try:
+            bound = self._prepare(file.policy).refuse_mismatch()
+            checks = {
+                "/healthz": lambda: self._health.problem(time.time()),
+                "/readyz": self._database_problem,
+            }
+            api = self._api(api_token) if api_token else None
+            server, self.http_thread = http.serve(settings.address, self.metrics.registry, checks, api)
+            self.watcher = Watcher(self._published, file, self.runner.actor, self._policy_changed)
+            timetable.enrol(
+                self._database, file.policy, {*bound.tenants(), *file.policy.tenants}, reschedule=True
+            )
+            self._gauges.refresh_records(file.policy)
+        except BaseException:
+            if server:
+                server.shutdown()
+                server.server_close()
+            self._database.close()
+            raise
+        self.scheduler = Scheduler(self.runner, self.watcher.current, self.metrics, send)
+        self._started.set()
+        self._every(2, self._watch_policy)
+        self._every(1, self._refresh_records)
+        self._every(1, self._refresh_backlog)
+        # With no secret, all that it can do is to say so if the policy gains a webhook.
+        self._every(1 if settings.webhook_secret else 60, self._deliver_events)
+        self._every(2, self._carry_on_erasures)
+        self._every(TICK_SECONDS, self._watch_journal)
+        self._every(TICK_SECONDS, self._watch_broker)
+        self._every(TICK_SECONDS, Emptier(self.runner, self.watcher.current).empty_trash)
+        self._every(timetable.LEASE.total_seconds() / 4, self.scheduler.renew_leases)
+        log.info(
+            "started",
+            database=self._database.name,
+            broker=broker.name,
+            listen=settings.listen,
+            policy=file.name,
+        )
+
+    def tick(self) -> None:
+        self._note_tick(time.time())
+        # Trouble with the broker's own housekeeping must not stop the sweeps.
+        with self.surviving("broker_upkeep"):
+            self._broker.mark_tick()
+            self._broker.prune()
+        self.scheduler.tick()
+
+    @contextmanager
+    def manual_run(self, operation: str) -> Iterator[None]:
+        started, token = time.monotonic(), object()
+        self._manual_runs.append(token)
+        try:
+            yield
+        finally:
+            self._manual_runs.remove(token)
+            self.metrics.ran(operation, time.monotonic() - started)
+
+    @contextmanager
+    def surviving(self, what: str) -> Iterator[None]:
+        """For work that nobody waits on: logs what goes wrong, and an outage only once a minute."""
+        try:
+            yield
+        except EbbtideError as error:
+            now = time.monotonic()
+            self._logged = {key: at for key, at in self._logged.items() if now - at < _REPEAT_ERROR_SECONDS}
+            if (key := (what, str(error))) not in self._logged:
+                self._logged = self._logged | {key: now}
+                log.error(f"{what}_failed", error=str(error))
+        except Exception:
+            log.exception(f"{what}_failed")
+
+    def _every(self, seconds: float, step: Callable[[], Any]) -> None:
+        def loop() -> None:
+            while True:
+                with self.surviving(step.__name__.lstrip("_")):
+                    step()
+                if self.runner.stopping.wait(seconds):
+                    return
+
+        threading.Thread(target=loop, name=step.__name__, daemon=True).start()
+
+    def _api(self, token: str) -> "ASGIApp":
+        # Imported only now, so that a worker with no API pays for neither its start nor its memory.
+        from ebbtide_worker.api import application, routes
+
+        def watcher() -> Watcher:
+            # The port is taken before the policy is published, so a request can come between the two.
+            if not self._started.is_set():
+                raise StoreUnavailable("the worker is still starting: try again shortly")
+            return self.watcher
+
+        runner = Runner(self._database, f"api:{self._settings.actor}", journal_url=self._settings.journal)
+        backend = routes.Backend(runner, lambda: watcher().last_valid(), lambda: watcher().file())
+        return application.create(token, backend)
+
+    def _prepare(self, policy: Policy) -> BoundPolicy:
+        """For starting and for gauges. A worker must be up to say that the journal stops its sweeps."""
+        return self.runner.prepare(policy, deleting=True, waits_for_journal=False)
+
+    def _carry_on_erasures(self) -> None:
+        erasure.carry_on_due(self.runner, self.watcher.last_valid)
+
+    def _watch_journal(self) -> None:
+        """Copies to the journal what was recorded while it was unreachable, or by a command without it."""
+        try:
+            self.runner.require_in_step()
+        except (journal.OutOfStep, journal.JournalUnreachable):
+            self._gauges.set("journal_in_step", False)
+            raise
+        self._gauges.set("journal_in_step", True)
+
+    def _watch_policy(self) -> None:
+        valid = up = True
+        try:
+            self.watcher.current()
+        except PolicyInvalid:
+            valid = False
+        except StoreUnavailable:
+            valid, up = not self.watcher.error, False
+            raise
+        finally:
+            self._gauges.set("policy_valid", valid)
+            self._gauges.set("database_up", up)
+
+    def _policy_changed(self, error: str | None) -> None:
+        self.metrics.changed()
+        if error:
+            log.error("policy_invalid", error=error, advice="deleting is paused until it is mended")
+        else:
+            log.info("policy_reloaded")
+
+    def _refresh_records(self) -> None:
+        if self.metrics.records.due and (file := self._published.last_valid()):
+            with self.metrics.records.turn():
+                self._gauges.refresh_records(file.policy)
+
+    def _refresh_backlog(self) -> None:
+        if self.metrics.backlog.due and (file := self._published.last_valid()):
+            with self.metrics.backlog.turn():
+                self._gauges.refresh_backlog(self._prepare(self.watcher.last_valid()))
+            self._gauges.refresh_unswept(file.policy)
+
+    def _deliver_events(self) -> None:
+        # A policy file that is being mended stops no erasure, and so no event.
+        if file := self._published.last_valid():
+            # A restored database can have events of contexts that a lost hold covers.
+            if journal.found_behind(self._database):
+                return
+            webhook.deliver_events(self.runner, file.policy, self._settings)
+
+    def _watch_broker(self) -> None:
+        # While long runs ordered by hand fill every thread, ticks wait, and a restart would only harm.
+        if len(self._manual_runs) >= THREADS:
+            self._health.saw_broker(time.time(), up=False)
+        try:
+            self._note_tick(self._broker.last_tick())
+        except BrokerDown:
+            self._note_tick(0)
+            self._health.saw_broker(time.time(), up=False)
+            raise
+        self._health.saw_broker(time.time(), up=True)
+
+    def _note_tick(self, at: float) -> None:
+        self._health.last_tick = max(self._health.last_tick, at)
+        self._gauges.set("last_tick_timestamp_seconds", self._health.last_tick)
+
+    def _database_problem(self) -> str | None:
+        try:
+            self._database.ping()
+        except StoreUnavailable:
+            return "the database cannot be reached"
+        return None

@@ -1,0 +1,1 @@
+"""Runs of the sweep and the janitor: which tenants, by which windows, and what came of it."""

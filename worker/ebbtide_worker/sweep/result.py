@@ -1,0 +1,107 @@
+"""The object that `sweep`, `janitor` and `erase` return."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from ebbtide_schedules.brake.decision import Cut
+from ebbtide_store import Swept
+from ebbtide_store.sweep.driver import Run
+from ebbtide_store.sweep.outcomes import Progress
+from ebbtide_store.times import iso
+from ebbtide_worker.wording import named_counts
+
+# The rest are counted, and `ebbtide failures list` has them all.
+_MOST_FAILURES_LISTED = 1000
+# The timetable stores this before the error of a run that the brake held back.
+BRAKED = "braked: "
+# And this, where a tenant was suspended.
+NO_WINDOW = "no window: "
+
+
+@dataclass
+class Result:
+    run: Run
+    by_tenant: dict[str, Swept] = field(default_factory=lambda: defaultdict(Swept))
+    kept: Counter[str] = field(default_factory=Counter)
+    failed: list[dict[str, str]] = field(default_factory=list)
+    failures_by_tenant: Counter[str] = field(default_factory=Counter)
+    braked: list[Cut] = field(default_factory=list)
+    paused: list[str] = field(default_factory=list)
+    # Layouts that were not swept, and why.
+    stopped: dict[str, str] = field(default_factory=dict)
+    # Tenants that kept everything because a window of theirs is invalid or cannot be read, and why.
+    suspended: dict[str, str] = field(default_factory=dict)
+    # How many entries of the trash were past their date, and were destroyed.
+    trash_emptied: int = 0
+    # The checkpoints that were trimmed from live threads, which `swept` also counts, as messages.
+    trimmed: int = 0
+    # The threads whose old checkpoints stay, by reason.
+    untrimmed: Counter[str] = field(default_factory=Counter)
+    # The kind of each layout, and what went under the names that those kinds have for it.
+    kinds: dict[str, str] = field(default_factory=dict)
+    swept_by_name: Counter[str] = field(default_factory=Counter)
+    # Why the run ended early, if it did.
+    error: str | None = None
+
+    def add(self, progress: Progress) -> None:
+        tenant = progress.tenant
+        if progress.paused and tenant not in self.paused:
+            self.paused.append(tenant)
+        if progress.swept != Swept():
+            self.by_tenant[tenant] += progress.swept
+            self.swept_by_name.update(named_counts(progress.swept, self.kinds.get(progress.layout, "")))
+        if progress.kind == "history":
+            self.trimmed += progress.swept.messages
+            self.untrimmed += progress.kept
+        else:
+            self.kept += progress.kept
+        self.failures_by_tenant[tenant] += len(progress.failures)
+        self.failed += [
+            {"tenant": tenant, "layout": progress.layout, "context": each.candidate.name, "error": each.error}
+            for each in progress.failures[: _MOST_FAILURES_LISTED - len(self.failed)]
+        ]
+
+    @property
+    def swept(self) -> Swept:
+        return sum(self.by_tenant.values(), Swept())
+
+    @property
+    def ok(self) -> bool:
+        return not (self.failed or self.braked or self.stopped or self.suspended or self.error)
+
+    def problems(self) -> dict[str, str]:
+        """For each tenant whose own data was not all dealt with, why not."""
+        failed = {
+            tenant: f"{count} could not be deleted"
+            for tenant, count in self.failures_by_tenant.items()
+            if count
+        }
+        suspended = {tenant: f"{NO_WINDOW}{why}" for tenant, why in self.suspended.items()}
+        return failed | {cut.tenant: f"{BRAKED}{cut}" for cut in self.braked} | suspended
+
+    @property
+    def common_problem(self) -> str | None:
+        return self.error or next(iter(self.stopped.values()), None)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "dry_run": self.run.dry_run,
+            "now": iso(self.run.now),
+            "run": self.run.id,
+            "swept": dict(vars(self.swept)),
+            "skipped": {reason: self.kept[reason] for reason in ("locked", "written_since", "held")},
+            "blocked": {reason: self.kept[reason] for reason in ("unfinished", "undated")}
+            | {reason: self.kept[reason] for reason in ("kept", "unlabelled") if self.kept[reason]},
+            "failed": sorted(self.failed, key=lambda each: tuple(each.values())),
+            "failed_total": self.failures_by_tenant.total(),
+            "tenants": {tenant: dict(vars(swept)) for tenant, swept in self.by_tenant.items()},
+            "braked": [cut.as_json() for cut in self.braked],
+            "paused": self.paused,
+            "stopped": self.stopped,
+            **({"suspended": self.suspended} if self.suspended else {}),
+            **({"trimmed": self.trimmed} if self.trimmed else {}),
+            **({"untrimmed": dict(self.untrimmed)} if self.untrimmed else {}),
+            **({"trash_emptied": self.trash_emptied} if self.trash_emptied else {}),
+            "error": self.error,
+        }

@@ -1,0 +1,1 @@
+"""The trash: copies of swept data, which can be restored until they are destroyed."""

@@ -1,0 +1,272 @@
+"""The trash: copies of swept units, each kept until its date. This is the only place that holds content."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from threading import Event
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Text, func, select
+
+from ebbtide_store import audit
+from ebbtide_store.db.copies import EntryKey, Source
+from ebbtide_store.db.database import SCAN_SECONDS, Database
+from ebbtide_store.db.values import Expr
+from ebbtide_store.holds.records import ANY, in_force_at
+from ebbtide_store.holds.table import holds
+from ebbtide_store.sweep import pauses
+from ebbtide_store.sweep.deletion_keys import among
+from ebbtide_store.sweep.model import DEFAULT_TENANT, Key, Kind
+from ebbtide_store.sweep.outcomes import COUNTS, Swept
+from ebbtide_store.sweep.trash_tables import SEPARATOR, pieces, trash
+from ebbtide_worker.outbox import events
+
+_PAGE = 2000
+# How many entries one transaction destroys. On SQLite the application's writers wait for it.
+_DESTROYED_AT_ONCE = 200
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some entries. Each field that is given narrows them."""
+
+    tenant: str | None = None
+    owner: str | None = None
+    context: str | None = None
+    run: str | None = None
+    # Deleted at this time or later.
+    since: datetime | None = None
+
+    @property
+    def conditions(self) -> list[Expr]:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return [
+            trash.c.at >= value if name == "since" else trash.c[name] == value
+            for name, value in given.items()
+        ]
+
+
+class Entry(NamedTuple):
+    batch: int
+    position: int
+    at: datetime
+    until: datetime
+    last_write: datetime
+    action: str
+    run: str
+    tenant: str
+    layout: str
+    kind: Kind
+    owner: str | None
+    context: str | None
+    task: str | None
+    owner_unknown: bool
+    unlabelled: bool
+    # Whether a hold keeps it, and so keeps it past `until`.
+    held: bool
+    key: Key
+    swept: Swept
+
+    @property
+    def id(self) -> EntryKey:
+        return self.batch, self.position
+
+    @property
+    def name(self) -> str:
+        return next((name for name in (self.task, self.context, self.owner) if name is not None), "")
+
+
+@dataclass(frozen=True)
+class Totals:
+    entries: int = 0
+    held: int = 0
+    # The first and the last date on which an entry is to be destroyed.
+    earliest: datetime | None = None
+    latest: datetime | None = None
+    # The date of the most overdue entry that no hold or pause keeps.
+    overdue_since: datetime | None = None
+    # Those that only a pause keeps.
+    paused: int = 0
+
+
+def entries(database: Database, selection: Selection, *, held_at: datetime | None = None) -> Iterator[Entry]:
+    """The selected entries, newest first, a page at a time. `held` is as of now, unless a time is given."""
+    held = _is_held(database, held_at or database.now()).label("held")
+    query = select(trash, held).where(*selection.conditions).limit(_PAGE)
+    query = query.order_by(trash.c.batch.desc(), trash.c.position.desc())
+    page = database.records(query)
+    while page:
+        for row in page:
+            (key,) = database.dialect.copies.unpack(row.key)
+            swept = Swept(*(getattr(row, name) or 0 for name in COUNTS))
+            yield Entry._make([*(getattr(row, name) for name in Entry._fields[:-2]), tuple(key), swept])
+        earlier = sa.tuple_(trash.c.batch, trash.c.position) < (page[-1].batch, page[-1].position)
+        page = database.records(query.where(earlier)) if len(page) == _PAGE else []
+
+
+def rows(database: Database, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The entry's own rows, each with its table's name. Only one piece is in memory at a time."""
+    mine = select(pieces.c.part, pieces.c.number, pieces.c.source).where(among(pieces, [entry.id]))
+    with database.read(SCAN_SECONDS) as connection:
+        for part, number, described in connection.execute(
+            mine.order_by(pieces.c.part, pieces.c.number)
+        ).all():
+            source = Source.from_json(described)
+            # Rows that merely referred to the unit are someone else's.
+            if not source.cleared:
+                piece = connection.scalar(
+                    mine.with_only_columns(pieces.c.cells).filter_by(part=part, number=number)
+                )
+                for row in database.dialect.copies.unpack(piece):
+                    yield source.table, dict(zip(source.names, row, strict=True))
+
+
+def totals(database: Database, tenant: str | None = None) -> Totals:
+    now = database.now()
+    held = _is_held(database, now)
+    overdue = (trash.c.until <= now) & ~held & ~pauses.stop(trash.c.tenant)
+    query = select(
+        func.count(),
+        func.count().filter(held),
+        func.min(trash.c.until),
+        func.max(trash.c.until),
+        func.min(trash.c.until).filter(overdue),
+        func.count().filter(pauses.stop(trash.c.tenant), ~held),
+    )
+    found = database.records(query.where(*Selection(tenant).conditions))
+    return Totals(*found[0]) if found else Totals()
+
+
+def any_due(database: Database) -> bool:
+    """Whether any entry is past its date. It costs little, so an idle worker can ask often."""
+    return bool(database.records(select(trash.c.batch).where(trash.c.until <= database.now()).limit(1)))
+
+
+def size(database: Database) -> int:
+    """The bytes that the trash takes, or 0 while it is empty."""
+    if not database.records(select(trash.c.batch).limit(1)):
+        return 0
+    with database.read(SCAN_SECONDS) as connection:
+        return database.dialect.copies.bytes_used(connection)
+
+
+def uncertain(
+    database: Database, scope: Selection, *, tenantless: Collection[str], looked_up: Collection[str]
+) -> int:
+    """Counts the entries that may be in the scope, and are not filed under it.
+
+    `tenantless` and `looked_up` name the layouts that record no tenant, and those that have a `lookup`.
+    """
+    entry = trash.c
+    # A lookup that finds nothing may have lost its row, so no claim settles whose such an entry is.
+    anyones = entry.unlabelled & (~entry.claimed | entry.layout.in_(looked_up))
+    unknown = {
+        "tenant": anyones | ((entry.tenant == DEFAULT_TENANT) & entry.layout.in_(tenantless)),
+        "owner": entry.has_owner & entry.owner_unknown,
+        "context": sa.false(),
+    }
+    named = {role: value for role in unknown if (value := getattr(scope, role)) is not None}
+    may_be = (unknown[role] | _spelt_alike(entry[role], value) for role, value in named.items())
+    filed_elsewhere = sa.or_(*(entry[role].is_distinct_from(value) for role, value in named.items()))
+    found = database.records(select(func.count()).where(*may_be, filed_elsewhere))
+    return int(found[0][0]) if found else 0
+
+
+def empty(
+    database: Database,
+    tenant: str | None,
+    *,
+    actor: str,
+    due_by: datetime | None = None,
+    deleted_by: datetime | None = None,
+    stopping: Event | None = None,
+) -> int:
+    """Destroys the entries that no hold or pause keeps, and counts them. `due_by` spares later ones."""
+    conditions = [*Selection(tenant).conditions, ~pauses.stop(trash.c.tenant)]
+    conditions += [trash.c.until <= due_by] if due_by else []
+    conditions += [trash.c.at <= deleted_by] if deleted_by else []
+    reason = "past their date" if due_by else "emptied early"
+    return _destroy(database, conditions, stopping or Event(), actor=actor, reason=reason)
+
+
+def erase(database: Database, keys: Sequence[EntryKey], *, actor: str, run: str) -> int:
+    """Destroys those of these entries that no hold keeps, for an erasure, which no pause stops."""
+    pages = (keys[start : start + _DESTROYED_AT_ONCE] for start in range(0, len(keys), _DESTROYED_AT_ONCE))
+    how = {"actor": actor, "reason": "erased", "run": run}
+    return sum(_destroy(database, [among(trash, page)], Event(), **how) for page in pages)
+
+
+def _spelt_alike(column: Expr, name: str) -> Expr:
+    """Whether the application's column could have matched them: by collation, or as a uuid or a number."""
+
+    def plain(text: Expr) -> Expr:
+        return func.rtrim(func.ltrim(func.replace(func.lower(text), "-", ""), "0{"), " }")
+
+    return plain(column) == plain(sa.literal(name, Text))
+
+
+def _destroy(
+    database: Database,
+    conditions: Sequence[Expr],
+    stopping: Event,
+    *,
+    actor: str,
+    reason: str,
+    run: str | None = None,
+) -> int:
+    order = trash.c.until, trash.c.batch, trash.c.position
+    destroyed, after = 0, sa.and_(sa.true())
+    while not stopping.is_set():
+        free = [*conditions, ~_is_held(database, database.now())]
+        page = database.records(select(*order).where(after, *free).order_by(*order).limit(_DESTROYED_AT_ONCE))
+        if not page:
+            break
+        with database.write(SCAN_SECONDS) as connection:
+            chosen = [among(trash, [(row.batch, row.position) for row in page]), *free]
+            tenants = _destroy_page(database, connection, chosen, erased=run is not None)
+            for tenant, count in tenants.items():
+                why = f"{count} {'entry' if count == 1 else 'entries'}: {reason}"
+                audit.record(
+                    connection, database.now(), "empty_trash", actor, tenant=tenant, reason=why, run=run
+                )
+        destroyed += tenants.total()
+        after = sa.tuple_(*order) > tuple(page[-1])
+    return destroyed
+
+
+def _destroy_page(
+    database: Database, connection: Connection, conditions: Sequence[Expr], *, erased: bool
+) -> Counter[str]:
+    # A hold is placed under this same lock, so none can appear between the check and the commit.
+    for statement in database.dialect.share_holds_lock():
+        connection.execute(statement)
+    removal = trash.delete().where(*conditions).returning(trash.c.batch, trash.c.position, trash.c.tenant)
+    gone = connection.execute(removal).all()
+    keys = [(row.batch, row.position) for row in gone]
+    connection.execute(pieces.delete().where(among(pieces, keys)))
+    events.release(connection, keys, database.server_time(connection), erased=erased)
+    return Counter(row.tenant for row in gone)
+
+
+def _is_held(database: Database, at: datetime) -> Expr:
+    """Whether a hold covers an entry: exactly when it would have covered the unit, by `covering_holds`."""
+    entry, hold = trash.c, holds.c
+    theirs = entry.owner_unknown | hold.owner.in_([ANY, entry.owner])
+    on_everything = (hold.context == ANY) & theirs
+    its_owner = (hold.context > ANY) & (theirs | entry.owner.is_(None))
+    on_its_id = (hold.context == entry.context) & its_owner
+    delimited = sa.literal(SEPARATOR).concat(hold.context).concat(SEPARATOR)
+    on_another_id = (database.dialect.values.position(entry.other_ids, delimited) > 0) & its_owner
+
+    def any_hold(*conditions: Expr) -> Expr:
+        return sa.exists().where(*conditions, in_force_at(at)).correlate(trash)
+
+    # They are apart so that each can use the index of holds, or need not be tried at all.
+    return sa.or_(
+        any_hold(hold.tenant == entry.tenant, on_everything),
+        any_hold(hold.tenant == entry.tenant, on_its_id),
+        entry.other_ids.is_not(None) & any_hold(hold.tenant == entry.tenant, on_another_id),
+        entry.unlabelled & any_hold(on_its_id | on_another_id | (on_everything & ~entry.claimed)),
+    )

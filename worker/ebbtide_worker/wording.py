@@ -1,0 +1,76 @@
+"""How a report's values are named and spelt, for a person and for `--json` and the HTTP API."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import BaseModel
+
+from ebbtide_store import Swept
+from ebbtide_store.sweep.outcomes import BLOCKED_REASONS
+from ebbtide_store.times import LATEST, format_duration, utc
+
+SPACE_IS_REUSED = "Vacuum makes freed space reusable, but does not shrink the files."
+
+
+def as_json(value: Any) -> Any:
+    """A dataclass gives its fields, unless it has an `as_json` of its own. Times stay `datetime`s."""
+    if hasattr(value, "as_json"):
+        return value.as_json()
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True)
+    if is_dataclass(value):
+        return fields_as_json(value)
+    if isinstance(value, Mapping):
+        return {key: as_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(each) for each in value]
+    return format_duration(value) if isinstance(value, timedelta) else value
+
+
+def fields_as_json(value: Any, *without: str) -> dict[str, Any]:
+    names = (field.name for field in fields(value) if field.name not in without)
+    return {name: as_json(getattr(value, name)) for name in names}
+
+
+def named_counts(counts: Swept, kind: str) -> dict[str, int]:
+    """The counts under the names that this kind of layout has for them. JSON and metrics keep ours."""
+    theirs = {"messages": "checkpoints"} if kind == "langgraph" else {}
+    return {theirs.get(name, name): count for name, count in vars(counts).items()}
+
+
+def by_reason(counts: Mapping[str, int]) -> dict[str, int]:
+    """The units that stay past their window. A reason that needs a setting is left out while it is 0."""
+    always = ("unfinished", "undated", "held")
+    return {why: counts.get(why, 0) for why in BLOCKED_REASONS if why in always or counts.get(why)}
+
+
+def format_windows(windows: Mapping[str, timedelta | None]) -> dict[str, str]:
+    """`keep_history` is left out until it is set, since most layouts have no history."""
+    return {
+        name: format_duration(window) for name, window in windows.items() if window or name != "keep_history"
+    }
+
+
+def later(instant: datetime, by: timedelta) -> datetime:
+    """Their sum, or the last date that can be written."""
+    return instant + by if by < LATEST - instant else LATEST
+
+
+def format_time(instant: datetime) -> str:
+    return f"{utc(instant):%Y-%m-%d %H:%M:%S}Z"
+
+
+def counted(amount: int, noun: str) -> str:
+    """Such as "1 row" or "2,000 rows"."""
+    return f"1 {noun}" if amount == 1 else f"{amount:,} {noun}s"
+
+
+def format_bytes(count: float) -> str:
+    """Such as "83 kB" or "9.6 MB"."""
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if count < 999.5 or unit == "TB":
+            break
+        count /= 1000
+    return f"{count:.1f} {unit}" if unit != "B" and count < 9.95 else f"{count:,.0f} {unit}"
