@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ebbtide_store import Swept
+from ebbtide_store.sweep.model import OPTIONAL_WINDOWS
 from ebbtide_store.sweep.outcomes import BLOCKED_REASONS
 from ebbtide_store.times import LATEST, format_duration, utc
 
@@ -47,9 +48,9 @@ def by_reason(counts: Mapping[str, int]) -> dict[str, int]:
 
 
 def format_windows(windows: Mapping[str, timedelta | None]) -> dict[str, str]:
-    """`keep_history` is left out until it is set, since most layouts have no history."""
+    """The windows as a policy spells them. An optional window is left out until it is set."""
     return {
-        name: format_duration(window) for name, window in windows.items() if window or name != "keep_history"
+        name: format_duration(window) for name, window in windows.items() if window or name not in OPTIONAL_WINDOWS
     }
 
 

@@ -19,7 +19,7 @@ from pydantic import (
 
 from ebbtide_store.layouts.kinds import KINDS
 from ebbtide_store.layouts.options import LayoutOptions, Name, Section, Zone, nearest
-from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, WINDOWS_OF
+from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
 from ebbtide_store.times import format_duration
 
 from .cadence import Cadence, Cron, cadence
@@ -57,6 +57,7 @@ class TenantPolicy(Section):
     keep_user_state: Window = None
     keep_finished_tasks: Window = None
     keep_history: Window = None
+    redact_after: Window = None
     # How long swept data can be restored. None deletes it at once.
     keep_deleted: Duration | None = None
     sweep_schedule: Schedule = "0 3 * * *"
@@ -74,7 +75,7 @@ class TenantPolicy(Section):
         schedules = {f"{operation}_schedule": str(self.cadence(operation)) for operation in WINDOWS_OF}
         shown = {name: format_duration(window) for name, window in self.windows.items()}
         optional = {
-            "keep_history": shown.pop("keep_history"),
+            **{name: shown.pop(name) for name in OPTIONAL_WINDOWS},
             "keep_deleted": format_duration(self.keep_deleted),
         }
         return shown | {name: value for name, value in optional.items() if getattr(self, name)} | schedules
@@ -120,6 +121,7 @@ class WindowsFrom(Section):
     keep_user_state: Name | None = None
     keep_finished_tasks: Name | None = None
     keep_history: Name | None = None
+    redact_after: Name | None = None
     # What a bare number counts.
     unit: Annotated[str, AfterValidator(parse_unit)] | None = None
     at_least: Duration | None = None

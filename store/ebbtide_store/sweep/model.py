@@ -17,7 +17,12 @@ from ebbtide_store.db.values import Expr
 from .copy_plan import CopyPlan
 
 Key = tuple[Any, ...]
-Kind = Literal["context", "user_state", "task", "stray_push_config", "guest_push_config", "memory", "history"]
+Kind = Literal[
+    "context", "user_state", "task", "stray_push_config", "guest_push_config", "memory", "history", "redaction"
+]
+# These take only some of a context's data. A search or a count of someone's data skips them, since it finds
+# the same rows in the context.
+PARTIAL_KINDS: tuple[Kind, ...] = ("task", "history", "redaction")
 
 DEFAULT_TENANT = "default"
 # In a mapping by tenant: the units whose tenant cannot be read. No tenant has the empty name.
@@ -30,7 +35,11 @@ JOBS: Sequence[tuple[str, str, tuple[Kind, ...]]] = (
     ("sweep", "keep_user_state", ("user_state",)),
     ("janitor", "keep_finished_tasks", ("task",)),
     ("sweep", "keep_history", ("history",)),
+    # After `keep_contexts`, so that a context that is about to be deleted is not redacted first.
+    ("sweep", "redact_after", ("redaction",)),
 )
+# Reports leave these windows out until they are set, since most layouts have no use for them.
+OPTIONAL_WINDOWS = ("keep_history", "redact_after")
 JOB_OF = {kind: job for job, _, kinds in JOBS for kind in kinds}
 WINDOW_OF = {kind: window for _, window, kinds in JOBS for kind in kinds}
 WINDOWS_OF = {job: tuple(window for its, window, _ in JOBS if its == job) for job, _, _ in JOBS}

@@ -13,7 +13,7 @@ from ebbtide_store import Swept
 from ebbtide_store.db.database import SCAN_SECONDS
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep import forecast, pauses
-from ebbtide_store.sweep.model import GOVERNS, WINDOWS_OF
+from ebbtide_store.sweep.model import GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
 from ebbtide_store.times import cutoff, format_duration
 from ebbtide_worker import coverage
 from ebbtide_worker.bound_policy import BoundPolicy
@@ -197,8 +197,8 @@ class _Forecast:
 
         with bound.database.read(SCAN_SECONDS) as connection:
             for name, kind in GOVERNS.items():
-                if kind == "history" and "keep_history" not in bound.policy.windows_set:
-                    # Weighing every checkpoint is several more passes. `doctor` makes them.
+                if name in OPTIONAL_WINDOWS and name not in bound.policy.windows_set:
+                    # Each would cost more passes over the tables, for a window that takes nothing.
                     continue
                 moments = [
                     forecast.Moment(at, cutoffs(name, at), cutoffs("keep_contexts", at)) for at in times
