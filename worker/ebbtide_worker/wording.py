@@ -50,7 +50,9 @@ def by_reason(counts: Mapping[str, int]) -> dict[str, int]:
 def format_windows(windows: Mapping[str, timedelta | None]) -> dict[str, str]:
     """The windows as a policy spells them. An optional window is left out until it is set."""
     return {
-        name: format_duration(window) for name, window in windows.items() if window or name not in OPTIONAL_WINDOWS
+        name: format_duration(window)
+        for name, window in windows.items()
+        if window or name not in OPTIONAL_WINDOWS
     }
 
 

@@ -18,7 +18,14 @@ from .copy_plan import CopyPlan
 
 Key = tuple[Any, ...]
 Kind = Literal[
-    "context", "user_state", "task", "stray_push_config", "guest_push_config", "memory", "history", "redaction"
+    "context",
+    "user_state",
+    "task",
+    "stray_push_config",
+    "guest_push_config",
+    "memory",
+    "history",
+    "redaction",
 ]
 # These take only some of a context's data. A search or a count of someone's data skips them, since it finds
 # the same rows in the context.
