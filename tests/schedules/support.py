@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from ebbtide_store.db.database import Database
 from ebbtide_worker import approval
-from ebbtide_worker.cli.session import Session
 from ebbtide_worker.settings import Settings
 from ebbtide_worker.sweep.runner import Runner
+from ebbtide_worker.workspace import CommandWorkspace
 from tests.support.data import engine, sql
 
 
@@ -60,18 +60,18 @@ class App:
         if policy is not None:
             self.path.write_text(policy)
         with contextlib.closing(Database(self.url, clock=self.clock)) as database:
-            yield Session(
-                Settings(database_url=self.url, policy=self.path), database, Runner(database, "test")
+            yield CommandWorkspace(
+                Settings(database_url=self.url, policy=self.path), Runner(database, "test")
             )
 
     def sweep(self, policy=None, *, job="sweep", **options):
         """As the command does it. Without a policy, it goes by the last one."""
         with self.session(policy) as opened:
-            return opened.runner.run(job, opened.policy_to_sweep_by, remember=opened.remember, **options)
+            return opened.runner.run(job, opened.policy_to_sweep_by, remember=opened.may_record, **options)
 
     def approve(self, policy=None, tenant=None):
         with self.session(policy) as opened:
-            bound = opened.ready(opened.own_file)
+            bound = opened.bind_candidate(opened.own_file)
             asked = approval.request(bound, tenant)
             approval.grant(bound, asked, "test")
         return asked

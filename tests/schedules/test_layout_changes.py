@@ -130,7 +130,7 @@ def test_a_new_layout_stays_braked_can_be_erased_from_and_is_approved_with_its_w
     app.add("globex", range(9), "notes")
     assert app.sweep().stopped
     with app.session() as opened:
-        assert [each.name for each in opened.ready().for_erasure().layouts] == ["chats", "notes"]
+        assert [each.name for each in opened.bind_for_erasure().layouts] == ["chats", "notes"]
 
     app.approve()
     assert app.sweep(keep("2d") + both).stopped
@@ -155,7 +155,7 @@ def test_claiming_unlabelled_contexts_waits_if_there_are_any(app, tenant):
 def test_an_erasure_goes_by_the_last_layouts_that_were_swept_when_the_file_is_invalid(app):
     app.sweep('[webhook]\nurl = "http://127.0.0.1/hook"\n' + MONTH + layout())
     with app.session(keep("1 month") + layout()) as opened:
-        policy = opened.policy_for_erasure
+        policy = opened.last_valid_policy()
     assert (list(policy.layouts), policy.webhook.url, policy.windows_set) == (
         ["chats"],
         "http://127.0.0.1/hook",

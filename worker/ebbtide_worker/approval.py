@@ -6,7 +6,7 @@ from typing import Any
 from ebbtide_schedules.brake import approvals, layout_brake, review
 from ebbtide_schedules.brake.layout_brake import Change
 
-from . import coverage, holds
+from . import holds
 from .bound_policy import BoundPolicy
 
 
@@ -30,7 +30,7 @@ class Request:
 
 def request(bound: BoundPolicy, tenant: str | None) -> Request:
     """A layout serves every tenant, so one tenant's request leaves it out."""
-    database, whole = bound.database, coverage.as_approved(bound)
+    database, whole = bound.database, bound.as_approved()
     tenants = whole.tenants() | review.enrolled(database)
     windows = approvals.request(
         database, bound.policy, whole.layouts, tenants & {tenant} if tenant else tenants

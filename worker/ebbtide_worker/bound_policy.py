@@ -14,7 +14,7 @@ from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
 from ebbtide_store.db.database import Database
 from ebbtide_store.layouts import discovery
 from ebbtide_store.layouts.binding import Binder, Layout, require_can_delete
-from ebbtide_store.layouts.options import nearest
+from ebbtide_store.layouts.options import LayoutOptions, nearest
 from ebbtide_store.schema import copy_plans
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, WINDOW_OF, WINDOWS_OF, BoundUnit
 from ebbtide_store.times import format_duration
@@ -45,9 +45,10 @@ class BoundPolicy:
     policy: Policy
     layouts: list[Layout]
     stopped: dict[str, EbbtideError]
-    # What the brake made of the layouts, and the stopped ones that it holds back only for being new.
+    # What the brake made of the layouts.
     decision: layout_brake.Decision
-    new: list[Layout]
+    # The stopped layouts that fit their tables, and only wait for approval or for the workers to agree.
+    waiting: list[Layout]
 
     @property
     def looked_up(self) -> dict[str, str]:
@@ -55,10 +56,25 @@ class BoundPolicy:
         return {name: each.lookup.table for name, each in self.policy.layouts.items() if each.lookup}
 
     def for_erasure(self) -> "BoundPolicy":
-        """With the new layouts. It is their windows that wait for approval, and an erasure uses none."""
-        new = {layout.name for layout in self.new}
-        stopped = {name: error for name, error in self.stopped.items() if name not in new}
-        return replace(self, layouts=[*self.layouts, *self.new], stopped=stopped, new=[])
+        """Adds the new layouts. It is their windows that wait for approval, and an erasure uses none."""
+        return self._including({change.layout for change in self.decision.changes if change.is_new})
+
+    def as_approved(self) -> "BoundPolicy":
+        """Adds every layout that only waits for approval. For looking ahead, never for deleting."""
+        return self._including({layout.name for layout in self.waiting})
+
+    def _including(self, names: Collection[str]) -> "BoundPolicy":
+        return replace(
+            self,
+            layouts=[*self.layouts, *(layout for layout in self.waiting if layout.name in names)],
+            stopped={name: error for name, error in self.stopped.items() if name not in names},
+            waiting=[layout for layout in self.waiting if layout.name not in names],
+        )
+
+    def bind_other(self, name: str, options: LayoutOptions, *, claimed: bool | None = None) -> Layout:
+        """Binds a section that is not in the policy, such as a layout's earlier settings, for reading."""
+        claimed = self.policy.claims_unlabelled if claimed is None else claimed
+        return Binder(self.database).bind(name, options, claimed=claimed, among=self.policy.layouts.values())
 
     def refuse_mismatch(self) -> "BoundPolicy":
         """At a start, tables that cannot be swept are an error. Later they stop only their own layout."""
@@ -152,16 +168,16 @@ def bind(
         refuse_wrong_clock(database, or_behind=sweeping)
     layouts: dict[str, Layout] = {}
     stopped: dict[str, EbbtideError] = {}
+    waiting: list[Layout] = []
+    disputed = policy.disputed if isinstance(policy, Strictest) else ()
     for name, options in policy.layouts.items():
-        if isinstance(policy, Strictest) and name in policy.disputed:
-            stopped[name] = Disputed(
-                f"the workers' files differ on [layouts.{name}]: it is stopped until they agree"
-            )
-            continue
         try:
             layout = binder.bind(
                 name, options, claimed=policy.claims_unlabelled, among=policy.layouts.values()
             )
+            if name in disputed:
+                waiting.append(layout)
+                continue
             if problems := [str(each) for each in layout.findings if each.stops_deleting]:
                 raise LayoutMismatch(f"[layouts.{name}]: {' '.join(problems)}")
             if deleting:
@@ -174,14 +190,17 @@ def bind(
             layouts[name] = layout
         except (LayoutMismatch, ReadOnlyStore) as error:
             stopped[name] = error
+    for name in disputed:
+        stopped[name] = Disputed(
+            f"the workers' files differ on [layouts.{name}]: it is stopped until they agree"
+        )
     decision = layout_brake.decide(database, policy, list(layouts.values()))
     if deleting:
         layout_brake.mark_trash_ownership_unknown(database, decision.adopted)
-    new = [layouts[change.layout] for change in decision.changes if change.is_new]
     for change in decision.changes:
-        del layouts[change.layout]
+        waiting.append(layouts.pop(change.layout))
         stopped[change.layout] = AwaitsApproval(f"{change}: it is stopped until `ebbtide approve`")
-    return BoundPolicy(database, policy, list(layouts.values()), stopped, decision, new)
+    return BoundPolicy(database, policy, list(layouts.values()), stopped, decision, waiting)
 
 
 def never_seen(tenant: str, known: Collection[str]) -> str:

@@ -1,21 +1,11 @@
 """Which of a policy's layouts a command looks in, and what it cannot see there."""
 
-from dataclasses import replace
-
 from ebbtide_schedules.brake import review
 from ebbtide_store.db.database import Database
-from ebbtide_store.layouts.binding import Binder, Layout
+from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep.model import DEFAULT_TENANT
 
-from .bound_policy import AwaitsApproval, BoundPolicy, never_seen
-
-
-def as_approved(bound: BoundPolicy) -> BoundPolicy:
-    """With the layouts that only wait for approval. For looking ahead, never for deleting."""
-    waiting = [name for name, error in bound.stopped.items() if isinstance(error, AwaitsApproval)]
-    layouts = [Binder(bound.database).bind(name, bound.policy.layouts[name]) for name in waiting]
-    stopped = {name: error for name, error in bound.stopped.items() if name not in waiting}
-    return replace(bound, layouts=[*bound.layouts, *layouts], stopped=stopped)
+from .bound_policy import BoundPolicy, never_seen
 
 
 def has_tenant(layout: Layout, tenant: str) -> bool:

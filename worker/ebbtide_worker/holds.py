@@ -31,7 +31,7 @@ def place(
     runner: Runner, bound: BoundPolicy, tenant: str, *, owner: str | None, context: str | None, **details: Any
 ) -> dict[str, Any]:
     """Places a hold. Returns it, with what it covers in each layout and with any warnings."""
-    bound = coverage.as_approved(bound)
+    bound = bound.as_approved()
     if context:
         refuse_open_context(bound)
     ownerless = [layout for layout in bound.layouts if owner and not context and not layout.records_owner]

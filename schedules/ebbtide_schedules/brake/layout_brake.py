@@ -32,6 +32,8 @@ class Change:
     what: str
     # Whether the layout is new, so that it is only its windows that wait.
     is_new: bool = False
+    # Whether contexts with no tenant belonged to the default tenant before the change.
+    was_claimed: bool = False
 
     def __str__(self) -> str:
         return f"[layouts.{self.layout}] {self.what}"
@@ -66,7 +68,10 @@ def decide(database: Database, policy: Policy, layouts: Sequence[Layout]) -> Dec
             decision.adopted.append((entry, terms))
         elif what := _what_changed(database, records, entry, layout, terms):
             before = entry.applied.options if entry.applied else None
-            decision.changes.append(Change(layout.name, before or layout.options, layout.options, what))
+            was_claimed = (entry.applied or terms).claimed
+            decision.changes.append(
+                Change(layout.name, before or layout.options, layout.options, what, was_claimed=was_claimed)
+            )
         elif entry.applied and entry.in_policy:
             entries[layout.name] = Entry(layout.name, terms, entry.approved)
         else:
@@ -230,7 +235,7 @@ def _what_changed(
     found = _dangers(entry, entry.applied, terms.section)
     kinds = [bound_unit for kind, bound_unit in layout.units.items() if kind in ("context", "user_state")]
     if terms.claimed > entry.applied.claimed and measuring.unlabelled(database, kinds):
-        found.append(f"whose its unlabelled data is: [tenants.{DEFAULT_TENANT}] now claims it")
+        found.append(f"the tenant of its unlabelled contexts: [tenants.{DEFAULT_TENANT}] now claims them")
     return f"changed {', '.join(found)}" if found else None
 
 

@@ -61,7 +61,7 @@ class Published:
             raise paused(problem)
         if (file := self.last_valid(header)) is None:
             raise PolicyInvalid("the published policy is gone from the database: restart a worker")
-        return self.heeding_workers(file.policy)
+        return self.merged_with_workers(file.policy)
 
     def other_than(self, policy: Policy) -> Policy | None:
         """The published policy, if there is one and it is not this."""
@@ -92,7 +92,7 @@ class Published:
             found.setdefault(file.policy.digest, []).append(worker.actor)
         return found if len(found) > 1 else {}
 
-    def heeding_workers(self, policy: Policy) -> Policy:
+    def merged_with_workers(self, policy: Policy) -> Policy:
         """The policy itself. While live workers' files differ, it keeps all that any of them would too."""
         theirs = [file.policy for _, file in self.live()]
         return self.combined([policy, *theirs]) if len({each.digest for each in theirs}) > 1 else policy

@@ -10,12 +10,13 @@ from starlette.types import ASGIApp
 from ebbtide_schedules.policy.policy_file import PolicyInvalid
 from ebbtide_store import EbbtideError, InvalidInput, LayoutMismatch
 from ebbtide_worker.logs import log
+from ebbtide_worker.workspace import Workspace
 
 from . import replies, requests, routes
 from .gate import Gate
 
 
-def create(token: str, backend: routes.Backend) -> ASGIApp:
+def create(token: str, workspace: Workspace) -> ASGIApp:
     app = FastAPI(
         title="ebbtide",
         version=version("ebbtide"),
@@ -28,7 +29,7 @@ def create(token: str, backend: routes.Backend) -> ASGIApp:
         responses={status: {"model": replies.Refusal} for status in ("4XX", "503")},
         exception_handlers={RequestValidationError: _malformed, EbbtideError: _refused},
     )
-    app.state.backend = backend
+    app.state.workspace = workspace
     app.include_router(routes.router)
     return Gate(app, token)
 

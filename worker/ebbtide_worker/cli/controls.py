@@ -25,8 +25,8 @@ def approve(
 ) -> None:
     """Accept the shortened windows, and new or changed layouts, in this policy file."""
     file = policy_file.load(policy or environment().policy or policy_file.DEFAULT_PATH)
-    with session(write=True, uses_policy=False) as opened:
-        bound = opened.ready(file).refuse_mismatch()
+    with session(write=True, uses_policy=False) as workspace:
+        bound = workspace.bind_candidate(file).refuse_mismatch()
         asked = approval.request(bound, tenant)
         _show(asked, stderr=json)
         if tenant:
@@ -35,7 +35,7 @@ def approve(
         needed = bool(asked.windows.cuts or asked.changes)
         agreed = yes or not needed or confirmed("Approve? What this expires is then deleted for good.")
         if agreed:
-            approval.grant(bound, asked, opened.settings.actor)
+            approval.grant(bound, asked, workspace.actor)
     if json:
         print_json({"approved": agreed and needed} | asked.as_json())
     elif agreed:
@@ -65,22 +65,22 @@ def _show(asked: approval.Request, *, stderr: bool) -> None:
 
 def pause(tenant: AnyTenant = None, reason: Reason = None, json: Json = False) -> None:
     """Stop deleting, on every replica, until `resume`. Erasure still works."""
-    with session(write=True, uses_policy=False) as opened:
-        changed = pauses.pause(opened.database, tenant, actor=opened.settings.actor, reason=reason)
+    with session(write=True, uses_policy=False) as workspace:
+        changed = pauses.pause(workspace.database, tenant, actor=workspace.actor, reason=reason)
         if json:
             print_json({"tenant": tenant, "paused": True, "changed": changed})
         else:
             say(f"Deleting {'is' if changed else 'was already'} paused for {tenant or 'all tenants'}.")
-        warn(coverage.unseen_by_others(opened.database))
+        warn(coverage.unseen_by_others(workspace.database))
         if tenant:
-            warn(coverage.if_unknown(opened.ready(opened.file_that_works), tenant))
+            warn(coverage.if_unknown(workspace.bind_last_valid(), tenant))
 
 
 def resume(tenant: AnyTenant = None, json: Json = False) -> None:
     """Lift a pause."""
-    with session(write=True, uses_policy=False) as opened:
-        changed = pauses.resume(opened.database, tenant, actor=opened.settings.actor)
-        still = [name or None for name in pauses.in_force(opened.database)]
+    with session(write=True, uses_policy=False) as workspace:
+        changed = pauses.resume(workspace.database, tenant, actor=workspace.actor)
+        still = [name or None for name in pauses.in_force(workspace.database)]
     if json:
         print_json({"tenant": tenant, "changed": changed, "still_paused": still})
         return

@@ -48,19 +48,19 @@ def erase(
 ) -> None:
     """Delete one person's data, or one context, now: whatever its age, unless it is held."""
     scope = erasure.Scope(tenant, owner, context)
-    with session(write=not dry_run, uses_policy=False) as opened:
-        bound = erasure.prepare(opened.runner, opened.policy_for_erasure, deleting=not dry_run)
+    with session(write=not dry_run, uses_policy=False) as workspace:
+        bound = workspace.bind_for_erasure(deleting=not dry_run)
         if not bound.layouts:
             # While any layout can be searched, one that cannot only makes the erasure partial.
             bound.refuse_mismatch()
         agreed = yes and not dry_run
         if not agreed:
-            receipt = erasure.preview(opened.runner, bound, scope)
+            receipt = erasure.preview(workspace.runner, bound, scope)
         if not (agreed or dry_run):
             show(receipt, stderr=True)
             agreed = confirmed("Erase it for good?")
         if agreed:
-            receipt = _erase_until_interrupted(opened.runner, bound, scope, reason)
+            receipt = _erase_until_interrupted(workspace.runner, bound, scope, reason)
     declined = not (agreed or dry_run)
     if json:
         print_json(receipt.as_json())
@@ -80,8 +80,8 @@ def list_(
 ) -> None:
     """Show erasure requests, newest first."""
     most = limit or (None if json else _LISTED_BY_DEFAULT)
-    with session(uses_policy=False) as opened:
-        found = erasures.listed(opened.database, tenant=tenant, state=state, limit=most and most + 1)
+    with session(uses_policy=False) as workspace:
+        found = erasures.listed(workspace.database, tenant=tenant, state=state, limit=most and most + 1)
     rows = [_describe(request) for request in found[:most]]
     if json:
         print_json(rows)
@@ -95,8 +95,8 @@ def list_(
 @app.command(cls=OnceEach)
 def cancel(id: Annotated[str, typer.Argument(metavar="ID", callback=checked)], json: Json = False) -> None:
     """Give up what is left of a pending erasure. What it has deleted stays deleted."""
-    with session(write=True, uses_policy=False) as opened:
-        cancelled, warnings = erasure.cancel(opened.runner, id)
+    with session(write=True, uses_policy=False) as workspace:
+        cancelled, warnings = erasure.cancel(workspace.runner, id)
     warn(warnings)
     if json:
         print_json(_describe(cancelled) | {"warnings": warnings})

@@ -35,13 +35,13 @@ def explain(
     json: Json = False,
 ) -> None:
     """Say why a context is kept, when it expires, or when it was deleted. Read only."""
-    with session() as opened:
-        at = time_or_none(now, "--now") or opened.database.now()
-        bound = opened.ready().refuse_mismatch()
-        report = explainer.explain(bound, opened.file, tenant, context, at)
+    with session() as workspace:
+        at = time_or_none(now, "--now") or workspace.database.now()
+        bound = workspace.bind().refuse_mismatch()
+        report = explainer.explain(bound, workspace.file, tenant, context, at)
         if report.status == "unknown":
             warn(coverage.if_unknown(bound, tenant))
-            unnamed = discovery.unnamed(opened.database, bound.policy.layouts.values())
+            unnamed = discovery.unnamed(workspace.database, bound.policy.layouts.values())
             warn(f"{each.kind} was not looked in, since the policy does not name it" for each in unnamed)
     if json:
         print_json(report.as_json())

@@ -21,8 +21,8 @@ from .session import session
 def export(tenant: Tenant, owner: Owner = None, context: Context = None, as_json: Json = False) -> None:
     """Write one person's rows, or one context's, as JSON Lines. It changes nothing."""
     scope, written = erasure.Scope(tenant, owner, context), Counter[str]()
-    with session(uses_policy=False) as opened:
-        bound = erasure.prepare(opened.runner, opened.policy_for_erasure, deleting=False)
+    with session(uses_policy=False) as workspace:
+        bound = workspace.bind_for_erasure(deleting=False)
         found = exports.find(bound, scope)
         for line in exports.lines(bound, found):
             row = {name: _for_json(value) for name, value in line.row.items()}

@@ -3,13 +3,12 @@
 import typer
 
 from ebbtide_schedules.failures import retrying
-from ebbtide_schedules.policy.published import Published
 from ebbtide_worker.sweep import retries
 
 from .options import AnyTenant, Context, Json, OnceEach
 from .output import print_json, records, say
 from .results import conclude
-from .session import session
+from .session import session, stop_cleanly_on_signal
 
 app = typer.Typer(no_args_is_help=True, help="Contexts that could not be deleted.")
 
@@ -17,8 +16,8 @@ app = typer.Typer(no_args_is_help=True, help="Contexts that could not be deleted
 @app.command("list", cls=OnceEach)
 def list_(tenant: AnyTenant = None, json: Json = False) -> None:
     """Show the contexts that wait for a retry or are quarantined."""
-    with session(uses_policy=False) as opened:
-        rows = [retrying.describe(row) for row in retrying.listed(opened.database, tenant=tenant)]
+    with session(uses_policy=False) as workspace:
+        rows = [retrying.describe(row) for row in retrying.listed(workspace.database, tenant=tenant)]
     if json:
         print_json(rows)
     else:
@@ -28,15 +27,15 @@ def list_(tenant: AnyTenant = None, json: Json = False) -> None:
 @app.command(cls=OnceEach)
 def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False) -> None:
     """Try them again now, with a fresh set of attempts. Every rule is checked anew."""
-    with session(write=True) as opened:
-        if opened.file is opened.published:
+    with session(write=True) as workspace:
+        if workspace.file is workspace.published:
             # Raises while the workers' file is invalid: the last valid one is then no licence to delete.
-            Published(opened.database).in_force()
-        bound = opened.ready(deleting=True).refuse_mismatch()
-        opened.finish_in_hand_on_signal()
-        rows = retrying.revive(opened.database, tenant=tenant, context=context)
-        result = retries.retry(opened.runner, bound, rows)
-        if opened.runner.stopping.is_set():
+            workspace.workers.in_force()
+        bound = workspace.bind(deleting=True).refuse_mismatch()
+        stop_cleanly_on_signal(workspace)
+        rows = retrying.revive(workspace.database, tenant=tenant, context=context)
+        result = retries.retry(workspace.runner, bound, rows)
+        if workspace.runner.stopping.is_set():
             result.error = "told to stop before all were retried: run it again to finish"
     say(f"Found {len(rows):,} to retry.", stderr=json)
     conclude(result, json, bound.policy)

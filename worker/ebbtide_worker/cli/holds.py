@@ -28,10 +28,10 @@ def add(
 ) -> None:
     """Hold a tenant, an owner or a context. Once this returns, nothing that it covers is deleted."""
     end = end_or_none(until, "--until")
-    with session(write=True, uses_policy=False) as opened:
-        bound = opened.ready(opened.file_that_works)
-        details = {"reason": reason, "until": end, "actor": opened.settings.actor}
-        hold = holding.place(opened.runner, bound, tenant, owner=owner, context=context, **details)
+    with session(write=True, uses_policy=False) as workspace:
+        bound = workspace.bind_last_valid()
+        details = {"reason": reason, "until": end, "actor": workspace.actor}
+        hold = holding.place(workspace.runner, bound, tenant, owner=owner, context=context, **details)
     warn(hold["warnings"])
     if json:
         print_json(hold)
@@ -45,8 +45,8 @@ def add(
 @app.command("list", cls=OnceEach)
 def list_(tenant: AnyTenant = None, json: Json = False) -> None:
     """Show the holds in force."""
-    with session(uses_policy=False) as opened:
-        rows = [holds.describe(hold) for hold in holds.in_force(opened.database, tenant)]
+    with session(uses_policy=False) as workspace:
+        rows = [holds.describe(hold) for hold in holds.in_force(workspace.database, tenant)]
     if json:
         print_json(rows)
     else:
@@ -60,8 +60,8 @@ def release(
     json: Json = False,
 ) -> None:
     """End a hold. What it kept past its window goes at the next run, and erasures that it stopped go on."""
-    with session(write=True, uses_policy=False) as opened:
-        hold = holding.release(opened.runner, hold_id, reason)
+    with session(write=True, uses_policy=False) as workspace:
+        hold = holding.release(workspace.runner, hold_id, reason)
     warn(hold.get("warnings", []))
     if json:
         print_json(hold)

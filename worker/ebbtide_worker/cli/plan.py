@@ -37,11 +37,12 @@ def plan(
     json: Json = False,
 ) -> None:
     """Show what would be deleted, when, how much space that frees, and what is kept. Read only."""
-    with session() as opened:
-        at = time_or_none(now, "--now") or opened.database.now()
-        bound = opened.ready(policy_file.load(policy) if policy else None).refuse_mismatch()
-        in_force = opened.ready(opened.published) if policy else None
-        known = (coverage.as_approved(bound) if policy else bound).tenants()
+    with session() as workspace:
+        at = time_or_none(now, "--now") or workspace.database.now()
+        bound = workspace.bind_candidate(policy_file.load(policy)) if policy else workspace.bind()
+        bound.refuse_mismatch()
+        in_force = workspace.bind_workers_policy() if policy else None
+        known = (bound.as_approved() if policy else bound).tenants()
         # The tenant that was asked for gets its own warning below.
         bound.warn(known | ({tenant} if tenant else set()))
         tenants = {tenant} if tenant else known | (in_force.tenants() if in_force else set())

@@ -4,26 +4,25 @@ from functools import partial
 
 import typer
 
-from ebbtide_worker.erasure import erasure
 from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.journal import recovery
 
 from . import erase
 from .options import Json, Yes
 from .output import confirmed, print_json, records, say, warn
-from .session import session
+from .session import session, stop_cleanly_on_signal
 
 
 def recover(yes: Yes = False, json: Json = False) -> None:
     """After the database was restored: place the journal's holds again, and repeat its erasures."""
-    with session(write=True, uses_policy=False) as opened:
-        bound = erasure.prepare(opened.runner, opened.policy_for_erasure)
-        found = recovery.review(opened.runner, bound)
+    with session(write=True, uses_policy=False) as workspace:
+        bound = workspace.bind_for_erasure()
+        found = recovery.review(workspace.runner, bound)
         if found.needed:
             _show(found, stderr=json or not yes)
             if yes or confirmed("Put all this back, and let deleting go on?"):
-                opened.finish_in_hand_on_signal()
-                recovery.apply(opened.runner, bound, found)
+                stop_cleanly_on_signal(workspace)
+                recovery.apply(workspace.runner, bound, found)
     warn(found.warnings)
     if json:
         print_json(found.as_json())

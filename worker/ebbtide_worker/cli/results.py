@@ -11,9 +11,9 @@ from ebbtide_schedules.policy.model import Policy
 from ebbtide_store.sweep.outcomes import COUNTS
 from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.sweep.result import Result
+from ebbtide_worker.workspace import Workspace
 
 from .output import amounts, console, print_json, records, say, table
-from .session import Session
 
 _MOST_NAMED = 10
 
@@ -70,7 +70,7 @@ def _heading(count: str, result: Result) -> str:
 
 
 @contextmanager
-def progress_bar(opened: Session, operation: str, dry_run: bool) -> Iterator[None]:
+def progress_bar(workspace: Workspace, operation: str, dry_run: bool) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
@@ -79,5 +79,5 @@ def progress_bar(opened: Session, operation: str, dry_run: bool) -> Iterator[Non
     with Progress(*columns, console=console(stderr=True), transient=True) as bar:
         # Counting first would cost a second pass over the backlog, so the bar has no end.
         task = bar.add_task(operation, total=None)
-        opened.runner.observer = lambda _tenant, _operation, batch: bar.advance(task, len(batch.deleted))
+        workspace.runner.observer = lambda _tenant, _operation, batch: bar.advance(task, len(batch.deleted))
         yield

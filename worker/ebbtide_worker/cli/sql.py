@@ -9,8 +9,8 @@ from .session import session
 
 def sql(json: Json = False) -> None:
     """Print the deleting transaction of each of the policy's layouts, for review."""
-    with session() as opened:
-        bound, dialect = opened.ready().refuse_mismatch(), opened.database.engine.dialect
+    with session() as workspace:
+        bound, dialect = workspace.bind().refuse_mismatch(), workspace.database.engine.dialect
     policy = bound.policy
     copies = any(section.keep_deleted for section in (policy.defaults, *policy.tenants.values()))
     transactions = {

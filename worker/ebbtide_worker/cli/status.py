@@ -36,14 +36,15 @@ def status(
 ) -> None:
     """Show each tenant's windows, runs and backlog, those that need attention first. Read only."""
     # The published policy comes first, so that this works when the local file is the trouble.
-    with session(uses_policy=False) as opened:
-        file = opened.published or opened.own_file
-        now, published = opened.database.now(), bool(opened.published)
-        report = reporter.status(opened.ready(file), now, tenant, published=published)
+    with session(uses_policy=False) as workspace:
+        now, published = workspace.database.now(), bool(workspace.published)
+        report = reporter.status(workspace.bind_workers_policy(), now, tenant, published=published)
     if json:
         print_json(as_json(report))
         return
-    source = "as published by a worker" if published else f"{file.name or 'none'} (no worker has run)"
+    source = (
+        "as published by a worker" if published else f"{workspace.file.name or 'none'} (no worker has run)"
+    )
     _show_deployment(report, source)
     if tenant:
         _show_one(report.tenants[0])

@@ -2,7 +2,7 @@
 
 from .options import AnyTenant, DryRun, Json, Now, time_or_none
 from .results import conclude, progress_bar
-from .session import session
+from .session import session, stop_cleanly_on_signal
 
 
 def sweep(tenant: AnyTenant = None, dry_run: DryRun = False, now: Now = None, json: Json = False) -> None:
@@ -17,16 +17,16 @@ def janitor(tenant: AnyTenant = None, dry_run: DryRun = False, now: Now = None, 
 
 def _run_once(operation: str, tenant: str | None, dry_run: bool, now: str | None, json: bool) -> None:
     at = time_or_none(now, "--now")
-    with session(write=not dry_run) as opened, progress_bar(opened, operation, dry_run):
+    with session(write=not dry_run) as workspace, progress_bar(workspace, operation, dry_run):
         # A dry run has nothing in hand, so Ctrl-C may end it at once.
         if not dry_run:
-            opened.finish_in_hand_on_signal()
-        result = opened.runner.run(
+            stop_cleanly_on_signal(workspace)
+        result = workspace.runner.run(
             operation,
-            opened.policy_to_sweep_by,
+            workspace.policy_to_sweep_by,
             tenant=tenant,
             dry_run=dry_run,
             now=at,
-            remember=opened.remember,
+            remember=workspace.may_record,
         )
-    conclude(result, json, opened.own_file.policy)
+    conclude(result, json, workspace.own_file.policy)

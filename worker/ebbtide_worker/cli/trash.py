@@ -13,7 +13,7 @@ from ebbtide_worker.trash import restore as restores
 
 from .options import AnyTenant, Context, Json, OnceEach, Owner, Tenant, Yes, checked, time_or_none
 from .output import amounts, cell, confirmed, print_json, records, say, to_json
-from .session import session
+from .session import session, stop_cleanly_on_signal
 
 app = typer.Typer(no_args_is_help=True, help="What was swept and can still be restored.")
 
@@ -44,11 +44,11 @@ def restore(
     selection = trash.Selection(tenant, owner, context, run, time_or_none(since, "--since"))
     if selection == trash.Selection(tenant):
         raise InvalidInput("say what to restore, with --context, --owner, --run or --since")
-    with session(write=not dry_run) as opened:
-        bound = opened.ready()
+    with session(write=not dry_run) as workspace:
+        bound = workspace.bind()
         # A live worker's next sweep would take it again, whatever this command's file says.
-        workers = opened.ready(opened.published) if opened.has_live_workers else None
-        attempt = partial(restores.restore, bound, selection, actor=opened.settings.actor, workers=workers)
+        workers = workspace.bind_workers_policy() if workspace.workers.live() else None
+        attempt = partial(restores.restore, bound, selection, actor=workspace.actor, workers=workers)
         agreed, asked = yes and not dry_run, False
         if not agreed:
             result = attempt(dry_run=True)
@@ -57,8 +57,8 @@ def restore(
             _show(result, stderr=True)
             agreed = confirmed("Restore it?")
         if agreed:
-            opened.finish_in_hand_on_signal()
-            result = attempt(stopping=opened.runner.stopping)
+            stop_cleanly_on_signal(workspace)
+            result = attempt(stopping=workspace.runner.stopping)
     declined = asked and not agreed
     if json:
         print_json(result.as_json())
@@ -81,8 +81,8 @@ def list_(
 ) -> None:
     """Show what can be restored, and until when, newest first. It prints no content."""
     selection = trash.Selection(tenant, owner, context, run, time_or_none(since, "--since"))
-    with session(uses_policy=False) as opened:
-        entries = trash.entries(opened.database, selection)
+    with session(uses_policy=False) as workspace:
+        entries = trash.entries(workspace.database, selection)
         if json:
             # One entry at a time, so that no trash is too large to list.
             print("[", end="")
@@ -100,9 +100,9 @@ def list_(
 @app.command(cls=OnceEach)
 def empty(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> None:
     """Destroy what is in the trash now, for good, unless a hold or a pause keeps it."""
-    with session(write=True, uses_policy=False) as opened:
-        opened.runner.require_in_step()
-        database, destroyed = opened.database, 0
+    with session(write=True, uses_policy=False) as workspace:
+        workspace.runner.require_in_step()
+        database, destroyed = workspace.database, 0
         # What a sweep adds while the question waits was not shown, so it is not destroyed.
         shown_at, before = database.now(), trash.totals(database, tenant)
         agreed = yes or not before.entries
@@ -113,8 +113,8 @@ def empty(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> Non
             )
             agreed = confirmed("Destroy all that is not held, for good?")
         if agreed:
-            opened.finish_in_hand_on_signal()
-            actor, stopping = opened.settings.actor, opened.runner.stopping
+            stop_cleanly_on_signal(workspace)
+            actor, stopping = workspace.actor, workspace.runner.stopping
             destroyed = trash.empty(database, tenant, actor=actor, deleted_by=shown_at, stopping=stopping)
         left = trash.totals(database, tenant)
     if json:
@@ -125,7 +125,7 @@ def empty(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> Non
             say(f"Kept by a hold: {_entries(left.held)}.", "yellow")
         if left.paused:
             say(f"Kept until `ebbtide resume`: {_entries(left.paused)}.", "yellow")
-    raise typer.Exit(0 if agreed and not opened.runner.stopping.is_set() else FAILED)
+    raise typer.Exit(0 if agreed and not workspace.runner.stopping.is_set() else FAILED)
 
 
 def _show(result: restores.Restored, *, stderr: bool = False) -> None:

@@ -15,7 +15,6 @@ from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep import forecast, pauses
 from ebbtide_store.sweep.model import GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
 from ebbtide_store.times import cutoff, format_duration
-from ebbtide_worker import coverage
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.wording import as_json, by_reason, fields_as_json, later, named_counts
 
@@ -147,7 +146,7 @@ def plan(
     With `compared_to`, the policy in force, it is what `bound` would do once approved, and how they differ.
     """
     database, stopped = bound.database, {name: str(error) for name, error in bound.stopped.items()}
-    bound = coverage.as_approved(bound) if compared_to else bound
+    bound = bound.as_approved() if compared_to else bound
     in_force = brake.review(database, bound.policy, bound.layouts, tenants, "nothing")
     if compared_to:
         in_force = in_force.as_approved()

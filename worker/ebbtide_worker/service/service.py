@@ -22,6 +22,7 @@ from ebbtide_worker.outbox import webhook
 from ebbtide_worker.settings import Settings
 from ebbtide_worker.sweep.runner import Runner
 from ebbtide_worker.trash.emptying import Emptier
+from ebbtide_worker.workspace import WorkerWorkspace
 
 from . import http
 from .broker import Broker, BrokerDown
@@ -57,6 +58,7 @@ class Service:
         self.runner = Runner(
             self._database, f"worker:{settings.actor}", self.metrics.observe, journal_url=settings.journal
         )
+        self.workspace = WorkerWorkspace(settings, self.runner, lambda: self.watcher)
         self._gauges = Gauges(self._database, self.metrics)
         server = None
         try:
@@ -142,7 +144,7 @@ class Service:
 
     def _api(self, token: str) -> "ASGIApp":
         # Imported only now, so that a worker with no API pays for neither its start nor its memory.
-        from ebbtide_worker.api import application, routes
+        from ebbtide_worker.api import application
 
         def watcher() -> Watcher:
             # The port is taken before the policy is published, so a request can come between the two.
@@ -151,8 +153,7 @@ class Service:
             return self.watcher
 
         runner = Runner(self._database, f"api:{self._settings.actor}", journal_url=self._settings.journal)
-        backend = routes.Backend(runner, lambda: watcher().last_valid(), lambda: watcher().file())
-        return application.create(token, backend)
+        return application.create(token, WorkerWorkspace(self._settings, runner, watcher))
 
     def _prepare(self, policy: Policy) -> BoundPolicy:
         """For starting and for gauges. A worker must be up to say that the journal stops its sweeps."""

@@ -63,11 +63,11 @@ def register(app: Celery, service: Callable[[], Service]) -> None:
             return result.as_json()
 
     def run(operation: str) -> Callable[..., Result]:
-        return lambda **arguments: service().runner.run(operation, service().watcher.current, **arguments)
+        return lambda **arguments: service().runner.run(operation, service().workspace.policy, **arguments)
 
     def erase(*, dry_run: bool = False, reason: str | None = None, **scope: str) -> Result:
         runner, whose = service().runner, erasure.Scope(**{"tenant": "", **scope})
-        bound = erasure.prepare(runner, service().watcher.last_valid(), deleting=not dry_run)
+        bound = service().workspace.bind_for_erasure(deleting=not dry_run)
         return (
             erasure.preview(runner, bound, whose) if dry_run else erasure.erase(runner, bound, whose, reason)
         )
