@@ -98,6 +98,8 @@ class LayoutOptions(Section):
     tables: dict[str, Name] = {}
     tenant_from: Name | None = None
     table_lock: bool = False
+    # Whether rows whose conversation is gone expire too.
+    sweep_orphans: bool = unless_set(False)
     lookup: Lookup | None = None
 
     def units(self, catalog: Catalog) -> list[Unit]:

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -12,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from ebbtide_store.files.locations import parse_location
 from ebbtide_store.layouts.options import Name, Section, Zone, unless_set
 
 Value = bool | int | str
@@ -44,6 +46,7 @@ def _values(given: Any) -> tuple[Value, ...]:
 Columns = Annotated[tuple[Name, ...], BeforeValidator(_listed), Field(min_length=1, max_length=8)]
 Values = Annotated[tuple[Value, ...], PlainValidator(_values), PlainSerializer(list)]
 Where = Annotated[dict[Name, Values], Field(max_length=8)]
+Location = Annotated[str, AfterValidator(lambda url: parse_location(url).url)]
 
 
 class Time(Section):
@@ -111,11 +114,36 @@ class Keep(Section):
         return self.name or ".".join(filter(None, [self.table, self.column, *(self.path or ())]))
 
 
+class Files(Section):
+    """A column that holds the path of a file, which is deleted once its row has gone for good."""
+
+    column: Name
+    # Unset, it is the section's `files_at`. With neither, the files are left.
+    at: Location | None = None
+    # How the application spells that location at the start of a path, if it sees it under another name.
+    prefix: Name | None = None
+
+
+class UsedBy(Section):
+    """A column that refers to the rows of a `via` table, and has no foreign key to say so."""
+
+    table: Name
+    column: Name
+    # The id is somewhere in the column's text, as in a JSON list. No index can serve this.
+    contains: StrictBool = False
+    optional: StrictBool = False
+
+
 class Child(Section):
     table: Name
     # The columns that hold the root's key or, with `parent`, that table's primary key.
-    key: Columns
+    # With `via`, it is the column that `via` refers to, and is this table's primary key unless it is given.
+    key: Columns = unless_set(())
     parent: Name | None = None
+    # The column of the parent that refers to this table. A row goes with the last conversation that does.
+    via: Name | None = None
+    used_by: Annotated[tuple[UsedBy, ...], Field(max_length=20)] = unless_set(())
+    files: Files | None = None
     time: Times | None = None
     counts: Counted = "messages"
     # `key` is a JSON column, and this key of it holds the id.
@@ -130,6 +158,14 @@ class Child(Section):
 
     @model_validator(mode="after")
     def _hangs_together(self) -> Self:
+        if not (self.key or self.via):
+            raise ValueError(
+                "give `key`, the column that refers to the parent, or `via`, the parent's column"
+            )
+        if self.via and (len(self.key) > 1 or self.path or self.every_suffix):
+            raise ValueError("with `via`, `key` is one column, and there is no `path` or `every_suffix`")
+        if self.used_by and not self.via:
+            raise ValueError("`used_by` needs `via`")
         if self.path and len(self.key) > 1:
             raise ValueError("with `path`, `key` is the one JSON column")
         if self.shared_by and not self.announce:
@@ -153,5 +189,6 @@ class UserState(Section):
     owner: Name
     time: Times
     tenant: Name | None = None
+    files: Files | None = None
     where: Where = unless_set({})
     optional: StrictBool = unless_set(False)
