@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebbtide_schedules.policy.durations import parse_duration, parse_window
+from ebbtide_store.durations import parse_duration, parse_window
 from ebbtide_store.times import format_duration
 
 

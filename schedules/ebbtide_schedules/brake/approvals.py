@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from ebbtide_schedules.policy.durations import is_shorter
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_store import EbbtideError
 from ebbtide_store.db.database import Database
+from ebbtide_store.durations import is_shorter
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep.model import DEFAULT_TENANT, UNLABELLED
 

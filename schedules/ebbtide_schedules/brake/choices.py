@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from ebbtide_schedules.policy.durations import is_shorter, longest
 from ebbtide_schedules.policy.model import Policy, WindowsFrom
+from ebbtide_store.durations import is_shorter, longest
 from ebbtide_store.times import format_duration
 
 from . import records as stored

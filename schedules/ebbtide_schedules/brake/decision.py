@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from ebbtide_schedules.policy.durations import is_shorter
+from ebbtide_store.durations import is_shorter
 from ebbtide_store.sweep.model import DEFAULT_TENANT, UNLABELLED
 from ebbtide_store.times import format_duration
 

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from ebbtide_schedules.policy.durations import longest
 from ebbtide_schedules.policy.model import Windows
+from ebbtide_store.durations import longest
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, UNLABELLED
 from ebbtide_store.times import cutoff, format_duration
 

@@ -5,10 +5,10 @@ from datetime import timedelta
 from typing import Literal
 
 from ebbtide_schedules.policy import windows_table
-from ebbtide_schedules.policy.durations import is_shorter, longest
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.policy.published import Published
 from ebbtide_store.db.database import Database
+from ebbtide_store.durations import is_shorter, longest
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, UNLABELLED, WINDOWS_OF
 

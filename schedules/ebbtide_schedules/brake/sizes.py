@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from ebbtide_schedules.policy.durations import longest
 from ebbtide_store import StoreUnavailable
 from ebbtide_store.db.database import Database
+from ebbtide_store.durations import longest
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep import measuring
 from ebbtide_store.sweep.model import GOVERNS, BoundUnit

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
-from ebbtide_schedules.policy.durations import is_shorter
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.policy.strictest import Strictest
+from ebbtide_store.durations import is_shorter
 from ebbtide_store.times import format_duration
 
 # A value in the application's table that is no window.

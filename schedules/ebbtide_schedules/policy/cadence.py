@@ -9,9 +9,8 @@ from zoneinfo import ZoneInfo
 
 from croniter import CroniterBadDateError, croniter
 
+from ebbtide_store.durations import parse_duration
 from ebbtide_store.times import format_duration
-
-from .durations import parse_duration
 
 _CRON_EXAMPLE = '"0 3 * * *"'
 _EXAMPLES = f'write five cron fields, such as {_CRON_EXAMPLE}, or an interval, such as "every 6h"'

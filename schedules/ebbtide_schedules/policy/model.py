@@ -17,13 +17,13 @@ from pydantic import (
     model_validator,
 )
 
+from ebbtide_store.durations import parse_duration, parse_unit, parse_window
 from ebbtide_store.layouts.kinds import KINDS
 from ebbtide_store.layouts.options import LayoutOptions, Name, Section, Zone, nearest
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
 from ebbtide_store.times import format_duration
 
 from .cadence import Cadence, Cron, cadence
-from .durations import parse_duration, parse_unit, parse_window
 
 Windows = dict[str, timedelta | None]
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from ebbtide_schedules.brake.layout_changes import dangers, section_of, share_a_table
+from ebbtide_store.durations import longest
 from ebbtide_store.layouts.options import LayoutOptions
 from ebbtide_store.sweep.model import GOVERNS
 
-from .durations import longest
 from .model import Policy, TenantPolicy
 
 

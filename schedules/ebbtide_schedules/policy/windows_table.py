@@ -8,9 +8,9 @@ from typing import Literal
 from ebbtide_schedules.brake.wanted import INVALID, Table
 from ebbtide_store import StoreUnavailable
 from ebbtide_store.db.database import Database
+from ebbtide_store.durations import parse_stored
 
 from . import tenant_windows
-from .durations import parse_stored
 from .model import Policy
 
 __all__ = ["Table", "read"]

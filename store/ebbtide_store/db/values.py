@@ -85,6 +85,10 @@ class Values(ABC):
         """The earliest of these times of one row. None of them may be NULL."""
 
     @abstractmethod
+    def earlier(self, time: Expr, by: timedelta) -> Expr:
+        """The instant that long before `time`. A fraction of a second counts as a whole one."""
+
+    @abstractmethod
     def number(self, text: Expr) -> Expr:
         """Text as the number that it spells, or NULL."""
 

@@ -87,7 +87,10 @@ class Preset(Custom):
             "keep": _merged(keys["keep"], given.get("keep", ()), "name", lambda _: True),
             "children": _merged(keys["children"], given.get("children", ()), "table", lambda e: "key" in e),
             "user_state": _merged(
-                keys["user_state"], given.get("user_state", ()), "table", lambda e: "time" in e
+                keys["user_state"],
+                given.get("user_state", ()),
+                "table",
+                lambda e: "owner" in e and "time" in e,
             ),
         }
         return keys | given | lists

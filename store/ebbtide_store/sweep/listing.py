@@ -261,7 +261,8 @@ def _judged(summary: Summary, purpose: Purpose, counted: bool, age: Expr) -> Sel
         summary["dated_rows"],
     ]
     if counted:
-        columns += [summary.last_write, summary.keep_rule, summary.unlabelled, *map(summary.count, COUNTS)]
+        keep_rule = sa.case((expiry.is_kept(summary), summary.keep_rule))
+        columns += [summary.last_write, keep_rule, summary.unlabelled, *map(summary.count, COUNTS)]
     return select(*(column.label(f"c{n}") for n, column in enumerate(columns))).select_from(summary.table)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -17,9 +18,11 @@ from ebbtide_store.db.values import Expr
 from .copy_plan import CopyPlan
 
 Key = tuple[Any, ...]
+# "user_record" is what a person owns outside any conversation and no window expires, such as their notes.
 Kind = Literal[
     "context",
     "user_state",
+    "user_record",
     "task",
     "stray_push_config",
     "guest_push_config",
@@ -81,6 +84,8 @@ class Part:
     sweepable: tuple[str, ...] = ()
     # Conditions on a row, by name, any of which keeps its unit from being swept.
     keep: Mapping[str, Expr] = field(default_factory=dict)
+    # For the rules in `keep` that lapse: how long after the unit's last write each one still applies.
+    keep_at_most: Mapping[str, timedelta] = field(default_factory=dict)
     # The unit's "tenant", "owner" or "context", where the key does not hold it.
     attributes: Mapping[str, Expr] = field(default_factory=dict)
     # What each row adds to "tasks", "messages", "digests" or "state_keys".
@@ -163,7 +168,19 @@ class Unit:
 
     @property
     def keep_rules(self) -> list[str]:
-        return list(dict.fromkeys(name for part in self.parts for name in part.keep))
+        """The rules' names, longest-lasting first, so that the first match is the last to lapse."""
+        limits = self.keep_limits
+        return sorted(limits, key=limits.__getitem__, reverse=True)
+
+    @property
+    def keep_limits(self) -> dict[str, timedelta]:
+        """How long after the last write each keep rule applies. `timedelta.max` is for ever."""
+        limits: dict[str, timedelta] = {}
+        for part in self.parts:
+            for name in part.keep:
+                limit = part.keep_at_most.get(name, timedelta.max)
+                limits[name] = max(limit, limits.get(name, limit))
+        return limits
 
     @property
     def may_be_unlabelled(self) -> bool:

@@ -6,6 +6,7 @@ Each row of a unit has facts, such as when it was written. `Totals` holds them f
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 import sqlalchemy as sa
@@ -36,7 +37,7 @@ def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
             "recent": totals["newest"] >= cutoff,
             "held": is_held(totals),
             "unfinished": totals.any_row("unfinished"),
-            "kept": totals.any_row("keep_rule"),
+            "kept": is_kept(totals),
             "undated": totals["newest"].is_(None) | (totals["oldest"] < UNTIMED) | totals.mixed_tenant,
         }
         if totals.bound_unit.unit.may_be_unlabelled:
@@ -46,6 +47,18 @@ def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
         reasons = {"shared": totals.mixed_tenant | others_own_it, "held": is_held(totals)}
     possible = [(applies, reason) for reason, applies in reasons.items() if not applies.compare(sa.false())]
     return case(*possible, else_="expired") if possible else sa.literal("expired")
+
+
+def is_kept(totals: "Totals") -> Expr:
+    """Whether a keep rule matches the unit, and has not lapsed."""
+    unit, values = totals.bound_unit.unit, totals.bound_unit.dialect.values
+    lapsing = [
+        (totals["keep_rule"] == number(position), totals["newest"] >= values.earlier(HOLDS_AT, limit))
+        for position, name in enumerate(unit.keep_rules)
+        if (limit := unit.keep_limits[name]) < timedelta.max
+    ]
+    matched = totals.any_row("keep_rule")
+    return case(*lapsing, else_=matched) if lapsing else matched
 
 
 def is_held(totals: "Totals") -> Expr:
@@ -84,7 +97,9 @@ def facts_of(unit: Unit, part: Part) -> dict[str, Expr]:
     if part.state is not None:
         facts["unfinished"] = case((is_unfinished(part), number(1)))
     if part.keep:
-        numbered = ((matches, number(unit.keep_rules.index(name))) for name, matches in part.keep.items())
+        numbered = (
+            (part.keep[name], number(n)) for n, name in enumerate(unit.keep_rules) if name in part.keep
+        )
         facts["keep_rule"] = case(*numbered)
     return facts
 

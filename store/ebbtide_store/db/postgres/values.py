@@ -1,7 +1,8 @@
 """How PostgreSQL reads times and JSON."""
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from math import ceil
 from typing import Any
 
 import sqlalchemy as sa
@@ -59,6 +60,10 @@ class PostgresValues(Values):
 
     def oldest(self, *times: Expr) -> Expr:
         return self.least(times)
+
+    def earlier(self, time: Expr, by: timedelta) -> Expr:
+        interval: Expr = sa.literal_column(f"interval '1 second' * {ceil(by.total_seconds()):d}")
+        return time.op("-", return_type=UtcDateTime)(sa.Grouping(interval))
 
     def number(self, text: Expr) -> Expr:
         return cast(func.substring(text, f"^{NUMBER}$"), sa.Numeric)

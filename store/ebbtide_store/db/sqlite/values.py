@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from math import ceil
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,6 +31,10 @@ class SqliteValues(Values):
 
     def oldest(self, *times: Expr) -> Expr:
         return func.min(*times, type_=UtcDateTime) if len(times) > 1 else times[0]
+
+    def earlier(self, time: Expr, by: timedelta) -> Expr:
+        seconds = func.datetime(func.substr(time, 1, 19), f"-{ceil(by.total_seconds())} seconds", type_=Text)
+        return sa.type_coerce(seconds.concat(func.substr(time, 20, type_=Text)), UtcDateTime)
 
     def number(self, text: Expr) -> Expr:
         return func.ebbtide_number(cast(text, LargeBinary), type_=sa.Numeric)

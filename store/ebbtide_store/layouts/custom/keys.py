@@ -1,5 +1,6 @@
 """The parts of a `custom` section: times, keep rules, children and user state."""
 
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,8 +14,10 @@ from pydantic import (
     model_validator,
 )
 
+from ebbtide_store.durations import parse_duration
 from ebbtide_store.files.locations import parse_location
 from ebbtide_store.layouts.options import Name, Section, Zone, unless_set
+from ebbtide_store.times import format_duration
 
 Value = bool | int | str
 TimeUnit = Literal["s", "ms", "us", "ns", "any"]
@@ -43,10 +46,19 @@ def _values(given: Any) -> tuple[Value, ...]:
     return values
 
 
+def _duration(given: Any) -> timedelta:
+    duration = parse_duration(given)
+    # "6m" could be meant as months, and no reply or run is given up for lost within the hour.
+    if duration < timedelta(hours=1):
+        raise ValueError(f'{given!r} is less than an hour: write hours or days, such as "7d"')
+    return duration
+
+
 Columns = Annotated[tuple[Name, ...], BeforeValidator(_listed), Field(min_length=1, max_length=8)]
 Values = Annotated[tuple[Value, ...], PlainValidator(_values), PlainSerializer(list)]
 Where = Annotated[dict[Name, Values], Field(max_length=8)]
 Location = Annotated[str, AfterValidator(lambda url: parse_location(url).url)]
+Duration = Annotated[timedelta, PlainValidator(_duration), PlainSerializer(format_duration)]
 
 
 class Time(Section):
@@ -94,6 +106,8 @@ class Keep(Section):
     contains: Values | None = None
     # The value is the id of another context that still exists.
     is_context: Literal[True] | None = None
+    # The rule stops applying this long after the context's last write.
+    at_most: Duration | None = None
     optional: StrictBool = unless_set(False)
 
     @model_validator(mode="after")
@@ -187,7 +201,8 @@ class UserState(Section):
 
     table: Name
     owner: Name
-    time: Times
+    # With no time, no sweep takes these rows. They are only erased, exported and held.
+    time: Times | None = None
     tenant: Name | None = None
     files: Files | None = None
     where: Where = unless_set({})

@@ -68,6 +68,9 @@ class Custom(LayoutOptions):
         for table in (rule.table for rule in self.keep if rule.table not in (None, *earlier)):
             hint = nearest(str(table), earlier)
             raise ValueError(f"a keep rule is on {table!r}, which is not among the `children`: {hint}")
+        limits = {rule.label: rule.at_most for rule in self.keep}
+        for rule in (rule for rule in self.keep if rule.at_most != limits[rule.label]):
+            raise ValueError(f"two keep rules called {rule.label!r} differ in `at_most`: give each a `name`")
         of_state = [state.table for state in self.user_state]
         if len(set(of_state)) < len(of_state) or self.table in of_state:
             raise ValueError("list each table of `user_state` once, and not the root")

@@ -11,10 +11,10 @@ from ebbtide_store.db.derived import Derived
 from ebbtide_store.db.values import UNREADABLE, UNTIMED, Expr, as_text
 from ebbtide_store.schema import lookups
 from ebbtide_store.schema.catalog import Catalog, Shape
-from ebbtide_store.sweep.model import Part, Unit
+from ebbtide_store.sweep.model import Kind, Part, Unit
 
 from .columns import Conditions, Times
-from .keys import Child, Copies
+from .keys import Child, Copies, UserState
 
 if TYPE_CHECKING:
     from .section import Custom
@@ -78,7 +78,7 @@ class _Contexts:
             single=single,
             time=self._times.of(table, section.time),
             attributes={role: table.c[column] for role, column in named.items() if role not in roles},
-            keep=self._rules_on(section.table, table),
+            **self._rules_on(section.table, table),
             counts={"messages": 1} if section.counts == "messages" else {},
             **self._announcing(table, section.announce, section.shared_by),
         )
@@ -151,7 +151,7 @@ class _Contexts:
             index=(*child.where, *child.key) if child.where and not child.path else (),
             # Even with no time, a row that arrives during the sweep keeps its conversation.
             time=self._times.of(table, child.time or (), UNTIMED),
-            keep=self._rules_on(child.table, table),
+            **self._rules_on(child.table, table),
             counts={} if child.counts == "nothing" else {child.counts: 1},
             **self._announcing(table, child.announce, child.shared_by),
         )
@@ -178,10 +178,11 @@ class _Contexts:
         assert isinstance(column.table, TableClause)
         return isinstance(self._catalog.declared_type(column.table, column.name), sa.JSON)
 
-    def _rules_on(self, name: str, table: TableClause) -> dict[str, Expr]:
+    def _rules_on(self, name: str, table: TableClause) -> dict[str, Any]:
         rules = [rule for rule in self._section.keep if (rule.table or self._section.table) == name]
         self._keep[table.name] = self._conditions.keep(table, rules)
-        return self._keep[table.name]
+        limits = {rule.label: rule.at_most for rule in rules if rule.at_most}
+        return {"keep": self._keep[table.name], "keep_at_most": limits}
 
     def _announcing(
         self, table: TableClause, announce: Sequence[str] | None, shared_by: str | None
@@ -194,32 +195,42 @@ class _Contexts:
 
 
 def _user_state(section: "Custom", catalog: Catalog, conditions: Conditions) -> list[Unit]:
-    """One owner's rows in all the tables of user state, which go together."""
+    """Up to two units for each owner: their rows in the tables with a `time`, and in those without."""
+    present = [each for each in section.user_state if not each.optional or catalog.has_table(each.table)]
+    by_kind: dict[Kind, list[UserState]] = {
+        "user_state": [each for each in present if each.time],
+        "user_record": [each for each in present if not each.time],
+    }
+    return [_owned(kind, tables, section, catalog, conditions) for kind, tables in by_kind.items() if tables]
+
+
+def _owned(
+    kind: Kind, states: Sequence[UserState], section: "Custom", catalog: Catalog, conditions: Conditions
+) -> Unit:
+    """One owner's rows in all these tables, which go together."""
     times, parts = Times(catalog, section.timezone, section.time_unit), list[Part]()
-    for state in (each for each in section.user_state if not each.optional or catalog.has_table(each.table)):
+    for state in states:
         columns = [*filter(None, [state.tenant]), state.owner]
         table = _table(catalog, state.table, columns)
         own = [table.c[column] for column in columns]
         first = parts[0].key if parts else own
         key = tuple(_alike(catalog, column, model) for column, model in zip(own, first, strict=True))
-        where, time = conditions.where(table, state.where), times.of(table, state.time, UNREADABLE)
+        time = times.of(table, state.time, UNREADABLE) if state.time else UNTIMED
+        where = conditions.where(table, state.where)
         parts.append(Part(table, key, where=where, anchor=True, time=time, counts={"state_keys": 1}))
-    if not parts:
-        return []
     roles = ("tenant", "owner")[-len(parts[0].key) :]
-    unit = Unit(
-        "user_state", roles, tuple(parts), open_to_inserts=tuple(parts), zone_unknown=times.zone_unknown
-    )
+    unit = Unit(kind, roles, tuple(parts), open_to_inserts=tuple(parts), zone_unknown=times.zone_unknown)
     if section.tenant_from == "owner":
-        return [replace(unit, tenant_role="owner")]
+        return replace(unit, tenant_role="owner")
     looked_up = section.lookup and section.lookup.tenant
     if "tenant" in roles or looked_up or not (section.tenant or section.tenant_from):
-        return [unit]
-    catalog.warn(
-        "`user_state` names no `tenant`, so it may be any tenant's, and no sweep takes it. "
-        'Name that column, or use a `lookup` with by = "owner".'
-    )
-    return [lookups.without_a_name(unit, ["tenant"])]
+        return unit
+    if kind == "user_state":
+        catalog.warn(
+            "`user_state` names no `tenant`, so it may be any tenant's, and no sweep takes it. "
+            'Name that column, or use a `lookup` with by = "owner".'
+        )
+    return lookups.without_a_name(unit, ["tenant"])
 
 
 def _alike(catalog: Catalog, column: ColumnClause[Any], first: Any) -> Expr:
