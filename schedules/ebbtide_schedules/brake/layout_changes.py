@@ -12,6 +12,8 @@ Section = dict[str, Any]
 # These change what is counted, locked or announced, and not what goes. A preset's `variant` and `without`
 # show in its other keys.
 _HARMLESS = {"table_lock", "counts", "announce", "shared_by", "variant", "without"}
+# These settle tables outside the layout, and expire no conversation.
+_HARMLESS |= {"may_change", "leave"}
 # Without these, more is kept: a time with no zone is read the way that keeps it longest.
 _HARMLESS_TO_DROP = {"timezone"}
 _READ_BY = {"tenant": ("tenant", "tenant_from", "lookup"), "owner": ("owner", "owner_from", "lookup")}

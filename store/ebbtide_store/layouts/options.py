@@ -23,6 +23,9 @@ from ebbtide_store.sweep.model import Unit
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=r"^[^\x00]*$")]
 
+# Each is "table" or "schema.table". It need not exist.
+TableNames = Annotated[tuple[Name, ...], Field(max_length=5000)]
+
 
 def nearest(word: str, choices: Any) -> str:
     """A clause for an error message: the likely spelling, or else all of them."""
@@ -101,6 +104,10 @@ class LayoutOptions(Section):
     # Whether rows whose conversation is gone expire too.
     sweep_orphans: bool = unless_set(False)
     lookup: Lookup | None = None
+    # Tables that a trigger or a foreign key may change when a conversation is deleted or restored.
+    may_change: TableNames = unless_set(())
+    # Tables that name a person or a conversation, and that ebbtide leaves alone.
+    leave: TableNames = unless_set(())
 
     def units(self, catalog: Catalog) -> list[Unit]:
         """What is deleted, as the layout's own tables have it."""
@@ -110,6 +117,10 @@ class LayoutOptions(Section):
         """`units`, with the tenant and owner that `lookup` gives them."""
         units = self.units(catalog)
         return lookups.apply(catalog, self.lookup, units) if self.lookup else units
+
+    def why_left(self, table: str) -> str | None:
+        """The reason that a preset gives for an entry of `leave`."""
+        return None
 
     @property
     def looks_up_tenant(self) -> bool:
@@ -152,6 +163,13 @@ class LayoutOptions(Section):
         if self.tenant_from and self.lookup and self.lookup.tenant:
             raise ValueError("give `tenant_from`, or a `tenant` in `lookup`, not both")
         return self
+
+    @field_validator("may_change", "leave", mode="before")
+    @classmethod
+    def _list_of_tables(cls, tables: Any) -> Any:
+        if not isinstance(tables, list | tuple):
+            raise ValueError('write a list of tables, such as ["invoices", "billing.totals"]')
+        return tables
 
     @field_validator("tables")
     @classmethod

@@ -1,7 +1,7 @@
 """The stores that are described by a file in `presets/`: a `custom` section that a policy can adjust."""
 
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -34,6 +34,8 @@ class About(Section):
     time_can_be_added: bool = False
     # What the store keeps beside these tables.
     outside: str | None = None
+    # The tables that the preset leaves, each with the reason.
+    leave: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class Preset(Custom):
                 lambda e: "owner" in e and "time" in e,
             ),
         }
+        lists["leave"] = _added(file.about.leave, given.get("leave", ()))
+        lists["may_change"] = _added(keys.get("may_change", ()), given.get("may_change", ()))
         return keys | given | lists
 
     @field_validator("tables")
@@ -113,6 +117,9 @@ class Preset(Custom):
     @property
     def outside(self) -> str | None:
         return self.about.outside
+
+    def why_left(self, table: str) -> str | None:
+        return self.about.leave.get(table)
 
     def units(self, catalog: Catalog) -> list[Unit]:
         if self.about.time_can_be_added:
@@ -170,6 +177,13 @@ def _renamed(keys: _Keys, names: Mapping[str, str]) -> _Keys:
         return entry | {key: names[entry[key]] for key in ("table", "parent") if entry.get(key) in names}
 
     return rename(keys) | {name: list(map(rename, keys[name])) for name in ("keep", "children", "user_state")}
+
+
+def _added(own: Collection[str], given: Any) -> Any:
+    """The preset's table names, and then those that the policy adds."""
+    if not isinstance(given, list | tuple):
+        return given
+    return [*own, *(name for name in given if not isinstance(name, str) or name not in own)]
 
 
 def _merged(own: list[_Keys], given: Any, by: str, is_whole: Callable[[_Keys], bool]) -> Any:
