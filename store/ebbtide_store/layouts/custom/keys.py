@@ -11,6 +11,7 @@ from pydantic import (
     PlainValidator,
     StrictBool,
     StringConstraints,
+    TypeAdapter,
     model_validator,
 )
 
@@ -22,6 +23,9 @@ from ebbtide_store.times import format_duration
 Value = bool | int | str
 TimeUnit = Literal["s", "ms", "us", "ns", "any"]
 Counted = Literal["messages", "tasks", "digests", "state_keys", "nothing"]
+
+# As the `redact` of a child: redaction deletes its rows.
+ROWS = "rows"
 
 _MOST_TIMES = 8
 _MOST_VALUES = 100
@@ -148,6 +152,42 @@ class UsedBy(Section):
     optional: StrictBool = False
 
 
+class Redacted(Section):
+    """A column that redaction empties."""
+
+    column: Name
+    # What the program expects to find there, as text that the column's type can read: '{"parts": []}' for
+    # JSON. Unset, it is NULL, or the empty value of the type where NULL is not allowed.
+    to: Annotated[str, StringConstraints(max_length=_LONGEST_VALUE, pattern=r"^[^\x00]*$")] | None = None
+    optional: StrictBool = False
+
+
+def _read_redacted(given: Any) -> Any:
+    if given == ROWS:
+        raise ValueError('only a child can have redact = "rows": list the columns to empty, as in ["title"]')
+    if not isinstance(given, list | tuple) or len(given) > _MOST_VALUES:
+        raise ValueError(f'list up to {_MOST_VALUES} columns, as in ["body"], or write "rows" for a child')
+    return [{"column": each} if isinstance(each, str) else each for each in given]
+
+
+def _write_redacted(redacted: tuple[Redacted, ...] | str) -> Any:
+    if isinstance(redacted, str):
+        return redacted
+    full = [each.model_dump(exclude_defaults=True) for each in redacted]
+    return [each if len(each) > 1 else each["column"] for each in full]
+
+
+RedactedColumns = Annotated[
+    tuple[Redacted, ...], BeforeValidator(_read_redacted), PlainSerializer(_write_redacted)
+]
+_REDACTED_COLUMNS = TypeAdapter[tuple[Redacted, ...]](RedactedColumns)
+RedactedColumnsOrRows = Annotated[
+    tuple[Redacted, ...] | Literal["rows"],
+    PlainValidator(lambda given: ROWS if given == ROWS else _REDACTED_COLUMNS.validate_python(given)),
+    PlainSerializer(_write_redacted),
+]
+
+
 class Child(Section):
     table: Name
     # The columns that hold the root's key or, with `parent`, that table's primary key.
@@ -169,6 +209,8 @@ class Child(Section):
     every_suffix: StrictBool = unless_set(False)
     announce: Columns | None = None
     shared_by: Name | None = None
+    # The columns that `redact_after` empties, or "rows" to have it delete these rows.
+    redact: RedactedColumnsOrRows = unless_set(())
 
     @model_validator(mode="after")
     def _hangs_together(self) -> Self:

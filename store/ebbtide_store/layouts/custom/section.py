@@ -9,7 +9,7 @@ from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.sweep.model import Unit
 
 from . import units as custom_units
-from .keys import Child, Columns, Copies, Files, Keep, Location, Times, TimeUnit, UserState
+from .keys import Child, Columns, Copies, Files, Keep, Location, RedactedColumns, Times, TimeUnit, UserState
 
 
 class Custom(LayoutOptions):
@@ -32,6 +32,8 @@ class Custom(LayoutOptions):
     # The location of all `files` that name none of their own, as those of a preset do not.
     files_at: Location | None = None
     copies: Copies | None = None
+    # The root's columns that `redact_after` empties.
+    redact: RedactedColumns = unless_set(())
     keep: Annotated[tuple[Keep, ...], Field(max_length=50)] = unless_set(())
     user_state: Annotated[tuple[UserState, ...], Field(max_length=20)] = unless_set(())
 
