@@ -168,6 +168,9 @@ class Cascade:
 
     def _is_declared(self, key: ForeignKey, parent: TableName) -> bool:
         """Whether every row that refers to the unit by this key is, for that reason, in the unit."""
+        if any(part.via for part in self.parts.get(parent, ())):
+            # A `via` row stays while any other row refers to it.
+            return True
         pairs = set(zip(key.columns, key.referred, strict=True))
 
         def follows(child: Part, above: Part) -> bool:

@@ -46,13 +46,16 @@ def check(catalog: Catalog, units: list[Unit], installed: bool) -> tuple[str, ..
     if catalog.dialect.name != "postgresql":
         return ()
     wanted = [*((table, "SELECT") for table in (*catalog.versions, *catalog.looked_up)), *_privileges(units)]
-    wanted += [(audit, "INSERT")] * installed
+    vias = [part.via for unit in units for part in unit.parts if part.via]
+    referrers = [referrer.table for via in vias for referrer in via.referrers]
+    wanted += [(table, "SELECT") for table in referrers] + [(audit, "INSERT")] * installed
     grants = missing_grants(catalog.connection, ((catalog.quoted(table), p) for table, p in wanted))
     if any(grant.startswith("GRANT SELECT") for grant in grants):
         raise CannotRead(catalog.layout, grants)
     tables = [part.table for unit in units for part in unit.parts] + [holds] * installed
     _refuse_hidden_rows(catalog, tables, "a live context could look idle")
     _refuse_hidden_rows(catalog, list(catalog.looked_up), "a context could seem to be no one's")
+    _refuse_hidden_rows(catalog, referrers, "a row that is in use could look unused")
     return grants
 
 

@@ -55,6 +55,8 @@ def _can_be_indexed(expression: Expr) -> bool:
 
 
 def _of_part(catalog: Catalog, unit: Unit, part: Part) -> Iterator[str]:
+    for referrer in part.via.referrers if part.via else ():
+        yield from on_columns(catalog, referrer.table, referrer.columns) if referrer.columns else ()
     if part.narrow:
         yield from on_columns(catalog, part.table, part.index)
         return

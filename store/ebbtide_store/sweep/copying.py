@@ -12,6 +12,7 @@ from ebbtide_store.errors import LayoutMismatch
 from ebbtide_store.sweep.trash_tables import SEPARATOR, pieces, trash
 from ebbtide_store.times import UtcDateTime
 
+from . import shared_rows
 from .copy_plan import name_of
 from .model import BoundUnit, Part, rows_in, variable
 from .outcomes import COUNTS
@@ -37,6 +38,10 @@ def prepare(bound_unit: BoundUnit) -> Iterator[Named]:
         if name_of(part.table) in plan.referred_to and part not in bound_unit.unit.locks:
             for statement in dialect.lock_rows(rows_in(part, bound_unit.key), part.table):
                 yield f"Keep new rows from referring to its rows in {part.table.name}", statement
+    for part in (each for each in bound_unit.unit.parts if each.via_root):
+        copier = Copier.of(bound_unit, [part])
+        rows = shared_rows.rows_to_copy(bound_unit, part).add_columns(copier.cells).subquery()
+        yield f"Copy the rows of {part.table.name} that it refers to, shared or not", copier.copy(rows)
     for place, effect in enumerate(plan.side_effects, len(bound_unit.unit.parts)):
         name = effect.table.name
         for statement in dialect.lock_rows(
@@ -121,7 +126,7 @@ class Copier:
         )
 
     def copy(self, rows: FromClause) -> Insert:
-        """Copies these rows, which have the column `self.cells`."""
+        """Copies these rows, which have the column `self.cells`. Rows with a `via_row` are packed by it."""
         copies, cells = self._copies, rows.c[self.cells.name]
         row: dict[str, Expr] = {
             **_ENTRY_KEY,
@@ -132,10 +137,13 @@ class Copier:
             row |= {"number": number(0), "row_count": number(1), "cells": copies.pack_one(cells)}
             return pieces.insert().from_select(list(row), select(*row.values()))
         so_far = func.sum(copies.size(cells)).over(rows=(None, 0))
-        numbered = select(cells, (so_far // number(PIECE_BYTES)).label("piece")).subquery()
-        packed = copies.pack(numbered.c[cells.name])
+        via_row = [rows.c.via_row] if "via_row" in rows.c else []
+        numbered = select(cells, (so_far // number(PIECE_BYTES)).label("piece"), *via_row).subquery()
+        packed, groups = copies.pack(numbered.c[cells.name]), list(numbered.c)[1:]
         row |= {"number": numbered.c.piece, "row_count": func.count(), "cells": packed}
-        return pieces.insert().from_select(list(row), select(*row.values()).group_by(numbered.c.piece))
+        if via_row:
+            row |= {"number": func.row_number().over(order_by=groups), "via_row": numbered.c.via_row}
+        return pieces.insert().from_select(list(row), select(*row.values()).group_by(*groups))
 
     def _column(self, name: str) -> Expr:
         return column_of(self._table, name)

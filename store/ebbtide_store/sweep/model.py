@@ -8,12 +8,13 @@ from datetime import timedelta
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from sqlalchemy import BindParameter, FromClause, Select, TableClause
+from sqlalchemy import BindParameter, ColumnClause, FromClause, Select, TableClause
 from sqlalchemy.types import TypeEngine
 
 from ebbtide_store.db.derived import same
 from ebbtide_store.db.dialect import Dialect
 from ebbtide_store.db.values import Expr
+from ebbtide_store.files.locations import Location
 
 from .copy_plan import CopyPlan
 
@@ -102,6 +103,54 @@ class Part:
     narrow: Callable[[Sequence[Expr]], Expr] | None = None
     # Whether these rows have outlived the row that their foreign key names. A restore leaves them out.
     orphans: bool = False
+    # Set where the parent's rows point at these, so that other units can point at the same ones.
+    via: Via | None = None
+    files: FileColumn | None = None
+
+    @property
+    def ancestors(self) -> list[Part]:
+        """The parts through which its rows are found, nearest first."""
+        parents = [*filter(None, [self.parent]), *(self.via.other_parents if self.via else ())]
+        return [*parents, *(above for parent in parents for above in parent.ancestors)]
+
+    @property
+    def via_root(self) -> Part | None:
+        """The nearest `via` part at or above this one. With None, its rows are one unit's alone."""
+        return self if self.via else self.parent and self.parent.via_root
+
+
+@dataclass(frozen=True, eq=False)
+class Via:
+    """What points at a part's rows. A row goes with a unit only if nothing outside it refers to the row."""
+
+    # Like `Part.parent`, each is a copy of a part whose `id` is the column that points here.
+    other_parents: tuple[Part, ...] = ()
+    # Filled in once all the unit's parts exist, because they can be among the referrers.
+    referrers: list[Referrer] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Referrer:
+    """A table whose rows refer to those of a `via` part."""
+
+    table: TableClause
+    # The table, or an alias where it refers to itself.
+    rows: FromClause
+    # The columns that an index should start with. Empty if none could serve.
+    columns: tuple[str, ...]
+    refers: Expr
+    # The unit's own parts in this table. A row that goes with the unit keeps nothing.
+    parts: tuple[Part, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class FileColumn:
+    """A column that names a file, which is deleted after its row."""
+
+    column: ColumnClause[Any]
+    location: Location
+    # How the application spells the location at the start of a path, if otherwise.
+    prefix: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,7 +275,10 @@ def rows_of(part: Part, *conditions: Expr) -> Select[Any]:
 
 
 def rows_in(part: Part, key: Sequence[Expr]) -> Select[Any]:
-    """`rows_of`, in the unit with this key."""
+    """`rows_of`, in the unit with this key. It includes the `via` rows that the unit shares with others."""
+    if part.via_root:
+        # A join would repeat a row for each reference to it.
+        return sa.select().select_from(part.table).where(_is_reached(part, key))
     return rows_of(part, _has_key(part, key))
 
 
@@ -237,7 +289,9 @@ def _has_key(part: Part, key: Sequence[Expr]) -> Expr:
 
 
 def belongs(bound_unit: BoundUnit, parts: Sequence[Part]) -> Expr:
-    """Whether a row of these parts' table is in the unit in hand."""
+    """Whether a row of these parts' table goes with the unit in hand."""
+    if parts[0].via_root:
+        return sa.or_(*(_is_reached(part, bound_unit.key, unshared=True) for part in parts))
     conditions = []
     for part in parts:
         if part.parent is None:
@@ -249,6 +303,37 @@ def belongs(bound_unit: BoundUnit, parts: Sequence[Part]) -> Expr:
             linked = values.is_among(part.key[0], ids) if under_or else sa.tuple_(*part.key).in_(ids)
         conditions.append(linked if part.where is None else linked & part.where)
     return sa.or_(*conditions)
+
+
+def _is_reached(
+    part: Part, key: Sequence[Expr], *, unshared: bool = False, deciding: tuple[Via, ...] = ()
+) -> Expr:
+    """Whether the unit leads to a row. With `unshared`, only by `via` rows that nothing else refers to.
+
+    `deciding` has the `via` parts whose answer waits for this one. Their rows are taken to stay, which ends
+    the recursion on the side of keeping.
+    """
+    conditions = [] if part.where is None else [part.where]
+    if part.parent is None:
+        return sa.and_(_has_key(part, key), *conditions)
+    if part.via in deciding:
+        return sa.false()
+    ids = [
+        sa.select(*parent.id)
+        .select_from(parent.table)
+        .where(_is_reached(parent, key, unshared=unshared, deciding=deciding))
+        .correlate(None)
+        for parent in (part.parent, *(part.via.other_parents if part.via else ()))
+    ]
+    for referrer in part.via.referrers if part.via and unshared else ():
+        assert part.via
+        goes = [
+            _is_reached(own, key, unshared=True, deciding=(*deciding, part.via)) for own in referrer.parts
+        ]
+        stays = [sa.or_(*goes).is_not(sa.true())] if goes else []
+        keeping = sa.exists().select_from(referrer.rows).where(referrer.refers, *stays)
+        conditions.append(~keeping.correlate(part.table))
+    return sa.and_(sa.tuple_(*part.key).in_(sa.union_all(*ids)), *conditions)
 
 
 def unit_key(part: Part) -> tuple[Expr, ...]:

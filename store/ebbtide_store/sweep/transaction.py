@@ -80,7 +80,14 @@ def _lock(bound_unit: BoundUnit, tables: Sequence["_Table"]) -> Iterator[Step]:
         yield from (Step(f"Keep writers out of {table.name}", each) for each in dialect.lock_table(table))
     for part in unit.locks:
         locked = next(table.locked for table in tables if part in table.parts)
-        for statement in dialect.lock_rows(rows_in(part, bound_unit.key), part.table):
+        rows = rows_in(part, bound_unit.key)
+        for statement in dialect.lock_rows(rows, part.table) if part.via else ():
+            # Two units that share a row take turns here. Otherwise each would leave it to the other.
+            waiting = statement.order_by(*part.key).with_for_update(of=part.table)
+            yield Step(f"Wait for other deletions that share its rows in {part.table.name}", waiting)
+        if part.via_root:
+            rows = select().select_from(part.table).where(belongs(bound_unit, [part]))
+        for statement in dialect.lock_rows(rows, part.table):
             yield Step(f"Lock its rows in {part.table.name}", statement, rows_into=locked)
             if unit.anchors == [part]:
                 # Going on with no lock could meet half of a new unit that has the same key.
@@ -113,7 +120,9 @@ def _delete(bound_unit: BoundUnit, tables: Sequence["_Table"], copies: bool) -> 
             removal = first.removal.returning(*first.of_one_row) if first.totals else first.removal
             yield Step(f"Delete from {names}", removal, [*first.totals.values()], rows_into=first.rows)
         elif returns:
-            removed = _side_by_side([table.remove_and_fold(copies) for table in group])
+            removed = _side_by_side(
+                [table.remove_and_fold(copies and not table.shareable) for table in group]
+            )
             yield Step(
                 f"Delete from {names}, {'copying the rows' if copies else 'noting what the rows said'}",
                 removed,
@@ -123,7 +132,7 @@ def _delete(bound_unit: BoundUnit, tables: Sequence["_Table"], copies: bool) -> 
             # No one else can change these rows, so what is read here is what is deleted next.
             read = [t.fold(select(*t.facts).select_from(t.table).where(t.where).subquery()) for t in group]
             yield Step(f"Note what the rows of {names} say", _side_by_side(read), into)
-            for table in group if copies else ():
+            for table in (each for each in group if copies and not each.shareable):
                 yield Step(f"Copy its rows in {table.name}", table.copier().copy_where(table.where))
             yield from (Step(f"Delete from {table.name}", table.removal) for table in group)
         for table in group:
@@ -181,7 +190,10 @@ class _Table:
         change = sa.delete(part.table) if part.reset is None else sa.update(part.table).values(**part.reset)
         self.removal = change.where(self.where)
         self.rows, self.locked = (variable(f"{name}_{number}", BigInteger()) for name in ("rows", "locked"))
-        has_children_or_values = bool(part.announce) or any(other.parent is part for other in unit.parts)
+        # Rows that other units can share are copied before the deletes, whether they go or stay.
+        self.shareable = part.via_root is not None
+        has_children = any(other.parent and other.parent.table is part.table for other in unit.parts)
+        has_children_or_values = has_children or bool(part.announce or part.files) or self.shareable
         locks = part in unit.locks and bound_unit.dialect.lock_rows(select(), part.table)
         self.must_match_lock = has_children_or_values and bool(locks)
         # What is the same for every row needs no reading: the number of rows says it all.

@@ -51,6 +51,8 @@ pieces = Table(
     Column("row_count", Integer, nullable=False),
     Column("source", Text, nullable=False),
     Column("cells", _CELLS, nullable=False),
+    # For rows that other units may share: the table and key of their `via` row, as a JSON object.
+    Column("via_row", Text),
 )
 
 

@@ -145,7 +145,7 @@ def statistics(connection: Connection, bound_unit: BoundUnit, future_from: datet
 def orphans(connection: Connection, bound_unit: BoundUnit) -> Counter[str]:
     """For each table, its rows that belong to no unit."""
     found = Counter[str]()
-    for table in dict.fromkeys(part.table for part in bound_unit.unit.parts if part.reset is None):
+    for table in dict.fromkeys(part.table for part in bound_unit.unit.parts if not (part.reset or part.via)):
         parts = [part for part in bound_unit.unit.parts if part.table is table]
         # Where its only part takes some of a table's rows, the others are not the unit's concern.
         narrowed = [parts[0].where] if len(parts) == 1 and parts[0].where is not None else []

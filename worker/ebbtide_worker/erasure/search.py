@@ -165,11 +165,11 @@ class _Searcher:
     def without_parent(self, part: Part, owners: Collection[str]) -> list[Found]:
         """The rows whose parent is gone, unless they say that they are someone else's."""
         unit, scope = self._bound_unit.unit, self._scope
-        if part.anchor or self._has_units_of_its_own(part) or (scope.context and not part.parent):
+        # A `via` row that nothing points at has lost no parent: it may never have been in a conversation.
+        if part.anchor or part.via or self._has_units_of_its_own(part) or (scope.context and not part.parent):
             return []
-        above = (
-            [(part.parent, part.parent.id)] if part.parent else [(each, each.key) for each in unit.anchors]
-        )
+        parent = replace(part.parent, parent=None) if part.parent and part.via_root else part.parent
+        above = [(parent, parent.id)] if parent else [(each, each.key) for each in unit.anchors]
         conditions = [has_key(part.key)]
         conditions += (~any_of(rows_of(up, equal(key, part.key))).correlate(part.table) for up, key in above)
         # Another part may reach the same rows directly.

@@ -17,7 +17,7 @@ from ebbtide_store.db.driver_errors import DriverError
 from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.layouts.langgraph.history_reading import whole_threads
 from ebbtide_store.native import tables as native
-from ebbtide_store.sweep import outbox_tables
+from ebbtide_store.sweep import outbox_tables, shared_rows
 from ebbtide_store.sweep.deletion_keys import among
 from ebbtide_store.sweep.listing import Limits, examine, key_values
 from ebbtide_store.sweep.model import BoundUnit, belongs, rows_in
@@ -127,6 +127,10 @@ class Restorer:
         # This comes first, so that whoever else is restoring or destroying an entry waits for the outcome.
         if connection.execute(trash.delete().where(among(trash, ids))).rowcount != len(entries):
             raise Refused("gone", "it has just been restored or destroyed by someone else")
+        try:
+            shared_rows.drop_copies_of_live_rows(connection, bound_unit, ids)
+        except shared_rows.KeyReused as error:
+            raise Refused("in_use", str(error)) from None
         parts = self._parts(connection, entries)
         if len(entries) > 1 and sum(parts.values()) > _MOST_ROWS_TOGETHER:
             raise Refused("failed", "they are too large to return together")

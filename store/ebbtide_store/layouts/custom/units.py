@@ -1,6 +1,6 @@
 """Sets a `custom` section against real tables, and refuses one that could delete the wrong rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +9,14 @@ from sqlalchemy import ColumnClause, TableClause, func
 
 from ebbtide_store.db.derived import Derived
 from ebbtide_store.db.values import UNREADABLE, UNTIMED, Expr, as_text
+from ebbtide_store.files.locations import parse_location
 from ebbtide_store.schema import lookups
 from ebbtide_store.schema.catalog import Catalog, Shape
-from ebbtide_store.sweep.model import Kind, Part, Unit
+from ebbtide_store.sweep.model import FileColumn, Kind, Part, Unit
 
+from . import via
 from .columns import Conditions, Times
-from .keys import Child, Copies, UserState
+from .keys import Child, Copies, Files, UserState
 
 if TYPE_CHECKING:
     from .section import Custom
@@ -49,13 +51,18 @@ class _Contexts:
         for child in section.children:
             # A table whose parent is not there yet cannot be either.
             for name in self._tables_of(child) if (child.parent or section.table) in parts else ():
-                parts[name] = self._child(child, name, parts[child.parent or section.table], root)
+                parts[name] = self._child(child, name, parts)
         children = [part for part in parts.values() if part is not root]
+        via.find_referrers(self._catalog, section.children, (*reversed(children), *copies, root))
+        parents = {above.table for child in children for above in child.ancestors}
+        locked = [c for c in children if c.announce or c.files or c.via_root or c.table in parents]
         return Unit(
             "context",
             tuple(roles.values()),
             (*reversed(children), *copies, root),
-            locks=(root, *(c for c in children if c.announce or any(o.parent is c for o in children))),
+            locks=(root, *locked),
+            # A `via` row is found through rows that refer to it, so it cannot wait until those have gone.
+            circular=any(child.via for child in children),
             open_to_inserts=(root, *copies, *(part for part in children if not part.parent)),
             attributes_vary=not root.single,
             context_roles=("context",) if section.context else tuple(roles[id] for id in section.ids),
@@ -81,6 +88,7 @@ class _Contexts:
             **self._rules_on(section.table, table),
             counts={"messages": 1} if section.counts == "messages" else {},
             **self._announcing(table, section.announce, section.shared_by),
+            files=_file_column(section, catalog, table, section.files),
         )
         self._remark()
         copies = section.copies
@@ -136,16 +144,18 @@ class _Contexts:
             if is_its_kind and name not in self._section.table_names:
                 yield name
 
-    def _child(self, child: Child, name: str, parent: Part, root: Part) -> Part:
-        catalog = self._catalog
+    def _child(self, child: Child, name: str, earlier: Mapping[str, Part]) -> Part:
+        catalog, parent = self._catalog, earlier[child.parent or self._section.table]
         table = _table(catalog, name, () if child.path else child.key)
         catalog.require(table, child.key)
-        _refuse_wrong_link(catalog, table, child.key, parent)
-        key = [self._link(table.c[c], child.path, id) for c, id in zip(child.key, parent.id, strict=True)]
-        return Part(
-            table,
-            tuple(key),
-            parent=None if parent is root else parent,
+        if child.via:
+            linked = via.link(catalog, child, table, parent, earlier)
+        else:
+            _refuse_wrong_link(catalog, table, child.key, parent)
+            key = [self._link(table.c[c], child.path, id) for c, id in zip(child.key, parent.id, strict=True)]
+            linked = Part(table, tuple(key), parent=None if parent.anchor else parent)
+        part = replace(
+            linked,
             id=tuple(table.c[column] for column in catalog.primary_key(table)),
             where=self._conditions.where(table, child.where),
             index=(*child.where, *child.key) if child.where and not child.path else (),
@@ -154,7 +164,9 @@ class _Contexts:
             **self._rules_on(child.table, table),
             counts={} if child.counts == "nothing" else {child.counts: 1},
             **self._announcing(table, child.announce, child.shared_by),
+            files=_file_column(self._section, catalog, table, child.files),
         )
+        return via.beneath(catalog, part, child) if part.via_root else part
 
     def _link(self, column: ColumnClause[Any], path: str | None, id: Expr) -> Expr:
         """A child's column as the id that it refers to."""
@@ -217,9 +229,15 @@ def _owned(
         key = tuple(_alike(catalog, column, model) for column, model in zip(own, first, strict=True))
         time = times.of(table, state.time, UNREADABLE) if state.time else UNTIMED
         where = conditions.where(table, state.where)
-        parts.append(Part(table, key, where=where, anchor=True, time=time, counts={"state_keys": 1}))
+        files = _file_column(section, catalog, table, state.files)
+        parts.append(
+            Part(table, key, where=where, anchor=True, time=time, counts={"state_keys": 1}, files=files)
+        )
     roles = ("tenant", "owner")[-len(parts[0].key) :]
-    unit = Unit(kind, roles, tuple(parts), open_to_inserts=tuple(parts), zone_unknown=times.zone_unknown)
+    locks = tuple(part for part in parts if part.files)
+    unit = Unit(
+        kind, roles, tuple(parts), locks, open_to_inserts=tuple(parts), zone_unknown=times.zone_unknown
+    )
     if section.tenant_from == "owner":
         return replace(unit, tenant_role="owner")
     looked_up = section.lookup and section.lookup.tenant
@@ -231,6 +249,17 @@ def _owned(
             'Name that column, or use a `lookup` with by = "owner".'
         )
     return lookups.without_a_name(unit, ["tenant"])
+
+
+def _file_column(
+    section: "Custom", catalog: Catalog, table: TableClause, files: Files | None
+) -> FileColumn | None:
+    if files is None or not (at := files.at or section.files_at):
+        return None
+    catalog.require(table, [files.column])
+    if not isinstance(catalog.declared_type(table, files.column), sa.String | sa.Uuid | sa.types.NullType):
+        catalog.refuse(f"{table.name}.{files.column} is not text, so it cannot be the `column` of `files`.")
+    return FileColumn(table.c[files.column], parse_location(at), files.prefix)
 
 
 def _alike(catalog: Catalog, column: ColumnClause[Any], first: Any) -> Expr:
