@@ -4,6 +4,7 @@ import contextlib
 from datetime import timedelta
 
 from ebbtide_store.db.database import Database
+from ebbtide_store.times import format_duration
 from ebbtide_worker import approval
 from ebbtide_worker.settings import Settings
 from ebbtide_worker.sweep.runner import Runner
@@ -82,4 +83,6 @@ class App:
 
 
 def braked(result):
-    return [(cut.tenant, cut.as_json()["wanted"], cut.share and round(cut.share, 2)) for cut in result.braked]
+    return [
+        (cut.tenant, format_duration(cut.wanted), cut.share and round(cut.share, 2)) for cut in result.braked
+    ]

@@ -64,7 +64,7 @@ class Replica:
         return next((r for r in _timetable.everything(self.database) if r[:2] == (tenant, operation)), None)
 
     def failures(self):
-        return {row.context: _failures.describe(row) for row in _failures.listed(self.database)}
+        return {row.context: dict(_failures.describe(row)) for row in _failures.listed(self.database)}
 
     def scrape(self):
         policy = Published(self.database).last_valid().policy

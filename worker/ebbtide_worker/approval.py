@@ -1,31 +1,46 @@
 """What a policy file needs approved, and approving exactly that."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated
 
 from ebbtide_schedules.brake import approvals, layout_brake, review
+from ebbtide_schedules.brake.decision import Cut
 from ebbtide_schedules.brake.layout_brake import Change
+from ebbtide_store.holds.records import HoldReport
+from ebbtide_store.reporting import OMIT_EMPTY, Report
 
 from . import holds
 from .bound_policy import BoundPolicy
+
+
+class ApprovalReport(Report):
+    """What a policy needs approved, and whether it was."""
+
+    approved: bool
+    windows: list[Cut]
+    layouts: list[str]
+    holds_no_longer_matching: list[HoldReport]
+    withdrawn: list[Cut]
+    withdrawn_layouts: Annotated[list[str], OMIT_EMPTY]
 
 
 @dataclass(frozen=True)
 class Request:
     windows: approvals.Request
     changes: list[Change]
-    holds_no_longer_matching: list[dict[str, Any]]
+    holds_no_longer_matching: list[HoldReport]
     # The layouts with an earlier approval of settings that this file does not ask for.
     withdrawn_layouts: list[str]
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "windows": [cut.as_json() for cut in self.windows.cuts],
-            "layouts": [str(change) for change in self.changes],
-            "holds_no_longer_matching": self.holds_no_longer_matching,
-            "withdrawn": [cut.as_json() for cut in self.windows.withdrawn],
-            **({"withdrawn_layouts": self.withdrawn_layouts} if self.withdrawn_layouts else {}),
-        }
+    def report(self, *, approved: bool) -> ApprovalReport:
+        return ApprovalReport(
+            approved=approved,
+            windows=self.windows.cuts,
+            layouts=[str(change) for change in self.changes],
+            holds_no_longer_matching=self.holds_no_longer_matching,
+            withdrawn=self.windows.withdrawn,
+            withdrawn_layouts=self.withdrawn_layouts,
+        )
 
 
 def request(bound: BoundPolicy, tenant: str | None) -> Request:

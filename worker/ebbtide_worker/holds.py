@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any
 
 from ebbtide_schedules.brake.layout_brake import Change
 from ebbtide_store import InvalidInput, LayoutMismatch, StoreUnavailable
 from ebbtide_store.db.database import Database
 from ebbtide_store.holds import records as holds
 from ebbtide_store.layouts.binding import Binder, Layout
+from ebbtide_store.reporting import OMIT_EMPTY
 from ebbtide_store.sweep import listing as candidates
 from ebbtide_store.sweep.model import DEFAULT_TENANT, Key
 from ebbtide_store.sweep.outcomes import Candidate
@@ -27,9 +28,24 @@ from .trash import entries as trash
 MOST_COUNTED = 10_000
 
 
+class PlacedHold(holds.HoldReport):
+    covers: dict[str, Counter[str]]
+    """For each layout, how many units of each kind the hold covers."""
+    warnings: list[str]
+    """Why the hold may cover more or less than was meant."""
+
+
+class ReleasedHold(holds.HoldReport):
+    frees_erasures: Annotated[list[str], OMIT_EMPTY]
+    """The erasures that waited only for this hold."""
+    erasures_still_held: Annotated[list[str], OMIT_EMPTY]
+    """The erasures that waited for this hold, and still wait for another."""
+    warnings: Annotated[list[str], OMIT_EMPTY]
+
+
 def place(
     runner: Runner, bound: BoundPolicy, tenant: str, *, owner: str | None, context: str | None, **details: Any
-) -> dict[str, Any]:
+) -> PlacedHold:
     """Places a hold. Returns it, with what it covers in each layout and with any warnings."""
     bound = bound.as_approved()
     if context:
@@ -60,21 +76,21 @@ def place(
     except StoreUnavailable as error:
         # The hold is placed, and an error would say that it is not.
         warnings.append(f"what it covers could not be checked: {error}")
-    return holds.describe(hold) | {"covers": covers, "warnings": warnings}
+    return PlacedHold(**dict(holds.describe(hold)), covers=covers, warnings=warnings)
 
 
-def release(runner: Runner, hold_id: int, reason: str | None) -> dict[str, Any]:
+def release(runner: Runner, hold_id: int, reason: str | None) -> ReleasedHold:
     """Ends a hold. Returns it, with the erasures that it frees and those that another hold still stops."""
     database = runner.database
     waiting = [each for each in erasures.listed(database, state="pending") if hold_id in each.holds]
     others = {hold.id for hold in holds.in_force(database)} - {hold_id}
     hold = holds.release(database, hold_id, actor=runner.actor, reason=reason)
-    news = {
-        "frees_erasures": [each.id for each in waiting if others.isdisjoint(each.holds)],
-        "erasures_still_held": [each.id for each in waiting if not others.isdisjoint(each.holds)],
-        "warnings": journalling.note_change(runner),
-    }
-    return holds.describe(hold) | {name: value for name, value in news.items() if value}
+    return ReleasedHold(
+        **dict(holds.describe(hold)),
+        frees_erasures=[each.id for each in waiting if others.isdisjoint(each.holds)],
+        erasures_still_held=[each.id for each in waiting if not others.isdisjoint(each.holds)],
+        warnings=journalling.note_change(runner),
+    )
 
 
 def _count(database: Database, layout: Layout, hold: holds.Hold) -> Counter[str]:
@@ -114,7 +130,7 @@ def _spelt_otherwise(bound: BoundPolicy, hold: holds.Hold) -> Iterator[str]:
             yield f"{layout.name} also spells this {role} {name!r}, which is not covered: hold that too"
 
 
-def no_longer_matching(database: Database, change: Change) -> list[dict[str, Any]]:
+def no_longer_matching(database: Database, change: Change) -> list[holds.HoldReport]:
     """The holds that cover something under the layout's old settings and not under its new ones."""
     after = Binder(database).bind(change.layout, change.after)
     try:

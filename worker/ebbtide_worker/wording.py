@@ -7,7 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ebbtide_schedules.brake.decision import Cut
+from ebbtide_schedules.brake.in_force import Origin
 from ebbtide_store import Swept
+from ebbtide_store.reporting import to_plain
 from ebbtide_store.sweep.model import OPTIONAL_WINDOWS
 from ebbtide_store.sweep.outcomes import BLOCKED_REASONS
 from ebbtide_store.times import LATEST, format_duration, utc
@@ -20,7 +23,9 @@ def as_json(value: Any) -> Any:
     if hasattr(value, "as_json"):
         return value.as_json()
     if isinstance(value, BaseModel):
-        return value.model_dump(mode="json", by_alias=True)
+        return to_plain(value)
+    if isinstance(value, Cut | Origin):
+        return to_plain(value)
     if is_dataclass(value):
         return fields_as_json(value)
     if isinstance(value, Mapping):
@@ -63,6 +68,11 @@ def later(instant: datetime, by: timedelta) -> datetime:
 
 def format_time(instant: datetime) -> str:
     return f"{utc(instant):%Y-%m-%d %H:%M:%S}Z"
+
+
+def printable(text: str) -> str:
+    """The text with its control and invisible characters written as escapes, such as `\\x1b`."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def counted(amount: int, noun: str) -> str:

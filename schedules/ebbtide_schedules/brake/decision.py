@@ -5,9 +5,10 @@ This is the decision alone. `_review.py` gathers its figures, and records what i
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from ebbtide_store.durations import is_shorter
+from ebbtide_store.reporting import OMIT_EMPTY, Duration, Window
 from ebbtide_store.sweep.model import DEFAULT_TENANT, UNLABELLED
 from ebbtide_store.times import format_duration
 
@@ -25,14 +26,14 @@ class Cut:
 
     tenant: str
     window: str
-    applied: timedelta | None
-    wanted: timedelta
+    applied: Window
+    wanted: Duration
     # Of what the window governs, the part that only the shorter one expires. None: it cannot be measured.
     share: float | None = None
     # Whether it is the window of the units whose tenant cannot be read, which are listed under the default.
-    unlabelled: bool = False
+    unlabelled: Annotated[bool, OMIT_EMPTY] = False
     # How many tenants' windows were cut together in the application's table, if that is why it waits.
-    among: int | None = None
+    among: Annotated[int | None, OMIT_EMPTY] = None
 
     @classmethod
     def of(cls, key: stored.Key, applied: timedelta | None, wanted: timedelta, **more: Any) -> "Cut":
@@ -42,10 +43,6 @@ class Cut:
     @property
     def key(self) -> stored.Key:
         return UNLABELLED if self.unlabelled else self.tenant, self.window
-
-    def as_json(self) -> dict[str, Any]:
-        value = {key: each for key, each in vars(self).items() if each or key not in ("unlabelled", "among")}
-        return value | {"applied": format_duration(self.applied), "wanted": format_duration(self.wanted)}
 
     def __str__(self) -> str:
         whose = " of data with no readable tenant" if self.unlabelled else ""

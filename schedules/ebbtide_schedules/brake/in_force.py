@@ -1,11 +1,14 @@
 """The answer of a review: each tenant's windows, where they come from, and what waits."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Annotated
+
+from pydantic import PlainSerializer
 
 from ebbtide_schedules.policy.model import Windows
 from ebbtide_store.durations import longest
+from ebbtide_store.reporting import Duration
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, UNLABELLED
 from ebbtide_store.times import cutoff, format_duration
 
@@ -18,19 +21,17 @@ class Origin:
     """Where a window comes from, for a tenant that may choose it in `[windows_from]`."""
 
     # As in `Wanted`.
-    source: str
+    source: Annotated[
+        str, PlainSerializer(lambda source: "windows_from" if source == "table" else source, str)
+    ]
     # The table and column.
     column: str
     note: str | None = None
     # A shorter window that is not applied yet, and when its delay ends.
-    pending: timedelta | None = None
+    pending: Duration | None = None
     applies_at: datetime | None = None
     # Whether it also waits for approval, as one of too many cuts at once.
     needs_approval: bool = False
-
-    def as_json(self) -> dict[str, Any]:
-        source = "windows_from" if self.source == "table" else self.source
-        return asdict(self) | {"source": source, "pending": self.pending and format_duration(self.pending)}
 
     def __str__(self) -> str:
         if self.source in ("invalid", "unknown"):

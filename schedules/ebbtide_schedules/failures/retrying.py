@@ -1,12 +1,13 @@
 """Contexts that could not be deleted: retried on a clock of their own, then quarantined."""
 
 import random
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Literal
 
 from ebbtide_schedules.policy.model import Retry
 from ebbtide_schedules.timetable.timetable import LEASE
 from ebbtide_store.db.database import Database
+from ebbtide_store.reporting import Report
 from ebbtide_store.sweep.outcomes import Progress
 
 from . import records as failures
@@ -21,6 +22,21 @@ forget = failures.forget
 identity = failures.identity
 listed = failures.listed
 recorded = failures.recorded
+
+
+class FailureReport(Report):
+    """A context, or another unit, that could not be deleted."""
+
+    tenant: str
+    layout: str
+    context: str | None
+    owner: str | None
+    error: str
+    attempts: int
+    failed_at: datetime
+    retry_at: datetime | None
+    kind: str
+    state: Literal["retrying", "quarantined"]
 
 
 def backoff(retry: Retry, attempts: int) -> timedelta | None:
@@ -55,7 +71,6 @@ def some_quarantined(database: Database) -> list[Failure]:
     return failures.some_quarantined(database, _MOST_PER_JOB)
 
 
-def describe(failure: Failure) -> dict[str, Any]:
-    shown = ("tenant", "layout", "context", "owner", "error", "attempts", "failed_at", "retry_at")
+def describe(failure: Failure) -> FailureReport:
     state = "retrying" if failure.retry_at else "quarantined"
-    return {name: getattr(failure, name) for name in shown} | {"kind": failure.unit, "state": state}
+    return FailureReport.model_validate(failure._asdict() | {"kind": failure.unit, "state": state})

@@ -10,6 +10,7 @@ from ebbtide_store import audit
 from ebbtide_store.db.database import Database
 from ebbtide_store.errors import InvalidInput
 from ebbtide_store.holds.table import holds
+from ebbtide_store.reporting import Report
 from ebbtide_store.times import iso
 
 # In `owner` or `context`: the hold is not narrowed by it.
@@ -18,6 +19,19 @@ ANY = ""
 _Expr = ColumnElement[Any]
 # For the packages that do not import SQLAlchemy.
 Hold = Row[Any]
+
+
+class HoldReport(Report):
+    """A legal hold. With neither an owner nor a context, it covers the whole tenant."""
+
+    id: int
+    tenant: str
+    owner: str | None
+    context: str | None
+    reason: str
+    actor: str
+    since: datetime
+    until: datetime | None
 
 
 class NoSuchHold(InvalidInput):
@@ -68,5 +82,7 @@ def in_force(database: Database, tenant: str | None = None) -> Sequence[Hold]:
     return database.records(query if tenant is None else query.where(holds.c.tenant == tenant))
 
 
-def describe(hold: Hold) -> dict[str, Any]:
-    return hold._asdict() | {"owner": hold.owner or None, "context": hold.context or None}
+def describe(hold: Hold) -> HoldReport:
+    return HoldReport.model_validate(
+        hold._asdict() | {"owner": hold.owner or None, "context": hold.context or None}
+    )

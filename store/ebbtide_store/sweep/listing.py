@@ -12,6 +12,7 @@ from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.sqlite.text import NotUtf8, as_name
 from ebbtide_store.db.values import Expr, as_text
 from ebbtide_store.errors import StoreUnavailable
+from ebbtide_store.holds.records import HoldReport
 from ebbtide_store.holds.records import describe as describe_hold
 from ebbtide_store.holds.table import holds
 from ebbtide_store.times import EARLIEST, UtcDateTime
@@ -164,7 +165,7 @@ def blocking_tasks(connection: Connection, bound_unit: BoundUnit, key: Key) -> l
     return [row for query in queries for row in connection.execute(query.limit(20), key_values(key))]
 
 
-def holds_on(connection: Connection, bound_unit: BoundUnit, key: Key, at: datetime) -> list[dict[str, Any]]:
+def holds_on(connection: Connection, bound_unit: BoundUnit, key: Key, at: datetime) -> list[HoldReport]:
     """The holds that cover the unit with this key."""
     if not bound_unit.holds_exist:
         return []

@@ -1,6 +1,5 @@
 """What the API answers: the JSON that the commands print, or one sentence that says what was wrong."""
 
-import json
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
@@ -8,12 +7,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import JSONResponse
 
-from ebbtide_store.times import iso
+from ebbtide_store.reporting import to_json
 
 
 class Reply(JSONResponse):
     def render(self, content: Any) -> bytes:
-        return json.dumps(content, default=iso).encode()
+        return to_json(content).encode()
 
 
 def refusal(status: int, why: str, headers: Mapping[str, str] | None = None) -> Reply:

@@ -71,6 +71,4 @@ def release_hold(
 def explain_context(id: Text, tenant: Text, workspace: _Workspace) -> Reply:
     """Why a context is kept, when it expires, or when it was deleted."""
     now = workspace.database.now()
-    return Reply(
-        explain(workspace.bind_last_valid().refuse_mismatch(), workspace.file, tenant, id, now).as_json()
-    )
+    return Reply(explain(workspace.bind_last_valid().refuse_mismatch(), workspace.file, tenant, id, now))

@@ -10,6 +10,7 @@ import typer
 
 from ebbtide_store import EbbtideError
 from ebbtide_worker.exit_status import status_for
+from ebbtide_worker.wording import printable
 
 from . import (
     audit,
@@ -31,7 +32,6 @@ from . import (
     trash,
 )
 from .options import OnceEach
-from .output import printable
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -1,29 +1,24 @@
 """`audit`."""
 
-import csv as csv_module
-import re
 import sys
 from collections.abc import Iterable
-from datetime import datetime
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ebbtide_schedules.brake import layout_brake
-from ebbtide_store import InvalidInput, Swept
+from ebbtide_store import InvalidInput
 from ebbtide_store import audit as audit_log
-from ebbtide_store.sweep.outcomes import COUNTS
-from ebbtide_store.times import iso
+from ebbtide_store.reporting import to_json
+from ebbtide_worker.reports.audit import AuditRow, csv_lines, read
 from ebbtide_worker.wording import named_counts
 
 from .options import AnyTenant, Context, Json, Owner, checked, end_or_none, time_or_none
-from .output import amounts, printable, records, say, to_json
+from .output import amounts, records, say
 from .session import session
 
 _TABLE_ROWS = 50
-# A spreadsheet runs a cell that starts so, unless an apostrophe comes first. Some split cells at semicolons.
-_BEFORE_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[=+@-])""")
 _Time = Annotated[
     str | None, typer.Option(metavar="TIME", help="A time with its offset, or a whole day in UTC.")
 ]
@@ -51,12 +46,12 @@ def audit(
         raise InvalidInput("--since must be before --until")
     only = {"tenant": tenant, "context": context, "owner": owner, "action": action, "run": run}
     with session(uses_policy=False) as opened:
-        rows = audit_log.read(opened.database, since=start, until=end, **only)
+        rows = read(opened.database, since=start, until=end, **only)
         if csv or json:
             (_write_csv if csv else _write_json)(islice(rows, limit))
             return
         kinds = {name: options.kind for name, options in layout_brake.recorded(opened.database)}
-        shown = [row | {"deleted": _deleted(row, kinds)} for row in islice(rows, limit or _TABLE_ROWS)]
+        shown = [dict(row) | {"deleted": _deleted(row, kinds)} for row in islice(rows, limit or _TABLE_ROWS)]
         records(
             shown,
             "at action tenant owner context task deleted reason actor run",
@@ -66,28 +61,18 @@ def audit(
             say("There are older rows: raise --limit, or use --json or --csv.", stderr=True)
 
 
-def _deleted(row: dict[str, Any], kinds: dict[str, str]) -> str | None:
-    if row["contexts"] is None:
-        return None
-    kind = kinds.get(row["layout"], row["layout"])
-    return amounts(named_counts(Swept(*(row[name] for name in COUNTS)), kind))
+def _deleted(row: AuditRow, kinds: dict[str, str]) -> str | None:
+    layout = row.layout or ""
+    return amounts(named_counts(row.counts, kinds.get(layout, layout))) if row.counts else None
 
 
-def _write_json(rows: Iterable[dict[str, Any]]) -> None:
+def _write_json(rows: Iterable[AuditRow]) -> None:
     """One array, written as it is read."""
     print("[", end="")
     for number, row in enumerate(rows):
-        print("," * bool(number), to_json(row, indent=None), sep="\n", end="")
+        print("," * bool(number), to_json(row), sep="\n", end="")
     print("\n]")
 
 
-def _write_csv(rows: Iterable[dict[str, Any]]) -> None:
-    writer = csv_module.writer(sys.stdout)
-    writer.writerow(audit_log.COLUMNS)
-    writer.writerows([_csv_cell(value) for value in row.values()] for row in rows)
-
-
-def _csv_cell(value: Any) -> Any:
-    if not isinstance(value, str):
-        return iso(value) if isinstance(value, datetime) else value
-    return printable(_BEFORE_FORMULA.sub("'", value))
+def _write_csv(rows: Iterable[AuditRow]) -> None:
+    sys.stdout.writelines(csv_lines(audit_log.COLUMNS, rows))

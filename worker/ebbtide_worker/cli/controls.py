@@ -37,7 +37,7 @@ def approve(
         if agreed:
             approval.grant(bound, asked, workspace.actor)
     if json:
-        print_json({"approved": agreed and needed} | asked.as_json())
+        print_json(asked.report(approved=agreed and needed))
     elif agreed:
         say(
             "Approved. What this expires goes at the next run under this policy."

@@ -1,6 +1,6 @@
 """`explain`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -8,6 +8,7 @@ from ebbtide_store.layouts import discovery
 from ebbtide_store.times import format_duration
 from ebbtide_worker import coverage
 from ebbtide_worker.reports import explain as explainer
+from ebbtide_worker.reports.audit import AuditRow
 from ebbtide_worker.reports.explain import Explanation, Found, Restorable
 from ebbtide_worker.wording import format_bytes, named_counts
 
@@ -44,7 +45,7 @@ def explain(
             unnamed = discovery.unnamed(workspace.database, bound.policy.layouts.values())
             warn(f"{each.kind} was not looked in, since the policy does not name it" for each in unnamed)
     if json:
-        print_json(report.as_json())
+        print_json(report)
     else:
         _show(report)
 
@@ -73,7 +74,7 @@ def _show(report: Explanation) -> None:
         paragraph(f"{nothing}, and the audit has no record of deleting one.")
 
 
-def _named(context: str, layout: str, owner: str | None) -> str:
+def _named(context: str, layout: str | None, owner: str | None) -> str:
     return f"{context} ({layout}, owner {owner})" if owner else f"{context} ({layout})"
 
 
@@ -83,9 +84,9 @@ def _show_restorable(context: str, copy: Restorable) -> None:
     say("  `ebbtide restore` brings it back")
 
 
-def _show_deletion(context: str, row: dict[str, Any]) -> None:
-    say(f"{_named(context, row['layout'], row['owner'])} was deleted at {cell(row['at'])}", "bold")
-    paragraph(f"by {row['action']} run {row['run']} of {row['actor']}, because: {row['reason']}", indent=2)
+def _show_deletion(context: str, row: AuditRow) -> None:
+    say(f"{_named(context, row.layout, row.owner)} was deleted at {cell(row.at)}", "bold")
+    paragraph(f"by {row.action} run {row.run} of {row.actor}, because: {row.reason}", indent=2)
 
 
 def _show_found(context: str, found: Found) -> None:
@@ -107,7 +108,7 @@ def _show_found(context: str, found: Found) -> None:
     if found.unlabelled:
         paragraph("its tenant cannot be read, so it is listed under default: see `ebbtide doctor`", indent=2)
     for hold in found.holds:
-        until = f" until {cell(hold['until'])}" if hold["until"] else ""
-        say(f"  hold {hold['id']}{until}: {hold['reason']}")
+        until = f" until {cell(hold.until)}" if hold.until else ""
+        say(f"  hold {hold.id}{until}: {hold.reason}")
     if failure := found.failure:
-        say(f"  {failure['state']} after {failure['attempts']} failed attempts: {failure['error']}", "red")
+        say(f"  {failure.state} after {failure.attempts} failed attempts: {failure.error}", "red")

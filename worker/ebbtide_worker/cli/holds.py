@@ -32,12 +32,12 @@ def add(
         bound = workspace.bind_last_valid()
         details = {"reason": reason, "until": end, "actor": workspace.actor}
         hold = holding.place(workspace.runner, bound, tenant, owner=owner, context=context, **details)
-    warn(hold["warnings"])
+    warn(hold.warnings)
     if json:
         print_json(hold)
     else:
-        say(f"Hold {hold['id']} is in force on {scope_of(hold)}, until {cell(end or 'it is released')}.")
-        for layout, counts in hold["covers"].items():
+        say(f"Hold {hold.id} is in force on {scope_of(dict(hold))}, until {cell(end or 'it is released')}.")
+        for layout, counts in hold.covers.items():
             at_least = "at least " * (counts.total() >= holding.MOST_COUNTED)
             say(f"In {layout} it covers {at_least}{_spell(counts)}.")
 
@@ -62,14 +62,14 @@ def release(
     """End a hold. What it kept past its window goes at the next run, and erasures that it stopped go on."""
     with session(write=True, uses_policy=False) as workspace:
         hold = holding.release(workspace.runner, hold_id, reason)
-    warn(hold.get("warnings", []))
+    warn(hold.warnings)
     if json:
         print_json(hold)
     else:
-        say(f"Hold {hold_id} on {scope_of(hold)} is released.")
-        for id in hold.get("frees_erasures", []):
+        say(f"Hold {hold_id} on {scope_of(dict(hold))} is released.")
+        for id in hold.frees_erasures:
             say(f"That frees erasure {id}, which a running worker now finishes.", "yellow")
-        for id in hold.get("erasures_still_held", []):
+        for id in hold.erasures_still_held:
             say(f"Erasure {id} takes what only this hold kept, and still waits for another.", "yellow")
 
 

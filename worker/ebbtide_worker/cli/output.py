@@ -1,6 +1,5 @@
 """Printing. Ids and reasons are users' text, and never become markup or terminal codes."""
 
-import json
 import logging
 import sys
 import textwrap
@@ -8,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from pydantic import BaseModel
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -15,8 +15,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ebbtide_store import Swept
-from ebbtide_store.times import iso
-from ebbtide_worker.wording import format_time
+from ebbtide_store.reporting import to_json
+from ebbtide_worker.wording import format_time, printable
 
 # In a pipe nothing is wrapped, so that each row stays one line for grep.
 _PIPE_WIDTH = 10_000
@@ -29,10 +29,6 @@ def console(*, stderr: bool = False) -> Console:
     return Console(
         stderr=stderr, markup=False, highlight=False, emoji=False, width=None if terminal else _PIPE_WIDTH
     )
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def say(line: str = "", style: str = "", *, stderr: bool = False) -> None:
@@ -70,12 +66,8 @@ class Sentences(logging.Handler):
         print(printable(": ".join(parts)), file=sys.stderr)
 
 
-def to_json(value: Any, indent: int | None = 2) -> str:
-    return json.dumps(value, indent=indent, default=iso)
-
-
 def print_json(value: Any) -> None:
-    print(to_json(value))
+    print(to_json(value, indent=2))
 
 
 def cell(value: Any) -> str:
@@ -96,7 +88,9 @@ def table(
         _list(screen, headers, values)
 
 
-def records(rows: Sequence[Mapping[str, Any]], columns: str, *, none: str, stderr: bool = False) -> None:
+def records(
+    rows: Sequence[Mapping[str, Any] | BaseModel], columns: str, *, none: str, stderr: bool = False
+) -> None:
     """A table of these space-separated keys, or the sentence `none`. A list, if the table would not fit."""
     if not rows:
         say(none, stderr=stderr)
@@ -104,7 +98,9 @@ def records(rows: Sequence[Mapping[str, Any]], columns: str, *, none: str, stder
     keys, screen = columns.split(), console(stderr=stderr)
     headers = [key.replace("_", " ") for key in keys]
     # An id is to be typed again, so it gets no separator of thousands.
-    values = [[str(row[key]) if key == "id" else row[key] for key in keys] for row in rows]
+    values = [
+        [str(row[key]) if key == "id" else row[key] for key in keys] for row in (dict(each) for each in rows)
+    ]
     grid = _grid(headers, values, crop=False)
     if _fits(screen, grid):
         screen.print(grid)

@@ -22,6 +22,7 @@ _NOUNS = {
     "keep_user_state": "user state",
     "keep_finished_tasks": "finished tasks",
     "keep_history": "old checkpoints",
+    "redact_after": "text of contexts",
 }
 _HEADERS = ["window", "total", "go now", "in 7d", "in 30d"]
 _BAR_WIDTH = 30
@@ -50,7 +51,7 @@ def plan(
         if tenant and tenant not in known:
             warn(coverage.if_unknown(bound, tenant))
     if json:
-        print_json(report.as_json())
+        print_json(report)
     else:
         _show(report, compared=bool(policy))
 
@@ -83,14 +84,14 @@ def _show_total(report: Plan, compared: bool) -> None:
         later = ", once it has left the trash" * any(entry.restorable_until for entry in entries)
         paragraph(f"About {format_bytes(report.bytes)} would be freed{later}. {SPACE_IS_REUSED}")
     paragraph(f"A sweep now{once} would delete {amounts(report.swept_by_name)}.", "bold")
-    if evicted := sum(entry.effects["keep_finished_tasks"].expired["now"] for entry in entries):
+    if evicted := sum(entry.effects["keep_finished_tasks"].now for entry in entries):
         say(f"The janitor, run first, would evict {amounts({'tasks': evicted})}.")
 
 
 def _importance(entry: TenantPlan) -> tuple[bool, bool, int, int]:
     """What a reader must not miss comes first."""
     contexts = entry.effects["keep_contexts"]
-    return bool(entry.braked), _changed(entry), contexts.expired["now"], contexts.total
+    return bool(entry.braked), _changed(entry), contexts.now, contexts.total
 
 
 def _changed(entry: TenantPlan) -> bool:
@@ -116,7 +117,7 @@ def _show_tenant(name: str, entry: TenantPlan) -> None:
     say(f"{name} (paused)" if entry.paused else name, "bold")
     effects = {_NOUNS[key]: effect for key, effect in entry.effects.items() if effect.total or effect.changed}
     if effects:
-        rows = ([noun, *_figures(effect), amounts(effect.kept_in_order)] for noun, effect in effects.items())
+        rows = ([noun, *_figures(effect), amounts(effect.kept)] for noun, effect in effects.items())
         table(["", *_HEADERS, "kept now"], rows)
     if freed := [
         f"{format_bytes(effect.bytes)} of {noun}" for noun, effect in effects.items() if effect.bytes
@@ -140,8 +141,8 @@ def _show_tenant(name: str, entry: TenantPlan) -> None:
         paragraph(f"{stays}, until `ebbtide approve`", "red", indent=2)
     if entry.restorable_until and freed:
         say(f"  what goes now can be restored until {cell(entry.restorable_until)}")
-    if entry.lifetime.gone_after:
-        paragraph(str(entry.lifetime), indent=2)
+    if entry.gone_after:
+        paragraph(entry.lifetime, indent=2)
     _show_histogram(entry.idle, entry.effects["keep_contexts"])
     say()
 

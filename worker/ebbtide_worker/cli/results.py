@@ -20,7 +20,7 @@ _MOST_NAMED = 10
 
 def conclude(result: Result, json: bool, policy: Policy) -> None:
     if json:
-        print_json(result.as_json())
+        print_json(result.report())
     else:
         show(result)
         if not result.run.dry_run and any(policy.of(tenant).keep_deleted for tenant in result.by_tenant):

@@ -1,9 +1,10 @@
 """`sql`."""
 
 from ebbtide_worker.reports import sql as rendering
+from ebbtide_worker.wording import printable
 
 from .options import Json
-from .output import print_json, printable
+from .output import print_json
 from .session import session
 
 

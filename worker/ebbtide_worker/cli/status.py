@@ -11,7 +11,7 @@ from ebbtide_worker.reports import status as reporter
 from ebbtide_worker.reports.status import Status
 from ebbtide_worker.reports.tenant_status import TenantStatus
 from ebbtide_worker.trash import entries as trash
-from ebbtide_worker.wording import as_json, counted, format_windows
+from ebbtide_worker.wording import counted, format_windows
 
 from .options import AnyTenant, Json
 from .output import amounts, cell, paragraph, print_json, say, table
@@ -26,6 +26,7 @@ _WINDOWS_IN_TABLE = {
     "keep_user_state": "user state",
     "keep_finished_tasks": "finished tasks",
     "keep_history": "history",
+    "redact_after": "text",
 }
 
 
@@ -40,7 +41,7 @@ def status(
         now, published = workspace.database.now(), bool(workspace.published)
         report = reporter.status(workspace.bind_workers_policy(), now, tenant, published=published)
     if json:
-        print_json(as_json(report))
+        print_json(report)
         return
     source = (
         "as published by a worker" if published else f"{workspace.file.name or 'none'} (no worker has run)"
@@ -127,7 +128,7 @@ def _row(entry: TenantStatus, windows: list[str], now: datetime) -> list[Any]:
         "paused" if entry.paused else _relative(sweeps.next_run, now, "{} late"),
         entry.overdue,
         entry.holds,
-        ", ".join(dict.fromkeys(each.label for each in entry.attention)),
+        ", ".join(dict.fromkeys(each.check for each in entry.findings)),
     ]
 
 
@@ -136,11 +137,11 @@ def _show_one(entry: TenantStatus) -> None:
     for name, window in format_windows(entry.in_force).items():
         origin = entry.windows_from.get(name)
         paragraph(f"{name} = {window}, {origin}" if origin else f"{name} = {window}", indent=2)
-    if entry.lifetime.keep_deleted:
-        say(f"  keep_deleted = {format_duration(entry.lifetime.keep_deleted)}")
+    if entry.keep_deleted:
+        say(f"  keep_deleted = {format_duration(entry.keep_deleted)}")
     for cut in entry.approved_ahead:
         say(f"  approved ahead: {cut.window} = {format_duration(cut.wanted)}")
-    paragraph(str(entry.lifetime), indent=2)
+    paragraph(entry.lifetime, indent=2)
     for job, runs in entry.runs.items():
         say(f"  {job}: {runs.schedule}; next run {cell(runs.next_run)}")
         say(f"    last run {cell(runs.last_run)}; last success {cell(runs.last_success)}")
@@ -150,7 +151,7 @@ def _show_one(entry: TenantStatus) -> None:
         say(f"    {each.context} ({each.layout}): {each.reason}")
     say(f"  holds in force: {entry.holds:,}")
     for attention in entry.attention:
-        paragraph(str(attention), "yellow", indent=2)
+        paragraph(attention, "yellow", indent=2)
 
 
 def _relative(instant: datetime | None, now: datetime, past: str) -> str | None:

@@ -81,7 +81,7 @@ class Receipt(Result):
                     candidates.holds_on(connection, each.bound_unit, each.candidate.key, now) if named else []
                 )
                 reason = "not deleted" if verdict == "expired" else verdict
-                self.left.append(describe(each) | {"reason": reason, "holds": [h["id"] for h in its_holds]})
+                self.left.append(describe(each) | {"reason": reason, "holds": [h.id for h in its_holds]})
         self.remaining = sum((each.candidate.size or Swept() for each in units), Swept())
         self.kept["held"] = sum(each.candidate.verdict == "held" for each in units)
 

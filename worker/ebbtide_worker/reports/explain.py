@@ -1,54 +1,56 @@
 """Why one context is still there, when it will go, or when it went."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any
+from typing import Annotated
+
+from pydantic import PlainSerializer, computed_field
 
 from ebbtide_schedules.brake import review as brake
 from ebbtide_schedules.brake.decision import Cut
 from ebbtide_schedules.brake.in_force import InForce, Origin
 from ebbtide_schedules.failures import retrying
 from ebbtide_schedules.policy.policy_file import PolicyFile
-from ebbtide_store import Swept, audit
+from ebbtide_store import Swept
 from ebbtide_store.db.database import SCAN_SECONDS
+from ebbtide_store.holds.records import HoldReport
 from ebbtide_store.layouts.binding import Layout
+from ebbtide_store.reporting import NOT_IN_JSON, OMIT_NONE, Duration, Report, Window
 from ebbtide_store.sweep import forecast, pauses
 from ebbtide_store.sweep import listing as candidates
 from ebbtide_store.sweep.outcomes import Candidate
-from ebbtide_store.times import EARLIEST, LATEST, cutoff, format_duration
+from ebbtide_store.times import EARLIEST, LATEST, cutoff
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.trash import entries as trash
-from ebbtide_worker.wording import fields_as_json, later
+from ebbtide_worker.wording import later
+
+from . import audit
 
 # One id can name a context in each layout and of each owner, and can be used again after a deletion.
 _MOST_SHOWN = 100
 
 
-@dataclass(frozen=True)
-class BlockingTask:
+class BlockingTask(Report):
     task: str
     state: str | None
 
 
-@dataclass(frozen=True)
-class History:
+class History(Report):
     """What `keep_history` would take of a thread now."""
 
-    window: timedelta
+    window: Duration
     checkpoints: int
     bytes: int
     # Why its old checkpoints stay, if not only because it needs them.
     kept: str | None
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Report):
     """A context that is in its tables."""
 
     layout: str
     # The kind of layout, which has its own names for what `size` counts.
-    kind: str
+    kind: Annotated[str, NOT_IN_JSON]
     owner: str | None
     # "forever", "recent", "expired", or the reason that it is kept past its window.
     status: str
@@ -60,17 +62,12 @@ class Found:
     # Whether its tenant cannot be read.
     unlabelled: bool
     blocking_tasks: list[BlockingTask]
-    # These two are as `hold list` and `failures list` give them.
-    holds: list[dict[str, Any]]
-    failure: dict[str, Any] | None
-    history: History | None
-
-    def as_json(self) -> dict[str, Any]:
-        return fields_as_json(self, "kind", *() if self.history else ["history"])
+    holds: list[HoldReport]
+    failure: retrying.FailureReport | None
+    history: Annotated[History | None, OMIT_NONE]
 
 
-@dataclass(frozen=True)
-class Restorable:
+class Restorable(Report):
     """A deleted context whose copy is in the trash."""
 
     layout: str
@@ -82,37 +79,32 @@ class Restorable:
     held: bool
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(Report):
+    """All that is known of one context: where it is, why it stays, and when it was deleted."""
+
     tenant: str
     context: str
     # The tenant's `keep_contexts` as it is applied, and the place in the policy that sets it.
-    window: timedelta | None
+    window: Window
     policy_line: str
     # Where it comes from, and any shorter one that waits, if the tenant may choose it.
-    windows_from: Origin | None
-    braked: Cut | None
+    windows_from: Annotated[Origin | None, OMIT_NONE]
+    braked: Annotated[Cut, PlainSerializer(str, str)] | None
     paused: bool
     # The layouts that were not searched, each with the reason.
     stopped: dict[str, str]
     found: list[Found]
     # The audit's rows for its deletions, newest first.
-    deleted: list[dict[str, Any]]
+    deleted: list[audit.AuditRow]
     restorable: list[Restorable]
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def status(self) -> str:
+        """`recent`, `expired`, `deleted`, `unknown`, or why it is kept."""
         if self.found:
             return self.found[0].status
         return "deleted" if self.deleted or self.restorable else "unknown"
-
-    def as_json(self) -> dict[str, Any]:
-        spelt = {"window": format_duration(self.window), "braked": self.braked and str(self.braked)}
-        return (
-            fields_as_json(self, *() if self.windows_from else ["windows_from"])
-            | {"status": self.status}
-            | spelt
-        )
 
 
 def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now: datetime) -> Explanation:
@@ -128,9 +120,16 @@ def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now
         if "context" in layout.units
         for unit in candidates.in_scope(database, layout.units["context"], tenant, {"context": context})
     )
-    deletions = (row for row in audit.read(database, tenant=tenant, context=context) if row["contexts"])
+    deletions = (row for row in audit.read(database, tenant=tenant, context=context) if row.contexts)
     copies = (
-        Restorable(entry.layout, entry.owner, entry.run, entry.at, entry.until, entry.held)
+        Restorable(
+            layout=entry.layout,
+            owner=entry.owner,
+            run=entry.run,
+            deleted_at=entry.at,
+            until=entry.until,
+            held=entry.held,
+        )
         for entry in trash.entries(database, trash.Selection(tenant, context=context))
         if entry.kind == "context"
     )
@@ -189,7 +188,7 @@ def _describe(
         size=unit.size or Swept(),
         keep_rule=unit.keep_rule,
         unlabelled=unit.unlabelled,
-        blocking_tasks=[BlockingTask(*row) for row in blocking],
+        blocking_tasks=[BlockingTask(task=task, state=state) for task, state in blocking],
         holds=holds,
         failure=retrying.describe(failed[0]) if failed else None,
         history=_history(bound, layout, unit, in_force, now),
@@ -208,4 +207,4 @@ def _history(
     going = [group for group in groups if group.verdicts[0] == "expired"]
     reasons = {group.verdicts[0] for group in groups} - {"expired", "recent", "needed"}
     checkpoints, size = sum(group.units for group in going), sum(group.bytes for group in going)
-    return History(window, checkpoints, size, min(reasons, default=None))
+    return History(window=window, checkpoints=checkpoints, bytes=size, kept=min(reasons, default=None))

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Annotated
+
+from pydantic import ConfigDict, Field, computed_field
 
 from ebbtide_schedules.brake import review as brake
 from ebbtide_schedules.brake.decision import Cut
@@ -12,13 +13,14 @@ from ebbtide_schedules.brake.in_force import Origin
 from ebbtide_store import Swept
 from ebbtide_store.db.database import SCAN_SECONDS
 from ebbtide_store.layouts.binding import Layout
+from ebbtide_store.reporting import NOT_IN_JSON, OMIT_EMPTY, OMIT_NONE, Duration, Report, Window
 from ebbtide_store.sweep import forecast, pauses
 from ebbtide_store.sweep.model import GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
-from ebbtide_store.times import cutoff, format_duration
+from ebbtide_store.times import cutoff
 from ebbtide_worker.bound_policy import BoundPolicy
-from ebbtide_worker.wording import as_json, by_reason, fields_as_json, later, named_counts
+from ebbtide_worker.wording import by_reason, later, named_counts
 
-from .lifetime import Lifetime
+from .lifetime import Lifetime, lifetime_of
 from .unlabelled import Unlabelled
 
 HORIZONS = {"now": timedelta(0), "within_7_days": timedelta(days=7), "within_30_days": timedelta(days=30)}
@@ -26,116 +28,98 @@ HORIZONS = {"now": timedelta(0), "within_7_days": timedelta(days=7), "within_30_
 _EDGES = [timedelta(hours=1), *(timedelta(days=days) for days in (1, 7, 30, 90, 180, 365))]
 
 
-@dataclass
-class Effect:
+class Expiring(Report):
+    """How many units a window has expired by each of `HORIZONS`, if nothing is written meanwhile."""
+
+    window: Window
+    now: int = 0
+    within_7_days: int = 0
+    within_30_days: int = 0
+
+    @property
+    def expired(self) -> dict[str, int]:
+        return {horizon: getattr(self, horizon) for horizon in HORIZONS}
+
+
+class Effect(Expiring):
     """What one window does to one tenant's data."""
 
-    window: timedelta | None
     total: int = 0
-    # How many have expired by each of `HORIZONS`, if nothing is written meanwhile.
-    expired: Counter[str] = field(default_factory=Counter)
-    # An estimate of the space that those which go now take.
     bytes: int = 0
-    # Those that stay now, by reason; and those whose reason is "kept", by the name of the rule.
-    kept: Counter[str] = field(default_factory=Counter)
-    keep_rules: Counter[str] = field(default_factory=Counter)
-    # What the policy in force does, when another is being compared with it.
-    in_force: "Effect | None" = None
+    """An estimate of the space that the units which go now take."""
+    kept: dict[str, int] = Field(default_factory=lambda: {"forever": 0, "recent": 0, **by_reason({})})
+    """The units that stay now, by reason."""
+    keep_rules: Counter[str] = Field(default_factory=Counter)
+    """The units whose reason is `kept`, by the name of the rule."""
+    in_force: Annotated[Expiring | None, OMIT_NONE] = None
+    """What the policy in force does, when another policy is compared with it."""
 
     def add(self, group: forecast.Group) -> None:
+        verdict_now = group.verdicts[0]
         self.total += group.units
         for horizon, verdict in zip(HORIZONS, group.verdicts, strict=True):
             # What goes now has gone by then too, even if its whole thread would have expired meanwhile.
-            self.expired[horizon] += group.units if "expired" in (verdict, group.verdicts[0]) else 0
-        if group.verdicts[0] == "expired":
+            if "expired" in (verdict, verdict_now):
+                setattr(self, horizon, getattr(self, horizon) + group.units)
+        if verdict_now == "expired":
             self.bytes += group.bytes
-        else:
-            self.kept[group.verdicts[0]] += group.units
-        if group.verdicts[0] == "kept" and group.keep_rule:
+        elif group.units:
+            self.kept[verdict_now] = self.kept.get(verdict_now, 0) + group.units
+        if verdict_now == "kept" and group.keep_rule:
             self.keep_rules[group.keep_rule] += group.units
 
+    @computed_field(exclude_if=lambda value: not value)  # type: ignore[prop-decorator]
     @property
     def difference(self) -> dict[str, int]:
-        before = self.in_force or self
-        return {horizon: self.expired[horizon] - before.expired[horizon] for horizon in HORIZONS}
+        """How many more units go than under the policy in force."""
+        before = self.in_force.expired if self.in_force else {}
+        return {horizon: self.expired[horizon] - count for horizon, count in before.items()}
 
     @property
     def changed(self) -> bool:
         return bool(self.in_force and (self.in_force.window != self.window or any(self.difference.values())))
 
-    @property
-    def kept_in_order(self) -> dict[str, int]:
-        usual = {"forever": self.kept["forever"], "recent": self.kept["recent"], **by_reason(self.kept)}
-        # Checkpoints have reasons of their own.
-        return usual | dict(+self.kept)
 
-    def as_json(self) -> dict[str, Any]:
-        def figures(effect: Effect) -> dict[str, Any]:
-            return {
-                "window": format_duration(effect.window),
-                **{each: effect.expired[each] for each in HORIZONS},
-            }
-
-        value = figures(self) | fields_as_json(self, "window", "expired", "in_force")
-        compared = (
-            {"in_force": figures(self.in_force), "difference": self.difference} if self.in_force else {}
-        )
-        return value | {"kept": self.kept_in_order} | compared
-
-
-@dataclass(frozen=True)
-class Band:
+class Band(Report):
     """The contexts that have been idle for between `start` and `end`."""
 
-    start: timedelta
-    end: timedelta | None
+    start: Duration = Field(serialization_alias="from")
+    end: Window = Field(serialization_alias="to")
     contexts: int
     past_window: bool
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "from": format_duration(self.start),
-            "to": format_duration(self.end),
-            **fields_as_json(self, "start", "end"),
-        }
 
+class TenantPlan(Lifetime):
+    """One tenant's forecast. It also has an `Effect` under the name of each window."""
 
-@dataclass(frozen=True)
-class TenantPlan:
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Effect]
+
     paused: bool
     braked: list[Cut]
-    # By the name of the window.
-    effects: dict[str, Effect]
     idle: list[Band]
-    lifetime: Lifetime
-    # When what goes now would leave the trash. None if it would not go there.
     restorable_until: datetime | None
-    # Where the windows that the tenant may choose come from, by name.
-    windows_from: dict[str, Origin]
+    """When what goes now would leave the trash, if it would go there."""
+    windows_from: Annotated[dict[str, Origin], OMIT_EMPTY]
+    """Where each window that the tenant may choose comes from."""
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            **fields_as_json(self, "effects", "lifetime", "windows_from"),
-            **({"windows_from": as_json(self.windows_from)} if self.windows_from else {}),
-            **as_json(self.effects),
-            **as_json(self.lifetime),
-        }
+    @property
+    def effects(self) -> dict[str, Effect]:
+        return self.__pydantic_extra__
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Report):
+    """What the next sweep would delete, and what would follow within 30 days."""
+
     now: datetime
-    # What a sweep would delete now: under the released names, and as each framework calls them.
     swept: Swept
-    swept_by_name: dict[str, int]
+    swept_by_name: Annotated[dict[str, int], NOT_IN_JSON]
+    """The same counts, under the names that each framework has for them."""
     bytes: int
-    # The layouts that are not swept, each with the reason.
     stopped: dict[str, str]
+    """The layouts that are not swept, each with the reason."""
     unlabelled: list[Unlabelled]
     tenants: dict[str, TenantPlan]
-
-    def as_json(self) -> dict[str, Any]:
-        return fields_as_json(self, "swept_by_name")
 
 
 def plan(
@@ -155,25 +139,33 @@ def plan(
         theirs = brake.review(database, compared_to.policy, compared_to.layouts, tenants, "nothing")
         for tenant, effects in _Forecast(compared_to, theirs, now).effects.items():
             for name, effect in effects.items():
-                found.effects[tenant][name].in_force = effect
+                found.effects[tenant][name].in_force = Expiring(window=effect.window, **effect.expired)
     paused, braked = pauses.in_force(database), defaultdict[str, list[Cut]](list)
     for cut in in_force.braked:
         braked[cut.tenant].append(cut)
     plans = {}
     for tenant in sorted(tenants):
         window = in_force.windows[tenant]["keep_contexts"]
-        lifetime = Lifetime.of(bound.policy, tenant, window, now)
+        lifetime = lifetime_of(bound.policy, tenant, window, now)
         plans[tenant] = TenantPlan(
             paused=pauses.stops(paused, tenant),
             braked=braked[tenant],
-            effects=found.effects[tenant],
             idle=_histogram(found.ages[tenant], window),
-            lifetime=lifetime,
+            **dict(lifetime),
             restorable_until=later(now, lifetime.keep_deleted) if lifetime.keep_deleted else None,
             windows_from=in_force.origins.get(tenant, {}),
         )
+        plans[tenant].effects.update(found.effects[tenant])
     freed = sum(each.effects[name].bytes for each in plans.values() for name in WINDOWS_OF["sweep"])
-    return Plan(now, found.swept, dict(found.swept_by_name), freed, stopped, found.unlabelled, plans)
+    return Plan(
+        now=now,
+        swept=found.swept,
+        swept_by_name=found.swept_by_name,
+        bytes=freed,
+        stopped=stopped,
+        unlabelled=found.unlabelled,
+        tenants=plans,
+    )
 
 
 class _Forecast:
@@ -181,7 +173,7 @@ class _Forecast:
 
     def __init__(self, bound: BoundPolicy, in_force: brake.InForce, now: datetime) -> None:
         self.effects = {
-            tenant: {name: Effect(window) for name, window in windows.items()}
+            tenant: {name: Effect(window=window) for name, window in windows.items()}
             for tenant, windows in in_force.windows.items()
         }
         # Each tenant's contexts, by their band of `_EDGES` and whether they are past the window.
@@ -229,7 +221,9 @@ def _histogram(ages: Counter[tuple[int, bool]], window: timedelta | None) -> lis
     for number, (start, end) in enumerate(zip([timedelta(0), *_EDGES], [*_EDGES, None], strict=True)):
         inside, past = ages[number, False], ages[number, True]
         if window and start < window < (end or timedelta.max):
-            bands += [Band(start, window, inside, False), Band(window, end, past, True)]
+            bands.append(Band(start=start, end=window, contexts=inside, past_window=False))
+            bands.append(Band(start=window, end=end, contexts=past, past_window=True))
         else:
-            bands.append(Band(start, end, inside + past, window is not None and start >= window))
+            is_past = window is not None and start >= window
+            bands.append(Band(start=start, end=end, contexts=inside + past, past_window=is_past))
     return bands

@@ -1,12 +1,12 @@
 """How the whole deployment stands, and each tenant in it."""
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from ebbtide_schedules.policy.published import Published
 from ebbtide_store import ReadOnlyStore
 from ebbtide_store.findings import Finding
 from ebbtide_store.layouts import discovery
+from ebbtide_store.reporting import Duration, Report
 from ebbtide_store.sweep import pauses
 from ebbtide_store.sweep.pacing import Pacing
 from ebbtide_worker.bound_policy import BoundPolicy
@@ -18,8 +18,7 @@ from .tenant_status import TenantStatus
 from .unlabelled import Unlabelled
 
 
-@dataclass(frozen=True)
-class Pause:
+class Pause(Report):
     # None is every tenant.
     tenant: str | None
     since: datetime
@@ -27,16 +26,14 @@ class Pause:
     reason: str | None
 
 
-@dataclass(frozen=True)
-class PacingStatus:
+class PacingStatus(Report):
     contexts_per_second: float | None
-    max_replica_lag: timedelta | None
+    max_replica_lag: Duration | None
     # Why deleting waits now, if it does.
     waiting: str | None
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Report):
     now: datetime
     database: str
     layouts: list[str]
@@ -67,7 +64,7 @@ def status(bound: BoundPolicy, now: datetime, only: str | None, *, published: bo
         published=published,
         policy_error=Published(database).problem(),
         pauses=[
-            Pause(row.tenant or None, row.since, row.actor, row.reason)
+            Pause(tenant=row.tenant or None, since=row.since, actor=row.actor, reason=row.reason)
             for row in pauses.in_force(database).values()
         ],
         pacing=_pacing(bound),
@@ -86,4 +83,8 @@ def _pacing(bound: BoundPolicy) -> PacingStatus:
         waiting = f"a replica lags by {lag.total_seconds():,.1f}s" if lag else None
     except ReadOnlyStore as hidden:
         waiting = str(hidden)
-    return PacingStatus(pacing.contexts_per_second, pacing.max_replica_lag, waiting)
+    return PacingStatus(
+        contexts_per_second=pacing.contexts_per_second,
+        max_replica_lag=pacing.max_replica_lag,
+        waiting=waiting,
+    )

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, computed_field
 
 from ebbtide_schedules.brake import approvals
 from ebbtide_schedules.brake import review as brake
@@ -14,17 +15,18 @@ from ebbtide_schedules.brake.in_force import Origin
 from ebbtide_schedules.failures import retrying as failures
 from ebbtide_schedules.policy.model import Windows
 from ebbtide_schedules.timetable import timetable
+from ebbtide_store.findings import Finding, Level
 from ebbtide_store.holds import records as holds
+from ebbtide_store.reporting import OMIT_EMPTY, OMIT_NONE, Report
 from ebbtide_store.sweep import listing as candidates
 from ebbtide_store.sweep import pauses
-from ebbtide_store.sweep.model import WINDOWS_OF
 from ebbtide_store.times import EARLIEST, cutoff
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.sweep.result import BRAKED, NO_WINDOW
-from ebbtide_worker.wording import as_json, by_reason, fields_as_json, format_windows
+from ebbtide_worker.wording import by_reason, format_windows
 
 from .backlog import Backlog, backlogs
-from .lifetime import Lifetime
+from .lifetime import Lifetime, lifetime_of
 
 # A run this far past its time means that no worker is taking it.
 _LATE = timedelta(minutes=5)
@@ -33,21 +35,10 @@ _STUCK = ("undated", "unfinished")
 _MOST_NAMED = 10
 
 
-class Attention(NamedTuple):
-    """Something that an operator should deal with. The label is short enough for a table."""
-
-    label: str
-    detail: str
-
-    def __str__(self) -> str:
-        return f"{self.label}: {self.detail}"
-
-    def as_json(self) -> str:
-        return str(self)
+_Windows = Annotated[Windows, PlainSerializer(format_windows, dict[str, str])]
 
 
-@dataclass(frozen=True)
-class Runs:
+class Runs(Report):
     """A tenant's runs of one job."""
 
     schedule: str
@@ -57,44 +48,53 @@ class Runs:
     next_run: datetime | None = None
 
 
-@dataclass(frozen=True)
-class BlockedContext:
+class BlockedContext(Report):
     layout: str
     context: str
     reason: str
 
 
-@dataclass
-class TenantStatus:
+class TenantStatus(Lifetime):
+    """One tenant's windows, runs and backlog."""
+
     tenant: str
     has_data: bool
-    # The windows that the policy asks for, and those that are applied.
-    policy: Windows
-    in_force: Windows
-    lifetime: Lifetime
-    # By the name of the job.
-    runs: dict[str, Runs]
+    policy: _Windows
+    """The windows that the policy asks for."""
+    in_force: _Windows
+    """The windows that sweeps apply."""
+    sweep: Runs
+    janitor: Runs
     overdue: int
     overdue_seconds: int
     blocked: dict[str, int]
-    # How many contexts are "retrying", and how many "quarantined".
     failures: dict[str, int]
+    """How many contexts are `retrying`, and how many `quarantined`."""
     braked: list[Cut]
     approved_ahead: list[Cut]
     holds: int
     paused: bool
-    # Where the windows that the tenant may choose come from, by name.
-    windows_from: dict[str, Origin]
-    attention: list[Attention] = field(default_factory=list)
-    # Only when one tenant is asked for.
-    some_blocked: list[BlockedContext] | None = None
+    windows_from: Annotated[dict[str, Origin], OMIT_EMPTY]
+    """Where each window that the tenant may choose comes from."""
+    findings: list[Finding] = []
+    """What needs attention. Each `check` is a label, short enough for a table."""
+    some_blocked: Annotated[list[BlockedContext] | None, OMIT_NONE] = None
+    """Contexts that no sweep can delete. Listed only when one tenant is asked for."""
 
-    def as_json(self) -> dict[str, Any]:
-        value = fields_as_json(self, "runs", "lifetime", "some_blocked", "windows_from")
-        value |= {"windows_from": as_json(self.windows_from)} if self.windows_from else {}
-        value |= {"policy": format_windows(self.policy), "in_force": format_windows(self.in_force)}
-        value |= as_json(self.runs) | as_json(self.lifetime)
-        return value if self.some_blocked is None else value | {"some_blocked": as_json(self.some_blocked)}
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def attention(self) -> list[str]:
+        """The findings as sentences."""
+        return [f"{finding.check}: {finding}" for finding in self.findings]
+
+    @property
+    def runs(self) -> dict[str, Runs]:
+        return {"sweep": self.sweep, "janitor": self.janitor}
+
+    def report(self, level: Level, code: str, label: str, message: str) -> None:
+        self.findings.append(
+            Finding(level=level, code=code, check=label, message=message, tenant=self.tenant)
+        )
 
 
 def of_tenants(bound: BoundPolicy, now: datetime, only: str | None, *, scheduled: bool) -> list[TenantStatus]:
@@ -120,11 +120,9 @@ def of_tenants(bound: BoundPolicy, now: datetime, only: str | None, *, scheduled
             has_data=tenant in with_data,
             policy=in_force.asked_for(tenant),
             in_force=in_force.windows[tenant],
-            lifetime=Lifetime.of(policy, tenant, in_force.windows[tenant]["keep_contexts"], now),
-            runs={
-                job: _runs(timetables.get((tenant, job)), str(section.cadence(job)), scheduled)
-                for job in WINDOWS_OF
-            },
+            **dict(lifetime_of(policy, tenant, in_force.windows[tenant]["keep_contexts"], now)),
+            sweep=_runs(timetables.get((tenant, "sweep")), str(section.cadence("sweep")), scheduled),
+            janitor=_runs(timetables.get((tenant, "janitor")), str(section.cadence("janitor")), scheduled),
             overdue=backlog.overdue,
             overdue_seconds=round(backlog.overdue_seconds),
             blocked=by_reason(backlog.blocked),
@@ -136,12 +134,12 @@ def of_tenants(bound: BoundPolicy, now: datetime, only: str | None, *, scheduled
             windows_from=in_force.origins.get(tenant, {}),
         )
         if why := in_force.suspended.get(tenant):
-            entry.attention.append(Attention("no window", f"all its data is kept, because {why}"))
-        entry.attention += _attention(entry, now, paused.get(tenant), section.cadence("sweep").longest_gap())
+            entry.report("problem", "window_unusable", "no window", f"all its data is kept, because {why}")
+        _add_findings(entry, now, paused.get(tenant), section.cadence("sweep").longest_gap())
         # Where a layout is stopped, its tenants cannot be seen.
         if tenant not in seen and (only or tenant in policy.tenants) and not bound.stopped:
             detail = "the store has had no data of this tenant; check the name"
-            entry.attention.append(Attention("never seen", detail))
+            entry.report("warning", "tenant_never_seen", "never seen", detail)
         if only:
             stuck = sum(backlog.blocked[reason] for reason in _STUCK)
             entry.some_blocked = list(islice(_stuck(bound, entry, now), min(stuck, _MOST_NAMED)))
@@ -151,20 +149,31 @@ def of_tenants(bound: BoundPolicy, now: datetime, only: str | None, *, scheduled
 
 def _runs(row: Any, schedule: str, scheduled: bool) -> Runs:
     if row is None:
-        return Runs(schedule)
+        return Runs(schedule=schedule)
     next_run = row.due_at if scheduled else None
-    return Runs(schedule, row.last_run_at, row.last_success_at, row.last_error, next_run)
+    return Runs(
+        schedule=schedule,
+        last_run=row.last_run_at,
+        last_success=row.last_success_at,
+        last_error=row.last_error,
+        next_run=next_run,
+    )
 
 
-def _attention(entry: TenantStatus, now: datetime, pause: Any, sweep_gap: timedelta) -> Iterator[Attention]:
+def _add_findings(entry: TenantStatus, now: datetime, pause: Any, sweep_gap: timedelta) -> None:
     for cut in entry.braked:
-        yield Attention("braked", f"{cut}; see `ebbtide approve`")
+        entry.report("problem", "braked", "braked", f"{cut}; see `ebbtide approve`")
     for name, origin in entry.windows_from.items():
         if origin.note and origin.source == "table":
-            yield Attention("out of bounds", f"{name} in {origin.column}: {origin.note}")
+            entry.report(
+                "warning",
+                "window_out_of_bounds",
+                "out of bounds",
+                f"{name} in {origin.column}: {origin.note}",
+            )
     for state, count in entry.failures.items():
         if count:
-            yield Attention(f"{count:,} {state}", "see `ebbtide failures list`")
+            entry.report("problem", state, f"{count:,} {state}", "see `ebbtide failures list`")
     for job, runs in entry.runs.items():
         # A brake, a missing window and failed contexts are reported as they are now, not as a run saw them.
         if (
@@ -172,18 +181,20 @@ def _attention(entry: TenantStatus, now: datetime, pause: Any, sweep_gap: timede
             and not runs.last_error.startswith((BRAKED, NO_WINDOW))
             and not any(entry.failures.values())
         ):
-            yield Attention(f"{job} failed", runs.last_error)
+            entry.report("problem", "run_failed", f"{job} failed", runs.last_error)
         if runs.next_run and now - runs.next_run > _LATE and not entry.paused:
-            yield Attention(f"{job} late", "no worker has taken it")
+            entry.report("problem", "run_late", f"{job} late", "no worker has taken it")
     if pause:
         why = f", because: {pause.reason}" if pause.reason else ""
-        yield Attention("paused", f"by {pause.actor}{why}")
+        entry.report("warning", "paused", "paused", f"by {pause.actor}{why}")
     if entry.overdue_seconds > 2 * sweep_gap.total_seconds():
-        yield Attention("long overdue", "the oldest context expired more than two sweeps ago")
+        entry.report(
+            "warning", "long_overdue", "long overdue", "the oldest context expired more than two sweeps ago"
+        )
     for reason in _STUCK:
         if count := entry.blocked[reason]:
             detail = "past the window, and no sweep can delete them; see `ebbtide explain`"
-            yield Attention(f"{count:,} {reason}", detail)
+            entry.report("warning", reason, f"{count:,} {reason}", detail)
 
 
 def _stuck(bound: BoundPolicy, entry: TenantStatus, now: datetime) -> Iterator[BlockedContext]:
@@ -193,11 +204,13 @@ def _stuck(bound: BoundPolicy, entry: TenantStatus, now: datetime) -> Iterator[B
     for layout in (each for each in bound.layouts if "context" in each.units):
         for page in candidates.pages(bound.database, layout.units["context"], entry.tenant, limits):
             stuck = (unit for unit in page.units if unit.verdict in _STUCK)
-            yield from (BlockedContext(layout.name, unit.name, unit.verdict) for unit in stuck)
+            yield from (
+                BlockedContext(layout=layout.name, context=unit.name, reason=unit.verdict) for unit in stuck
+            )
 
 
 def _urgency(entry: TenantStatus) -> tuple[int, ...]:
     failed = entry.failures["quarantined"], entry.failures["retrying"]
     # A tenant with no data is in no danger, and a policy can name hundreds.
-    attention = bool(entry.attention), entry.has_data, len(entry.attention)
+    attention = bool(entry.findings), entry.has_data, len(entry.findings)
     return bool(entry.braked), *failed, *attention, entry.overdue

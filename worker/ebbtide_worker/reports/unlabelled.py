@@ -1,15 +1,13 @@
 """Contexts whose tenant cannot be read, and what an operator can do about them."""
 
-from dataclasses import dataclass
-
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.layouts.binding import Layout
+from ebbtide_store.reporting import Report
 from ebbtide_store.sweep import counts
 from ebbtide_store.sweep.model import DEFAULT_TENANT
 
 
-@dataclass(frozen=True)
-class Unlabelled:
+class Unlabelled(Report):
     """The contexts of one layout, of any age, that should name a tenant and do not."""
 
     layout: str
@@ -30,7 +28,7 @@ class Unlabelled:
                 f"To label them, {_how_to_label(layout)}. "
                 f"To claim them, add a [tenants.{DEFAULT_TENANT}] section to the policy."
             )
-        return cls(layout.name, contexts, claimed, advice)
+        return cls(layout=layout.name, contexts=contexts, claimed=claimed, advice=advice)
 
     def __str__(self) -> str:
         subject = "1 context has" if self.contexts == 1 else f"{self.contexts:,} contexts have"

@@ -16,6 +16,7 @@ from ebbtide_schedules.policy.policy_file import PolicyInvalid
 from ebbtide_schedules.timetable import timetable
 from ebbtide_schedules.timetable.timetable import Claim
 from ebbtide_store import EbbtideError, audit
+from ebbtide_store.reporting import to_plain
 from ebbtide_store.sweep import batches
 from ebbtide_store.sweep import listing as candidates
 from ebbtide_store.sweep.driver import new_run_id
@@ -139,7 +140,7 @@ class Scheduler:
         # At once, so that a cut shows as braked now and not after the next nightly run.
         new = tenants if terms != self._enrolled[0] else tenants - self._enrolled[1]
         for cut in self._runner.review(bound, new, "everything").braked:
-            log.warning("braked", **cut.as_json(), advice="if this is meant, run `ebbtide approve`")
+            log.warning("braked", **to_plain(cut), advice="if this is meant, run `ebbtide approve`")
         timetable.enrol(self._database, bound.policy, tenants | {*bound.policy.tenants}, reschedule=True)
         self._enrolled = terms, tenants
         self._metrics.changed()

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any
 
 from ebbtide_schedules.brake.decision import Cut
 from ebbtide_store import Swept
+from ebbtide_store.reporting import OMIT_EMPTY, Report, to_plain
 from ebbtide_store.sweep.driver import Run
 from ebbtide_store.sweep.outcomes import Progress
-from ebbtide_store.times import iso
 from ebbtide_worker.wording import named_counts
 
 # The rest are counted, and `ebbtide failures list` has them all.
@@ -17,6 +18,30 @@ _MOST_FAILURES_LISTED = 1000
 BRAKED = "braked: "
 # And this, where a tenant was suspended.
 NO_WINDOW = "no window: "
+
+
+class RunReport(Report):
+    """What a run deleted, and what it left. `Result` describes the fields that they share."""
+
+    dry_run: bool
+    now: datetime
+    run: str
+    swept: Swept
+    skipped: dict[str, int]
+    """Units that were listed, and found to be locked, written to or held when their turn came."""
+    blocked: dict[str, int]
+    """Units past their window that stay, by reason."""
+    failed: list[dict[str, str]]
+    failed_total: int
+    tenants: dict[str, Swept]
+    braked: list[Cut]
+    paused: list[str]
+    stopped: dict[str, str]
+    suspended: Annotated[dict[str, str], OMIT_EMPTY]
+    trimmed: Annotated[int, OMIT_EMPTY]
+    untrimmed: Annotated[dict[str, int], OMIT_EMPTY]
+    trash_emptied: Annotated[int, OMIT_EMPTY]
+    error: str | None
 
 
 @dataclass
@@ -84,24 +109,27 @@ class Result:
     def common_problem(self) -> str | None:
         return self.error or next(iter(self.stopped.values()), None)
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "dry_run": self.run.dry_run,
-            "now": iso(self.run.now),
-            "run": self.run.id,
-            "swept": dict(vars(self.swept)),
-            "skipped": {reason: self.kept[reason] for reason in ("locked", "written_since", "held")},
-            "blocked": {reason: self.kept[reason] for reason in ("unfinished", "undated")}
+    def report(self) -> RunReport:
+        return RunReport(
+            dry_run=self.run.dry_run,
+            now=self.run.now,
+            run=self.run.id,
+            swept=self.swept,
+            skipped={reason: self.kept[reason] for reason in ("locked", "written_since", "held")},
+            blocked={reason: self.kept[reason] for reason in ("unfinished", "undated")}
             | {reason: self.kept[reason] for reason in ("kept", "unlabelled") if self.kept[reason]},
-            "failed": sorted(self.failed, key=lambda each: tuple(each.values())),
-            "failed_total": self.failures_by_tenant.total(),
-            "tenants": {tenant: dict(vars(swept)) for tenant, swept in self.by_tenant.items()},
-            "braked": [cut.as_json() for cut in self.braked],
-            "paused": self.paused,
-            "stopped": self.stopped,
-            **({"suspended": self.suspended} if self.suspended else {}),
-            **({"trimmed": self.trimmed} if self.trimmed else {}),
-            **({"untrimmed": dict(self.untrimmed)} if self.untrimmed else {}),
-            **({"trash_emptied": self.trash_emptied} if self.trash_emptied else {}),
-            "error": self.error,
-        }
+            failed=sorted(self.failed, key=lambda each: tuple(each.values())),
+            failed_total=self.failures_by_tenant.total(),
+            tenants=self.by_tenant,
+            braked=self.braked,
+            paused=self.paused,
+            stopped=self.stopped,
+            suspended=self.suspended,
+            trimmed=self.trimmed,
+            untrimmed=self.untrimmed,
+            trash_emptied=self.trash_emptied,
+            error=self.error,
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return dict(to_plain(self.report()))
