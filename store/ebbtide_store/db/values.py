@@ -121,6 +121,14 @@ class Values(ABC):
         """Where `part` first starts in `text`, counted from 1; 0 if it is not there."""
 
     @abstractmethod
+    def exact(self, text: Expr) -> Expr:
+        """Text that equals only the very same text, even if its column ignores letter case."""
+
+    @abstractmethod
+    def join_distinct(self, texts: Expr, delimiter: str) -> Expr:
+        """An aggregate that joins the distinct texts, each of which starts and ends with the delimiter."""
+
+    @abstractmethod
     def greatest(self, values: Sequence[Expr]) -> Expr:
         """The greatest of the values that are not NULL."""
 

@@ -106,6 +106,8 @@ class Part:
     # Set where the parent's rows point at these, so that other units can point at the same ones.
     via: Via | None = None
     files: FileColumn | None = None
+    # Who wrote each row. There are several only where the policy leaves open which column is meant.
+    authors: tuple[Author, ...] = ()
 
     @property
     def ancestors(self) -> list[Part]:
@@ -117,6 +119,16 @@ class Part:
     def via_root(self) -> Part | None:
         """The nearest `via` part at or above this one. With None, its rows are one unit's alone."""
         return self if self.via else self.parent and self.parent.via_root
+
+
+@dataclass(frozen=True, eq=False)
+class Author:
+    """A column that says who wrote a row, who need not be the conversation's owner."""
+
+    column: ColumnClause[Any]
+    # The person's name as text. It is NULL where the column is blank, or has one of `not_people`.
+    name: Expr
+    not_people: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,10 +218,16 @@ class Unit:
     # Where each row continues an earlier one: the id, and the earlier id, of those whose earlier one is NULL
     # or missing. A restore tells by it whether a unit carried on after its deletion, or began again.
     loose_ends: Select[Any, Any] | None = None
+    # What erasing the owner does to a context that others wrote in. With None, it stays.
+    when_shared: Literal["erase", "leave"] | None = None
 
     @property
     def anchors(self) -> list[Part]:
         return [part for part in self.parts if part.anchor]
+
+    @property
+    def has_authors(self) -> bool:
+        return any(part.authors for part in self.parts)
 
     @property
     def attributes(self) -> list[str]:

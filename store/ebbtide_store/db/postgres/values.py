@@ -100,6 +100,12 @@ class PostgresValues(Values):
     def position(self, text: Expr, part: Expr) -> Expr:
         return func.strpos(text, part, type_=sa.Integer)
 
+    def exact(self, text: Expr) -> Expr:
+        return text.collate("default")
+
+    def join_distinct(self, texts: Expr, delimiter: str) -> Expr:
+        return func.string_agg(texts.distinct(), "", type_=Text)
+
     def greatest(self, values: Sequence[Expr]) -> Expr:
         return values[0] if len(values) == 1 else func.greatest(*values, type_=values[0].type)
 

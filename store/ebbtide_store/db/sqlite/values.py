@@ -62,6 +62,14 @@ class SqliteValues(Values):
     def position(self, text: Expr, part: Expr) -> Expr:
         return func.instr(text, part, type_=sa.Integer)
 
+    def exact(self, text: Expr) -> Expr:
+        return text.collate("BINARY")
+
+    def join_distinct(self, texts: Expr, delimiter: str) -> Expr:
+        # With DISTINCT, SQLite always puts a comma between the texts.
+        joined = func.group_concat(texts.distinct())
+        return func.replace(joined, f"{delimiter},{delimiter}", delimiter * 2, type_=Text)
+
     def greatest(self, values: Sequence[Expr]) -> Expr:
         return values[0] if len(values) == 1 else sa.select(func.max(_rows(values).c.value)).scalar_subquery()
 
