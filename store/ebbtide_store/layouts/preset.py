@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from pydantic import field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from ebbtide_store.layouts.custom.keys import Keep
 from ebbtide_store.layouts.custom.section import Custom
@@ -71,8 +71,9 @@ class Preset(Custom):
 
     @model_validator(mode="before")
     @classmethod
-    def _over_the_preset(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
+    def _over_the_preset(cls, given: Any, info: ValidationInfo) -> Any:
+        # A stored section is whole. Merging it with today's file would hide what an upgrade has changed.
+        if not isinstance(given, dict) or (info.context or {}).get("stored"):
             return given
         variants, variant = preset_files()[given["kind"]], given.get("variant")
         if not isinstance(variant, str | None) or variant not in variants:
@@ -191,10 +192,13 @@ def _merged(own: list[_Keys], given: Any, by: str, is_whole: Callable[[_Keys], b
     if not isinstance(given, list | tuple):
         return given
     merged: list[Any] = list(own)
-    places = {entry[by]: place for place, entry in enumerate(own)}
+    unmatched = dict(enumerate(own))
     for entry in given:
         name = entry.get(by) if isinstance(entry, dict) else None
-        if isinstance(name, str) and (place := places.pop(name, None)) is not None:
+        if (
+            place := next((place for place, each in unmatched.items() if each[by] == name), None)
+        ) is not None:
+            del unmatched[place]
             merged[place] = entry if is_whole(entry) else own[place] | entry
         else:
             merged.append(entry)

@@ -74,6 +74,8 @@ class Catalog:
         self.versions: dict[TableClause, tuple[sa.Select[Any], int]] = {}
         # The tables that a `lookup` reads, each with the column that it searches.
         self.looked_up: dict[TableClause, str] = {}
+        # The tables whose rows keep others in use, each with the columns by which it is searched.
+        self.referring: list[tuple[TableClause, tuple[str, ...]]] = []
         self._inspector = sa.inspect(connection)
         self.layout, self.schema, self._shapes, self._renamed = layout, schema, shapes, renamed
         self._refuse_schema_on_sqlite()

@@ -48,6 +48,7 @@ def check(catalog: Catalog, units: list[Unit], installed: bool) -> tuple[str, ..
     wanted = [*((table, "SELECT") for table in (*catalog.versions, *catalog.looked_up)), *_privileges(units)]
     vias = [part.via for unit in units for part in unit.parts if part.via]
     referrers = [referrer.table for via in vias for referrer in via.referrers]
+    referrers += [table for table, _ in catalog.referring]
     wanted += [(table, "SELECT") for table in referrers] + [(audit, "INSERT")] * installed
     grants = missing_grants(catalog.connection, ((catalog.quoted(table), p) for table, p in wanted))
     if any(grant.startswith("GRANT SELECT") for grant in grants):

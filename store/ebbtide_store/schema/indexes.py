@@ -30,6 +30,8 @@ def missing(catalog: Catalog, units: Sequence[Unit]) -> tuple[str, ...]:
     for table, key in catalog.looked_up.items():
         if not catalog.is_view(table):
             found += on_columns(catalog, table, [key])
+    for table, columns in catalog.referring:
+        found += on_columns(catalog, table, columns) if columns else ()
     return tuple(dict.fromkeys(found))
 
 

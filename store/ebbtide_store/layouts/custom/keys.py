@@ -58,6 +58,7 @@ def _duration(given: Any) -> timedelta:
     return duration
 
 
+Prefix = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:/-]{1,100}$")]
 Columns = Annotated[tuple[Name, ...], BeforeValidator(_listed), Field(min_length=1, max_length=8)]
 Values = Annotated[tuple[Value, ...], PlainValidator(_values), PlainSerializer(list)]
 Where = Annotated[dict[Name, Values], Field(max_length=8)]
@@ -143,7 +144,7 @@ class Files(Section):
 
 
 class UsedBy(Section):
-    """A column that refers to the rows of a `via` table, and has no foreign key to say so."""
+    """A column that refers to another table's rows, and has no foreign key to say so."""
 
     table: Name
     column: Name
@@ -194,6 +195,10 @@ class Child(Section):
     # With `via`, it is the column that `via` refers to, and is this table's primary key unless it is given.
     key: Columns = unless_set(())
     parent: Name | None = None
+    # The column of the parent's primary key that `key` holds, where it does not hold the whole key.
+    refers_to: Name | None = None
+    # The text that comes before the parent's id in `key`, as in "file-12".
+    prefix: Prefix | None = None
     # The column of the parent that refers to this table. A row goes with the last conversation that does.
     via: Name | None = None
     used_by: Annotated[tuple[UsedBy, ...], Field(max_length=20)] = unless_set(())
@@ -220,6 +225,8 @@ class Child(Section):
             )
         if self.via and (len(self.key) > 1 or self.path or self.every_suffix):
             raise ValueError("with `via`, `key` is one column, and there is no `path` or `every_suffix`")
+        if (self.refers_to or self.prefix) and (len(self.key) != 1 or self.via or self.path):
+            raise ValueError("with `refers_to` or `prefix`, `key` is one column, with no `via` or `path`")
         if self.used_by and not self.via:
             raise ValueError("`used_by` needs `via`")
         if self.path and len(self.key) > 1:
@@ -242,10 +249,28 @@ class UserState(Section):
     """A table of what is remembered about a person, across conversations."""
 
     table: Name
-    owner: Name
+    owner: Name | None = None
+    # An earlier table of `user_state` that these rows go with. They have their own `owner`, or else a `key`
+    # that holds the parent's primary key.
+    parent: Name | None = None
+    key: Columns = unless_set(())
+    # The text that comes before the id in `owner` or `key`.
+    prefix: Prefix | None = None
+    # A row stays while one of these refers to it, unless that row is the same owner's and is erased too.
+    used_by: Annotated[tuple[UsedBy, ...], Field(max_length=20)] = unless_set(())
     # With no time, no sweep takes these rows. They are only erased, exported and held.
     time: Times | None = None
     tenant: Name | None = None
     files: Files | None = None
     where: Where = unless_set({})
     optional: StrictBool = unless_set(False)
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> Self:
+        if bool(self.owner) == bool(self.key) or (self.key and not self.parent):
+            raise ValueError("give `owner`, the column that names the person, or else `parent` and `key`")
+        if self.parent and (self.time or self.used_by or (self.key and self.tenant)):
+            raise ValueError("these rows go with their `parent`: remove `time`, `used_by` and `tenant`")
+        if self.prefix and len(self.key) > 1:
+            raise ValueError("with `prefix`, `key` is one column")
+        return self

@@ -9,7 +9,19 @@ from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.sweep.model import Unit
 
 from . import units as custom_units
-from .keys import Child, Columns, Copies, Files, Keep, Location, RedactedColumns, Times, TimeUnit, UserState
+from .keys import (
+    Child,
+    Columns,
+    Copies,
+    Files,
+    Keep,
+    Location,
+    RedactedColumns,
+    Times,
+    TimeUnit,
+    UsedBy,
+    UserState,
+)
 
 
 class Custom(LayoutOptions):
@@ -25,6 +37,11 @@ class Custom(LayoutOptions):
     time_unit: TimeUnit | None = None
     # The column of `key` that a hold or an erasure names as the context.
     context: Name | None = None
+    # For a column of `key`, `tenant` or `owner`: the column that stands in where it is NULL or empty.
+    # With "" in place of a column, NULL counts as empty text.
+    fallback: dict[Name, Name | Literal[""]] = unless_set({})
+    # A row of the root that one of these refers to is no context of this layout.
+    unless_used_by: Annotated[tuple[UsedBy, ...], Field(max_length=20)] = unless_set(())
     counts: Literal["messages", "nothing"] | None = None
     announce: Columns | None = None
     shared_by: Name | None = None
@@ -35,7 +52,7 @@ class Custom(LayoutOptions):
     # The root's columns that `redact_after` empties.
     redact: RedactedColumns = unless_set(())
     keep: Annotated[tuple[Keep, ...], Field(max_length=50)] = unless_set(())
-    user_state: Annotated[tuple[UserState, ...], Field(max_length=20)] = unless_set(())
+    user_state: Annotated[tuple[UserState, ...], Field(max_length=50)] = unless_set(())
 
     @model_validator(mode="after")
     def _says_whose(self) -> Self:
@@ -48,7 +65,7 @@ class Custom(LayoutOptions):
             raise ValueError("`key` must include the conversation's id, not only its tenant or owner")
         if self.context not in (None, *self.ids):
             raise ValueError(f"`context` must be an id in `key`: {nearest(str(self.context), self.ids)}")
-        if len({bool(state.tenant) for state in self.user_state}) > 1:
+        if len({bool(state.tenant) for state in self.user_state if state.owner}) > 1:
             raise ValueError("give each table of `user_state` a `tenant`, or none of them")
         if any(state.tenant for state in self.user_state) and self.tenant_from == "owner":
             raise ValueError('with tenant_from = "owner", `user_state` takes no `tenant`')
@@ -73,9 +90,18 @@ class Custom(LayoutOptions):
         limits = {rule.label: rule.at_most for rule in self.keep}
         for rule in (rule for rule in self.keep if rule.at_most != limits[rule.label]):
             raise ValueError(f"two keep rules called {rule.label!r} differ in `at_most`: give each a `name`")
-        of_state = [state.table for state in self.user_state]
-        if len(set(of_state)) < len(of_state) or self.table in of_state:
-            raise ValueError("list each table of `user_state` once, and not the root")
+        of_state: dict[str, UserState] = {}
+        for state in self.user_state:
+            if state.parent not in (None, *of_state):
+                raise ValueError(f"in `user_state`, list {state.table!r} after its `parent`")
+            first = of_state.setdefault(state.table, state)
+            has_other_parent = None not in (first.parent, state.parent) and first.parent != state.parent
+            if state.table == self.table or not (first is state or has_other_parent):
+                raise ValueError("list each table of `user_state` once for each `parent`, and not the root")
+        for column in self.fallback.keys() - {*self.key, self.tenant, self.owner}:
+            raise ValueError(f"`fallback` is for a column of `key`, `tenant` or `owner`, not {column!r}")
+        if self.copies and (self.fallback or self.unless_used_by):
+            raise ValueError("`copies` cannot go with `fallback` or `unless_used_by`")
         if any(name.lower().startswith("ebbtide_") for name in self.table_names):
             raise ValueError("tables named ebbtide_* are ebbtide's own: [layouts.native] sweeps those")
         return self

@@ -8,25 +8,24 @@ import sqlalchemy as sa
 from sqlalchemy import ColumnClause, TableClause, func
 
 from ebbtide_store.db.derived import Derived
-from ebbtide_store.db.values import UNREADABLE, UNTIMED, Expr, as_text
-from ebbtide_store.files.locations import parse_location
-from ebbtide_store.schema import lookups
-from ebbtide_store.schema.catalog import Catalog, Shape
-from ebbtide_store.sweep.model import FileColumn, Kind, Part, Unit
+from ebbtide_store.db.values import UNTIMED, Expr, as_text
+from ebbtide_store.schema.catalog import Catalog
+from ebbtide_store.sweep.model import Part, Unit
 
-from . import via
+from . import tables, user_state, via
 from .columns import Conditions, Times
-from .keys import Child, Copies, Files, UserState
+from .keys import Child, Copies
+from .tables import file_column, real_table, refuse_wrong_link
 
 if TYPE_CHECKING:
     from .section import Custom
 
 
 def build(section: "Custom", catalog: Catalog) -> list[Unit]:
-    root = _table(catalog, section.table, section.key)
+    root = real_table(catalog, section.table, section.key)
     conditions = Conditions(catalog, [root.c[column] for column in section.key])
     contexts = _Contexts(section, catalog, root, conditions).unit()
-    return [contexts, *_user_state(section, catalog, conditions)]
+    return [contexts, *user_state.units(section, catalog, conditions, contexts)]
 
 
 class _Contexts:
@@ -37,6 +36,8 @@ class _Contexts:
         self._times = Times(catalog, section.timezone, section.time_unit)
         # Each table's keep rules. A child can add one to its parent's.
         self._keep: dict[str, dict[str, Expr]] = {}
+        # With `unless_used_by`: each table's rows that belong to no context of this layout.
+        self._excluded: dict[str, Expr] = {}
 
     def unit(self) -> Unit:
         section = self._section
@@ -74,21 +75,28 @@ class _Contexts:
         section, catalog, table = self._section, self._catalog, self._root
         named = {role: column for role in ("tenant", "owner") if (column := getattr(section, role))}
         catalog.require(table, named.values())
-        key = tuple(table.c[column] for column in section.key)
+        columns = {
+            name: tables.with_fallback(catalog, table, name, section.fallback)
+            for name in (*section.key, *named.values())
+        }
+        key = tuple(columns[name] for name in section.key)
+        if (in_use := tables.in_use(catalog, table, section.unless_used_by)) is not None:
+            self._excluded[table.name] = in_use
         # Otherwise the table has a row for each message, say, and those could disagree.
         single = set(catalog.primary_key(table)) == set(section.key)
         root = Part(
             table,
             key,
             id=key,
+            where=None if in_use is None else ~in_use,
             anchor=True,
             single=single,
             time=self._times.of(table, section.time),
-            attributes={role: table.c[column] for role, column in named.items() if role not in roles},
+            attributes={role: columns[column] for role, column in named.items() if role not in roles},
             **self._rules_on(section.table, table),
             counts={"messages": 1} if section.counts == "messages" else {},
             **self._announcing(table, section.announce, section.shared_by),
-            files=_file_column(section, catalog, table, section.files),
+            files=file_column(section, catalog, table, section.files),
         )
         self._remark()
         copies = section.copies
@@ -146,27 +154,43 @@ class _Contexts:
 
     def _child(self, child: Child, name: str, earlier: Mapping[str, Part]) -> Part:
         catalog, parent = self._catalog, earlier[child.parent or self._section.table]
-        table = _table(catalog, name, () if child.path else child.key)
+        table = real_table(catalog, name, () if child.path else child.key)
         catalog.require(table, child.key)
         if child.via:
             linked = via.link(catalog, child, table, parent, earlier)
         else:
-            _refuse_wrong_link(catalog, table, child.key, parent)
-            key = [self._link(table.c[c], child.path, id) for c, id in zip(child.key, parent.id, strict=True)]
-            linked = Part(table, tuple(key), parent=None if parent.anchor else parent)
+            linked = self._by_key(child, table, parent)
         part = replace(
             linked,
             id=tuple(table.c[column] for column in catalog.primary_key(table)),
-            where=self._conditions.where(table, child.where),
+            where=tables.all_of(linked.where, self._conditions.where(table, child.where)),
             index=(*child.where, *child.key) if child.where and not child.path else (),
             # Even with no time, a row that arrives during the sweep keeps its conversation.
             time=self._times.of(table, child.time or (), UNTIMED),
             **self._rules_on(child.table, table),
             counts={} if child.counts == "nothing" else {child.counts: 1},
             **self._announcing(table, child.announce, child.shared_by),
-            files=_file_column(self._section, catalog, table, child.files),
+            files=file_column(self._section, catalog, table, child.files),
         )
         return via.beneath(catalog, part, child) if part.via_root else part
+
+    def _by_key(self, child: Child, table: TableClause, parent: Part) -> Part:
+        """The part of a table whose `key` refers to its parent, with only its links."""
+        is_direct = parent.anchor and not (child.refers_to or child.prefix)
+        parent = tables.seen_by_child(self._catalog, parent, child.refers_to, child.prefix)
+        if is_direct and self._section.fallback.keys() & {*self._section.key}:
+            self._catalog.refuse(f"`key` has a `fallback`, so {table.name!r} needs `refers_to` or `via`.")
+        refuse_wrong_link(self._catalog, table, child.key, parent)
+        columns = [table.c[column] for column in child.key]
+        if child.prefix:
+            part = Part(table, tuple(columns), parent, where=tables.has_prefix(columns[0], child.prefix))
+        else:
+            key = [self._link(column, child.path, id) for column, id in zip(columns, parent.id, strict=True)]
+            part = Part(table, tuple(key), parent=None if is_direct else parent)
+        if parent.table.name not in self._excluded:
+            return part
+        self._excluded[table.name] = tables.under_excluded(part, parent, self._excluded[parent.table.name])
+        return replace(part, where=tables.all_of(part.where, ~self._excluded[table.name]))
 
     def _link(self, column: ColumnClause[Any], path: str | None, id: Expr) -> Expr:
         """A child's column as the id that it refers to."""
@@ -204,104 +228,3 @@ class _Contexts:
             "announce": {column: table.c[column] for column in announce or ()},
             "shared_by": table.c[shared_by] if shared_by else None,
         }
-
-
-def _user_state(section: "Custom", catalog: Catalog, conditions: Conditions) -> list[Unit]:
-    """Up to two units for each owner: their rows in the tables with a `time`, and in those without."""
-    present = [each for each in section.user_state if not each.optional or catalog.has_table(each.table)]
-    by_kind: dict[Kind, list[UserState]] = {
-        "user_state": [each for each in present if each.time],
-        "user_record": [each for each in present if not each.time],
-    }
-    return [_owned(kind, tables, section, catalog, conditions) for kind, tables in by_kind.items() if tables]
-
-
-def _owned(
-    kind: Kind, states: Sequence[UserState], section: "Custom", catalog: Catalog, conditions: Conditions
-) -> Unit:
-    """One owner's rows in all these tables, which go together."""
-    times, parts = Times(catalog, section.timezone, section.time_unit), list[Part]()
-    for state in states:
-        columns = [*filter(None, [state.tenant]), state.owner]
-        table = _table(catalog, state.table, columns)
-        own = [table.c[column] for column in columns]
-        first = parts[0].key if parts else own
-        key = tuple(_alike(catalog, column, model) for column, model in zip(own, first, strict=True))
-        time = times.of(table, state.time, UNREADABLE) if state.time else UNTIMED
-        where = conditions.where(table, state.where)
-        files = _file_column(section, catalog, table, state.files)
-        parts.append(
-            Part(table, key, where=where, anchor=True, time=time, counts={"state_keys": 1}, files=files)
-        )
-    roles = ("tenant", "owner")[-len(parts[0].key) :]
-    locks = tuple(part for part in parts if part.files)
-    unit = Unit(
-        kind, roles, tuple(parts), locks, open_to_inserts=tuple(parts), zone_unknown=times.zone_unknown
-    )
-    if section.tenant_from == "owner":
-        return replace(unit, tenant_role="owner")
-    looked_up = section.lookup and section.lookup.tenant
-    if "tenant" in roles or looked_up or not (section.tenant or section.tenant_from):
-        return unit
-    if kind == "user_state":
-        catalog.warn(
-            "`user_state` names no `tenant`, so it may be any tenant's, and no sweep takes it. "
-            'Name that column, or use a `lookup` with by = "owner".'
-        )
-    return lookups.without_a_name(unit, ["tenant"])
-
-
-def _file_column(
-    section: "Custom", catalog: Catalog, table: TableClause, files: Files | None
-) -> FileColumn | None:
-    if files is None or not (at := files.at or section.files_at):
-        return None
-    catalog.require(table, [files.column])
-    if not isinstance(catalog.declared_type(table, files.column), sa.String | sa.Uuid | sa.types.NullType):
-        catalog.refuse(f"{table.name}.{files.column} is not text, so it cannot be the `column` of `files`.")
-    return FileColumn(table.c[files.column], parse_location(at), files.prefix)
-
-
-def _alike(catalog: Catalog, column: ColumnClause[Any], first: Any) -> Expr:
-    """The column as a value of the first table's, which gives the unit's key its type."""
-    found = catalog.convert(column, first)
-    return column if found.value is column else Derived(found.value, column, found.narrow)
-
-
-def _table(catalog: Catalog, name: str, key: Sequence[str]) -> TableClause:
-    table = catalog.named(name, Shape(""))
-    if catalog.is_view(table):
-        catalog.refuse(f"{name!r} is a view, which could hide a recent row. Name the table under it.")
-    catalog.require(table, key)
-    unusable = sa.types.NullType if catalog.dialect.name == "postgresql" else sa.LargeBinary
-    for column in key:
-        if isinstance(catalog.declared_type(table, column), unusable):
-            catalog.refuse(f"{name}.{column} cannot be a `key`: use text, a number or a uuid column.")
-    return table
-
-
-def _refuse_wrong_link(catalog: Catalog, table: TableClause, key: tuple[str, ...], parent: Part) -> None:
-    """A wrong `key` would delete the rows of other conversations."""
-    target, above = [column.name for column in parent.id], parent.table.name
-    if not target:
-        catalog.refuse(f"{above!r} has no primary key, so it cannot be the `parent` of {table.name!r}.")
-    if len(key) != len(target):
-        catalog.refuse(f"the `key` of {table.name!r} needs one column for each of {target} in {above!r}.")
-    links = [
-        dict(zip(each["constrained_columns"], each["referred_columns"], strict=True))
-        for each in catalog.references(table, parent.table)
-    ]
-    if any(link.items() <= dict(zip(key, target, strict=True)).items() for link in links):
-        return
-    if links:
-        catalog.refuse(f"{table.name!r} refers to {above!r} by {links[0]}, which its `key` does not match.")
-    for other in catalog.references(table, None):
-        if set(other["constrained_columns"]) == set(key):
-            catalog.refuse(
-                f"the `key` of {table.name!r} refers to {other['referred_table']!r}, not to {above!r}. "
-                "Check its `key` and `parent`."
-            )
-    if list(key) == catalog.primary_key(table) == ["id"]:
-        catalog.refuse(
-            f"the `key` of {table.name!r} is its own id: name the column that refers to {above!r}."
-        )

@@ -8,14 +8,15 @@ import sqlalchemy as sa
 from sqlalchemy import ColumnClause, FromClause, TableClause
 
 from ebbtide_store.db.copies import TableName
-from ebbtide_store.db.derived import Derived, same
+from ebbtide_store.db.derived import same
 from ebbtide_store.db.keys import ForeignKey
-from ebbtide_store.db.values import Expr, as_text
+from ebbtide_store.db.values import as_text
 from ebbtide_store.schema.catalog import Catalog, Shape
 from ebbtide_store.sweep.copy_plan import name_of
 from ebbtide_store.sweep.model import Part, Referrer, Via
 
 from .keys import Child, UsedBy
+from .tables import as_key
 
 
 def link(
@@ -100,7 +101,7 @@ def _pointing_at(catalog: Catalog, parent: Part, column: str, key: ColumnClause[
         catalog.refuse(
             f"`via` is the id of {table.name!r} itself: name its column that refers to {key.table.name!r}."
         )
-    return replace(parent, id=(_as_key(catalog, table.c[column], key),))
+    return replace(parent, id=(as_key(catalog, table.c[column], key),))
 
 
 def _by_key(
@@ -135,7 +136,7 @@ def _referrer(
 ) -> Referrer | None:
     """`pairs` gives the target's column for each of the table's. None if all such rows are its children."""
     links = [
-        (_as_key(catalog, table.c[ours], target.table.c[theirs]), target.table.c[theirs])
+        (as_key(catalog, table.c[ours], target.table.c[theirs]), target.table.c[theirs])
         for ours, theirs in pairs.items()
     ]
     if table is target.table:
@@ -150,11 +151,6 @@ def _referrer(
                 return None
             return Referrer(table, table, tuple(pairs), refers & part.where.is_not(sa.true()))
     return Referrer(table, table, tuple(pairs), refers, tuple(parts))
-
-
-def _as_key(catalog: Catalog, column: ColumnClause[Any], key: ColumnClause[Any]) -> Expr:
-    found = catalog.convert(column, key)
-    return column if found.value is column else Derived(found.value, column, found.narrow)
 
 
 def _refuse_early_cascade(
