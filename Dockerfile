@@ -11,7 +11,7 @@ COPY store store
 COPY schedules schedules
 COPY worker worker
 RUN python3 -m venv /opt/ebbtide \
- && /opt/ebbtide/bin/pip install . \
+ && /opt/ebbtide/bin/pip install '.[s3]' \
  && /opt/ebbtide/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE}

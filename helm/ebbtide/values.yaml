@@ -77,7 +77,8 @@ securityContext:
   capabilities: {drop: [ALL]}
   seccompProfile: {type: RuntimeDefault}
 
-# More for the container and its pod, such as the database's CA certificate.
+# More for the container and its pod, such as the database's CA certificate, the volume of the uploads
+# that `files` names, or the AWS_* variables for a bucket.
 extraEnv: []
 extraVolumeMounts: []
 extraVolumes: []
@@ -110,7 +111,7 @@ networkPolicy:
   enabled: false
   # Peers that may reach the port. Empty: the pods of this namespace.
   from: []
-  # Rules that reach the databases, the broker and the webhook; DNS is added. Empty: egress is not limited.
+  # Rules that reach the databases, the broker, S3 and the webhook; DNS is added. Empty: egress is not limited.
   egress: []
 
 imagePullSecrets: []

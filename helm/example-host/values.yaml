@@ -1,5 +1,8 @@
 replicaCount: 2
 
+# Runs ebbtide as a native sidecar, which needs Kubernetes 1.29. A Job needs this in order to end.
+nativeSidecar: false
+
 # A web server stands in for your agent.
 agent:
   image: python:3.11-slim-bookworm

@@ -135,6 +135,23 @@ def test_a_sidecar_has_no_probe_that_could_make_its_host_unready(host_chart):
     assert [key for key in container_of(spec) if key.endswith("Probe")] == []
 
 
+def test_a_native_sidecar_is_the_same_container_and_is_refused_where_it_would_block_the_host(host_chart):
+    native = {"nativeSidecar": True}
+    ordinary, deployment = container_of(pod(render({}, host_chart))["spec"]), render(native, host_chart)
+    spec = pod(deployment)["spec"]
+    assert [container["name"] for container in spec["containers"]] == ["agent"]
+    assert spec["initContainers"] == [ordinary | {"restartPolicy": "Always"}]
+    kubernetes_validate.validate(deployment["Deployment"], "1.37", strict=True)
+    with pytest.raises(Failed, match=r"needs Kubernetes 1\.29"):
+        helm("template", host_chart, "--kube-version", "1.28.9-eks", values=native)
+
+
+def test_no_volume_keeps_the_autoscaler_from_removing_a_node(host_chart):
+    for objects in (render(LEAST), render({}, host_chart)):
+        scratch = [each["emptyDir"] for each in pod(objects)["spec"]["volumes"] if "emptyDir" in each]
+        assert scratch and all(each == {"medium": "Memory"} for each in scratch)
+
+
 def test_a_host_that_forgets_the_mode_is_told(host_chart):
     with pytest.raises(Failed, match="mode to sidecar"):
         render({"ebbtide": {"mode": "standalone"}}, host_chart)

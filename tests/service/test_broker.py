@@ -1,6 +1,10 @@
 """Broker URLs as people write them, and Redis servers that cannot carry the queue."""
 
 import contextlib
+import select
+import socket
+import socketserver
+import threading
 from datetime import UTC, datetime
 
 import pytest
@@ -111,3 +115,49 @@ def test_a_sidecar_outlasts_a_bad_broker_url(tmp_path, sqlite_url):
         (failure, *_) = wait_until(lambda: worker.events("start_failed"), "the refusal", 30)
         assert "EBBTIDE_BROKER_URL" in failure["error"]
         assert worker.stop() == 0
+
+
+class _Forward(socketserver.BaseRequestHandler):
+    def handle(self):
+        with socket.create_connection(("127.0.0.1", self.server.primary.port)) as upstream:
+            peers = {self.request: upstream, upstream: self.request}
+            with contextlib.suppress(OSError):
+                while data := (source := select.select(peers, [], [])[0][0]).recv(65536):
+                    peers[source].sendall(data)
+
+
+@contextlib.contextmanager
+def primary_endpoint(primary):
+    """Like a managed Redis's address: new connections go to the primary, and old ones stay where they are."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Forward) as endpoint:
+        endpoint.primary, endpoint.daemon_threads = primary, True
+        threading.Thread(target=endpoint.serve_forever, args=[0.01], daemon=True).start()
+        yield endpoint
+        endpoint.shutdown()
+
+
+def test_a_worker_follows_a_failover(redis, tmp_path, installed_sqlite_url):
+    with Redis() as successor, primary_endpoint(redis) as endpoint:
+        url = f"redis://127.0.0.1:{endpoint.server_address[1]}/0"
+        with Deployment(tmp_path, installed_sqlite_url, url) as deployment:
+            deployment.policy(NEVER)
+            worker = deployment.start().ready()
+            assert outcome(client(installed_sqlite_url, url), "sweep")["swept"]["contexts"] == 0
+
+            endpoint.primary = successor
+            with redis_client.Redis(port=redis.port) as demoted:
+                demoted.replicaof("127.0.0.1", successor.port)
+            seed(installed_sqlite_url, datetime.now(UTC), "acme", "old")
+            assert outcome(client(installed_sqlite_url, url), "sweep")["swept"]["contexts"] == 1
+            assert worker.stop() == 0
+
+
+def test_results_follow_a_failover(redis, sqlite_url):
+    with Redis() as successor, primary_endpoint(redis) as endpoint:
+        backend = client(sqlite_url, f"redis://127.0.0.1:{endpoint.server_address[1]}/0").backend
+        backend.store_result("before", 1, "SUCCESS")
+        endpoint.primary = successor
+        with redis_client.Redis(port=redis.port) as demoted:
+            demoted.replicaof("127.0.0.1", successor.port)
+        backend.store_result("after", 2, "SUCCESS")
+        assert client(sqlite_url, successor.url).backend.get_result("after") == 2

@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.service.support import HOURLY, audited, contexts, seed
@@ -105,3 +106,14 @@ def test_a_start_that_fails_publishes_nothing_and_may_keep_trying(deployment, ur
     first.stop()
     wait_until(lambda: patient.events("started"), "the second try")
     assert sql(url, "SELECT * FROM ebbtide_shared WHERE name = 'policy'") != published
+
+
+def test_a_worker_is_not_ready_until_it_has_started(tmp_path, installed_pg_url):
+    with Deployment(tmp_path, installed_pg_url) as deployment, psycopg.connect(installed_pg_url) as blocker:
+        deployment.policy('[tenants.acme]\nkeep_contexts = "30d"')
+        blocker.execute("LOCK TABLE ebbtide_schedules IN EXCLUSIVE MODE")
+        worker = deployment.start()
+        wait_until(lambda: worker.get("/healthz")[0], "the port to open")
+        assert worker.get("/readyz") == (503, "the worker is still starting\n")
+        blocker.rollback()
+        worker.ready()

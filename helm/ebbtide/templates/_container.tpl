@@ -80,17 +80,29 @@ that is unready or restarting takes the whole pod out of service. The alerts wat
   {{- include "ebbtide.container" . | nindent 2 }}
 {{- end -}}
 
-{{/* For a pod's `volumes`. */}}
+{{/*
+For a host chart's `initContainers`, in place of ebbtide.sidecar. Kubernetes stops a native sidecar once the
+host's containers have ended, so a Job can finish.
+*/}}
+{{- define "ebbtide.nativeSidecar" -}}
+{{- if semverCompare "<1.29.0-0" .Capabilities.KubeVersion.Version }}
+{{- fail "a native sidecar needs Kubernetes 1.29 or later, or the host would never start: include ebbtide.sidecar under `containers` instead" }}
+{{- end -}}
+{{ include "ebbtide.sidecar" . }}
+  restartPolicy: Always
+{{- end -}}
+
+{{/* For a pod's `volumes`. They are in memory, because Cluster Autoscaler keeps a node whose pod uses its disk. */}}
 {{- define "ebbtide.volumes" -}}
 - name: ebbtide-policy
   configMap:
     name: {{ include "ebbtide.fullname" . | quote }}
 {{- /* No sizeLimit: passing it would evict the pod, the host's included. */}}
 - name: ebbtide-tmp
-  emptyDir: {}
+  emptyDir: {medium: Memory}
 {{- if eq .Values.mode "sidecar" }}
 - name: ebbtide-no-token
-  emptyDir: {}
+  emptyDir: {medium: Memory}
 {{- end }}
 {{- with .Values.extraVolumes }}
 {{ toYaml . }}

@@ -14,6 +14,10 @@ spec:
         app.kubernetes.io/instance: {{ .Release.Name | quote }}
         {{- include "ebbtide.podLabels" .Subcharts.ebbtide | nindent 8 }}
     spec:
+      {{- if .Values.nativeSidecar }}
+      initContainers:
+        {{- include "ebbtide.nativeSidecar" .Subcharts.ebbtide | nindent 8 }}
+      {{- end }}
       containers:
         - name: agent
           image: {{ .Values.agent.image | quote }}
@@ -26,6 +30,8 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
+        {{- if not .Values.nativeSidecar }}
         {{- include "ebbtide.sidecar" .Subcharts.ebbtide | nindent 8 }}
+        {{- end }}
       volumes:
         {{- include "ebbtide.volumes" .Subcharts.ebbtide | nindent 8 }}

@@ -79,6 +79,8 @@ class Worker:
             broker_transport_options=self._broker.transport_options,
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
+            # In a failover Redis stays connected and turns read-only, which Celery otherwise takes as fatal.
+            broker_channel_error_retry=True,
             result_backend_transport_options={"global_keyprefix": f"{settings.name}:"},
             task_default_queue=settings.name,
             # Threads, so that one process holds the counters.

@@ -6,11 +6,14 @@ import sqlite3
 import stat
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import redis
+from celery.backends.redis import RedisBackend
 from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, MasterDownError
 
 from ebbtide_store import EbbtideError, InvalidInput
@@ -53,9 +56,26 @@ def broker_for(settings: Settings) -> Broker:
     return _Redis(settings) if settings.broker_url else _Embedded(settings)
 
 
+class RedisResults(RedisBackend):
+    """Celery's store of results, made to follow a failover."""
+
+    def set(self, key: str, value: str, **retry_policy: Any) -> Any:
+        return _write_to_primary(self.client, partial(super().set, key, value, **retry_policy))
+
+
+def _write_to_primary(client: redis.Redis, write: Callable[[], Any]) -> Any:
+    """A demoted primary keeps its connections and refuses writes. A new connection reaches its successor."""
+    try:
+        return write()
+    except redis.ReadOnlyError:
+        client.connection_pool.disconnect(inuse_connections=False)
+        return write()
+
+
 class _Redis:
     def __init__(self, settings: Settings) -> None:
-        self.url = self.results_url = redis_url.normalised(settings.broker_url)
+        self.url = redis_url.normalised(settings.broker_url)
+        self.results_url = f"{__name__}:{RedisResults.__name__}+{self.url}"
         timeouts: dict[str, Any] = {
             "socket_connect_timeout": _TIMEOUT_SECONDS,
             "socket_timeout": _TIMEOUT_SECONDS,
@@ -75,7 +95,7 @@ class _Redis:
 
     def mark_tick(self) -> None:
         with suppress(redis.RedisError):
-            self._client.set(self._key, time.time())
+            _write_to_primary(self._client, lambda: self._client.set(self._key, time.time()))
 
     def last_tick(self) -> float:
         try:

@@ -65,7 +65,7 @@ class Service:
             bound = self._prepare(file.policy).refuse_mismatch()
             checks = {
                 "/healthz": lambda: self._health.problem(time.time()),
-                "/readyz": self._database_problem,
+                "/readyz": self._why_not_ready,
             }
             api = self._api(api_token) if api_token else None
             server, self.http_thread = http.serve(settings.address, self.metrics.registry, checks, api)
@@ -226,7 +226,9 @@ class Service:
         self._health.last_tick = max(self._health.last_tick, at)
         self._gauges.set("last_tick_timestamp_seconds", self._health.last_tick)
 
-    def _database_problem(self) -> str | None:
+    def _why_not_ready(self) -> str | None:
+        if not self._started.is_set():
+            return "the worker is still starting"
         try:
             self._database.ping()
         except StoreUnavailable:
