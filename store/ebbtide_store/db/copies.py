@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select
 from sqlalchemy.exc import DBAPIError
 
+from .large_objects import LargeObjects
 from .values import Expr
 
 # A table's schema, if one is named, and its name.
@@ -29,6 +30,33 @@ class Column(NamedTuple):
     nullable: bool
     has_default: bool
     generated: bool
+    points_to_object: bool = False
+
+
+class Reference(NamedTuple):
+    """A foreign key, as the table that has it sees it."""
+
+    table: str
+    columns: tuple[str, ...]
+    parent: TableName
+    referred: tuple[str, ...]
+    # Whether every row is known to satisfy it. SQLite never knows, as each connection may ignore its keys.
+    validated: bool
+
+    @property
+    def label(self) -> str:
+        return json.dumps([self.table, *self.columns], separators=(",", ":"))
+
+
+class Trigger(NamedTuple):
+    """A trigger or rule of the application's, on a table or on one of its partitions."""
+
+    name: str
+    table: TableName
+    on_insert: bool
+    on_update: bool
+    # How it is enabled, in the database's words, or the statement that created it.
+    definition: str
 
 
 @dataclass(frozen=True)
@@ -44,6 +72,12 @@ class Definition:
     # Whether other tables inherit from it, and whether row-level security applies to this role.
     inherited: bool = False
     row_security: bool = False
+    references: tuple[Reference, ...] = ()
+    triggers: tuple[Trigger, ...] = ()
+    # The name and condition of each check constraint that older rows were never tested against.
+    unvalidated_checks: tuple[tuple[str, str], ...] = ()
+    # The column whose values the database hands out again once their rows are deleted, if there is one.
+    reused_id: str | None = None
 
     def column(self, name: str) -> Column | None:
         return next((column for column in self.columns if column.name == name), None)
@@ -60,6 +94,8 @@ class Source:
     # For rows that stayed: the columns that the deletion reset, or that a foreign key set to NULL.
     reset: tuple[str, ...] = ()
     cleared: tuple[str, ...] = ()
+    # For rows that were redacted: each column, with the text that it was set to, or None for NULL.
+    redacted: tuple[tuple[str, str | None], ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -75,8 +111,9 @@ class Source:
     def from_json(text: str) -> Source:
         fields = json.loads(text)
         columns = tuple((name, kind) for name, kind in fields["columns"])
-        changed = (tuple(fields.get(name, ())) for name in ("reset", "cleared"))
-        return Source(fields.get("schema"), fields["table"], columns, *changed)
+        reset, cleared = (tuple(fields.get(name, ())) for name in ("reset", "cleared"))
+        redacted = tuple((name, value) for name, value in fields.get("redacted", ()))
+        return Source(fields.get("schema"), fields["table"], columns, reset, cleared, redacted)
 
 
 class Copy(NamedTuple):
@@ -85,12 +122,15 @@ class Copy(NamedTuple):
     part: int
     source: Source
     table: Definition
+    # Whether the rows take new values of `table.reused_id`, because other rows have theirs.
+    renumbered: bool = False
 
     @property
     def written(self) -> list[tuple[int, Column]]:
         """The columns that a restore writes, each with the place of its cell in a row."""
         columns = enumerate(map(self.table.column, self.source.names))
-        return [(place, column) for place, column in columns if column and not column.generated]
+        left_out = self.table.reused_id if self.renumbered else None
+        return [(place, c) for place, c in columns if c and not c.generated and c.name != left_out]
 
 
 # An entry's batch and position.
@@ -105,6 +145,9 @@ class Group(NamedTuple):
 
 
 class Copies(ABC):
+    # Whether a restore can put back a row whose foreign key leads nowhere, by `forgive_dangling_keys`.
+    restores_dangling_keys: bool
+
     @abstractmethod
     def define(self, connection: Connection, tables: Collection[TableName]) -> dict[TableName, Definition]:
         """The definitions of those of these tables that exist."""
@@ -150,6 +193,22 @@ class Copies(ABC):
     @abstractmethod
     def relink(self, connection: Connection, group: Group, copy: Copy) -> int:
         """Sets the columns that a foreign key cleared again, where they are still NULL. Counts those rows."""
+
+    @abstractmethod
+    def ids_taken(self, connection: Connection, group: Group, copy: Copy) -> bool:
+        """Whether newer rows have any of the copied values of `copy.table.reused_id`."""
+
+    @abstractmethod
+    def forgive_dangling_keys(self, connection: Connection) -> None:
+        """Lets the transaction commit the rows inserted so far, whatever their foreign keys refer to."""
+
+    @abstractmethod
+    def dangles(self, connection: Connection, group: Group, copy: Copy, key: Reference) -> bool:
+        """Whether a copied row refers by this key to a row that is missing. The others are locked."""
+
+    @abstractmethod
+    def large_objects(self, connection: Connection) -> LargeObjects | None:
+        """None where the database has no such thing."""
 
     @abstractmethod
     def violation(self, error: DBAPIError) -> str | None:

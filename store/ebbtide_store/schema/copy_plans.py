@@ -1,14 +1,16 @@
 """Whether a layout's rows can be copied to the trash exactly, and who may then read them."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ebbtide_store.db.copies import Definition, TableName
+from ebbtide_store.db.copies import Definition, TableName, quoted
 from ebbtide_store.db.database import Database
+from ebbtide_store.db.large_objects import LargeObjects
 from ebbtide_store.errors import LayoutMismatch, ReadOnlyStore
 from ebbtide_store.sweep.copy_plan import CopyPlan, SideEffect, name_of
 from ebbtide_store.sweep.model import Unit
-from ebbtide_store.sweep.trash_tables import pieces, trash
+from ebbtide_store.sweep.trash_tables import objects, pieces, trash
 
 from .catalog import Catalog
 from .guards import Reached
@@ -30,7 +32,30 @@ def plans(catalog: Catalog, units: Sequence[Unit], reached: Sequence[Reached]) -
         tables = {name: defined[name] for name in its_names}
         referred_to = frozenset(map(name_of, rows.referred_to() if its_effects else ()))
         obstacle = next(_obstacles(unit, its_effects, tables), None)
-        found.append(CopyPlan(tables, its_effects, referred_to, obstacle))
+        pointers = _large_objects(catalog, tables)
+        found.append(CopyPlan(tables, its_effects, referred_to, obstacle, _dating(catalog, unit), pointers))
+    return found
+
+
+def _dating(catalog: Catalog, unit: Unit) -> str:
+    read = (
+        each for part in unit.parts for each in (part.time, *part.keep.values(), *part.attributes.values())
+    )
+    compiled = (each.compile(catalog.connection) for each in read if each is not None)
+    return hashlib.sha256(repr([(str(each), each.params) for each in compiled]).encode()).hexdigest()[:16]
+
+
+def _large_objects(catalog: Catalog, tables: Mapping[TableName, Definition]) -> LargeObjects | None:
+    if not any(column.points_to_object for table in tables.values() for column in table.columns):
+        return None
+    found = catalog.dialect.copies.large_objects(catalog.connection)
+    if hidden := sorted(
+        {quoted(p.schema, p.table) for p in found.pointers if not p.readable} if found else ()
+    ):
+        catalog.refuse(
+            f"its rows can point to large objects, and so can those of {', '.join(hidden)}, which this role "
+            "cannot read in full. GRANT SELECT on them, so that no object goes while it is in use."
+        )
     return found
 
 
@@ -52,7 +77,7 @@ def require_can_copy(database: Database, layout: "Layout") -> list[str]:
     copies, plans = database.dialect.copies, [bound_unit.copy_plan for bound_unit in layout.units.values()]
     tables = {table for plan in plans for table in plan.tables.values()}
     wanted: dict[TableName, Sequence[str]] = {
-        name_of(own): ("SELECT", "INSERT", "DELETE") for own in (trash, pieces)
+        name_of(own): ("SELECT", "INSERT", "DELETE") for own in (trash, pieces, objects)
     }
     # PostgreSQL lets only a role that may update a row lock it.
     locked = [

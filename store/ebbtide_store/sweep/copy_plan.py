@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import TableClause
 
 from ebbtide_store.db.copies import Definition, TableName
+from ebbtide_store.db.large_objects import LargeObjects
 from ebbtide_store.db.values import Expr
 
 
@@ -28,6 +29,14 @@ class CopyPlan:
     referred_to: frozenset[TableName] = frozenset()
     # Why a copy could not be whole or exact, if so.
     obstacle: str | None = None
+    # A digest of the expressions that date a unit, keep it and say whose it is.
+    dating: str = ""
+    # None unless one of the tables can point to a large object.
+    large_objects: LargeObjects | None = None
+
+    @property
+    def has_triggers(self) -> bool:
+        return any(table.triggers for table in self.tables.values())
 
     def of(self, table: TableClause) -> Definition:
         return self.tables[name_of(table)]

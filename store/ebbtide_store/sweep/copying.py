@@ -21,7 +21,9 @@ from .verdict import Totals, number
 # A piece ends with the row that takes it past this size, so no unit is too large to store or to read.
 PIECE_BYTES = 1_000_000
 
-_ENTRY_KEY = {name: variable(name, BigInteger()) for name in ("batch", "position")}
+ENTRY_KEY = {name: variable(name, BigInteger()) for name in ("batch", "position")}
+# The value for the entry's column of that name.
+DANGLING_KEYS = variable("dangling_keys", Text())
 
 # A statement, with the name of its step.
 Named = tuple[str, Executable]
@@ -64,12 +66,14 @@ def write_entry(deleted: Totals) -> Insert:
     """The entry by which the copy is found, held and destroyed."""
     bound_unit, copies = deleted.bound_unit, deleted.bound_unit.dialect.copies
     row: dict[str, Expr] = {
-        **_ENTRY_KEY,
+        **ENTRY_KEY,
         **{name: variable(name, Text()) for name in ("action", "run", "tenant", "layout")},
         **{name: variable(name, Text()) for name in ("owner", "context", "task")},
         "at": variable("at", UtcDateTime()),
         "until": variable("restorable_until", UtcDateTime()),
         "last_write": deleted["newest"],
+        "dating": sa.literal(bound_unit.copy_plan.dating, Text),
+        "dangling_keys": DANGLING_KEYS,
         "kind": sa.literal(bound_unit.unit.kind, Text),
         "key": copies.pack_one(copies.cells(bound_unit.key)),
         "other_ids": _other_ids(deleted),
@@ -129,7 +133,7 @@ class Copier:
         """Copies these rows, which have the column `self.cells`. Rows with a `via_row` are packed by it."""
         copies, cells = self._copies, rows.c[self.cells.name]
         row: dict[str, Expr] = {
-            **_ENTRY_KEY,
+            **ENTRY_KEY,
             "part": number(self._part),
             "source": variable(f"source_{self._part}", Text(), self._source.to_json()),
         }

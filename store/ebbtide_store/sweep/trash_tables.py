@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.dialects.postgresql import ARRAY, OID
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.tables import metadata
@@ -16,6 +16,7 @@ from .outcomes import COUNTS
 SEPARATOR = "\x1f"
 
 _CELLS = sa.LargeBinary().with_variant(ARRAY(Text(), dimensions=2), "postgresql")
+_OF_THREADS = sa.text("thread IS NOT NULL")
 
 # One entry for each deleted unit, with the batch and position of its audit row. It holds no content.
 trash = Table(
@@ -36,6 +37,16 @@ trash = Table(
         for name in ("has_owner", "owner_unknown", "unlabelled", "claimed")
     ),
     *(Column(name, Integer) for name in COUNTS),
+    # A digest of how the layout dated the unit. Under another layout, `last_write` says nothing.
+    Column("dating", Text),
+    # The foreign keys that already led nowhere when the rows were deleted, a label on each line.
+    Column("dangling_keys", Text),
+    # For LangGraph: the thread, and its greatest checkpoint id then. A greater one was saved afterwards.
+    Column("thread", Text),
+    Column("newest_checkpoint", Text),
+    # Whether it has only what a resumed run needs, and so is no undo of the deletion.
+    Column("resume_only", Boolean),
+    Index("ebbtide_trash_threads", "at", postgresql_where=_OF_THREADS, sqlite_where=_OF_THREADS),
     Index("ebbtide_trash_until", "until", "batch", "position"),
     Index("ebbtide_trash_context", "context"),
 )
@@ -53,6 +64,16 @@ pieces = Table(
     Column("cells", _CELLS, nullable=False),
     # For rows that other units may share: the table and key of their `via` row, as a JSON object.
     Column("via_row", Text),
+)
+
+# The large objects to which an entry's rows point. The column's type makes `vacuumlo` spare them too.
+objects = Table(
+    "ebbtide_trash_objects",
+    metadata,
+    Column("batch", BigInteger, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("object", BigInteger().with_variant(OID(), "postgresql"), primary_key=True),
+    Index("ebbtide_trash_objects_object", "object"),
 )
 
 

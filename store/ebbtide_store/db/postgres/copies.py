@@ -4,9 +4,11 @@ JSON would not be exact: it loses the bounds of an array, and the difference bet
 Copies are made and put back inside the server, so they never pass through the worker.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import psycopg
@@ -15,8 +17,21 @@ from sqlalchemy import Connection, Select, Text, cast, func
 from sqlalchemy.dialects.postgresql import REGCLASS, array
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
-from ebbtide_store.db.copies import Column, Copies, Copy, Definition, Group, TableName, quoted
+from ebbtide_store.db.copies import (
+    Column,
+    Copies,
+    Copy,
+    Definition,
+    Group,
+    Reference,
+    TableName,
+    Trigger,
+    quoted,
+)
+from ebbtide_store.db.large_objects import LargeObjects
 from ebbtide_store.db.values import Expr
+
+from . import large_objects
 
 # Under other settings a float is rounded, and a time or an interval can be read back as a different one.
 _FORMATS = {
@@ -27,12 +42,13 @@ _FORMATS = {
     "array_nulls": "on",
     "xmloption": "content",
 }
-_COLUMNS = sa.text("""
+_COLUMNS = sa.text(f"""
     SELECT place, nspname, relname, relhassubclass AND relkind = 'r' AND EXISTS (
                SELECT FROM pg_inherits WHERE inhparent = pg_class.oid), row_security_active(pg_class.oid),
            coalesce(attnum = ANY (conkey), false),
            attname, format_type(atttypid, atttypmod), format_type(atttypid, -1), NOT attnotnull,
-           atthasdef OR attidentity <> '' OR typdefault IS NOT NULL, attgenerated <> ''
+           atthasdef OR attidentity <> '' OR typdefault IS NOT NULL, attgenerated <> '',
+           {large_objects.IS_POINTER_TYPE}
     FROM unnest(CAST(:names AS text[])) WITH ORDINALITY AS wanted (name, place)
     JOIN pg_class ON pg_class.oid = to_regclass(name)
     JOIN pg_namespace ON pg_namespace.oid = relnamespace
@@ -40,6 +56,43 @@ _COLUMNS = sa.text("""
     JOIN pg_type ON pg_type.oid = atttypid
     LEFT JOIN pg_constraint ON conrelid = pg_class.oid AND contype = 'p'
     ORDER BY place, attnum
+""")
+_WANTED = "unnest(CAST(:names AS text[])) WITH ORDINALITY AS wanted (name, place)"
+_REFERENCES = sa.text(f"""
+    SELECT place, array_agg(CAST(ours.attname AS text) ORDER BY n), nspname, relname,
+           array_agg(CAST(theirs.attname AS text) ORDER BY n), convalidated
+    FROM {_WANTED}
+    JOIN pg_constraint ON conrelid = to_regclass(name) AND contype = 'f' AND conparentid = 0
+    JOIN pg_class ON pg_class.oid = confrelid
+    JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    CROSS JOIN unnest(conkey, confkey) WITH ORDINALITY AS pair (own, other, n)
+    JOIN pg_attribute AS ours ON (ours.attrelid, ours.attnum) = (conrelid, own)
+    JOIN pg_attribute AS theirs ON (theirs.attrelid, theirs.attnum) = (confrelid, other)
+    WHERE EXISTS (SELECT FROM pg_trigger WHERE tgconstraint = pg_constraint.oid AND tgenabled <> 'D')
+    GROUP BY place, conname, nspname, relname, convalidated ORDER BY place, conname
+""")
+# `conenforced` came with PostgreSQL 18, so it is read in a way that older servers accept.
+_UNVALIDATED_CHECKS = sa.text(f"""
+    SELECT place, conname, pg_get_expr(conbin, conrelid)
+    FROM {_WANTED} JOIN pg_constraint ON conrelid = to_regclass(name) AND contype = 'c' AND NOT convalidated
+    WHERE to_jsonb(pg_constraint) ->> 'conenforced' IS DISTINCT FROM 'false' ORDER BY place, conname
+""")
+# In `tgtype`, the bit 4 is INSERT and 16 is UPDATE. In `ev_type`, they are 3 and 2.
+_TRIGGERS = sa.text(f"""
+    SELECT place, fired.name, nspname, relname, on_insert, on_update,
+           kind || CASE enabled WHEN 'A' THEN ' ALWAYS' WHEN 'R' THEN ' REPLICA' ELSE '' END
+    FROM {_WANTED}
+    CROSS JOIN LATERAL (
+        SELECT to_regclass(name) UNION SELECT relid FROM pg_partition_tree(to_regclass(name))
+    ) AS family (member)
+    JOIN (
+        SELECT tgrelid, tgname, tgtype & 4 > 0, tgtype & 16 > 0, 'TRIGGER', tgenabled
+        FROM pg_trigger WHERE tgconstrrelid = 0 AND tgconstrindid = 0 OR NOT tgisinternal
+        UNION ALL SELECT ev_class, rulename, ev_type = '3', ev_type = '2', 'RULE', ev_enabled FROM pg_rewrite
+    ) AS fired (relation, name, on_insert, on_update, kind, enabled) ON relation = member AND enabled <> 'D'
+    JOIN pg_class ON pg_class.oid = member
+    JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    ORDER BY place, nspname, relname, fired.name
 """)
 _GRANTS = sa.text("""
     SELECT format('GRANT %s ON %s TO %I;', string_agg(privilege, ', '), to_regclass(name), current_user)
@@ -83,13 +136,33 @@ _attributes = sa.table("pg_attribute", sa.column("attrelid"), sa.column("attnum"
 
 
 class PostgresCopies(Copies):
+    restores_dangling_keys = False
+
     def define(self, connection: Connection, tables: Collection[TableName]) -> dict[TableName, Definition]:
         names, found = list(tables), {}
-        rows = connection.execute(_COLUMNS, {"names": [quoted(*name) for name in names]}).all()
-        for (place, schema, name, inherited, secured), group in groupby(rows, lambda row: row[:5]):
-            columns = {Column(*row[6:]): row[5] for row in group}
-            key = tuple(column.name for column, in_key in columns.items() if in_key)
-            found[names[place - 1]] = Definition(schema, name, tuple(columns), key, None, inherited, secured)
+
+        def by_table(query: sa.TextClause) -> Mapping[int, list[tuple[Any, ...]]]:
+            rows = connection.execute(query, {"names": [quoted(*name) for name in names]})
+            return defaultdict(list, {n: [row[1:] for row in its] for n, its in groupby(rows, itemgetter(0))})
+
+        references, triggers, checks = map(by_table, (_REFERENCES, _TRIGGERS, _UNVALIDATED_CHECKS))
+        for place, rows in by_table(_COLUMNS).items():
+            schema, name, inherited, row_security = rows[0][:4]
+            in_key = {Column(*row[5:]): row[4] for row in rows}
+            found[names[place - 1]] = Definition(
+                schema,
+                name,
+                columns=tuple(in_key),
+                primary_key=tuple(column.name for column in in_key if in_key[column]),
+                inherited=inherited,
+                row_security=row_security,
+                references=tuple(
+                    Reference(name, tuple(own), (its_schema, parent), tuple(referred), validated)
+                    for own, its_schema, parent, referred, validated in references[place]
+                ),
+                triggers=tuple(Trigger(row[0], (row[1], row[2]), *row[3:]) for row in triggers[place]),
+                unvalidated_checks=tuple(checks[place]),
+            )
         return found
 
     def column_count(self, tables: Collection[Definition]) -> Expr:
@@ -122,16 +195,16 @@ class PostgresCopies(Copies):
         lookup = sa.select(func.format_type(func.to_regtype(copy.source.columns[place][1]), -1))
         old = connection.scalar(lookup) or "text"
         cell = f"c{place}"
-        stored = f"CAST(CAST({cell} AS {_escaped(column.type)}) AS text)"
+        stored = f"CAST(CAST({cell} AS {escaped(column.type)}) AS text)"
         if old != column.unlimited_type and {old, column.unlimited_type} == {"json", "jsonb"}:
             old = "jsonb"
-        as_before = [f"CAST({value} AS {_escaped(old)})" for value in (stored, cell)]
+        as_before = [f"CAST({value} AS {escaped(old)})" for value in (stored, cell)]
         # Not every type has an equality, but numbers must be compared as such: 1.50 is 1.5.
         left, right = as_before if old == "numeric" else (f"CAST({each} AS text)" for each in as_before)
         changed = f"{left} IS DISTINCT FROM {right}" + ("" if column.nullable else f" OR {cell} IS NULL")
         connection.exec_driver_sql("SAVEPOINT ebbtide_fits")
         try:
-            query = f"SELECT EXISTS (SELECT FROM {_rows(copy)} WHERE {changed})"
+            query = f"SELECT EXISTS (SELECT FROM {copied_rows(copy)} WHERE {changed})"
             return not connection.exec_driver_sql(query, group._asdict()).scalar_one()
         except (DataError, IntegrityError):
             connection.exec_driver_sql("ROLLBACK TO ebbtide_fits")
@@ -143,18 +216,39 @@ class PostgresCopies(Copies):
         return list(connection.exec_driver_sql(_inserts(copies, merge), group._asdict()).one())
 
     def relink(self, connection: Connection, group: Group, copy: Copy) -> int:
-        values = {column.name: _value(place, column) for place, column in copy.written}
+        values = cell_values(copy)
         cleared = copy.source.cleared
-        changes = ", ".join(f"{_name(name)} = {values[name]}" for name in cleared)
+        changes = ", ".join(f"{sql_name(name)} = {values[name]}" for name in cleared)
         same_row = [
-            f"stayed.{_name(name)} = {value}" for name, value in values.items() if name not in cleared
+            f"stayed.{sql_name(name)} = {value}" for name, value in values.items() if name not in cleared
         ]
-        still_null = [f"stayed.{_name(name)} IS NULL" for name in cleared]
+        still_null = [f"stayed.{sql_name(name)} IS NULL" for name in cleared]
         return connection.exec_driver_sql(
-            f"UPDATE {_name(copy.table.schema, copy.table.name)} AS stayed SET {changes} "
-            f"FROM {_rows(copy)} WHERE {' AND '.join(same_row + still_null)}",
+            f"UPDATE {sql_name(copy.table.schema, copy.table.name)} AS stayed SET {changes} "
+            f"FROM {copied_rows(copy)} WHERE {' AND '.join(same_row + still_null)}",
             group._asdict(),
         ).rowcount
+
+    def ids_taken(self, connection: Connection, group: Group, copy: Copy) -> bool:
+        # A sequence never hands a value out twice.
+        return False
+
+    def forgive_dangling_keys(self, connection: Connection) -> None:
+        raise NotImplementedError("PostgreSQL checks a foreign key at each insert")
+
+    def dangles(self, connection: Connection, group: Group, copy: Copy, key: Reference) -> bool:
+        values = cell_values(copy)
+        if not values.keys() >= {*key.columns}:
+            return False
+        pairs = zip(key.referred, key.columns, strict=True)
+        same = " AND ".join(f"parent.{sql_name(theirs)} = {values[own]}" for theirs, own in pairs)
+        is_set = " AND ".join(f"{values[own]} IS NOT NULL" for own in key.columns)
+        found = f"EXISTS (SELECT FROM {sql_name(*key.parent)} AS parent WHERE {same} FOR KEY SHARE)"
+        query = f"SELECT EXISTS (SELECT FROM {copied_rows(copy)} WHERE {is_set} AND NOT {found})"
+        return bool(connection.exec_driver_sql(query, group._asdict()).scalar_one())
+
+    def large_objects(self, connection: Connection) -> LargeObjects:
+        return large_objects.find(connection)
 
     def violation(self, error: DBAPIError) -> str | None:
         if isinstance(error.orig, psycopg.Error) and (details := error.orig.diag).constraint_name:
@@ -177,27 +271,27 @@ class PostgresCopies(Copies):
 
 def _inserts(copies: Sequence[Copy], merge: bool) -> str:
     """One statement for all the tables. Foreign keys are checked at its end, so circles go back too."""
-    inserts = ", ".join(f"part{copy.part:d} AS ({_insert(copy, merge)} RETURNING 1)" for copy in copies)
+    inserts = ", ".join(
+        f"part{copy.part:d} AS ({insert_statement(copy, merge)} RETURNING 1)" for copy in copies
+    )
     counts = ", ".join(f"(SELECT count(*) FROM part{copy.part:d})" for copy in copies)
     return f"WITH {inserts} SELECT {counts}"
 
 
-def _insert(copy: Copy, merge: bool) -> str:
-    names = ", ".join(_name(column.name) for _, column in copy.written)
-    values = ", ".join(_value(place, column) for place, column in copy.written)
+def insert_statement(copy: Copy, merge: bool) -> str:
+    names = ", ".join(sql_name(column.name) for _, column in copy.written)
+    values = ", ".join(cell_values(copy).values())
     insert = (
-        f"INSERT INTO {_name(copy.table.schema, copy.table.name)} ({names}) "
-        f"OVERRIDING SYSTEM VALUE SELECT {values} FROM {_rows(copy)}"
+        f"INSERT INTO {sql_name(copy.table.schema, copy.table.name)} ({names}) "
+        f"OVERRIDING SYSTEM VALUE SELECT {values} FROM {copied_rows(copy)}"
     )
     if copy.source.reset:
-        changes = ", ".join(f"{_name(name)} = excluded.{_name(name)}" for name in copy.source.reset)
-        return (
-            f"{insert} ON CONFLICT ({', '.join(map(_name, copy.table.primary_key))}) DO UPDATE SET {changes}"
-        )
+        changes = ", ".join(f"{sql_name(name)} = excluded.{sql_name(name)}" for name in copy.source.reset)
+        return f"{insert} ON CONFLICT ({', '.join(map(sql_name, copy.table.primary_key))}) DO UPDATE SET {changes}"
     return f"{insert} ON CONFLICT DO NOTHING" if merge else insert
 
 
-def _rows(copy: Copy) -> str:
+def copied_rows(copy: Copy) -> str:
     """The copy's rows, with the columns c0, c1 and so on."""
     places = range(len(copy.source.columns))
     columns = ", ".join(f"unnest(cells[:][{place + 1}:{place + 1}]) AS c{place}" for place in places)
@@ -208,15 +302,16 @@ def _rows(copy: Copy) -> str:
     return f"(SELECT {columns} FROM ({pieces}) AS pieces) AS copied"
 
 
-def _value(place: int, column: Column) -> str:
+def cell_values(copy: Copy) -> dict[str, str]:
+    """For each column that a restore writes, its value in a row of `copied_rows`."""
     # A cast to a type with a length would cut the value short, where the insert refuses it.
-    return f"CAST(copied.c{place} AS {_escaped(column.unlimited_type)})"
+    return {c.name: f"CAST(copied.c{place} AS {escaped(c.unlimited_type)})" for place, c in copy.written}
 
 
-def _name(*names: str | None) -> str:
-    return _escaped(quoted(*names))
+def sql_name(*names: str | None) -> str:
+    return escaped(quoted(*names))
 
 
-def _escaped(sql: str) -> str:
+def escaped(sql: str) -> str:
     """psycopg takes a single % for the start of a parameter."""
     return sql.replace("%", "%%")

@@ -54,6 +54,11 @@ _KEYS = sa.text(f"""{_TABLES}
         JOIN pg_type ON pg_type.oid = oprright
     ) AS pairs
     WHERE contype = 'f' AND conparentid = 0 AND parent.top IN (SELECT oid FROM wanted)
+      -- A key acts through its triggers. One that is NOT ENFORCED has none, and they can be disabled.
+      AND EXISTS (
+          SELECT FROM pg_trigger WHERE tgconstraint = key.oid AND tgrelid = confrelid AND tgtype & 8 > 0
+             AND tgenabled IN ('A', CASE current_setting('session_replication_role')
+                                    WHEN 'replica' THEN CAST('R' AS "char") ELSE 'O' END))
     ORDER BY child.name, conname
 """)
 _ACTIONS: Mapping[str, Action] = {

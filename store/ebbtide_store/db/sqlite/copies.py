@@ -8,13 +8,24 @@ import json
 import sqlite3
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, LargeBinary, Select, Text, case, cast, func
 from sqlalchemy.exc import DBAPIError
 
-from ebbtide_store.db.copies import Column, Copies, Copy, Definition, Group, TableName, quoted
+from ebbtide_store.db.copies import (
+    Column,
+    Copies,
+    Copy,
+    Definition,
+    Group,
+    Reference,
+    TableName,
+    Trigger,
+    quoted,
+)
 from ebbtide_store.db.values import Expr
 
 # `hidden` is 1 for a virtual table's own columns, and more for generated ones.
@@ -24,6 +35,19 @@ _COLUMNS = sa.text("""
 """)
 # Only a table WITHOUT ROWID answers to the name of an index.
 _HAS_NO_ROWID = sa.text("SELECT count(*) FROM pragma_index_info(:name)")
+# A primary key with no index of its own is the rowid.
+_KEY_INDEXES = sa.text("SELECT count(*) FROM pragma_index_list(:name) WHERE origin = 'pk'")
+_REFERENCES = sa.text("""
+    SELECT keys.id, ours.name AS own, keys."table" AS parent, theirs.name AS referred
+    FROM pragma_foreign_key_list(:name) AS keys
+    CROSS JOIN pragma_table_xinfo(:name) AS ours ON ours.name = keys."from" COLLATE NOCASE
+    CROSS JOIN pragma_table_xinfo(keys."table") AS theirs
+        ON coalesce(theirs.name = keys."to" COLLATE NOCASE, theirs.pk = keys.seq + 1)
+    ORDER BY keys.id, keys.seq
+""")
+_TRIGGERS = sa.text("""
+    SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE ORDER BY rowid
+""")
 _PIECES = """
     SELECT cells FROM ebbtide_trash_pieces
     WHERE batch = ? AND position IN (SELECT value FROM json_each(?)) AND part = ? ORDER BY position, number
@@ -34,15 +58,11 @@ _READERS: dict[str, Callable[[str], Any]] = {"t": str, "r": float, "b": bytes.fr
 
 
 class SqliteCopies(Copies):
+    restores_dangling_keys = True
+
     def define(self, connection: Connection, tables: Collection[TableName]) -> dict[TableName, Definition]:
-        found = {}
-        for schema, name in tables:
-            if rows := connection.execute(_COLUMNS, {"name": name}).all():
-                columns = tuple(Column(*row[1:]) for row in rows)
-                key = tuple(row.name for row in rows if row.pk)
-                order = None if connection.scalar(_HAS_NO_ROWID, {"name": name}) else "_rowid_"
-                found[schema, name] = Definition(None, name, columns, key, order)
-        return found
+        found = {table: _define(connection, table[1]) for table in tables}
+        return {table: definition for table, definition in found.items() if definition}
 
     def column_count(self, tables: Collection[Definition]) -> Expr:
         names = func.json_each(json.dumps([table.name for table in tables])).table_valued("value")
@@ -109,6 +129,34 @@ class SqliteCopies(Copies):
         update = f"UPDATE OR ABORT {quoted(copy.table.name)} SET {changes} WHERE {' AND '.join(tests)}"
         return self._write(connection, group, copy, update, [names.index(name) for name in (*cleared, *key)])
 
+    def ids_taken(self, connection: Connection, group: Group, copy: Copy) -> bool:
+        if (id := copy.table.reused_id) is None or id not in copy.source.names:
+            return False
+        place, table = copy.source.names.index(id), quoted(copy.table.name)
+        query = f"SELECT 1 FROM {table} WHERE {quoted(id)} IN (SELECT value FROM json_each(?)) LIMIT 1"
+        ids = [json.dumps([row[place] for row in rows]) for rows in self._pieces(connection, group, copy)]
+        return any(connection.exec_driver_sql(query, (some,)).first() for some in ids)
+
+    def forgive_dangling_keys(self, connection: Connection) -> None:
+        # SQLite only counts the violations that it has put off, and turning this off resets the count.
+        connection.exec_driver_sql("PRAGMA defer_foreign_keys = OFF")
+
+    def dangles(self, connection: Connection, group: Group, copy: Copy, key: Reference) -> bool:
+        if not {*copy.source.names} >= {*key.columns}:
+            return False
+        places = [copy.source.names.index(name) for name in key.columns]
+        pieces = self._pieces(connection, group, copy)
+        values = {tuple(row[place] for place in places) for rows in pieces for row in rows}
+        same = " AND ".join(f"{quoted(name)} = {_VALUE}" for name in key.referred)
+        query = f"SELECT 1 FROM {quoted(key.parent[1])} WHERE {same}"
+        return any(
+            None not in each and not connection.exec_driver_sql(query, _bound(each)).first()
+            for each in values
+        )
+
+    def large_objects(self, connection: Connection) -> None:
+        return None
+
     def violation(self, error: DBAPIError) -> str | None:
         code = getattr(error.orig, "sqlite_errorname", "")
         # These messages name columns. A trigger's is the application's own, and could quote a row.
@@ -141,6 +189,34 @@ class SqliteCopies(Copies):
         parameters = group.batch, json.dumps(group.positions), copy.part
         with connection.exec_driver_sql(_PIECES, parameters) as pieces:
             yield from (self.unpack(piece) for (piece,) in pieces)
+
+
+def _define(connection: Connection, name: str) -> Definition | None:
+    def read(query: sa.TextClause) -> Sequence[sa.Row[Any]]:
+        return connection.execute(query, {"name": name}).all()
+
+    if not (columns := read(_COLUMNS)):
+        return None
+    key = tuple(row.name for row in columns if row.pk)
+    has_rowid = not read(_HAS_NO_ROWID)[0][0]
+    references = []
+    for _, its_columns in groupby(read(_REFERENCES), lambda row: row.id):
+        _, own, parents, referred = zip(*its_columns, strict=True)
+        references.append(Reference(name, own, (None, parents[0]), referred, validated=False))
+    return Definition(
+        None,
+        name,
+        tuple(Column(*row[1:]) for row in columns),
+        key,
+        insertion_order="_rowid_" if has_rowid else None,
+        references=tuple(references),
+        # Nothing but its text says when a trigger fires, so any trigger that has the word may.
+        triggers=tuple(
+            Trigger(trigger, (None, name), "INSERT" in sql.upper(), "UPDATE" in sql.upper(), sql)
+            for trigger, sql in read(_TRIGGERS)
+        ),
+        reused_id=key[0] if has_rowid and len(key) == 1 and not read(_KEY_INDEXES)[0][0] else None,
+    )
 
 
 def _cell(value: Expr) -> Expr:
