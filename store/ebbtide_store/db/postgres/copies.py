@@ -287,7 +287,8 @@ def insert_statement(copy: Copy, merge: bool) -> str:
     )
     if copy.source.reset:
         changes = ", ".join(f"{sql_name(name)} = excluded.{sql_name(name)}" for name in copy.source.reset)
-        return f"{insert} ON CONFLICT ({', '.join(map(sql_name, copy.table.primary_key))}) DO UPDATE SET {changes}"
+        key = ", ".join(map(sql_name, copy.table.primary_key))
+        return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {changes}"
     return f"{insert} ON CONFLICT DO NOTHING" if merge else insert
 
 

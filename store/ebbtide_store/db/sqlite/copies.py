@@ -46,7 +46,8 @@ _REFERENCES = sa.text("""
     ORDER BY keys.id, keys.seq
 """)
 _TRIGGERS = sa.text("""
-    SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE ORDER BY rowid
+    SELECT name, sql FROM sqlite_master
+    WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE ORDER BY rowid
 """)
 _PIECES = """
     SELECT cells FROM ebbtide_trash_pieces
