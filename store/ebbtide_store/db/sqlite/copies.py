@@ -193,7 +193,7 @@ class SqliteCopies(Copies):
 
 
 def _define(connection: Connection, name: str) -> Definition | None:
-    def read(query: sa.TextClause) -> Sequence[sa.Row[Any]]:
+    def read(query: sa.TextClause) -> Sequence[Any]:
         return connection.execute(query, {"name": name}).all()
 
     if not (columns := read(_COLUMNS)):
