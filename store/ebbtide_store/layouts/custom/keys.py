@@ -189,6 +189,33 @@ RedactedColumnsOrRows = Annotated[
 ]
 
 
+class AuthorColumn(Section):
+    # None says that the table records no author.
+    column: Name | None
+    # Values that are not people, such as "assistant". Their rows belong to the conversation.
+    except_: Annotated[tuple[Name, ...], Field(max_length=100)] = Field(default=(), alias="except")
+
+
+def _read_author(given: Any) -> Any:
+    if given is False or isinstance(given, str):
+        return {"column": None if given is False else given}
+    if not isinstance(given, dict | AuthorColumn):
+        raise ValueError('write a column\'s name, false, or { column = "user_id", except = ["assistant"] }')
+    if isinstance(given, dict) and "except" in given:
+        listed = given["except"] if isinstance(given["except"], list | tuple) else [given["except"]]
+        return given | {"except": [str(each) if type(each) is int else each for each in listed]}
+    return given
+
+
+def _write_author(author: AuthorColumn) -> Any:
+    if author.except_:
+        return {"column": author.column, "except": list(author.except_)}
+    return author.column or False
+
+
+AuthorKey = Annotated[AuthorColumn, BeforeValidator(_read_author), PlainSerializer(_write_author)]
+
+
 class Child(Section):
     table: Name
     # The columns that hold the root's key or, with `parent`, that table's primary key.
@@ -205,6 +232,8 @@ class Child(Section):
     files: Files | None = None
     time: Times | None = None
     counts: Counted = "messages"
+    # Who wrote the row. Unset, it is the column with the name, or the foreign key, of the root's `owner`.
+    author: AuthorKey | None = None
     # `key` is a JSON column, and this key of it holds the id.
     path: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,100}$")] | None = None
     # For a table that also holds rows about other things.

@@ -49,6 +49,8 @@ class Custom(LayoutOptions):
     # The location of all `files` that name none of their own, as those of a preset do not.
     files_at: Location | None = None
     copies: Copies | None = None
+    # What erasing the owner of a conversation that others wrote in takes: all of it, or only their own rows.
+    when_shared: Literal["erase", "leave"] | None = None
     # The root's columns that `redact_after` empties.
     redact: RedactedColumns = unless_set(())
     keep: Annotated[tuple[Keep, ...], Field(max_length=50)] = unless_set(())

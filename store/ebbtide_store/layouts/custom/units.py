@@ -10,9 +10,10 @@ from sqlalchemy import ColumnClause, TableClause, func
 from ebbtide_store.db.derived import Derived
 from ebbtide_store.db.values import UNTIMED, Expr, as_text
 from ebbtide_store.schema.catalog import Catalog
-from ebbtide_store.sweep.model import Part, Unit
+from ebbtide_store.sweep.model import Author, Part, Unit
 
 from . import tables, user_state, via
+from .authors import bind_authors, likely_authors
 from .columns import Conditions, Times
 from .keys import Child, Copies
 from .tables import file_column, real_table, refuse_wrong_link
@@ -68,6 +69,7 @@ class _Contexts:
             attributes_vary=not root.single,
             context_roles=("context",) if section.context else tuple(roles[id] for id in section.ids),
             zone_unknown=self._times.zone_unknown,
+            when_shared=section.when_shared,
             **section.tenancy,
         )
 
@@ -191,6 +193,18 @@ class _Contexts:
             return part
         self._excluded[table.name] = tables.under_excluded(part, parent, self._excluded[parent.table.name])
         return replace(part, where=tables.all_of(part.where, ~self._excluded[table.name]))
+
+    def _authors(self, child: Child, table: TableClause) -> tuple[Author, ...]:
+        section, catalog, said = self._section, self._catalog, child.author
+        if said:
+            return bind_authors(
+                catalog, self._conditions, table, [*filter(None, [said.column])], said.except_
+            )
+        # An owner that is looked up is in other terms than a column of the root's kind.
+        if not section.owner or (section.lookup and section.lookup.owner):
+            return ()
+        likely = likely_authors(catalog, table, self._root, section.owner)
+        return bind_authors(catalog, self._conditions, table, [c for c in likely if c not in child.key])
 
     def _link(self, column: ColumnClause[Any], path: str | None, id: Expr) -> Expr:
         """A child's column as the id that it refers to."""
