@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from ebbtide_schedules.policy import watcher as _watcher
-from ebbtide_schedules.policy.published import ALIVE
+from ebbtide_schedules.policy import watcher
+from ebbtide_schedules.policy.policy_file import PolicyInvalid
+from ebbtide_schedules.policy.published import ALIVE, Published
 from ebbtide_store.holds import records as holds
 from tests.schedules.support import App, keep, layout
 from tests.schedules.test_watcher import copy
@@ -137,6 +139,43 @@ class Machine(RuleBasedStateMachine):
         self.clock.now += 2 * ALIVE
         self.work(number)
 
+    @precondition(lambda self: self.workers)
+    @rule(number=anyone, by_restarting=st.booleans())
+    def break_and_mend(self, number, by_restarting):
+        for worker in self.workers:
+            worker.watcher.check()
+        broken, before = self.pick(number), self.rows()
+        broken.path.write_text("[defaults")
+        broken.watcher.check()
+        for worker in self.workers:
+            with pytest.raises(PolicyInvalid):
+                worker.turn()
+        assert self.rows() == before
+        file = self.workers[broken]
+        if by_restarting:
+            self.stop(number, cleanly=True)
+            self.start(file)
+        else:
+            self.edit(number, file, everywhere=False)
+
+    @precondition(lambda self: self.workers)
+    @rule()
+    def settle(self):
+        """Once the dead have timed out, only the live workers' files count, and all the workers agree."""
+        for _ in range(3):
+            self.clock.now += ALIVE * 0.8
+            for worker in self.workers:
+                worker.watcher.check()
+        published, texts = Published(self.pick(0).database), {str(file) for file in self.workers.values()}
+        assert published.last_valid().text in texts
+        assert bool(published.differing()) == (len(texts) > 1)
+        windows = {worker.watcher.current().defaults.keep_contexts.days for worker in self.workers}
+        assert windows == {max(file.days for file in self.workers.values())}
+
+    @invariant()
+    def nothing_pauses_workers_whose_files_are_valid(self):
+        assert not any(Published(worker.database).problem() for worker in self.workers)
+
     @rule(file=files, job=st.sampled_from(["sweep", "sweep", "janitor"]))
     def command(self, file, job):
         differ = len({str(each) for each in self.workers.values()}) > 1
@@ -163,7 +202,8 @@ class Machine(RuleBasedStateMachine):
             self.work(number)
 
 
-def test_no_more_goes_than_a_live_policy_and_the_brake_allow(sqlite_template):
-    with patch.object(_watcher, "_SETTLE_SECONDS", 0):
-        how_long = settings(max_examples=8, stateful_step_count=20, phases=[Phase.generate])
+@pytest.mark.parametrize("examples", [6, pytest.param(60, marks=pytest.mark.slow)])
+def test_no_more_goes_than_a_live_policy_and_the_brake_allow(sqlite_template, examples):
+    with patch.object(watcher, "_SETTLE_SECONDS", 0):
+        how_long = settings(max_examples=examples, stateful_step_count=20, phases=[Phase.generate])
         run_state_machine_as_test(lambda: Machine(sqlite_template), settings=how_long)

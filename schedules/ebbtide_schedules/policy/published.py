@@ -1,134 +1,130 @@
-"""One database, one policy: the file that is published there, and the files of the workers that are alive."""
+"""Which policy is in force among the workers. Every answer is derived from the workers' own rows.
+
+- The published file is the one that the live workers have had for longest, so a stray replica cannot take
+  over. With no worker alive, the file of the last ones stands.
+- While the live workers' files differ, nothing goes that any of them would keep.
+- Deleting is paused while the latest report of a live worker is of a broken file. So a pause ends when the
+  file is mended, when its worker goes, or when another worker starts with a valid file.
+"""
 
 import hashlib
-from collections.abc import Sequence
-from contextlib import suppress
-from datetime import timedelta
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 from ebbtide_store.db.database import Database
 
-from . import changes as _policy_changes
-from . import policy_file
-from . import records as policies
+from . import policy_file, workers
+from .merging import Strictest, strictest, with_workers_safeguards
 from .model import Policy
 from .policy_file import PolicyFile, PolicyInvalid
-from .strictest import Strictest, strictest
+from .workers import ALIVE, Worker
 
-# A worker that has not been heard of for this long is dead.
-ALIVE = timedelta(seconds=30)
-# The header's error while live files differ. Release 0.1 cannot combine files, so this pauses it.
-DIFFER = "The workers' policy files differ."
-
-Header = dict[str, Any]
-Worker = policies.Worker
+# A large file takes a second to parse, so all in one process share the files that any of them holds.
+_PARSED = WeakValueDictionary[str, PolicyFile]()
 
 
 def edition_of(file: PolicyFile) -> str:
     return hashlib.sha256(repr((file.name, file.text)).encode()).hexdigest()[:32]
 
 
+def paused(problem: str) -> PolicyInvalid:
+    return PolicyInvalid(f"deleting is paused until the policy is mended. {problem}")
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """The workers at one moment. In each list, the file that has been in use for longest comes first."""
+
+    on_record: list[Worker]
+    live: list[tuple[Worker, PolicyFile]]
+    # The live workers or, if there are none, those that were the last to be alive.
+    deciding: list[tuple[Worker, PolicyFile]]
+    # Why deleting is paused, if it is.
+    problem: str | None
+
+    @property
+    def published(self) -> PolicyFile | None:
+        return self.deciding[0][1] if self.deciding else None
+
+
 class Published:
-    """The text is stored apart from a small header, which is all that most readers need."""
+    """Reads the workers' rows afresh for every question."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._last: tuple[str, PolicyFile] | None = None
-        self._live: dict[str, PolicyFile] = {}
-        self._combined: tuple[list[str], Policy] | None = None
+        self._files: dict[str, PolicyFile] = {}
+        self._merged: tuple[object, Policy] | None = None
 
-    def header(self) -> Header:
-        return policies.get(self.database, policies.HEADER) or {}
+    def fleet(self) -> Fleet:
+        on_record, now = workers.listed(self.database), self.database.now()
+        alive = [each for each in on_record if each.is_alive(now)]
+        last_seen = max((each.seen_at for each in on_record), default=now)
+        deciding = alive or [each for each in on_record if last_seen - each.seen_at <= ALIVE]
+        problem = max(deciding, key=lambda each: each.report_number).error if deciding else None
+        files = {}
+        for edition in {each.edition for each in deciding}:
+            if file := _PARSED.get(edition):
+                files[edition] = file
+            elif stored := workers.file_of(self.database, edition):
+                try:
+                    files[edition] = _PARSED[edition] = policy_file.parse(*stored)
+                except PolicyInvalid as invalid:
+                    # The worker is of another release, and what its file would keep cannot be told.
+                    problem = str(invalid)
+            else:
+                # Its worker has changed its file, or left, since it was listed.
+                return self.fleet()
+        self._files = files
+        readable = [(each, files[each.edition]) for each in deciding if each.edition in files]
+        return Fleet(on_record, readable if alive else [], readable, problem)
 
-    def problem(self, header: Header | None = None) -> str | None:
-        """Why deleting is paused, if a worker has found its file invalid."""
-        error: str | None = (self.header() if header is None else header).get("error")
-        return None if error == DIFFER else error
+    def last_valid(self) -> PolicyFile | None:
+        """The published file, even while deleting is paused. None if no worker has ever run."""
+        return self.fleet().published
 
-    def last_valid(self, header: Header | None = None) -> PolicyFile | None:
-        header = self.header() if header is None else header
-        if "edition" not in header:
-            return None
-        if not self._last or self._last[0] != header["edition"]:
-            stored = policies.get(self.database, policies.TEXT)
-            self._last = stored["edition"], policy_file.parse(stored["text"], stored["name"])
-        return self._last[1]
+    def problem(self) -> str | None:
+        return self.fleet().problem
 
-    def in_force(self) -> Policy:
-        """What the workers delete by. Raises `PolicyInvalid` while they are paused."""
-        header = self.header()
-        if problem := self.problem(header):
+    def live(self) -> list[tuple[Worker, PolicyFile]]:
+        return self.fleet().live
+
+    def require_not_paused(self) -> None:
+        if problem := self.problem():
             raise paused(problem)
-        if (file := self.last_valid(header)) is None:
-            raise PolicyInvalid("the published policy is gone from the database: restart a worker")
-        return self.merged_with_workers(file.policy)
 
     def other_than(self, policy: Policy) -> Policy | None:
         """The published policy, if there is one and it is not this."""
-        header = {} if isinstance(policy, Strictest) else self.header()
-        file = None if header.get("digest") == policy.digest else self.last_valid(header)
+        file = None if isinstance(policy, Strictest) else self.last_valid()
         return file.policy if file and file.policy.digest != policy.digest else None
 
-    def live(self, workers: Sequence[Worker] | None = None) -> list[tuple[Worker, PolicyFile]]:
-        """The workers that are alive, each with its last valid file."""
-        workers = policies.workers(self.database) if workers is None else workers
-        alive = [each for each in workers if self.database.now() - each.seen_at <= ALIVE]
-        files = {}
-        for edition in {each.edition for each in alive}:
-            if known := self._live.get(edition):
-                files[edition] = known
-            elif stored := policies.file_of(self.database, edition):
-                files[edition] = policy_file.parse(*stored)
-            else:
-                # Its worker has changed its file, or left, since it was listed.
-                return self.live()
-        self._live = files
-        return [(each, files[each.edition]) for each in alive]
-
     def differing(self) -> dict[str, list[str]]:
-        """The live workers by the digest of their file. It is empty unless those differ."""
-        found: dict[str, list[str]] = {}
+        """The live workers by the digest of their file. It is empty unless the files differ."""
+        actors: dict[str, list[str]] = {}
         for worker, file in self.live():
-            found.setdefault(file.policy.digest, []).append(worker.actor)
-        return found if len(found) > 1 else {}
+            actors.setdefault(file.policy.digest, []).append(worker.actor)
+        return actors if len(actors) > 1 else {}
 
     def merged_with_workers(self, policy: Policy) -> Policy:
-        """The policy itself. While live workers' files differ, it keeps all that any of them would too."""
-        theirs = [file.policy for _, file in self.live()]
-        return self.combined([policy, *theirs]) if len({each.digest for each in theirs}) > 1 else policy
+        """A command's policy as it applies beside the workers.
 
-    def combined(self, several: Sequence[Policy]) -> Policy:
-        """Their strictest. It is the same object for as long as they are the same."""
-        digests = list(dict.fromkeys(each.digest for each in several))
-        if not (known := self._combined) or known[0] != digests:
-            known = self._combined = digests, strictest(several)
+        It always gets the workers' trash and events. While their files differ, it keeps what any would keep.
+        """
+        fleet = self.fleet()
+        live = [file.policy for _, file in fleet.live]
+        if len({each.digest for each in live}) > 1:
+            return self.strictest([policy, *live])
+        if not (file := fleet.published) or file.policy.digest == policy.digest:
+            return policy
+        key = "safeguards", policy.digest, file.policy.digest
+        return self._merge_once(key, lambda: with_workers_safeguards(policy, file.policy))
+
+    def strictest(self, policies: Sequence[Policy]) -> Policy:
+        digests = list(dict.fromkeys(each.digest for each in policies))
+        return self._merge_once(digests, lambda: strictest(policies))
+
+    def _merge_once(self, key: object, merge: Callable[[], Policy]) -> Policy:
+        """Returns the same object while the policies are the same, so that a run sees no change."""
+        if not (known := self._merged) or known[0] != key:
+            known = self._merged = key, merge()
         return known[1]
-
-    def publish(self, file: PolicyFile, actor: str) -> None:
-        """Publishes a file for which no worker vouches."""
-        while not self.replace(self.header(), file, {}, actor):
-            pass
-
-    def report_invalid(self, error: str) -> None:
-        while not self.replace(header := self.header(), None, header | {"error": error}, ""):
-            pass
-
-    def replace(self, expected: Header, file: PolicyFile | None, header: Header, actor: str) -> bool:
-        """Writes the header, and publishes the file if there is one. False if someone else was first."""
-        values, audited = {policies.HEADER: header}, []
-        if file:
-            edition, digest, before = edition_of(file), file.policy.digest, None
-            values[policies.HEADER] = header | {"edition": edition, "digest": digest}
-            values[policies.TEXT] = {"edition": edition, "text": file.text, "name": file.name}
-            # Another release may have published what this one cannot read.
-            with suppress(PolicyInvalid):
-                before = self.last_valid(expected)
-            if not before or before.policy.digest != digest:
-                changes = _policy_changes.describe(before.policy if before else None, file.policy)
-                reason = f"policy {digest}: {changes}" if changes else f"policy {digest}"
-                audited.append({"action": "publish", "actor": actor, "reason": reason})
-        return policies.replace(self.database, policies.HEADER, expected, values, audited)
-
-
-def paused(problem: str) -> PolicyInvalid:
-    return PolicyInvalid(f"deleting is paused until the policy is mended. {problem}")
