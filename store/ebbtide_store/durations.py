@@ -15,6 +15,7 @@ _SECONDS = {
 _CALENDAR = re.compile(r"mo|mos|mon|months?|y|yrs?|years?")
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _TERM = re.compile(rf"({_NUMBER})\s*([A-Za-z]+)(?:\s*,)?(?:\s+and\b)?\s*")
+_BARE_M = re.compile(rf"({_NUMBER})\s*m\b[\s,]*(?:and)?")
 _ISO = re.compile(rf"P((?:{_NUMBER}[YMWD])*)(?:T((?:{_NUMBER}[HMS])+))?", re.IGNORECASE)
 _LONGEST_TEXT = 100
 # Longer than any stored time is old, and short enough to add to any date.
@@ -22,11 +23,11 @@ _LONGEST = timedelta(days=365_000)
 _EXAMPLES = 'such as "30d", "12 hours" or "1h30m"'
 
 
-def parse_window(value: object) -> timedelta | None:
+def parse_window(value: object, *, m_is_minutes: bool = False) -> timedelta | None:
     """A duration, or None for "forever"."""
     if isinstance(value, str) and value.strip().lower() == "forever":
         return None
-    return parse_duration(value, f'{_EXAMPLES}, or "forever"')
+    return parse_duration(value, f'{_EXAMPLES}, or "forever"', m_is_minutes=m_is_minutes)
 
 
 def is_shorter(window: timedelta | None, than: timedelta | None) -> bool:
@@ -37,13 +38,15 @@ def longest(*windows: timedelta | None) -> timedelta | None:
     return max(windows, key=lambda window: window or timedelta.max)
 
 
-def parse_unit(text: str) -> str:
+def parse_unit(text: str, *, m_is_minutes: bool = False) -> str:
     """The shortest name of a unit, such as "d" for "days"."""
+    if text.strip() == "m" and not m_is_minutes:
+        raise ValueError('m may be minutes or months: write "min" for minutes, or give days in a view')
     seconds = _unit("1", text.strip())
     return next(name for name in _SECONDS if _SECONDS[name] == seconds)
 
 
-def parse_stored(text: str, unit: str | None) -> timedelta | None:
+def parse_stored(text: str, unit: str | None, *, m_is_minutes: bool = False) -> timedelta | None:
     """A window as a database spells it: as in a policy, or a number of `unit`s, or an interval."""
     if re.fullmatch(rf"\s*{_NUMBER}([eE][+-]?[0-9]+)?\s*", text) and unit:
         return parse_duration(f"{min(float(text) * _SECONDS[unit], _LONGEST.total_seconds()):f}s")
@@ -51,10 +54,11 @@ def parse_stored(text: str, unit: str | None) -> timedelta | None:
         # A year and a month are taken at their longest.
         years, months, days = (int(amount or 0) for amount in calendar.groups()[:3])
         text = f"P{366 * years + 31 * months + days}D{calendar[4] or ''}"
-    return parse_window(text)
+    return parse_window(text, m_is_minutes=m_is_minutes)
 
 
-def parse_duration(value: object, examples: str = _EXAMPLES) -> timedelta:
+def parse_duration(value: object, examples: str = _EXAMPLES, *, m_is_minutes: bool = False) -> timedelta:
+    """`m_is_minutes` is for settings that nobody would give in months. Elsewhere "6m" is refused."""
     text = str(value).strip()
     if len(text) > _LONGEST_TEXT:
         raise ValueError(f"is longer than {_LONGEST_TEXT} characters: write a duration, {examples}")
@@ -66,6 +70,8 @@ def parse_duration(value: object, examples: str = _EXAMPLES) -> timedelta:
     if not terms or _TERM.sub("", terms):
         raise ValueError(f"{text!r} is not a duration: write a number and a unit, {examples}")
     amounts = [(_number(number), _unit(number, unit)) for number, unit in _TERM.findall(terms)]
+    if not m_is_minutes and (bare := _BARE_M.fullmatch(text)):
+        raise _minutes_or_months(bare[1], "m")
     # "1m 15d" most likely means a month and a half.
     if any(later >= earlier for (_, earlier), (_, later) in pairwise(amounts)):
         raise ValueError(f"{text!r} is unclear: give each unit once, largest first (m is minutes)")
@@ -89,9 +95,17 @@ def _number(text: str) -> float:
     return float(text)
 
 
+def _minutes_or_months(number: str, unit: str) -> ValueError:
+    days = f"{float(number) * 31:g}d"
+    return ValueError(
+        f'{number}{unit} is ambiguous, as it may be minutes or months: write "{number}min" for minutes, '
+        f'or days for months, such as "{days}"'
+    )
+
+
 def _unit(number: str, unit: str) -> float:
     if unit == "M":
-        raise ValueError(f'{number}M may be minutes or months: write "{number}m" for minutes, or give days')
+        raise _minutes_or_months(number, unit)
     if _CALENDAR.fullmatch(unit.lower()):
         raise ValueError('months and years vary in length: write days, such as "30d" or "365d"')
     if unit.lower() not in _SECONDS:

@@ -3,10 +3,10 @@
 import pytest
 
 from ebbtide_schedules.policy.policy_file import parse
-from ebbtide_schedules.policy.published import Published
 from ebbtide_store import Store
 from tests.cli.support import EVERYTHING, EXPIRED, POLICY, left
 from tests.support.data import sql
+from tests.support.operator import publish
 
 MEND = "DROP TRIGGER refuse"
 
@@ -57,14 +57,12 @@ def test_a_retry_takes_only_what_was_asked_for(broken):
 def test_with_no_file_a_retry_goes_by_the_published_policy_only_while_that_is_valid(broken):
     sql(broken.url, MEND)
     broken.policy_path.unlink()
-    with Store.open(broken.url) as store:
-        published, file = Published(store._database), parse(POLICY, "ebbtide.toml")
-        published.publish(file, "test")
-        published.report_invalid("a typo")
-        refused = broken.command("failures", "retry")
-        assert (refused.status, "a typo" in refused.err) == (2, True)
-        assert left(broken) == EVERYTHING - {"acme/10"}
-        published.publish(file, "test")
+    file = parse(POLICY, "ebbtide.toml")
+    publish(broken.url, file, error="a typo")
+    refused = broken.command("failures", "retry")
+    assert (refused.status, "a typo" in refused.err) == (2, True)
+    assert left(broken) == EVERYTHING - {"acme/10"}
+    publish(broken.url, file)
     assert broken.command("failures", "retry").status == 0
     assert left(broken) == EVERYTHING - EXPIRED
 

@@ -33,7 +33,7 @@ def test_check_shows_how_a_file_was_read_without_a_database(cli):
     ("text", "status", "message"),
     [
         ("", 0, "nothing is deleted"),
-        ('[tenants.acme]\nkeep_user_state = "6m"', 0, "keep_user_state of acme is 6m, and m is minutes"),
+        ('[tenants.acme]\nkeep_user_state = "6m"', 2, "tenants.acme.keep_user_state: 6m is ambiguous"),
         ('[defaults]\n"\\u001b[2J" = 1', 2, r'line 2: defaults."\u001b[2J": unknown key'),
     ],
 )

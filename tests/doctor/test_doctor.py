@@ -5,11 +5,10 @@ import pytest
 from sqlalchemy import inspect
 
 from ebbtide_schedules.policy import policy_file
-from ebbtide_schedules.policy.published import Published
-from ebbtide_store.db.database import Database
 from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, logged, on, only
 from tests.layouts.test_rows_read import wait_for_statistics
 from tests.support.data import DAY, engine
+from tests.support.operator import publish
 from tests.support.stores import STORES, Context
 from tests.support.stores.base import SECRET
 
@@ -145,11 +144,9 @@ def test_a_broken_policy_broker_and_database_are_all_reported_with_no_password(s
 def test_a_policy_is_set_against_the_data_and_against_what_the_workers_use(site, tables):
     tables.add("acme:1", RECENT)
     site.sweep()
-    published = Published(database := Database(site.url))
-    published.publish(policy_file.parse(site.policy(), "theirs.toml"), "test")
+    publish(site.url, theirs := policy_file.parse(site.policy(), "theirs.toml"))
     assert (troubles(report := doctor(site)), message(report, "policy")) == ([], "as published by a worker")
-    published.report_invalid("line 3")
-    database.close()
+    publish(site.url, theirs, error="line 3")
 
     report = doctor(site, keep=KEEP + 'keep_user_state = "1d"\n[tenants.acne]\n', tenant_from="prefix::")
 

@@ -21,7 +21,7 @@ from tests.support.data import engine
 from tests.support.deployment import Deployment
 
 WINDOW = timedelta(minutes=1)
-KEEP = '[defaults]\nkeep_history = "1m"\n'
+KEEP = '[defaults]\nkeep_history = "1min"\n'
 LABELS = 'tenant_from = "metadata:org"\nowner_from = "metadata:user"\n'
 
 

@@ -38,7 +38,7 @@ def test_the_plan_a_dry_run_and_explain_foretell_what_the_sweep_takes(talked):
 
 
 def test_the_history_of_a_thread_that_goes_whole_is_counted_once(talked):
-    keep = KEEP + '[tenants.acme]\nkeep_contexts = "1m"\n'
+    keep = KEEP + '[tenants.acme]\nkeep_contexts = "1min"\n'
     plan = talked.command("plan", "--now", soon(), "--json", keep=keep, layout=LABELS).json
     dry, real = (talked.sweep(keep=keep, layout=LABELS, dry_run=dry).as_json() for dry in (True, False))
     assert plan["swept"] == dry["swept"] == real["swept"]

@@ -5,7 +5,7 @@ from tests.langgraph.support import KEEP, LABELS, Chat, after, config, delta_lis
 
 TRASH = 'keep_deleted = "7d"\n'
 TRIMMING = KEEP + TRASH
-DELETING = '[defaults]\nkeep_contexts = "1m"\n' + TRASH
+DELETING = '[defaults]\nkeep_contexts = "1min"\n' + TRASH
 LONGER = '[defaults]\nkeep_contexts = "30d"\nkeep_history = "30d"\n' + TRASH
 
 
@@ -68,7 +68,7 @@ def test_history_that_the_next_sweep_would_trim_again_stays_in_the_trash(site):
     site.chat.talk("t", 2)
     site.sweep(keep=TRIMMING)
 
-    report = restore(site, keep=TRIMMING.replace("1m", "1s") + 'sweep_schedule = "every 1h"\n', status=1)
+    report = restore(site, keep=TRIMMING.replace("1min", "1s") + 'sweep_schedule = "every 1h"\n', status=1)
 
     assert (reasons(report), site.counts()) == (["would_expire"], {"t": 1})
 

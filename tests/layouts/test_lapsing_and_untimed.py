@@ -36,7 +36,7 @@ def test_a_rule_with_at_most_lapses_that_long_after_the_last_write(site, tables)
 @pytest.mark.parametrize(
     ("rules", "words"),
     [
-        ('{ column = "a", is = true, at_most = "6m" }', "less than an hour"),
+        ('{ column = "a", is = true, at_most = "6m" }', "minutes or months"),
         ('{ column = "a", is = true, at_most = 7 }', "has no unit"),
         ('{ column = "a", is = 1, at_most = "7d" }, { column = "a", is = 2 }', "give each a `name`"),
     ],

@@ -249,7 +249,7 @@ def test_a_table_with_no_time_gets_the_statements_that_add_one(site, tables):
     run_its_statements(site, report)
     tables.run(insert.format("after"))
 
-    now, keep = datetime.now(UTC), KEEP.replace("30d", "2m")
+    now, keep = datetime.now(UTC), KEEP.replace("30d", "2min")
     assert site.sweep(now=now, keep=keep).swept == Swept()
     assert site.sweep(now=now + timedelta(minutes=3), keep=keep).swept.contexts == 2
 

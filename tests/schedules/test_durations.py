@@ -14,7 +14,7 @@ from ebbtide_store.times import format_duration
         (timedelta(days=30), ["30d", "30 days", "30 Days", " 30D ", "30\u00a0days", "P30D", "p30d", "720h"]),
         (timedelta(minutes=90), ["1h30m", "1h 30m", "1.5h", "90 min", "PT1H30M", "1 hour and 30 minutes"]),
         (timedelta(weeks=2), ["2w", "2 weeks", "P2W", "1 week, 7 days"]),
-        (timedelta(minutes=1), ["1m", "1 Min", "PT1M", "60s"]),
+        (timedelta(minutes=1), ["1min", "1 Min", "PT1M", "60s"]),
         (timedelta(milliseconds=250), ["250ms", "0.25s"]),
         (timedelta(days=365_000), ["9" * 90 + "d"]),
         (None, ["forever", " Forever "]),
@@ -28,7 +28,7 @@ def test_windows_as_people_write_them(meaning, spellings):
 REFUSED = {
     'write "30d" for days': [30, "30"],
     "not above zero": [0, "0", "0d", "P0D", "-1d", -1, "0.0001ms"],
-    "minutes or months": ["1M", "6 M"],
+    "minutes or months": ["1M", "6 M", "6m", " 6 m ", "1.5m", "6m,"],
     "write days": ["1 month", "6mo", "1y", "2 Years", "P1M", "P1Y", "P1MT1M"],
     "largest first": ["1m 15d", "1d1d", "30m1h"],
     "fraction or thousands": ["1.000d", "1.500 days"],
@@ -65,7 +65,8 @@ def test_only_a_window_can_be_forever():
 
 @given(st.integers(1, 10**10))
 def test_a_duration_as_ebbtide_prints_it_reads_back_the_same(seconds):
-    assert parse_window(format_duration(timedelta(seconds=seconds))) == timedelta(seconds=seconds)
+    window = timedelta(seconds=seconds)
+    assert parse_window(format_duration(window), m_is_minutes=True) == window
 
 
 @given(st.text("0123456789.,- PTMdhmswy", max_size=8))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ebbtide_schedules.brake.layout_changes import dangers, section_of
+from ebbtide_schedules.policy.layout_changes import dangers, section_of
 from ebbtide_schedules.policy.policy_file import parse
 from ebbtide_store.holds import records as holds
 from tests.schedules.support import keep, layout

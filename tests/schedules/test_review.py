@@ -173,25 +173,6 @@ def test_unlabelled_contexts_keep_the_window_of_a_tenant_whose_cut_is_braked(app
     assert {"100", "bank100"} < app.left()
 
 
-@ON_SQLITE
-def test_a_later_window_is_remembered_where_the_first_release_does_not_look(running):
-    running.sweep(keep("365d", 'keep_history = "7d"') + CHATS)
-    released = {name for (name,) in running.sql("SELECT name FROM ebbtide_windows")}
-    assert released == {"keep_contexts", "keep_user_state", "keep_finished_tasks"}
-    assert running.sql("SELECT name, applied FROM ebbtide_windows WHERE name = 'keep_history'") == [
-        ("keep_history", 7 * 86_400)
-    ]
-
-
-@pytest.mark.parametrize("command", ["check", "doctor", "plan", "sweep", "status"])
-def test_a_window_in_minutes_that_may_mean_months_is_warned_of(lite, command):
-    lite.policy("84m", finished_tasks="30m", user_state="45 minutes")
-    done = lite.deployment.command(command)
-    said = " ".join((done.out + done.err).split())
-    assert "keep_contexts of [defaults] is 84m, and m is minutes" in said
-    assert said.count("m is minutes") == 1
-
-
 def test_a_clock_far_behind_the_databases_fails_a_sweep_and_backdates_no_erasure(pg, monkeypatch):
     pg.add({"old": 40, "erased": 1})
     pg.policy("30d")
@@ -202,3 +183,45 @@ def test_a_clock_far_behind_the_databases_fails_a_sweep_and_backdates_no_erasure
 
     assert pg.left() == {"old"}
     assert pg.store.query("SELECT bool_and(at > now() - interval '1 hour') FROM ebbtide_audit") == [(True,)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'keep_audit = "6m"',
+        *(
+            f'defaults.{key} = "6m"'
+            for key in ("keep_contexts", "keep_history", "keep_deleted", "redact_after")
+        ),
+        'tenants.acme.keep_user_state = "6 m"',
+        *(
+            f'windows_from = {{ table = "t", tenant = "id", keep_contexts = "c", {setting} }}'
+            for setting in ('unit = "m"', 'at_least = "6m"', 'at_most = "6m"', 'delay = "1m"')
+        ),
+    ],
+)
+def test_a_bare_m_is_refused_where_it_could_mean_months(lite, line):
+    lite.add({"a day old": 1})
+    lite.deployment.policy(line)
+    assert "minutes or months" in " ".join(lite.run("sweep", status=2).err.split())
+    assert lite.left() == {"a day old"}
+
+
+def test_minutes_can_be_spelt_out_and_stay_short_where_months_make_no_sense(lite):
+    lite.add({"a day old": 1})
+    lite.policy("6min", 'sweep_schedule = "every 5m"\n[retry]\nfirst_delay = "1m"', finished_tasks="5m")
+    lite.run("sweep")
+    assert lite.left() == set()
+
+
+def test_a_command_beside_an_older_file_still_makes_the_workers_copies_and_events(site):
+    site.add({"old": 40, "erased": 1})
+    site.policy("30d", '[webhook]\nurl = "http://127.0.0.1:9/"', deleted="7d")
+    site.publish()
+    site.policy("30d")
+
+    site.run("sweep")
+    site.erase("--context", "erased")
+
+    assert site.store.query("SELECT context FROM ebbtide_events ORDER BY 1") == [("erased",), ("old",)]
+    assert site.store.query("SELECT context FROM ebbtide_trash") == [("old",)]

@@ -9,7 +9,13 @@ from unittest.mock import patch
 import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from ebbtide_schedules.policy import watcher
 from ebbtide_schedules.policy.policy_file import PolicyInvalid

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from ebbtide_schedules.policy.policy_file import PolicyInvalid, parse
+from ebbtide_schedules.policy.policy_file import PolicyInvalid
 from ebbtide_schedules.policy.published import ALIVE, Published
 from ebbtide_worker.reports import notices
 from tests.schedules.support import keep, layout
@@ -71,7 +71,7 @@ def test_a_shorter_window_applies_once_the_last_worker_with_the_longer_has_gone(
 
     assert (app.left(), published_days(new)) == (set(), 30)
     new.watcher.leave()
-    assert Published(new.database).in_force().defaults.keep_contexts.days == 30
+    assert Published(new.database).last_valid().policy.defaults.keep_contexts.days == 30
 
 
 @ON_SQLITE
@@ -142,17 +142,26 @@ def test_the_pause_for_a_broken_file_ends_with_its_worker_and_stops_no_erasure(a
 
 
 @ON_SQLITE
-def test_a_file_published_by_the_first_release_is_heeded_overruled_and_handed_back(app, replica, clock):
+def test_a_workers_file_that_this_release_cannot_read_pauses_deleting_while_it_lives(app, replica, clock):
     app.add("acme", [100])
-    worker = replica(policy("30d"))
-    Published(worker.database).publish(parse(policy("365d"), "old.toml"), "release 0.1")
+    worker, other = replica(policy("30d")), replica(policy("31d"))
+    app.sql(
+        "UPDATE ebbtide_workers SET edition = 'e', text = 'later_key = 1' WHERE actor = :it",
+        {"it": other.path.stem},
+    )
+    with pytest.raises(PolicyInvalid, match="later_key"):
+        worker.turn()
+    clock.now += ALIVE
+    worker.watcher.check()
+    live_for(5, clock, worker)
+    assert app.left() == set()
 
-    live_for(40, clock, worker)
 
-    # That release pauses while the header has an error.
-    assert (app.left(), "error" in Published(worker.database).header()) == ({"acme100"}, True)
-    worker.watcher.leave()
-    assert (published_days(worker), "error" in Published(worker.database).header()) == (365, False)
+@ON_SQLITE
+def test_the_published_file_stays_while_any_worker_has_it(app, replica):
+    first, stray, _ = replica(policy("365d")), replica(policy("30d")), replica(policy("365d"))
+    first.watcher.leave()
+    assert published_days(stray) == 365
 
 
 @ON_SQLITE

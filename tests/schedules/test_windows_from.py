@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from ebbtide_schedules.brake import review as _review
 from ebbtide_schedules.policy.policy_file import PolicyInvalid, parse
-from ebbtide_worker.bound_policy import unmatched_windows
 from tests.schedules.support import braked, keep, layout
 from tests.support.operator import ago
 
@@ -322,10 +321,46 @@ def test_an_approval_of_many_cuts_is_none_of_deeper_ones(app, clock):
 
 
 @ON_SQLITE
-@pytest.mark.parametrize(("chooser", "warns"), [("acme", False), ("17", True)])
-def test_a_table_that_names_no_tenant_with_data_is_warned_of(app, chooser, warns):
-    app.add("acme", [5])
+@pytest.mark.parametrize(("chooser", "left"), [("acme", {"acme200"}), ("17", {"acme200", "acme500"})])
+def test_a_table_that_names_no_tenant_with_data_keeps_everything(app, chooser, left):
+    app.add("acme", [200, 500])
     app.choose(**{chooser: 300})
-    with app.session(policy()) as session:
-        warning = unmatched_windows(session.database, parse(policy(), None).policy, {"acme"})
-    assert ("check that its column id has names such as 'acme'" in str(warning)) == warns
+    result = app.sweep(policy())
+    assert app.left() == left
+    assert ("column with names such as 'acme'" in str(result.suspended)) == (chooser == "17")
+
+
+def test_adding_the_table_is_braked_like_any_edit(app, clock):
+    app.add_many(["acme", "bank"], [1, 20, 50, 200])
+    assert app.sweep(keep("365d") + layout()).ok
+    app.choose(acme=365, bank=365)
+    everything = app.left()
+
+    assert braked(app.sweep(policy(default="365d", unit="h"))) == [
+        (t, "15d5h", 0.75) for t in ("acme", "bank")
+    ]
+    clock.advance(days=4)
+    assert (app.sweep().ok, app.left()) == (False, everything)
+
+    app.approve()
+    assert (app.sweep().ok, app.left()) == (True, {"acme1", "bank1"})
+
+
+def test_a_row_protects_every_spelling_of_its_tenant_and_shortens_only_its_own(app):
+    app.add_many(["acme", "Acme ", "bank", "Bank", "Cafe"], AGES)
+    app.choose(acme=300, bank=10, cafe="6m")
+    result = app.sweep(policy())
+    assert oldest(app) == {"acme": 200, "Acme ": 200, "bank": 5, "Bank": 50, "Cafe": 500}
+    assert list(result.suspended) == ["Cafe"]
+
+
+@ON_POSTGRES
+@pytest.mark.parametrize(
+    ("kind", "tenant"), [("integer", "17"), ("uuid", "5d2c9a51-7a0e-4b8f-9c36-1f4e8b7d0a23")]
+)
+def test_a_worker_finds_a_tenants_row_by_a_key_that_is_not_text(app, replica, kind, tenant):
+    app.sql(f"ALTER TABLE orgs ALTER id TYPE {kind} USING NULL")
+    app.add_many([tenant, "no key"], AGES)
+    app.choose(**{tenant: 300})
+    replica(policy()).turn()
+    assert oldest(app) == {tenant: 200, "no key": 50}

@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 
 import psycopg
 
-from ebbtide_schedules.policy import policy_file
-from ebbtide_schedules.policy.published import Published
+from ebbtide_schedules.policy import policy_file, workers
+from ebbtide_schedules.policy.published import edition_of
 from ebbtide_store.db.database import Database
 from ebbtide_worker.sweep.runner import Runner
 from tests.support.data import DAY, sql
@@ -26,6 +26,14 @@ _GATE = 42
 
 def ago(days):
     return datetime.now(UTC) - days * DAY
+
+
+def publish(url, file, error=None):
+    """Leaves a file in force as the last worker does. With `error`, its file was broken when it stopped."""
+    with contextlib.closing(Database(url)) as database:
+        row = workers.Worker("the last", "worker", database.now(), edition_of(file), error)
+        workers.report(database, row, file.text, file.name)
+        workers.mark_stopped(database, row.id)
 
 
 class Operator:
@@ -74,9 +82,8 @@ class Operator:
         return self.store.contexts()
 
     def publish(self):
-        """What a worker does with the file when it starts."""
-        with contextlib.closing(Database(self.url)) as database:
-            Published(database).publish(policy_file.load(self.deployment.policy_path), "worker")
+        """What a worker leaves behind that has started with the file, and stopped."""
+        publish(self.url, policy_file.load(self.deployment.policy_path))
 
     @contextlib.contextmanager
     def runner(self, **options):

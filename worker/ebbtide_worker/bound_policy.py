@@ -3,15 +3,14 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
 
 from ebbtide_schedules.brake import layout_brake
-from ebbtide_schedules.policy import windows_table
+from ebbtide_schedules.policy.merging import Strictest
 from ebbtide_schedules.policy.model import Policy
-from ebbtide_schedules.policy.strictest import Strictest
 from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
 from ebbtide_store.db.database import Database
+from ebbtide_store.findings import Finding
 from ebbtide_store.layouts import discovery
 from ebbtide_store.layouts.binding import Binder, Layout, require_can_delete
 from ebbtide_store.layouts.options import LayoutOptions, nearest
@@ -101,12 +100,11 @@ class BoundPolicy:
     def keep_deleted(self, bound_unit: BoundUnit, tenant: str) -> timedelta | None:
         """How long copies are kept. An unlabelled unit may be any tenant's, so it gets the longest time."""
         if tenant == DEFAULT_TENANT and bound_unit.unit.may_be_unlabelled and not bound_unit.claimed:
-            sections = self.policy.defaults, *self.policy.tenants.values()
-            return max((each.keep_deleted for each in sections if each.keep_deleted), default=None)
+            return self.policy.longest_keep_deleted()
         return self.policy.of(tenant).keep_deleted
 
     def readers_first(self) -> Iterator[Layout]:
-        """The layouts, each before that of its lookup table, whose rows say whose its contexts are."""
+        """The layouts in sweeping order: one that looks its owners up in another's table goes first."""
         readers, left = self.readers_of_lookups(), {layout.name: layout for layout in self.layouts}
         while left:
             yield left.pop(min(left, key=lambda name: not readers[name].isdisjoint(left)))
@@ -123,41 +121,39 @@ class BoundPolicy:
             }
         return readers
 
-    def warn(self, known_tenants: Collection[str]) -> list[str]:
-        """Logs all that could make a healthy-looking run miss data. Returns the kinds of layout not named."""
-        unnamed = discovery.unnamed(self.database, self.policy.layouts.values())
-        for event, fields in self._warnings(known_tenants):
-            log.warning(event, **fields)
-        for options in unnamed:
-            advice = "its data is not swept: `ebbtide doctor` prints the section to add"
-            log.warning("layout_not_named", layout=options.kind, schema=options.schema_name, advice=advice)
-        return [options.kind for options in unnamed]
-
-    def _warnings(self, known: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-        for surprise in self.policy.surprises[:_MOST_TENANT_WARNINGS]:
-            yield "window_in_minutes", {"advice": surprise}
-        if advice := unmatched_windows(self.database, self.policy, known):
-            yield "windows_unmatched", {"advice": advice}
-        strangers = [tenant for tenant in self.policy.tenants if tenant not in known]
-        for tenant in strangers[:_MOST_TENANT_WARNINGS]:
-            yield (
-                "tenant_never_seen",
-                {"tenant": tenant, "advice": never_seen(tenant, known), "in_all": len(strangers)},
+    def log_findings(self, known_tenants: Collection[str]) -> None:
+        for finding in self.findings(known_tenants):
+            subject = finding.model_dump(include={"layout", "tenant"}, exclude_none=True)
+            log.warning(
+                finding.code, **subject, **{"error" if finding.stops_deleting else "advice": str(finding)}
             )
+
+    def findings(self, known_tenants: Collection[str]) -> Iterator[Finding]:
+        """All that could make a run that looks healthy miss data."""
         for name, error in self.stopped.items():
-            yield "layout_stopped", {"layout": name, "error": str(error)}
+            yield Finding(
+                level="problem", check="layout", code="layout_stopped", layout=name, message=str(error)
+            )
+        warning = partial(Finding, level="warning", check="layout")
+        strangers = [tenant for tenant in self.policy.tenants if tenant not in known_tenants]
+        for tenant in strangers[:_MOST_TENANT_WARNINGS]:
+            message = never_seen(tenant, known_tenants)
+            yield warning(check="tenants", code="tenant_never_seen", tenant=tenant, message=message)
+        kinds = {kind for layout in self.layouts for kind in layout.units}
+        for window in sorted(self.policy.windows_set):
+            if kinds and not self.stopped and GOVERNS[window] not in kinds:
+                message = f"{window} applies to none of the layouts, so it deletes nothing"
+                yield warning(check="policy", code="window_does_not_apply", message=message)
         for layout in self.layouts:
-            for window in sorted(self.policy.windows_set):
-                if layout.units and GOVERNS[window] not in layout.units:
-                    advice = f"{window} does not apply to this layout, and deletes nothing in it"
-                    yield "window_does_not_apply", {"layout": layout.name, "window": window, "advice": advice}
             for statement in layout.missing_indexes:
-                yield (
-                    "index_missing",
-                    {"layout": layout.name, "advice": f"sweeps are slow until you run: {statement}"},
-                )
-            for warning in (*layout.findings, *layout.foreign_keys):
-                yield "layout_warning", {"layout": layout.name, "advice": str(warning)}
+                message = "sweeps are slow until you run:"
+                yield warning(code="index_missing", layout=layout.name, message=message, sql=(statement,))
+            for finding in (*layout.findings, *layout.foreign_keys):
+                yield warning(code="layout_warning", layout=layout.name, message=str(finding))
+        for options in discovery.unnamed(self.database, self.policy.layouts.values()):
+            where = f" in the schema {options.schema_name}" if options.schema_name else ""
+            message = f"its data{where} is not swept: `ebbtide doctor` prints the section to add"
+            yield warning(code="layout_not_named", layout=options.kind, message=message)
 
 
 def bind(
@@ -206,18 +202,6 @@ def bind(
 def never_seen(tenant: str, known: Collection[str]) -> str:
     hint = nearest(tenant, known)
     return "the store has no data of this tenant" + (f": {hint}" if hint.endswith("?") else "")
-
-
-def unmatched_windows(database: Database, policy: Policy, known: Collection[str]) -> str | None:
-    """A warning if `[windows_from]` has choices, and none is of a tenant that has data."""
-    settings = policy.windows_from
-    named = {tenant for tenant, _ in windows_table.read(database, policy, None).values}
-    if not (settings and named and known and named.isdisjoint(known)):
-        return None
-    return (
-        f"no choice in {settings.table} is of a tenant that has data, so all go by the defaults: "
-        f"check that its column {settings.tenant} has names such as {min(known)!r}"
-    )
 
 
 @lru_cache(maxsize=1)

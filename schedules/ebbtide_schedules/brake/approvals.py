@@ -11,7 +11,8 @@ from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep.model import DEFAULT_TENANT, UNLABELLED
 
 from . import records as stored
-from .decision import Cut, Record
+from .decision import Cut
+from .records import Record
 from .review import Review
 from .sizes import Measure
 
@@ -40,7 +41,7 @@ def request(
         among = step.choice.among if step else None
         its_own = step and not among and wanted in (step.choice.allowed, step.record.applied)
         if wanted and is_shorter(wanted, record.applied) and wanted != record.approved and not its_own:
-            cuts.append(Cut.of(key, record.applied, wanted, among=among))
+            cuts.append(Cut.of(key, record.applied, wanted, among=among, renamed_from=record.renamed_from))
     sizes = Measure(database, layouts).cuts(cuts)
     cuts = [replace(cut, share=sizes[cut.key].share) if cut.key in sizes else cut for cut in cuts]
     return Request([cut for cut in cuts if not (cut.unlabelled and cut.share == 0)], withdrawn)

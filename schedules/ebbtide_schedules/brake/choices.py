@@ -5,17 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from ebbtide_schedules.policy.model import Policy, WindowsFrom
+from ebbtide_schedules.policy.windows_table import INVALID, Table
 from ebbtide_store.durations import is_shorter, longest
 from ebbtide_store.times import format_duration
 
-from . import records as stored
-from .decision import Record
-from .wanted import INVALID, Table, Wanted
+from .records import NOT_CHOSEN, OVERRULED, Choice, Key, Record
+from .wanted import Wanted
 
-Choice = stored.Choice
-
-# Values of a `Choice`: NULL or no row; and a window that the tenant's section sets, whatever the table says.
-_NOT_CHOSEN, _OVERRULED = "default", "overruled"
 # Fewer cuts at once than this never look like a bad migration.
 _FEWEST_SUSPECT = 5
 
@@ -29,23 +25,25 @@ class Step:
     record: Record
     # Whether the earlier window holds for now.
     waits: bool = False
+    # Whether the delay has just begun for a cut that the operator's edit brought about.
+    is_new_edit: bool = False
     audited: list[str] = field(default_factory=list)
 
 
 def changed(
-    policy: Policy, table: Table, wanted: Mapping[stored.Key, Wanted], before: Mapping[stored.Key, Choice]
-) -> list[stored.Key]:
+    policy: Policy, table: Table, wanted: Mapping[Key, Wanted], before: Mapping[Key, Choice]
+) -> list[Key]:
     return [key for key, choice in _seen(policy, table, wanted).items() if _changed(before.get(key), choice)]
 
 
 def follow(
     policy: Policy,
     table: Table,
-    wanted: Mapping[stored.Key, Wanted],
-    records: Mapping[stored.Key, Record],
-    before: Mapping[stored.Key, Choice],
+    wanted: Mapping[Key, Wanted],
+    records: Mapping[Key, Record],
+    before: Mapping[Key, Choice],
     now: datetime,
-) -> dict[stored.Key, Step]:
+) -> dict[Key, Step]:
     """A longer window applies at once, and a shorter one after the delay. Any change restarts the delay.
 
     If one that has `changed` is shorter, it must be given every tenant, to tell how many are cut at once.
@@ -56,12 +54,12 @@ def follow(
     for key, choice in _seen(policy, table, wanted).items():
         step = steps[key] = Step(before.get(key, choice), records[key])
         if _changed(before.get(key), choice):
-            if choice.value != _OVERRULED and is_shorter(wanted[key].window, step.record.applied):
+            if choice.value != OVERRULED and is_shorter(wanted[key].window, step.record.applied):
                 allowed = _allowed(
-                    before.get(key), choice, table.values.get(key, _NOT_CHOSEN), wanted[key], step
+                    before.get(key), choice, table.values.get(key, NOT_CHOSEN), wanted[key], step
                 )
                 choice = choice._replace(applies_at=now + policy.windows_from.delay, allowed=allowed)
-                any_cut = True
+                step.is_new_edit, any_cut = allowed is None, True
             step.choice = choice
             step.audited.append(_describe(key[1], before.get(key), choice, wanted[key]))
     if any_cut:
@@ -73,7 +71,7 @@ def follow(
     return steps
 
 
-def _seen(policy: Policy, table: Table, wanted: Mapping[stored.Key, Wanted]) -> dict[stored.Key, Choice]:
+def _seen(policy: Policy, table: Table, wanted: Mapping[Key, Wanted]) -> dict[Key, Choice]:
     """What the table says now of each window that it has a column for."""
     if not (settings := policy.windows_from):
         return {}
@@ -81,13 +79,13 @@ def _seen(policy: Policy, table: Table, wanted: Mapping[stored.Key, Wanted]) -> 
     found = {}
     for key, each in wanted.items():
         if key[1] in sources and each.source != "unknown":
-            value = table.values.get(key, _NOT_CHOSEN) if policy.leaves_to_table(*key) else _OVERRULED
+            value = table.values.get(key, NOT_CHOSEN) if policy.leaves_to_table(*key) else OVERRULED
             found[key] = Choice(value if isinstance(value, str) else format_duration(value), sources[key[1]])
     return found
 
 
 def _changed(before: Choice | None, now: Choice) -> bool:
-    return before[:2] != now[:2] if before else now.value not in (_NOT_CHOSEN, _OVERRULED)
+    return before[:2] != now[:2] if before else now.value not in (NOT_CHOSEN, OVERRULED)
 
 
 def _source(settings: WindowsFrom, name: str) -> str:
@@ -99,22 +97,25 @@ def _source(settings: WindowsFrom, name: str) -> str:
 def _allowed(
     before: Choice | None, choice: Choice, value: timedelta | str | None, wanted: Wanted, step: Step
 ) -> timedelta | None:
-    """How much of a cut is the tenant's own. What the operator's edits bring about must pass the brake."""
-    if step.record.waiting or (before and (before.source != choice.source or before.value == _OVERRULED)):
+    """How much of a cut is the tenant's own. A cut that the operator's edit brings about must pass the brake.
+
+    Such edits are adding `[windows_from]`, changing its table, column or unit, and removing a section.
+    """
+    if step.record.waiting or not before or before.source != choice.source or before.value == OVERRULED:
         return None
     # A bound below the chosen value is such an edit too.
     return wanted.window if isinstance(value, str) else longest(wanted.window, value)
 
 
 def _brake_if_many(
-    steps: Mapping[stored.Key, Step], wanted: Mapping[stored.Key, Wanted], max_share: float, now: datetime
+    steps: Mapping[Key, Step], wanted: Mapping[Key, Wanted], max_share: float, now: datetime
 ) -> None:
     """Cuts that wait for many tenants at once look like a bad migration, and need approval too."""
     waiting = [
         (key, step) for key, step in steps.items() if step.choice.applies_at and step.choice.applies_at > now
     ]
     cut = len({key[0] for key, step in waiting if step.record.approved != wanted[key].window})
-    everyone = len({tenant for (tenant, _), step in steps.items() if step.choice.value != _OVERRULED})
+    everyone = len({tenant for (tenant, _), step in steps.items() if step.choice.value != OVERRULED})
     if cut >= _FEWEST_SUSPECT and cut / everyone > max_share:
         for _, step in waiting:
             if not step.choice.among:
@@ -132,9 +133,9 @@ def _wait_or_apply(
         step.waits = True
         return
     step.choice = Choice(choice.value, choice.source)
-    # Going back to the default is no way to a default whose own cut is braked.
+    # Clearing a choice must not bypass a default that awaits approval.
     allowed = (
-        None if choice.value == _NOT_CHOSEN and (name, wanted) in braked else longest(choice.allowed, wanted)
+        None if choice.value == NOT_CHOSEN and (name, wanted) in braked else longest(choice.allowed, wanted)
     )
     if is_shorter(allowed, record.applied):
         step.record = record._replace(applied=allowed)
@@ -144,7 +145,7 @@ def _wait_or_apply(
 def _describe(name: str, before: Choice | None, after: Choice, wanted: Wanted) -> str:
     """A change, for the audit. It never quotes a value that is no window."""
     change = (
-        f"{name} in [windows_from] changed from {before.value if before else _NOT_CHOSEN} to {after.value}"
+        f"{name} in [windows_from] changed from {before.value if before else NOT_CHOSEN} to {after.value}"
     )
     if after.value == INVALID:
         return f"{change}: all the tenant's data is kept"

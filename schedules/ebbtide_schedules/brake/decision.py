@@ -1,6 +1,6 @@
 """The brake: a window cut so far that it newly expires much of a tenant's data waits for approval.
 
-This is the decision alone. `_review.py` gathers its figures, and records what it decides.
+This is the decision alone. `review.py` gathers its figures, and records what it decides.
 """
 
 from dataclasses import dataclass
@@ -12,9 +12,7 @@ from ebbtide_store.reporting import OMIT_EMPTY, Duration, Window
 from ebbtide_store.sweep.model import DEFAULT_TENANT, UNLABELLED
 from ebbtide_store.times import format_duration
 
-from . import records as stored
-
-Record = stored.Record
+from .records import Key, Record
 
 # Cuts that apply without approval within this time count as one.
 ADD_UP_FOR = timedelta(days=7)
@@ -28,26 +26,32 @@ class Cut:
     window: str
     applied: Window
     wanted: Duration
-    # Of what the window governs, the part that only the shorter one expires. None: it cannot be measured.
+    # The fraction of the tenant's data that this cut newly expires. None if it cannot be measured.
     share: float | None = None
     # Whether it is the window of the units whose tenant cannot be read, which are listed under the default.
     unlabelled: Annotated[bool, OMIT_EMPTY] = False
     # How many tenants' windows were cut together in the application's table, if that is why it waits.
     among: Annotated[int | None, OMIT_EMPTY] = None
+    # The protected tenant that vanished as this one appeared, if that is why it waits.
+    renamed_from: Annotated[str | None, OMIT_EMPTY] = None
 
     @classmethod
-    def of(cls, key: stored.Key, applied: timedelta | None, wanted: timedelta, **more: Any) -> "Cut":
+    def of(cls, key: Key, applied: timedelta | None, wanted: timedelta, **more: Any) -> "Cut":
         tenant, name = key
         return cls(tenant or DEFAULT_TENANT, name, applied, wanted, unlabelled=tenant == UNLABELLED, **more)
 
     @property
-    def key(self) -> stored.Key:
+    def key(self) -> Key:
         return UNLABELLED if self.unlabelled else self.tenant, self.window
 
     def __str__(self) -> str:
         whose = " of data with no readable tenant" if self.unlabelled else ""
         effect = "" if self.share is None else f", newly expiring {self.share * 100:.3g}%"
         others = f", for one of {self.among:,} tenants cut at once in [windows_from]" if self.among else ""
+        if self.renamed_from:
+            others = (
+                f": this tenant is new, and may be {self.renamed_from!r}, whose protected data has vanished"
+            )
         change = f"from {format_duration(self.applied)} to {format_duration(self.wanted)}"
         return f"{self.window}{whose} cut {change}{effect}{others}"
 
@@ -72,7 +76,7 @@ class Size(NamedTuple):
 
 def needs_measuring(record: Record, wanted: timedelta | None, max_share: float) -> bool:
     # A braked cut is not measured again, so that new data cannot make it look small.
-    braked = record.waiting == wanted and (record.waiting_share or 0) > max_share
+    braked = record.waiting == wanted and (record.waiting_share or 0) > _allowed_share(record, max_share)
     return is_shorter(wanted, record.applied) and wanted != record.approved and not braked
 
 
@@ -85,6 +89,11 @@ def decide(record: Record, wanted: timedelta | None, max_share: float, size: Siz
     if size is None:
         # It is braked already, or it cannot be measured.
         return record
-    if size.share <= max_share:
+    if size.share <= _allowed_share(record, max_share):
         return Record(wanted, record.approved)
-    return Record(record.applied, record.approved, wanted, size.share)
+    return record._replace(waiting=wanted, waiting_share=size.share)
+
+
+def _allowed_share(record: Record, max_share: float) -> float:
+    """A tenant that may be a protected one under a new name loses nothing without approval."""
+    return 0 if record.renamed_from else max_share

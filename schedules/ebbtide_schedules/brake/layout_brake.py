@@ -3,6 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from ebbtide_schedules.policy.layout_changes import (
+    as_first_release_recorded,
+    dangers,
+    roles_read_otherwise,
+    section_of,
+    share_a_table,
+)
 from ebbtide_schedules.policy.model import Policy, Webhook
 from ebbtide_schedules.policy.published import Published
 from ebbtide_store import EbbtideError
@@ -15,8 +22,7 @@ from ebbtide_store.sweep.model import DEFAULT_TENANT, WINDOWS_OF
 from . import layout_records
 from . import records as stored
 from .decision import Cut
-from .layout_changes import dangers, roles_read_otherwise, section_of, share_a_table
-from .layout_records import Entry, Records, Terms, as_released_compares
+from .layout_records import Entry, Records, Settings
 from .review import Remember, Review
 from .sizes import Measure
 
@@ -49,8 +55,8 @@ class Decision:
     # The entry of each layout that has one, by the layout's name.
     entries: dict[str, Entry] = field(default_factory=dict)
     small_cuts: list[tuple[stored.Key, stored.SmallCut]] = field(default_factory=list)
-    # The approved changes that take effect now: each layout's old entry, and its new terms.
-    adopted: list[tuple[Entry, Terms]] = field(default_factory=list)
+    # The approved changes that take effect now: each layout's old entry, and its new settings.
+    adopted: list[tuple[Entry, Settings]] = field(default_factory=list)
 
 
 def decide(database: Database, policy: Policy, layouts: Sequence[Layout]) -> Decision:
@@ -62,25 +68,25 @@ def decide(database: Database, policy: Policy, layouts: Sequence[Layout]) -> Dec
     new = []
     for layout in layouts:
         entry = entries.setdefault(layout.name, Entry(layout.name))
-        terms = _terms(policy, layout.name)
-        if _is_approved(entry, terms, policy):
-            entries[layout.name] = Entry(layout.name, terms)
-            decision.adopted.append((entry, terms))
-        elif what := _what_changed(database, records, entry, layout, terms):
+        settings = _settings_of(policy, layout.name)
+        if _is_approved(entry, settings, policy):
+            entries[layout.name] = Entry(layout.name, settings)
+            decision.adopted.append((entry, settings))
+        elif what := _what_changed(database, records, entry, layout, settings):
             before = entry.applied.options if entry.applied else None
-            was_claimed = (entry.applied or terms).claimed
+            was_claimed = (entry.applied or settings).claimed
             decision.changes.append(
                 Change(layout.name, before or layout.options, layout.options, what, was_claimed=was_claimed)
             )
         elif entry.applied and entry.in_policy:
-            entries[layout.name] = Entry(layout.name, terms, entry.approved)
+            entries[layout.name] = Entry(layout.name, settings, entry.approved)
         else:
             new.append(layout)
     # Until a window has been applied here, the policy is the first, and is not braked.
     if new and is_swept and stored.any_enrolled(database):
         _judge_new(database, decision, layouts, new)
     else:
-        entries |= {layout.name: Entry(layout.name, _terms(policy, layout.name)) for layout in new}
+        entries |= {layout.name: Entry(layout.name, _settings_of(policy, layout.name)) for layout in new}
     return decision
 
 
@@ -107,18 +113,6 @@ def remember(database: Database, decision: Decision, what: Remember, job: str) -
         layout_records.save(database, after, [])
 
 
-def unapproved(database: Database, layouts: dict[str, LayoutOptions], *, remember: bool) -> list[Change]:
-    """The layouts whose settings have changed. `decide` also finds those that are new, or newly claimed."""
-    policy = Policy.model_construct(layouts=layouts)
-    found = []
-    for name, entry in _match(layout_records.load(database).entries, policy).items():
-        terms = _terms(policy, name)
-        if entry.applied and not _is_approved(entry, terms, policy):
-            what = ", ".join(_dangers(entry, entry.applied, terms.section))
-            found += [Change(name, layouts[name], layouts[name], f"changed {what}")] if what else []
-    return found
-
-
 def withdrawn(database: Database, policy: Policy) -> list[str]:
     """The layouts with an earlier approval of settings that this policy does not ask for."""
     return [entry.name for entry in _unused_approvals(policy, layout_records.load(database))]
@@ -136,49 +130,49 @@ def approve(database: Database, policy: Policy, changes: Sequence[Change], actor
         if change.layout not in entries:
             records.entries.append(entries.setdefault(change.layout, Entry(change.layout)))
         entries[change.layout].approved = replace(
-            _terms(policy, change.layout), windows=policy.windows_digest
+            _settings_of(policy, change.layout), windows=policy.windows_digest
         )
         audited.append({"layout": change.layout, "reason": str(change)})
     rows = [row | {"action": "approve", "actor": actor} for row in audited]
     if rows and not layout_records.save(database, records, rows):
         raise EbbtideError("a worker changed the layouts' record just now, so none was approved: try again")
     mark_trash_ownership_unknown(
-        database, [(entries[each.layout], _terms(policy, each.layout)) for each in changes]
+        database, [(entries[each.layout], _settings_of(policy, each.layout)) for each in changes]
     )
 
 
-def mark_trash_ownership_unknown(database: Database, changes: Sequence[tuple[Entry, Terms]]) -> None:
+def mark_trash_ownership_unknown(database: Database, changes: Sequence[tuple[Entry, Settings]]) -> None:
     """What is in the trash was filed by the old settings. Holds and erasures must not trust those names."""
-    for entry, terms in changes:
-        if entry.applied and (roles := roles_read_otherwise(entry.applied.current, terms.section)):
+    for entry, settings in changes:
+        if entry.applied and (roles := roles_read_otherwise(entry.applied.current, settings.section)):
             trash_tables.mark_ownership_unknown(database, entry.name, roles)
 
 
 def recorded(database: Database) -> list[tuple[str, LayoutOptions]]:
     """Every layout that has been swept here, with its last name. Some may have left the policy."""
     applied = ((each.name, each.applied) for each in layout_records.load(database).entries)
-    return [(name, options) for name, terms in applied if terms and (options := terms.options)]
+    return [(name, options) for name, settings in applied if settings and (options := settings.options)]
 
 
 def last_swept(database: Database) -> Policy | None:
     """A policy with no windows, and the layouts and webhook of the last one that was swept by."""
     records = layout_records.load(database)
     applied = {each.name: each.applied for each in records.entries if each.applied and each.in_policy}
-    layouts = {name: options for name, terms in applied.items() if (options := terms.options)}
+    layouts = {name: options for name, settings in applied.items() if (options := settings.options)}
     webhook = Webhook(url=records.webhook) if records.webhook else None
     return Policy.model_construct(layouts=layouts, webhook=webhook) if layouts else None
 
 
-def _terms(policy: Policy, name: str) -> Terms:
-    return Terms(section_of(policy.layouts[name]), policy.claims_unlabelled)
+def _settings_of(policy: Policy, name: str) -> Settings:
+    return Settings(section_of(policy.layouts[name]), policy.claims_unlabelled)
 
 
 def _match(entries: Sequence[Entry], policy: Policy) -> dict[str, Entry]:
     """The entry that each layout answers for. Neither a new name nor new tables are a way round it."""
     tests: list[Callable[[Entry, str, LayoutOptions], bool]] = [
         lambda entry, _, options: any(
-            terms and not _dangers(entry, terms, section_of(options))
-            for terms in (entry.applied, entry.approved)
+            settings and not _dangers(entry, settings, section_of(options))
+            for settings in (entry.applied, entry.approved)
         ),
         lambda entry, _, options: _shares_a_table(entry, options),
         lambda entry, name, _: entry.in_policy and entry.name == name,
@@ -196,35 +190,35 @@ def _match(entries: Sequence[Entry], policy: Policy) -> dict[str, Entry]:
 
 
 def _shares_a_table(entry: Entry, options: LayoutOptions) -> bool:
-    terms = entry.applied or entry.approved or entry.waiting
-    return bool(terms and (known := terms.options) and share_a_table(known, options))
+    settings = entry.applied or entry.approved or entry.waiting
+    return bool(settings and (known := settings.options) and share_a_table(known, options))
 
 
-def _dangers(entry: Entry, terms: Terms, section: dict[str, object]) -> list[str]:
-    if entry.inherited and not terms.windows:
-        return dangers(as_released_compares(terms.current), as_released_compares(section))
-    return dangers(terms.current, section)
+def _dangers(entry: Entry, settings: Settings, section: dict[str, object]) -> list[str]:
+    if entry.inherited and not settings.windows:
+        return dangers(as_first_release_recorded(settings.current), as_first_release_recorded(section))
+    return dangers(settings.current, section)
 
 
-def _is_approved(entry: Entry, terms: Terms, policy: Policy) -> bool:
+def _is_approved(entry: Entry, settings: Settings, policy: Policy) -> bool:
     approved = entry.approved
-    if not approved or _dangers(entry, approved, terms.section) or terms.claimed > approved.claimed:
+    if not approved or _dangers(entry, approved, settings.section) or settings.claimed > approved.claimed:
         return False
     if not (entry.applied and entry.in_policy):
         # What a new layout loses depends on the windows.
         return approved.windows == policy.windows_digest
     # Settings that need no approval do not use one up.
-    return bool(_dangers(entry, entry.applied, terms.section)) or terms.claimed > entry.applied.claimed
+    return bool(_dangers(entry, entry.applied, settings.section)) or settings.claimed > entry.applied.claimed
 
 
 def _unused_approvals(policy: Policy, records: Records) -> list[Entry]:
     matched = _match(records.entries, policy).items()
-    used = [entry for name, entry in matched if _is_approved(entry, _terms(policy, name), policy)]
+    used = [entry for name, entry in matched if _is_approved(entry, _settings_of(policy, name), policy)]
     return [each for each in records.entries if each.approved and each not in used]
 
 
 def _what_changed(
-    database: Database, records: Records, entry: Entry, layout: Layout, terms: Terms
+    database: Database, records: Records, entry: Entry, layout: Layout, settings: Settings
 ) -> str | None:
     """The change that needs approval, if there is one."""
     if not entry.applied:
@@ -232,9 +226,9 @@ def _what_changed(
             each.name for each in records.entries if each.applied and _shares_a_table(each, layout.options)
         )
         return next((f"is a second reading of a table of [layouts.{name}]" for name in others), None)
-    found = _dangers(entry, entry.applied, terms.section)
+    found = _dangers(entry, entry.applied, settings.section)
     kinds = [bound_unit for kind, bound_unit in layout.units.items() if kind in ("context", "user_state")]
-    if terms.claimed > entry.applied.claimed and measuring.unlabelled(database, kinds):
+    if settings.claimed > entry.applied.claimed and measuring.unlabelled(database, kinds):
         found.append(f"the tenant of its unlabelled contexts: [tenants.{DEFAULT_TENANT}] now claims them")
     return f"changed {', '.join(found)}" if found else None
 
@@ -242,7 +236,9 @@ def _what_changed(
 def _judge_new(database: Database, decision: Decision, layouts: Sequence[Layout], new: list[Layout]) -> None:
     """Measures the new layouts together, as a cut of every window from forever."""
     policy, entries = decision.policy, decision.entries
-    asked = {each.name: replace(_terms(policy, each.name), windows=policy.windows_digest) for each in new}
+    asked = {
+        each.name: replace(_settings_of(policy, each.name), windows=policy.windows_digest) for each in new
+    }
     workers = Published(database).other_than(policy)
     max_share = min(each.brake.max_share for each in (policy, workers or policy))
     # One that is braked is not measured again, so that new data cannot make it look small.
@@ -253,7 +249,7 @@ def _judge_new(database: Database, decision: Decision, layouts: Sequence[Layout]
     for layout in new:
         entry = entries[layout.name]
         if measured is not None and measured <= max_share:
-            entries[layout.name] = Entry(layout.name, _terms(policy, layout.name))
+            entries[layout.name] = Entry(layout.name, _settings_of(policy, layout.name))
             continue
         effect = (
             "cannot be measured" if measured is None else f"expires {measured * 100:.3g}% of a tenant's data"

@@ -27,9 +27,9 @@ class Settings:
 
     @property
     def options(self) -> LayoutOptions | None:
-        """The parsed section, or None if this release cannot read it."""
+        """The section as it was stored, and not as today's preset would fill it in. None if unreadable."""
         try:
-            return layout_class("", self.section).model_validate(self.section)
+            return layout_class("", self.section).model_validate(self.section, context={"stored": True})
         except ValueError:
             return None
 

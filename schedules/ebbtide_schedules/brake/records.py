@@ -1,14 +1,13 @@
 """What the brake remembers of each tenant's windows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, Table, bindparam, delete, insert, select
 
-from ebbtide_schedules.timetable import records as timetable
 from ebbtide_store import audit
 from ebbtide_store.db import shared
 from ebbtide_store.db.database import Database, chunks
@@ -16,8 +15,11 @@ from ebbtide_store.sweep.model import UNLABELLED
 
 from . import tables
 
-_ABSENT, _LOCK = "absent_since", "brake"
+_LOCK = "brake"
 _ENROLLED = select(tables.windows.c.tenant).where(tables.windows.c.tenant != UNLABELLED)
+
+# Values of a `Choice`: NULL or no row; and a window that the tenant's section sets, whatever the table says.
+NOT_CHOSEN, OVERRULED = "default", "overruled"
 
 # A tenant, and the name of a window.
 Key = tuple[str, str]
@@ -33,6 +35,8 @@ class Record(NamedTuple):
     # A shorter one that is braked, and the share that it was found to expire.
     waiting: timedelta | None = None
     waiting_share: float | None = None
+    # A protected tenant that vanished as this one appeared. A cut that expires anything then needs approval.
+    renamed_from: str | None = None
 
 
 class SmallCut(NamedTuple):
@@ -103,8 +107,18 @@ def enrolled(database: Database) -> set[str]:
     return {row.tenant for row in database.records(_ENROLLED.distinct())}
 
 
-def any_enrolled(database: Database) -> bool:
-    return bool(database.records(_ENROLLED.limit(1)))
+def keeping_longer(database: Database, name: str, than: timedelta) -> set[str]:
+    """The tenants for which the last applied value of this window is longer."""
+    applied = tables.windows.c.applied
+    longer = applied.is_(None) | (applied > than.total_seconds())
+    return {row.tenant for row in database.records(_ENROLLED.where(tables.windows.c.name == name, longer))}
+
+
+def any_enrolled(database: Database, among: Collection[str] | None = None) -> bool:
+    query = _ENROLLED
+    if among is not None:
+        query = query.where(database.dialect.values.is_one_of(tables.windows.c.tenant, among))
+    return bool(database.records(query.limit(1)))
 
 
 def save(database: Database, updates: Sequence[Update], action: str, actor: str) -> bool:
@@ -135,19 +149,12 @@ def add_small_cuts(database: Database, cuts: Sequence[tuple[Key, SmallCut]]) -> 
         _put(database, connection, tables.small_cuts, cuts)
 
 
-def absent_since(database: Database) -> dict[str, float]:
-    """For each tenant that has no data any more, when that was first seen, in epoch seconds."""
-    return shared.get(database, _ABSENT) or {}
-
-
-def forget_tenants(database: Database, gone: Collection[str], *, still_absent: Mapping[str, float]) -> None:
-    with database.write() as connection:
-        shared.lock(database, connection, _LOCK, {})
-        shared.put(database, connection, _ABSENT, still_absent)
-        timetable.forget(connection, gone)
-        for some in chunks(gone):
-            for table in (tables.windows, tables.choices, tables.small_cuts):
-                connection.execute(delete(table).where(table.c.tenant.in_(some)))
+def forget(database: Database, connection: Connection, tenants: Collection[str]) -> None:
+    """Removes all records of these tenants, in the caller's transaction."""
+    shared.lock(database, connection, _LOCK, {})
+    for some in chunks(tenants):
+        for table in (tables.windows, tables.choices, tables.small_cuts):
+            connection.execute(delete(table).where(table.c.tenant.in_(some)))
 
 
 def _still_as_read(database: Database, connection: Connection, updates: Sequence[Update]) -> bool:
@@ -186,8 +193,8 @@ def _put(database: Database, connection: Connection, table: Table, values: Seque
 
 
 def _record(row: Sequence[Any]) -> Record:
-    _, _, applied, approved, waiting, share = row
-    return Record(_window(applied), _window(approved), _window(waiting), share)
+    _, _, applied, approved, waiting, share, renamed_from = row
+    return Record(_window(applied), _window(approved), _window(waiting), share, renamed_from)
 
 
 def _choice(row: Sequence[Any]) -> Choice:

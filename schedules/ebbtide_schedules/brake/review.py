@@ -1,7 +1,8 @@
-"""Says which windows apply now: reads what the brake remembers, asks it, and records what it decides."""
+"""Says which windows apply now: reads the brake's records, puts each cut before it, and records that."""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
+from functools import cached_property
 from typing import Literal
 
 from ebbtide_schedules.policy import windows_table
@@ -12,13 +13,14 @@ from ebbtide_store.durations import is_shorter, longest
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, UNLABELLED, WINDOWS_OF
 
-from . import choices as _choices
-from . import decision as _brake
+from . import choices, decision
 from . import records as stored
-from . import wanted as _windows
-from .decision import Cut, Record
+from .decision import Cut
 from .in_force import InForce, Origin
+from .records import Record
 from .sizes import Measure
+from .suspicions import Suspicions
+from .wanted import Wanted, wanted_window
 
 # What a review may write down. With "cuts" it is only how much a small cut is about to delete, which is
 # all that a file may do that is not the database's policy.
@@ -68,6 +70,7 @@ class Review:
         # The workers' policy, if this is another.
         self._published = Published(database).other_than(policy)
         self._max_share = min(each.brake.max_share for each in (policy, self._published or policy))
+        self._suspicions = Suspicions(database, policy, layouts)
         self.in_force = InForce({tenant: dict.fromkeys(GOVERNS) for tenant in tenants})
         # The records before this decision, where a new tenant's are those that it starts from, and after it.
         self.before: dict[stored.Key, Record] = {}
@@ -93,7 +96,7 @@ class Review:
         return unclaimed and any(unit.may_be_unlabelled for unit in units)
 
     def _any_chose_less(self) -> bool:
-        changed = _choices.changed(self._policy, self._table, self.wanted, self._choices)
+        changed = choices.changed(self._policy, self._table, self.wanted, self._choices)
         asked = ((key, self.wanted[key].window) for key in changed)
         return any(is_shorter(window, self._record(key, window).applied) for key, window in asked)
 
@@ -106,16 +109,21 @@ class Review:
         # Last, so that it is never older than what another replica has recorded of it.
         self._table = windows_table.read(database, policy, tenants)
         self.wanted = {
-            (tenant, name): _windows.wanted(policy, self._table, tenant, name)
+            (tenant, name): wanted_window(policy, self._table, tenant, name)
             for tenant in self._tenants | self._enrolled
             for name in GOVERNS
         }
+        for problem in self._suspicions.about_names(self._table, self._tenants | self._enrolled):
+            suspended = Wanted(None, "unknown", problem.message)
+            self.wanted |= {(str(problem.tenant), name): suspended for name in GOVERNS}
 
     def _record(self, key: stored.Key, wanted: timedelta | None) -> Record:
         """What is remembered of a window. A new tenant starts from the database's policy as it is."""
         tenant, name = key
         if key in self._stored or tenant in self._enrolled:
             return self._stored.get(key) or Record(None)
+        if tenant != UNLABELLED and wanted and (former := self._suspicions.former_name(name, wanted)):
+            return Record(None, renamed_from=former)
         if workers := self._published:
             from_file = tenant != UNLABELLED and not workers.leaves_to_table(tenant, name)
             return Record(workers.of(tenant).windows[name] if from_file else None)
@@ -128,12 +136,12 @@ class Review:
         known = {key: each for key, each in self.wanted.items() if key[0] not in unknown}
         self.before = {key: self._record(key, each.window) for key, each in known.items()}
         now = self._database.now()
-        self.steps = _choices.follow(self._policy, self._table, known, self.before, self._choices, now)
+        self.steps = choices.follow(self._policy, self._table, known, self.before, self._choices, now)
         records = self.before | {key: step.record for key, step in self.steps.items()}
         asked = {key: each.window for key, each in known.items()}
-        self._judge(
-            records, asked | {key: step.record.applied for key, step in self.steps.items() if step.waits}
-        )
+        delayed = {key: step for key, step in self.steps.items() if step.waits}
+        self._judge(records, asked | {key: step.record.applied for key, step in delayed.items()})
+        self._judge_delayed_edits(delayed)
 
         in_force = self.in_force
         theirs = [(key, wanted) for key, wanted in self.wanted.items() if key[0] in self._tenants]
@@ -146,16 +154,40 @@ class Review:
             if self._policy.leaves_to_table(tenant, name):
                 in_force.origins.setdefault(tenant, {})[name] = self._origin((tenant, name))
 
+    def _judge_delayed_edits(self, delayed: Mapping[stored.Key, choices.Step]) -> None:
+        """Measures a cut that the operator's edit brought about at once, and not only when its delay ends."""
+        cuts = {
+            key: Cut.of(key, step.record.applied, window)
+            for key, step in delayed.items()
+            if (window := self.wanted[key].window) and window != step.record.approved
+        }
+        sizes = self._measure([cut for key, cut in cuts.items() if delayed[key].is_new_edit])
+        for key, cut in cuts.items():
+            judged = decision.decide(delayed[key].record, cut.wanted, self._max_share, sizes.get(key))
+            if judged.waiting == cut.wanted:
+                self._after[key] = judged
+
+    def _measure(self, cuts: Sequence[Cut]) -> dict[stored.Key, decision.Size]:
+        # While a layout is stopped its data cannot be counted, so no cut can be shown to be small.
+        can_count = len(self._layouts) == len(self._policy.layouts)
+        return self._measurer.cuts(cuts) if cuts and can_count else {}
+
+    @cached_property
+    def _measurer(self) -> Measure:
+        return Measure(self._database, self._layouts)
+
     def _origin(self, key: stored.Key) -> Origin:
-        """Where a window that the tenant may choose comes from. One of too many cuts is noted as braked."""
+        """Where a window that the tenant may choose comes from. A cut that needs approval is noted too."""
         settings, wanted, step = self._policy.windows_from, self.wanted[key], self.steps.get(key)
         assert settings
         said = wanted.source, f"{settings.table}.{settings.columns[key[1]]}", wanted.note
         if not (step and step.waits and wanted.window):
             return Origin(*said)
-        choice, record = step.choice, step.record
-        if needs_approval := bool(choice.among) and record.approved != wanted.window:
-            self.in_force.braked.append(Cut.of(key, record.applied, wanted.window, among=choice.among))
+        choice, record = step.choice, self._after[key]
+        is_braked = bool(choice.among) or record.waiting == wanted.window
+        if needs_approval := is_braked and record.approved != wanted.window:
+            cut = Cut.of(key, record.applied, wanted.window, share=record.waiting_share, among=choice.among)
+            self.in_force.braked.append(cut)
         return Origin(*said, wanted.window, choice.applies_at, needs_approval)
 
     def _judge_unlabelled(self) -> None:
@@ -167,7 +199,7 @@ class Review:
         asked = {}
         for name in GOVERNS:
             key = UNLABELLED, name
-            wanted = (_windows.wanted(policy, table, tenant, name).window for tenant in anyone)
+            wanted = (wanted_window(policy, table, tenant, name).window for tenant in anyone)
             self.in_force.wanted[key] = longest(*wanted)
             applied = (record.applied for (_, its), record in self._after.items() if its == name)
             asked[key] = longest(self.in_force.wanted[key], *applied)
@@ -182,20 +214,18 @@ class Review:
         cuts = {
             key: Cut.of(key, records[key].applied, wanted)
             for key, wanted in asked.items()
-            if wanted and _brake.needs_measuring(records[key], wanted, self._max_share)
+            if wanted and decision.needs_measuring(records[key], wanted, self._max_share)
         }
-        # While a layout is stopped its data cannot be counted, so no cut can be shown to be small.
-        can_count = len(self._layouts) == len(self._policy.layouts)
-        measure = Measure(self._database, self._layouts) if cuts and can_count else None
-        sizes = measure.cuts(list(cuts.values())) if measure else {}
+        sizes = self._measure(list(cuts.values()))
         for key, wanted in asked.items():
-            after = self._after[key] = _brake.decide(records[key], wanted, self._max_share, sizes.get(key))
+            after = self._after[key] = decision.decide(records[key], wanted, self._max_share, sizes.get(key))
             if wanted and is_shorter(wanted, after.applied):
                 share = after.waiting_share if after.waiting == wanted else None
                 if (key[0] or DEFAULT_TENANT) in self._tenants:
-                    self.in_force.braked.append(Cut.of(key, after.applied, wanted, share=share))
-            elif measure and key in sizes and sizes[key].units:
-                self._small_cuts[key] = measure.small_cut(cuts[key], sizes[key])
+                    cut = Cut.of(key, after.applied, wanted, share=share, renamed_from=after.renamed_from)
+                    self.in_force.braked.append(cut)
+            elif key in sizes and sizes[key].units:
+                self._small_cuts[key] = self._measurer.small_cut(cuts[key], sizes[key])
 
     def save(self, remember: Remember, job: str | None, actor: str) -> bool:
         """Records the decision. False if another process changed the records first, and nothing was."""

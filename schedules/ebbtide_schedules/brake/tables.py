@@ -15,6 +15,7 @@ windows = Table(
     Column("approved", Double),
     Column("waiting", Double),
     Column("waiting_share", Double),
+    Column("renamed_from", Text),
 )
 
 small_cuts = Table(

@@ -1,27 +1,14 @@
 """Which window a tenant asks for, and why. The brake then says whether it applies yet."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
+from ebbtide_schedules.policy.merging import Strictest
 from ebbtide_schedules.policy.model import Policy
-from ebbtide_schedules.policy.strictest import Strictest
+from ebbtide_schedules.policy.windows_table import INVALID, Table
 from ebbtide_store.durations import is_shorter
+from ebbtide_store.names import fold
 from ebbtide_store.times import format_duration
-
-# A value in the application's table that is no window.
-INVALID: Literal["invalid"] = "invalid"
-
-
-@dataclass(frozen=True)
-class Table:
-    """What the table of `[windows_from]` says."""
-
-    # By tenant and window. None is forever. A tenant that has not chosen has no entry.
-    values: Mapping[tuple[str, str], timedelta | Literal["invalid"] | None] = field(default_factory=dict)
-    # Why it could not be read, if it could not.
-    error: str | None = None
 
 
 class Wanted(NamedTuple):
@@ -38,7 +25,22 @@ class Wanted(NamedTuple):
         return self.source in ("invalid", "unknown")
 
 
-def wanted(policy: Policy, table: Table, tenant: str, name: str) -> Wanted:
+def wanted_window(policy: Policy, table: Table, tenant: str, name: str) -> Wanted:
+    """The window that a tenant asks for, or a longer one that another spelling of its name asks for."""
+    own = _own_window(policy, table, tenant, name)
+    if own.suspends or policy.has_section(tenant) or not (policy.tenants or table.names):
+        return own
+    others = {*policy.other_spellings(tenant), *table.names.get(fold(tenant), ())} - {tenant}
+    for other in sorted(others):
+        theirs = _own_window(policy, table, other, name)
+        if theirs.suspends:
+            return theirs
+        if theirs.source != "defaults" and is_shorter(own.window, theirs.window):
+            own = Wanted(theirs.window, own.source, f"{other!r}, a spelling of the same name, keeps longer")
+    return own
+
+
+def _own_window(policy: Policy, table: Table, tenant: str, name: str) -> Wanted:
     """A tenant's window comes from its section, else from the application's table, else from the defaults."""
     if isinstance(policy, Strictest) and policy.disagree_on_table(tenant, name):
         return Wanted(None, "unknown", "the workers' files differ on whether [windows_from] sets it, or how")
@@ -51,7 +53,8 @@ def wanted(policy: Policy, table: Table, tenant: str, name: str) -> Wanted:
         return Wanted(in_file, "defaults")
     settings, chosen = policy.windows_from, table.values[tenant, name]
     if chosen == INVALID:
-        cure = "one duration above zero" + ("" if settings.unit else ", and a number needs `unit`")
+        cure = 'one clear duration above zero, such as "180d" or "6min"'
+        cure += "" if settings.unit else ", and a number needs `unit`"
         return Wanted(None, "invalid", f"{settings.table}.{settings.columns[name]} must be NULL or {cure}")
     if settings.at_least and is_shorter(chosen, settings.at_least):
         return Wanted(settings.at_least, "table", f"{format_duration(chosen)} was raised to at_least")

@@ -76,7 +76,7 @@ def cadence(text: str, zone: str = "UTC") -> Cadence:
     if words[:1] == ["every"]:
         length = " ".join(text.split()[1:])
         try:
-            return Every(parse_duration(f"1 {length}" if length.isalpha() else length))
+            return Every(parse_duration(f"1 {length}" if length.isalpha() else length, m_is_minutes=True))
         except ValueError as error:
             raise ValueError(f"{error}. For a set day or time, use cron: {_CRON_EXAMPLE}") from None
     # Cron reads the range 3-3 as 3, and croniter as every value.

@@ -1,10 +1,12 @@
-"""What a policy says."""
+"""The policy as typed settings: its sections, their keys, and which of them apply to a tenant."""
 
 import hashlib
+import json
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -12,20 +14,27 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainValidator,
-    PrivateAttr,
     StrictBool,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
-from ebbtide_store.durations import parse_duration, parse_unit, parse_window
+from ebbtide_store.durations import longest, parse_duration, parse_unit, parse_window
 from ebbtide_store.layouts.kinds import KINDS
 from ebbtide_store.layouts.options import LayoutOptions, Name, Section, Zone, nearest
-from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
+from ebbtide_store.names import fold
+from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, OPTIONAL_WINDOWS, UNLABELLED, WINDOWS_OF
 from ebbtide_store.times import format_duration
 
 from .cadence import Cadence, Cron, cadence
+from .typos import NearNames
 
 Windows = dict[str, timedelta | None]
+
+# The windows that are short enough for "5m" to mean minutes. In the others it could mean months.
+IN_MINUTES = {"keep_finished_tasks"}
+_LONGEST_NAME_SHOWN = 255
 
 
 def _schedule(text: str) -> str:
@@ -47,7 +56,9 @@ def _not_a_switch(value: object) -> object:
 
 
 Window = Annotated[timedelta | None, PlainValidator(parse_window)]
+ShortWindow = Annotated[timedelta | None, PlainValidator(partial(parse_window, m_is_minutes=True))]
 Duration = Annotated[timedelta, PlainValidator(parse_duration)]
+ShortDuration = Annotated[timedelta, PlainValidator(partial(parse_duration, m_is_minutes=True))]
 Schedule = Annotated[str, Field(max_length=500), AfterValidator(_schedule)]
 _Number = BeforeValidator(_not_a_switch)
 
@@ -55,7 +66,7 @@ _Number = BeforeValidator(_not_a_switch)
 class TenantPolicy(Section):
     keep_contexts: Window = None
     keep_user_state: Window = None
-    keep_finished_tasks: Window = None
+    keep_finished_tasks: ShortWindow = None
     keep_history: Window = None
     redact_after: Window = None
     # How long swept data can be restored. None deletes it at once.
@@ -81,10 +92,17 @@ class TenantPolicy(Section):
         return shown | {name: value for name, value in optional.items() if getattr(self, name)} | schedules
 
 
+def keeping_most(sections: Sequence[TenantPolicy]) -> TenantPolicy:
+    """The longest of each window, and of the time in the trash. The schedules are the first section's."""
+    windows = {name: longest(*(getattr(each, name) for each in sections)) for name in GOVERNS}
+    in_trash = max((each.keep_deleted for each in sections if each.keep_deleted), default=None)
+    return sections[0].model_copy(update=windows | {"keep_deleted": in_trash})
+
+
 class Retry(Section):
     attempts: Annotated[int, _Number, Field(ge=1, le=1000)] = 5
-    first_delay: Duration = timedelta(seconds=30)
-    max_delay: Duration = timedelta(hours=6)
+    first_delay: ShortDuration = timedelta(seconds=30)
+    max_delay: ShortDuration = timedelta(hours=6)
 
 
 class Brake(Section):
@@ -93,7 +111,7 @@ class Brake(Section):
 
 class PacingSection(Section):
     contexts_per_second: Annotated[float, _Number, Field(gt=0, allow_inf_nan=False)] | None = None
-    max_replica_lag: Duration | None = None
+    max_replica_lag: ShortDuration | None = None
     connections: Annotated[int, _Number, Field(ge=1, le=4)] | None = None
 
 
@@ -121,12 +139,19 @@ class WindowsFrom(Section):
     keep_user_state: Name | None = None
     keep_finished_tasks: Name | None = None
     keep_history: Name | None = None
-    redact_after: Name | None = None
+    redact_after: Name | None = Field(default=None, repr=False)
     # What a bare number counts.
-    unit: Annotated[str, AfterValidator(parse_unit)] | None = None
-    at_least: Duration | None = None
-    at_most: Duration | None = None
-    delay: Duration = timedelta(days=3)
+    unit: str | None = None
+    at_least: timedelta | None = None
+    at_most: timedelta | None = None
+    delay: timedelta = timedelta(days=3)
+
+    @field_validator("unit", "at_least", "at_most", "delay", mode="plain")
+    @classmethod
+    def _length(cls, value: object, info: ValidationInfo) -> str | timedelta:
+        m_is_minutes = {name for name in GOVERNS if info.data.get(name)} <= IN_MINUTES
+        parse = parse_unit if info.field_name == "unit" else parse_duration
+        return parse(str(value), m_is_minutes=m_is_minutes)
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -157,16 +182,6 @@ class Policy(Section):
     windows_from: WindowsFrom | None = None
     layouts: dict[Name, LayoutOptions] = {"native": KINDS["native"](kind="native")}
 
-    _surprises: tuple[str, ...] = PrivateAttr(())
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _note_spellings(cls, document: Any, validate: Callable[[Any], "Policy"]) -> "Policy":
-        policy = validate(document)
-        if isinstance(document, dict):
-            policy._surprises = tuple(_written_in_minutes(document))
-        return policy
-
     @model_validator(mode="after")
     def _each_store_once(self) -> "Policy":
         seen: dict[str, str] = {}
@@ -181,7 +196,19 @@ class Policy(Section):
         return self
 
     def of(self, tenant: str) -> TenantPolicy:
-        return self._merged.get(tenant, self.defaults)
+        """A tenant's settings. Without a section, it keeps all that its other spellings' sections keep."""
+        if tenant in self._merged:
+            return self._merged[tenant]
+        others = [self._merged[name] for name in self.other_spellings(tenant)]
+        return keeping_most([self.defaults, *others]) if others else self.defaults
+
+    def other_spellings(self, tenant: str) -> list[str]:
+        """The sections that protect this tenant under another spelling. A section of its own ends that."""
+        return [] if self.has_section(tenant) or not self.tenants else self._spellings.get(fold(tenant), [])
+
+    def has_section(self, tenant: str) -> bool:
+        """A section, even an empty one, says that the tenant is none of the others with a similar name."""
+        return tenant in self.tenants
 
     def sets(self, tenant: str, key: str) -> bool:
         """Whether the tenant's own section sets this key."""
@@ -198,14 +225,31 @@ class Policy(Section):
         """Whether units whose tenant cannot be read are the default tenant's."""
         return DEFAULT_TENANT in self.tenants
 
-    @property
-    def surprises(self) -> tuple[str, ...]:
-        """What is valid, and yet may not be what was meant."""
-        return self._surprises
+    def longest_keep_deleted(self, tenants: Iterable[str] | None = None) -> timedelta | None:
+        """The longest time in the trash of any of these tenants, or of any tenant at all."""
+        sections = map(self.of, [UNLABELLED, *self.tenants] if tenants is None else tenants)
+        return max((each.keep_deleted for each in sections if each.keep_deleted), default=None)
 
     @property
     def uses_trash(self) -> bool:
-        return any(section.keep_deleted for section in (self.defaults, *self.tenants.values()))
+        return self.longest_keep_deleted() is not None
+
+    @staticmethod
+    def heading(tenant: str) -> str:
+        """The line that starts a tenant's section."""
+        return f"[{dotted(['tenants', tenant])}]"
+
+    @cached_property
+    def near_names(self) -> NearNames:
+        return NearNames(self.tenants)
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        """The names of the tenants' sections, under the folded form that their spellings share."""
+        names = defaultdict(list)
+        for tenant in self.tenants:
+            names[fold(tenant)].append(tenant)
+        return dict(names)
 
     @cached_property
     def _merged(self) -> dict[str, TenantPolicy]:
@@ -231,29 +275,29 @@ class Policy(Section):
 
     @cached_property
     def windows_digest(self) -> str:
-        """The same for two files that give every tenant the same windows."""
+        """The same for two files that give every tenant the same windows.
+
+        Approvals store it, so a window that is added in a later release counts only once it is set.
+        """
+
+        def windows(section: TenantPolicy) -> Windows:
+            return {name: each for name, each in section.windows.items() if each or name != "redact_after"}
+
+        added = [column] if (column := self.windows_from and self.windows_from.redact_after) else []
         tenants = sorted(
-            (tenant, section.windows, [name for name in GOVERNS if self.leaves_to_table(tenant, name)])
+            (tenant, windows(section), [name for name in GOVERNS if self.leaves_to_table(tenant, name)])
             for tenant, section in self._merged.items()
         )
-        return _digest(self.defaults.windows, tenants, self.windows_from, self.claims_unlabelled)
+        return _digest(windows(self.defaults), tenants, self.windows_from, self.claims_unlabelled, *added)
 
 
-def _written_in_minutes(document: dict[str, Any]) -> Iterator[str]:
-    """A warning for each "30m" that may have been meant as months. Finished tasks do go in minutes."""
-    keys = {*WINDOWS_OF["sweep"], "keep_deleted"}
-    sections = [
-        ("the policy", document, {"keep_audit"}),
-        ("[defaults]", document.get("defaults"), keys),
-        ("[windows_from]", document.get("windows_from"), {"at_least", "at_most", "delay"}),
-        *((tenant, section, keys) for tenant, section in document.get("tenants", {}).items()),
-    ]
-    if document.get("windows_from") and dict(document["windows_from"]).get("unit") == "m":
-        yield 'unit of [windows_from] is "m", and m is minutes: for months, give days in a view'
-    for name, section, suspect in sections:
-        for key, written in section.items() if isinstance(section, dict) else ():
-            if key in suspect and re.fullmatch(r"[0-9.]+\s*m", str(written).strip()):
-                yield f"{key} of {name} is {written}, and m is minutes: for months, write days"
+def dotted(place: Sequence[str | int]) -> str:
+    """A key or a section's name as TOML writes it, with quotes where they are needed."""
+    names = (str(step)[:_LONGEST_NAME_SHOWN] for step in place)
+    return ".".join(
+        name if re.fullmatch("[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
+        for name in names
+    )
 
 
 def _digest(*meaning: object) -> str:

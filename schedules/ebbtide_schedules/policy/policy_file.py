@@ -1,6 +1,5 @@
 """Reads a policy file, and says everything that is wrong with it at once."""
 
-import json
 import re
 import tomllib
 import unicodedata
@@ -16,12 +15,11 @@ from pydantic import BaseModel, ValidationError
 from ebbtide_store import InvalidInput
 from ebbtide_store.layouts.options import nearest
 
-from .model import Policy, TenantPolicy, layout_class
+from .model import Policy, TenantPolicy, dotted, layout_class
 
 DEFAULT_PATH = Path("ebbtide.toml")
 MAX_BYTES = 4 * 2**20
 _MOST_PROBLEMS = 20
-_LONGEST_NAME_SHOWN = 255
 # The memory that tomllib needs grows with the square of a key's parts, so a long one must not reach it.
 _MOST_KEY_PARTS = 32
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
@@ -45,15 +43,21 @@ class PolicyFile:
 
     def line(self, tenant: str, key: str) -> str:
         """Where the tenant's value for `key` comes from."""
-        place = ("tenants", tenant, key) if self.policy.sets(tenant, key) else ("defaults", key)
+        policy, value = self.policy, getattr(self.policy.of(tenant), key)
+        sections = (
+            ("tenants", name, key)
+            for name in (tenant, *policy.other_spellings(tenant))
+            if policy.sets(name, key) and getattr(policy.of(name), key) == value
+        )
+        place = next(sections, ("defaults", key))
         if place not in self._lines:
             return f"no line sets {key}, so it is forever"
-        return f"{self.name}:{self._lines[place]} ({_dotted(place)})"
+        return f"{self.name}:{self._lines[place]} ({dotted(place)})"
 
     def line_of_table(self, window: str) -> str:
         """Where the column is named in which tenants choose this window."""
         place = "windows_from", window
-        return f"{self.name}:{self._lines.get(place, 1)} ({_dotted(place)})"
+        return f"{self.name}:{self._lines.get(place, 1)} ({dotted(place)})"
 
     @cached_property
     def _lines(self) -> dict[tuple[str | int, ...], int]:
@@ -146,7 +150,7 @@ def _validated(model: type[BaseModel], value: Any, place: _Place, problems: list
             elif error["type"] == "extra_forbidden":
                 message = _unknown_key(model, error["loc"], error["input"])
             elif error["type"] in ("model_type", "dict_type"):
-                message = f"must be a section, written [{_dotted(where)}]"
+                message = f"must be a section, written [{dotted(where)}]"
             elif error["type"] == "missing":
                 message = "is missing: add it"
             problems.append((where, message))
@@ -191,18 +195,11 @@ def _report(name: str | None, text: str, problems: list[_Problem]) -> str:
     for place, message in sorted(problems, key=lambda problem: line_of(problem[0]))[:_MOST_PROBLEMS]:
         number = line_of(place)
         lines.append(
-            f"  {f'line {number}: ' if number else ''}{_dotted(place) + ': ' if place else ''}{message}"
+            f"  {f'line {number}: ' if number else ''}{dotted(place) + ': ' if place else ''}{message}"
         )
     if len(problems) > _MOST_PROBLEMS:
         lines.append(f"  and {len(problems) - _MOST_PROBLEMS} more")
     return "\n".join(lines)
-
-
-def _dotted(place: _Place) -> str:
-    names = (str(step)[:_LONGEST_NAME_SHOWN] for step in place)
-    return ".".join(
-        n if re.fullmatch("[A-Za-z0-9_-]+", n) else json.dumps(n, ensure_ascii=False) for n in names
-    )
 
 
 def _line_numbers(text: str) -> dict[tuple[str | int, ...], int]:

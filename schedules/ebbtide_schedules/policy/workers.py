@@ -70,9 +70,7 @@ def report(database: Database, worker: Worker, text: str, name: str | None) -> W
     with database.write() as connection:
         shared.lock(database, connection, _LOCK, {})
         number = (connection.scalar(select(func.max(columns.report_number))) or 0) + 1
-        first = connection.scalar(
-            select(func.min(columns.file_number)).where(alive, columns.edition == worker.edition)
-        )
+        first = connection.scalar(select(func.min(columns.file_number)).where(alive, columns.text == text))
         worker = worker._replace(report_number=number, file_number=number if first is None else first)
         row = worker._asdict() | {"text": text, "name": name}
         new = database.insert(_workers).values(row)

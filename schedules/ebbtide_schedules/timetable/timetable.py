@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from ebbtide_schedules.brake import records as windows
 from ebbtide_schedules.policy.cadence import Cadence
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_store.db.database import Database
@@ -90,15 +89,6 @@ def note_manual_run(
         for (_, cadence), tenants in _by_cadence(policy, rows)
     ]
     timetable.note_outcomes(database, operation, groups)
-
-
-def forget_absent(database: Database, present: Collection[str], since_before: datetime) -> None:
-    """Forgets the tenants that have long had no data. A short absence must not reset the brake."""
-    before, now = windows.absent_since(database), database.now().timestamp()
-    since = {tenant: before.get(tenant, now) for tenant in timetable.tenants(database).difference(present)}
-    gone = sorted(tenant for tenant in since if since[tenant] < since_before.timestamp())
-    if since != before or gone:
-        windows.forget_tenants(database, gone, still_absent=since)
 
 
 def _after_a_run(cadence: Cadence, now: datetime, again_soon: bool = False) -> timetable.Timing:

@@ -12,7 +12,7 @@ from tests.support.data import engine, sql
 from tests.support.servers import wait_until
 from tests.support.stores import STORES
 
-MINUTE = '[defaults]\nkeep_contexts = "1m"\n'
+MINUTE = '[defaults]\nkeep_contexts = "1min"\n'
 
 
 def moment(keep=MINUTE):

@@ -95,7 +95,7 @@ def test_expired_user_state_is_emptied_and_the_users_sessions_still_take_appends
     backdate_user_states(site)
     agent.say(sessions["active"], "third", {"user:language": "sv"})
 
-    assert site.sweep(**moment('[defaults]\nkeep_user_state = "10m"\n')).swept == Swept(state_keys=2)
+    assert site.sweep(**moment('[defaults]\nkeep_user_state = "10min"\n')).swept == Swept(state_keys=2)
 
     assert agent.load("c", user="active").state == {"user:language": "sv", "user:name": "n", "app:model": "m"}
     agent.say(agent.load("c", user="idle"), "third", {"user:again": 1})
@@ -176,7 +176,7 @@ def test_user_state_that_is_written_again_unchanged_is_kept(site, agent):
     agent.say(sessions["idle"], "third", {"topic": "x"})
     backdate_user_states(site)
 
-    site.sweep(**moment('[defaults]\nkeep_user_state = "10m"\n'))
+    site.sweep(**moment('[defaults]\nkeep_user_state = "10min"\n'))
 
     assert agent.load("c", user="active").state == {"user:language": "nb"}
     assert agent.load("c", user="idle").state == {"topic": "x"}

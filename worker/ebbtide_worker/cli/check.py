@@ -25,11 +25,7 @@ def check(
     policy = policy_file.load(file or environment().policy or policy_file.DEFAULT_PATH).policy
     defaults = policy.defaults.describe()
     tenants = {name: policy.of(name).describe() for name in policy.tenants}
-    warnings = (
-        [*policy.surprises]
-        if policy.windows_set
-        else ["every window is forever, so nothing is deleted", *policy.surprises]
-    )
+    warnings = [] if policy.windows_set else ["every window is forever, so nothing is deleted"]
     source = policy.windows_from
     if json:
         read: dict[str, Any] = {"layouts": list(policy.layouts), "defaults": defaults, "tenants": tenants}

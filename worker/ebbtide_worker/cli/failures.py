@@ -30,7 +30,7 @@ def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False)
     with session(write=True) as workspace:
         if workspace.file is workspace.published:
             # Raises while the workers' file is invalid: the last valid one is then no licence to delete.
-            workspace.workers.in_force()
+            workspace.workers.require_not_paused()
         bound = workspace.bind(deleting=True).refuse_mismatch()
         stop_cleanly_on_signal(workspace)
         rows = retrying.revive(workspace.database, tenant=tenant, context=context)

@@ -45,7 +45,7 @@ def plan(
         in_force = workspace.bind_workers_policy() if policy else None
         known = (bound.as_approved() if policy else bound).tenants()
         # The tenant that was asked for gets its own warning below.
-        bound.warn(known | ({tenant} if tenant else set()))
+        bound.log_findings(known | ({tenant} if tenant else set()))
         tenants = {tenant} if tenant else known | (in_force.tenants() if in_force else set())
         report = planner.plan(bound, tenants, at, in_force)
         if tenant and tenant not in known:

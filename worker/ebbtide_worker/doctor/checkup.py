@@ -3,9 +3,11 @@
 import shlex
 from collections.abc import Collection
 from contextlib import closing
+from itertools import islice
 
 from ebbtide_schedules.brake import layout_brake
-from ebbtide_schedules.policy import policy_file
+from ebbtide_schedules.brake.suspicions import Suspicions
+from ebbtide_schedules.policy import policy_file, windows_table
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.policy.policy_file import PolicyFile
 from ebbtide_schedules.policy.published import Published
@@ -17,7 +19,7 @@ from ebbtide_store.layouts.options import LayoutOptions
 from ebbtide_store.schema import copy_plans as copying
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS
 from ebbtide_store.sweep.pacing import Pacing
-from ebbtide_worker.bound_policy import never_seen, refuse_wrong_clock, unmatched_windows
+from ebbtide_worker.bound_policy import never_seen, refuse_wrong_clock
 from ebbtide_worker.reports import notices, safekeeping
 from ebbtide_worker.settings import Settings
 
@@ -185,8 +187,9 @@ def _check_fit(report: Report, database: Database, policy: Policy, swept: Collec
         known = {tenant for layout in swept for tenant in layout.tenants(database)}
         for tenant in [name for name in policy.tenants if name not in known][:_MOST_TENANTS_LISTED]:
             report.add("warning", "tenants", f"{tenant!r}: {never_seen(tenant, known)}")
-        if advice := unmatched_windows(database, policy, known):
-            report.add("warning", "windows", advice)
+        suspicions = Suspicions(database, policy, list(swept))
+        problems = suspicions.about_names(windows_table.read(database, policy, None), sorted(known))
+        report.findings += islice(problems, _MOST_TENANTS_LISTED)
 
 
 def _report_unnamed(report: Report, unnamed: dict[str, LayoutOptions], *, sweeps_something: bool) -> None:

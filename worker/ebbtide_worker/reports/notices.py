@@ -27,8 +27,6 @@ def every(database: Database, policy: Policy) -> list[Finding]:
 
 
 def _about_policy(database: Database, policy: Policy) -> Iterator[Finding]:
-    for surprise in policy.surprises[:_MOST_LISTED]:
-        yield Finding(level="warning", check="policy", message=surprise)
     if files := Published(database).differing():
         each = "; ".join(
             f"{', '.join(actors[:_MOST_LISTED])} on {digest}" for digest, actors in files.items()

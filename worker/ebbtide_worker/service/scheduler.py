@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from ebbtide_schedules.absent_tenants import forget_absent
 from ebbtide_schedules.brake import review as brake
 from ebbtide_schedules.failures import retrying
 from ebbtide_schedules.policy import windows_table
@@ -136,7 +137,7 @@ class Scheduler:
         if (terms, tenants) == self._enrolled:
             return
         if terms != self._enrolled[0]:
-            bound.warn(tenants)
+            bound.log_findings(tenants)
         # At once, so that a cut shows as braked now and not after the next nightly run.
         new = tenants if terms != self._enrolled[0] else tenants - self._enrolled[1]
         for cut in self._runner.review(bound, new, "everything").braked:
@@ -277,7 +278,7 @@ class Scheduler:
         if policy.keep_audit:
             self._prune_audit(policy.keep_audit)
             if not bound.stopped:
-                timetable.forget_absent(database, tenants, cutoff(now, policy.keep_audit))
+                forget_absent(database, tenants, cutoff(now, policy.keep_audit))
         # Mends what a replica did by an older policy, or an older list of tenants.
         timetable.enrol(database, policy, tenants, reschedule=True)
         batches.prune(database)

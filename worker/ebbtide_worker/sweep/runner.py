@@ -136,7 +136,7 @@ class Runner:
         remember = "nothing" if dry_run else remember
         bound = self.prepare(policy(), deleting=not dry_run).refuse_mismatch()
         known = bound.tenants()
-        bound.warn(known)
+        bound.log_findings(known)
         if tenant and tenant not in known:
             log.warning("tenant_never_seen", tenant=tenant, advice=never_seen(tenant, known))
         result = self.begin(bound, operation, now=now, dry_run=dry_run)

@@ -1,18 +1,20 @@
-"""The policy while live workers' files differ: nothing goes that any of them would keep."""
+"""Merges policies that apply at the same time, so that nothing is lost to the difference between them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from ebbtide_schedules.brake.layout_changes import dangers, section_of, share_a_table
 from ebbtide_store.durations import longest
 from ebbtide_store.layouts.options import LayoutOptions
-from ebbtide_store.sweep.model import GOVERNS
 
-from .model import Policy, TenantPolicy
+from .layout_changes import dangers, only_events_differ, section_of, share_a_table
+from .model import Policy, TenantPolicy, keeping_most
 
 
 class Strictest(Policy):
+    """The policy while live workers' files differ: nothing goes that any of them would keep."""
+
     policies: tuple[Policy, ...]
     # The layouts that some file lacks, or reads another way. They are not swept.
     disputed: frozenset[str]
@@ -21,9 +23,8 @@ class Strictest(Policy):
     def claims_unlabelled(self) -> bool:
         return all(each.claims_unlabelled for each in self.policies)
 
-    @property
-    def surprises(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(text for each in self.policies for text in each.surprises))
+    def has_section(self, tenant: str) -> bool:
+        return all(each.has_section(tenant) for each in self.policies)
 
     def sets(self, tenant: str, key: str) -> bool:
         return any(each.sets(tenant, key) for each in self.policies)
@@ -40,6 +41,23 @@ class Strictest(Policy):
         return "+".join(each.digest for each in self.policies)
 
 
+class _BesideWorkers(Policy):
+    own: Policy
+    workers: Policy
+
+    def of(self, tenant: str) -> TenantPolicy:
+        return self.own.of(tenant).model_copy(update={"keep_deleted": self.longest_keep_deleted([tenant])})
+
+    def longest_keep_deleted(self, tenants: Iterable[str] | None = None) -> timedelta | None:
+        names = None if tenants is None else list(tenants)
+        times = (each.longest_keep_deleted(names) for each in (self.own, self.workers))
+        return max(filter(None, times), default=None)
+
+    @cached_property
+    def digest(self) -> str:
+        return self.own.digest
+
+
 def strictest(policies: Sequence[Policy]) -> Policy:
     """What keeps all that any of these keeps. Where keeping is not at stake, the first one decides."""
     distinct = list({each.digest: each for each in policies}.values())
@@ -49,8 +67,8 @@ def strictest(policies: Sequence[Policy]) -> Policy:
     layouts, disputed = _layouts(distinct)
     tenants = dict.fromkeys(tenant for each in distinct for tenant in each.tenants)
     settings: dict[str, Any] = {name: getattr(first, name) for name in Policy.model_fields} | {
-        "defaults": _section([each.defaults for each in distinct]),
-        "tenants": {tenant: _section([each.of(tenant) for each in distinct]) for tenant in tenants},
+        "defaults": keeping_most([each.defaults for each in distinct]),
+        "tenants": {tenant: keeping_most([each.of(tenant) for each in distinct]) for tenant in tenants},
         "keep_audit": longest(*(each.keep_audit for each in distinct)),
         "brake": min((each.brake for each in distinct), key=lambda brake: brake.max_share),
         "webhook": next((each.webhook for each in distinct if each.webhook), None),
@@ -60,10 +78,18 @@ def strictest(policies: Sequence[Policy]) -> Policy:
     return Strictest.model_construct(**settings, policies=tuple(distinct), disputed=frozenset(disputed))
 
 
-def _section(sections: Sequence[TenantPolicy]) -> TenantPolicy:
-    windows = {name: longest(*(getattr(each, name) for each in sections)) for name in GOVERNS}
-    in_trash = max((each.keep_deleted for each in sections if each.keep_deleted), default=None)
-    return sections[0].model_copy(update=windows | {"keep_deleted": in_trash})
+def with_workers_safeguards(policy: Policy, workers: Policy) -> Policy:
+    """A command's policy, with the copies and the events that the workers' policy asks for.
+
+    An older file on someone's laptop must not delete for good what the workers would have kept a copy of.
+    """
+    layouts = {
+        name: next((theirs for theirs in workers.layouts.values() if only_events_differ(own, theirs)), own)
+        for name, own in policy.layouts.items()
+    }
+    settings: dict[str, Any] = {name: getattr(policy, name) for name in Policy.model_fields}
+    settings |= {"webhook": workers.webhook or policy.webhook, "layouts": layouts}
+    return _BesideWorkers.model_construct(**settings, own=policy, workers=workers)
 
 
 def _layouts(policies: Sequence[Policy]) -> tuple[dict[str, LayoutOptions], set[str]]:

@@ -11,7 +11,8 @@ Section = dict[str, Any]
 
 # These change what is counted, locked or announced, and not what goes. A preset's `variant` and `without`
 # show in its other keys.
-_HARMLESS = {"table_lock", "counts", "announce", "shared_by", "variant", "without"}
+_OF_EVENTS = {"announce", "shared_by"}
+_HARMLESS = {*_OF_EVENTS, "table_lock", "counts", "variant", "without"}
 # These settle tables outside the layout, and expire no conversation.
 _HARMLESS |= {"may_change", "leave"}
 # Without these, more is kept: a time with no zone is read the way that keeps it longest.
@@ -38,10 +39,28 @@ def dangers(before: Section, after: Section) -> list[str]:
             found += [f"the children, {'adding' if now else 'dropping'} {child}"] if key == "table" else []
         elif key == "keep":
             lost = (rule for rule in was or () if _unnamed(rule) not in map(_unnamed, now or ()))
-            found += (f"the keep rules, dropping {_spell(_unnamed(rule))}" for rule in lost)
+            found += (f"the keep rules, dropping {_as_text(_unnamed(rule))}" for rule in lost)
         else:
-            found.append(f"{f'the {key} of {child}' if child else key} from {_spell(was)} to {_spell(now)}")
+            found.append(
+                f"{f'the {key} of {child}' if child else key} from {_as_text(was)} to {_as_text(now)}"
+            )
     return found
+
+
+def only_events_differ(one: LayoutOptions, other: LayoutOptions) -> bool:
+    """Whether two sections delete the same rows in the same way, whatever their events carry."""
+
+    def settings(options: LayoutOptions) -> dict[tuple[str, str], Any]:
+        return {key: value for key, value in _settings(section_of(options)) if key[0] not in _OF_EVENTS}
+
+    return settings(one) == settings(other)
+
+
+def as_first_release_recorded(section: Section) -> Section:
+    """The settings that release 0.1 kept up to date in its record of a layout."""
+    kept = {key: value for key, value in section.items() if key != "tables"}
+    timed = (child for child in section.get("children", ()) if "time" in child)
+    return kept | {"children": [{"table": child["table"], "time": child["time"]} for child in timed]}
 
 
 def roles_read_otherwise(before: Section, after: Section) -> list[str]:
@@ -74,7 +93,7 @@ def _unnamed(rule: Section) -> Section:
     return {key: value for key, value in rule.items() if key != "name"}
 
 
-def _spell(setting: object) -> str:
+def _as_text(setting: object) -> str:
     if isinstance(setting, list) and len(setting) == 1 and isinstance(setting[0], str):
         setting = setting[0]
     return "unset" if setting is None else json.dumps(setting, ensure_ascii=False)
