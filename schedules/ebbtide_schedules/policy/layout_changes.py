@@ -15,6 +15,8 @@ _OF_EVENTS = {"announce", "shared_by"}
 _HARMLESS = {*_OF_EVENTS, "table_lock", "counts", "variant", "without"}
 # These settle tables outside the layout, and expire no conversation.
 _HARMLESS |= {"may_change", "leave"}
+# These say what an erasure takes, which someone asks for, and not what a window expires.
+_HARMLESS |= {"when_shared"}
 # Without these, more is kept: a time with no zone is read the way that keeps it longest.
 _HARMLESS_TO_DROP = {"timezone"}
 _READ_BY = {"tenant": ("tenant", "tenant_from", "lookup"), "owner": ("owner", "owner_from", "lookup")}

@@ -24,6 +24,7 @@ from ebbtide_store.durations import longest, parse_duration, parse_unit, parse_w
 from ebbtide_store.layouts.kinds import KINDS
 from ebbtide_store.layouts.options import LayoutOptions, Name, Section, Zone, nearest
 from ebbtide_store.names import fold
+from ebbtide_store.people import People
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, OPTIONAL_WINDOWS, UNLABELLED, WINDOWS_OF
 from ebbtide_store.times import format_duration
 
@@ -180,6 +181,7 @@ class Policy(Section):
     pacing: PacingSection = PacingSection()
     webhook: Webhook | None = None
     windows_from: WindowsFrom | None = None
+    people: People | None = None
     layouts: dict[Name, LayoutOptions] = {"native": KINDS["native"](kind="native")}
 
     @model_validator(mode="after")

@@ -70,8 +70,12 @@ def accounts_table(connection: Connection, people: People) -> TableClause:
     try:
         columns = sa.inspect(connection).get_columns(people.table, people.schema_name)
     except (NoSuchTableError, sa.exc.OperationalError):
-        raise InvalidInput(f"[people]: there is no table {people.table!r}: check `table` and `schema`") from None
-    table = sa.table(people.table, *(sa.column(c["name"], c["type"]) for c in columns), schema=people.schema_name)
+        raise InvalidInput(
+            f"[people]: there is no table {people.table!r}: check `table` and `schema`"
+        ) from None
+    table = sa.table(
+        people.table, *(sa.column(c["name"], c["type"]) for c in columns), schema=people.schema_name
+    )
     for name in filter(None, [people.key, people.tenant, *people.find_by]):
         if name not in table.c:
             hint = nearest(name, table.c.keys())

@@ -173,6 +173,7 @@ class _Contexts:
             counts={} if child.counts == "nothing" else {child.counts: 1},
             **self._announcing(table, child.announce, child.shared_by),
             files=file_column(self._section, catalog, table, child.files),
+            authors=self._authors(child, table),
         )
         return via.beneath(catalog, part, child) if part.via_root else part
 
