@@ -18,20 +18,25 @@ from sqlalchemy import (
     Select,
     Table,
     Text,
+    column,
     delete,
     exists,
     insert,
     select,
+    table,
+    text,
     tuple_,
 )
 
 from ebbtide_store.db.database import Database, chunks
 from ebbtide_store.db.dialects import DIALECTS
 from ebbtide_store.db.tables import metadata
-from ebbtide_store.holds.table import holds
 from ebbtide_store.times import EARLIEST, UtcDateTime, cutoff
 
 _BYTES_ORDER = Text().with_variant(Text(collation="C"), "postgresql")
+# Named here, because the holds write to the audit and so cannot be imported by it.
+_holds = table("ebbtide_holds", column("id"))
+_OF_A_HOLD = text("hold IS NOT NULL")
 
 # The key needs no sequence, and serves reading by time, pruning, and counting a batch again.
 audit = Table(
@@ -54,7 +59,10 @@ audit = Table(
     Column("messages", Integer),
     Column("digests", Integer),
     Column("state_keys", Integer),
+    # The id of the hold that was placed or released.
+    Column("hold", Integer),
     Index("ebbtide_audit_context", "context"),
+    Index("ebbtide_audit_hold", "hold", postgresql_where=_OF_A_HOLD, sqlite_where=_OF_A_HOLD),
 )
 
 Action = Literal[
@@ -78,7 +86,7 @@ Action = Literal[
 _ROUTINE = ("sweep", "janitor", "restore", "empty_trash")
 KEEP_EVIDENCE = timedelta(days=2557)
 
-COLUMNS = [column.name for column in audit.c if column.name not in ("batch", "position")]
+COLUMNS = [each.name for each in audit.c if each.name not in ("batch", "position", "hold")]
 _KEY = tuple_(*audit.primary_key)
 _PAGE = 5000
 
@@ -128,7 +136,7 @@ def read(
     **equal_to: str | None,
 ) -> Iterator[dict[str, Any]]:
     """The matching rows, newest first. They are read a page at a time, so that no export is too large."""
-    query = select(audit).order_by(*(column.desc() for column in audit.primary_key)).limit(_PAGE)
+    query = select(audit).order_by(*(each.desc() for each in audit.primary_key)).limit(_PAGE)
     query = query.filter_by(**{name: value for name, value in equal_to.items() if value is not None})
     if since:
         query = query.where(audit.c.at >= since)
@@ -160,8 +168,7 @@ def prune(database: Database, now: datetime, keep: timedelta, *, since: datetime
     row = audit.c
     of_an_erasure = (row.action == "empty_trash") & row.run.is_not(None)
     routine = (row.at >= since) & (row.at < cutoff(now, keep)) & row.action.in_(_ROUTINE) & ~of_an_erasure
-    # A hold's record stays while its tenant has any hold, which may be this one.
-    still_held = (row.action == "hold") & exists().where(holds.c.tenant == row.tenant)
+    still_held = (row.action == "hold") & exists().where(_holds.c.id == row.hold)
     ancient = (row.at < cutoff(now, max(keep, KEEP_EVIDENCE))) & ~still_held
     with database.write() as connection:
         pages = (select(*audit.primary_key).where(old).limit(_PAGE) for old in (routine, ancient))

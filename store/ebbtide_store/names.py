@@ -15,6 +15,7 @@ PostgreSQL has the same rule as a function, built from the constants here. Holds
 change to the rule needs a migration that makes the function again and recomputes them.
 """
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -26,6 +27,8 @@ WRAPPERS = "\"'`<>{} "
 UUID = "^(?:urn:uuid:)?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})$"
 UUID_FOLDED = r"\1-\2-\3-\4-\5"
 WHOLE_NUMBER = "^[+]?0*([1-9][0-9]*|0)(?:[.]0+)?$"
+# A longer result is replaced by its digest, so that three of them fit in an index entry.
+LONGEST = 200
 
 _WRAPPED, _UUID, _WHOLE_NUMBER = map(re.compile, (WRAPPED, UUID, WHOLE_NUMBER))
 _ACCENTS = range(0x0300, 0x0370)
@@ -48,12 +51,13 @@ def fold(name: str) -> str:
 
     A name with nothing visible in it folds to the empty string.
     """
-    letters = "".join(map(fold_character, unicodedata.normalize("NFKD", name)))
-    folded = " ".join(letters.split())
+    folded = " ".join(fold_letters(name).split())
     if _WRAPPED.match(folded):
         folded = folded.strip(WRAPPERS)
     # A uuid comes first, because 32 digits are also a number.
-    return _WHOLE_NUMBER.sub(r"\1", _UUID.sub(UUID_FOLDED, folded))
+    folded = _WHOLE_NUMBER.sub(r"\1", _UUID.sub(UUID_FOLDED, folded))
+    too_long = len(folded) > LONGEST
+    return hashlib.sha256(folded.encode(errors="surrogatepass")).hexdigest() if too_long else folded
 
 
 def same_name(one: str, other: str) -> bool:
@@ -63,6 +67,11 @@ def same_name(one: str, other: str) -> bool:
 def spellings_among(name: str, candidates: Iterable[str]) -> list[str]:
     """The candidates that are spellings of this name, the exact one included."""
     return [candidate for candidate in candidates if same_name(candidate, name)]
+
+
+def fold_letters(text: str) -> str:
+    """The first step of `fold`, which takes each character by itself."""
+    return "".join(map(fold_character, unicodedata.normalize("NFKD", text)))
 
 
 @lru_cache(maxsize=4096)

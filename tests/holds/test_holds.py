@@ -236,7 +236,7 @@ def test_a_hold_warns_of_a_worker_that_keeps_its_holds_in_another_schema(pg):
     assert "schema theirs" in warning
 
 
-def test_a_hold_does_not_pass_for_covering_a_spelling_that_only_the_database_matches(site):
+def test_a_hold_counts_what_it_covers_under_another_spelling(site):
     postgres = site.url.startswith("postgresql")
     stored = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
     sql(
@@ -246,8 +246,6 @@ def test_a_hold_does_not_pass_for_covering_a_spelling_that_only_the_database_mat
     sql(site.url, f"INSERT INTO chats VALUES ('c', '{stored}', '{ago(60).isoformat()}')")
     site.deployment.policy('[layouts.chats]\nkind="custom"\ntable="chats"\nkey="id"\ntime="at"\nowner="usr"')
 
-    missed, exact = (site.hold("--owner", name, tenant="default") for name in (stored.upper(), stored))
+    hold = site.hold("--owner", stored.upper(), tenant="default")
 
-    assert (missed["covers"], exact["covers"]) == ({"chats": {}}, {"chats": {"context": 1}})
-    assert f"also spells this owner '{stored}', which is not covered" in missed["warnings"][-1]
-    assert exact["warnings"] == []
+    assert (hold["covers"], hold["warnings"]) == ({"chats": {"context": 1}}, [])

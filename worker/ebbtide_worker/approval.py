@@ -9,8 +9,8 @@ from ebbtide_schedules.brake.layout_brake import Change
 from ebbtide_store.holds.records import HoldReport
 from ebbtide_store.reporting import OMIT_EMPTY, Report
 
-from . import holds
 from .bound_policy import BoundPolicy
+from .holds import reach
 
 
 class ApprovalReport(Report):
@@ -53,8 +53,7 @@ def request(bound: BoundPolicy, tenant: str | None) -> Request:
     if tenant:
         return Request(windows, [], [], [])
     changes = bound.decision.changes
-    moved = (change for change in changes if change.before != change.after)
-    lost = [hold for change in moved for hold in holds.no_longer_matching(database, change)]
+    lost = [hold for change in changes for hold in reach.narrowed_by(bound, change)]
     return Request(windows, changes, lost, layout_brake.withdrawn(database, bound.policy))
 
 

@@ -15,8 +15,7 @@ from ebbtide_schedules.policy.windows_table import Table
 from ebbtide_store.db.database import Database
 from ebbtide_store.durations import is_shorter
 from ebbtide_store.findings import Finding
-from ebbtide_store.holds.records import in_force_at
-from ebbtide_store.holds.table import holds
+from ebbtide_store.holds.table import holds, in_force_at
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.names import fold
 from ebbtide_store.sweep import pauses

@@ -69,6 +69,8 @@ class Database:
             found = migrate.revision(connection)
             if self.read_only and found not in (None, migrate.NEWEST):
                 stand_ins.use_for(connection)
+            if self.read_only and found != migrate.NEWEST:
+                self.dialect.fold_without_installing(connection)
         if self.read_only or found == migrate.NEWEST:
             return found is not None
         try:

@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import URL, Connection, Engine, Executable, Select, Table, TableClause
+from sqlalchemy import URL, Connection, Engine, Executable, FromClause, Select, Table, TableClause
 from sqlalchemy.dialects import postgresql, sqlite
 
 from .copies import Copies
 from .keys import Keys
-from .values import Values
+from .values import Expr, Values
 
 # "create" may make a SQLite file, "write" may add ebbtide's tables, "read" changes nothing.
 Access = Literal["create", "write", "read"]
@@ -35,6 +35,8 @@ class Dialect(ABC):
     # Whether a query can read the rows of a DELETE, and whether the server can run a loop that commits.
     reads_deleted_rows: bool
     runs_loops: bool
+    # Whether a stored column can be computed by `folded`. Otherwise ebbtide has to fill it in.
+    stores_folded_names: bool
 
     @abstractmethod
     def create_engine(self, url: URL, access: Access) -> Engine:
@@ -75,6 +77,22 @@ class Dialect(ABC):
     @abstractmethod
     def prepare_new_database(self, connection: Connection) -> None:
         """Makes the settings that are stored in the database, if it has no tables yet."""
+
+    @abstractmethod
+    def install_folding(self, connection: Connection) -> None:
+        """Stores whatever `folded` needs in the database. It is for a migration."""
+
+    @abstractmethod
+    def fold_without_installing(self, connection: Connection) -> None:
+        """Makes `folded` work on this connection's engine, though that migration has not run."""
+
+    @abstractmethod
+    def folded_parts(self, text: Expr, separator: str) -> tuple[FromClause, Expr]:
+        """A table with a row for each part of this text, and the part's `folded` name. It is never empty."""
+
+    @abstractmethod
+    def skip_ids(self, connection: Connection, table: Table, up_to: int) -> None:
+        """Makes sure that the table's automatic ids go on from beyond this one."""
 
     @abstractmethod
     def lock_holds(self, connection: Connection) -> None:

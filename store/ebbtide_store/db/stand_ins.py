@@ -2,7 +2,7 @@
 
 `doctor`, `plan` and the listings must change nothing, so they cannot migrate. In their queries a table that
 is not there yet reads as empty, and a column that is not there yet reads as NULL. A column can name another
-value, as SQL over the older table, with `info={BEFORE_UPGRADE: "..."}`.
+value, as SQL text or an expression over the older table, with `info={BEFORE_UPGRADE: ...}`.
 """
 
 from collections.abc import Mapping
@@ -34,13 +34,15 @@ def use_for(connection: sa.Connection) -> None:
 def _table_or_stand_in(table: sa.Table, compiler: SQLCompiler, **options: Any) -> str:
     stored = _STORED_COLUMNS.get(compiler.dialect)
     is_read = options.get("asfrom") and not options.get("iscrud") and table.metadata is metadata
-    if stored is None or not is_read or stored.get(table.name, set()).issuperset(table.c.keys()):
+    if stored is None or not is_read or stored.get(table.name, set()) >= {each.name for each in table.c}:
         return str(compiler.visit_table(table, **options))  # type: ignore[no-untyped-call]
 
     def value(column: sa.Column[Any]) -> str:
         if column.name in stored.get(table.name, ()):
             return compiler.preparer.quote(column.name)
         instead = column.info.get(BEFORE_UPGRADE, "NULL") if table.name in stored else "NULL"
+        if not isinstance(instead, str):
+            instead = compiler.process(instead, literal_binds=True)
         kind = column.type.compile(compiler.dialect)
         return f"CAST({instead} AS {kind}) AS {compiler.preparer.quote(column.name)}"
 

@@ -11,7 +11,7 @@ from ebbtide_store.sweep.outbox_tables import event_values, events
 from ebbtide_store.times import UtcDateTime
 
 from .model import BoundUnit, Unit, rows_in, variable
-from .verdict import Totals, number
+from .verdict import Totals, number, subject_of
 
 _EVENT_KEY = {name: variable(name, BigInteger()) for name in ("batch", "position")}
 
@@ -45,10 +45,9 @@ def write_event(bound_unit: BoundUnit, deleted: Totals, *, in_trash: bool) -> It
     at, key_out = variable("at", UtcDateTime()), bound_unit.dialect.values.key_out
     row: dict[str, Expr] = {
         **_EVENT_KEY,
+        **subject_of(deleted).to_store(),
         **{name: variable(name, Text()) for name in ("action", "tenant", "layout", "owner", "context")},
         "key": json_object({str(n): key_out(bound_unit.key[n]) for n in named_by_event(bound_unit.unit)}),
-        "any_tenant": sa.false() if bound_unit.claimed else deleted.unlabelled,
-        "any_owner": deleted.owner_unknown.is_(sa.true()),
         "piece": number(0),
         "attempts": number(0),
     }

@@ -7,16 +7,16 @@ from sqlalchemy import BigInteger, Executable, FromClause, Insert, TableClause, 
 
 from ebbtide_store.db.copies import Source
 from ebbtide_store.db.keys import column_of
-from ebbtide_store.db.values import Expr, as_text
+from ebbtide_store.db.values import Expr
 from ebbtide_store.errors import LayoutMismatch
-from ebbtide_store.sweep.trash_tables import SEPARATOR, pieces, trash
+from ebbtide_store.sweep.trash_tables import pieces, trash
 from ebbtide_store.times import UtcDateTime
 
 from . import shared_rows
 from .copy_plan import name_of
 from .model import BoundUnit, Part, rows_in, variable
 from .outcomes import COUNTS
-from .verdict import Totals, number
+from .verdict import Totals, number, subject_of
 
 # A piece ends with the row that takes it past this size, so no unit is too large to store or to read.
 PIECE_BYTES = 1_000_000
@@ -67,6 +67,7 @@ def write_entry(deleted: Totals) -> Insert:
     bound_unit, copies = deleted.bound_unit, deleted.bound_unit.dialect.copies
     row: dict[str, Expr] = {
         **ENTRY_KEY,
+        **subject_of(deleted).to_store(),
         **{name: variable(name, Text()) for name in ("action", "run", "tenant", "layout")},
         **{name: variable(name, Text()) for name in ("owner", "context", "task")},
         "at": variable("at", UtcDateTime()),
@@ -76,11 +77,7 @@ def write_entry(deleted: Totals) -> Insert:
         "dangling_keys": DANGLING_KEYS,
         "kind": sa.literal(bound_unit.unit.kind, Text),
         "key": copies.pack_one(copies.cells(bound_unit.key)),
-        "other_ids": _other_ids(deleted),
         "has_owner": sa.true() if bound_unit.unit.records("owner") else sa.false(),
-        "owner_unknown": deleted.owner_unknown.is_(sa.true()),
-        "unlabelled": deleted.unlabelled,
-        "claimed": sa.true() if bound_unit.claimed else sa.false(),
         **{name: deleted.count(name) for name in COUNTS},
     }
     return trash.insert().inline().values(row)
@@ -151,13 +148,3 @@ class Copier:
 
     def _column(self, name: str) -> Expr:
         return column_of(self._table, name)
-
-
-def _other_ids(deleted: Totals) -> Expr:
-    """The other values that a hold on a context's id may mean, where the layout leaves that open."""
-    unit = deleted.bound_unit.unit
-    roles = [role for role in unit.context_roles if role != "context" and unit.records(role)]
-    joined: Expr = variable("separator", Text(), SEPARATOR)
-    for role in roles:
-        joined = joined.concat(as_text(deleted.role(role))).concat(variable("separator", Text(), SEPARATOR))
-    return joined if roles else sa.null()

@@ -12,6 +12,8 @@ from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.sqlite.text import NotUtf8, as_name
 from ebbtide_store.db.values import Expr, as_text
 from ebbtide_store.errors import StoreUnavailable
+from ebbtide_store.holds.matcher import with_covering_holds
+from ebbtide_store.holds.records import COLUMNS as HOLD_COLUMNS
 from ebbtide_store.holds.records import HoldReport
 from ebbtide_store.holds.records import describe as describe_hold
 from ebbtide_store.holds.table import holds
@@ -170,8 +172,9 @@ def holds_on(connection: Connection, bound_unit: BoundUnit, key: Key, at: dateti
     if not bound_unit.holds_exist:
         return []
     summary = summarize(bound_unit, is_key(bound_unit.key))
-    query = select(holds).join(summary.table, sa.or_(*expiry.covering_holds(summary))).order_by(holds.c.id)
-    return [describe_hold(row) for row in connection.execute(query, {HOLDS_AT.key: at} | key_values(key))]
+    covered = with_covering_holds(summary.table, expiry.subject_of(summary), bound_unit.dialect, at)
+    query = select(*HOLD_COLUMNS).select_from(covered).distinct().order_by(holds.c.id)
+    return [describe_hold(row) for row in connection.execute(query, key_values(key))]
 
 
 def is_readable(unit: Candidate) -> bool:

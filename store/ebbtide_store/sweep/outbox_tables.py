@@ -1,7 +1,8 @@
 """The tables of the outbox, which the deleting transaction fills."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text, false
 
+from ebbtide_store.db.stand_ins import BEFORE_UPGRADE
 from ebbtide_store.db.tables import metadata
 from ebbtide_store.times import UtcDateTime
 
@@ -18,9 +19,13 @@ events = Table(
     Column("context", Text),
     # The columns of the context's key that the event names: a JSON object, by their position.
     Column("key", Text, nullable=False),
-    # Whether its tenant or its owner could not be read, so that a hold on any may be meant for it.
-    Column("any_tenant", Boolean, nullable=False),
-    Column("any_owner", Boolean, nullable=False),
+    # The rest of its `Subject`, by which holds are matched.
+    Column("guests", Text),
+    Column("other_ids", Text),
+    Column("any_owner", Boolean, key="owner_unknown", nullable=False),
+    Column("any_tenant", Boolean, key="unlabelled", nullable=False),
+    Column("claimed", Boolean, server_default=false(), info={BEFORE_UPGRADE: "false"}),
+    Column("tenantless", Boolean, server_default=false(), info={BEFORE_UPGRADE: "tenant = 'default'"}),
     # When the deletion became final, and when to try next. Both are NULL while the context is in the trash.
     Column("final_at", UtcDateTime),
     Column("due_at", UtcDateTime),

@@ -1,6 +1,6 @@
 """The stop switch, for one tenant or for all."""
 
-from collections.abc import Container
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import (
@@ -12,12 +12,12 @@ from sqlalchemy import (
     Text,
     delete,
     exists,
-    or_,
     select,
 )
 
-from ebbtide_store import audit
+from ebbtide_store import audit, names
 from ebbtide_store.db.database import Database
+from ebbtide_store.db.folding import folded
 from ebbtide_store.db.tables import metadata
 from ebbtide_store.errors import InvalidInput
 from ebbtide_store.times import UtcDateTime
@@ -79,11 +79,14 @@ def in_force(database: Database) -> dict[str, Row[Any]]:
 
 def stop(tenant: ColumnElement[str]) -> ColumnElement[bool]:
     """`stops`, as SQL."""
-    return exists().where(or_(pauses.c.tenant == EVERYONE, pauses.c.tenant == tenant))
+    everyone = exists().where(pauses.c.tenant == EVERYONE)
+    some = select(folded(pauses.c.tenant)).correlate(None)
+    return everyone | (some.exists() & folded(tenant).in_(some))
 
 
-def stops(paused: Container[str], tenant: str) -> bool:
-    return EVERYONE in paused or tenant in paused
+def stops(paused: Collection[str], tenant: str) -> bool:
+    """Whether one of these pauses applies to the tenant. Like a hold, it does in any spelling."""
+    return EVERYONE in paused or tenant in paused or bool(names.spellings_among(tenant, paused))
 
 
 def is_paused(database: Database, tenant: str) -> bool:

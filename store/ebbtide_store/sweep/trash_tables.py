@@ -7,13 +7,11 @@ from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 from sqlalchemy.dialects.postgresql import ARRAY, OID
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
+from ebbtide_store.db.stand_ins import BEFORE_UPGRADE
 from ebbtide_store.db.tables import metadata
 from ebbtide_store.times import UtcDateTime
 
 from .outcomes import COUNTS
-
-# Stands on both sides of each id in `other_ids`.
-SEPARATOR = "\x1f"
 
 _CELLS = sa.LargeBinary().with_variant(ARRAY(Text(), dimensions=2), "postgresql")
 _OF_THREADS = sa.text("thread IS NOT NULL")
@@ -31,7 +29,9 @@ trash = Table(
     Column("task", Text),
     Column("key", _CELLS, nullable=False),
     # What holds and erasures go by. It is stored, because the layout may be gone before the entry is.
+    Column("guests", Text),
     Column("other_ids", Text),
+    Column("tenantless", Boolean, server_default=sa.false(), info={BEFORE_UPGRADE: "tenant = 'default'"}),
     *(
         Column(name, Boolean, nullable=False)
         for name in ("has_owner", "owner_unknown", "unlabelled", "claimed")

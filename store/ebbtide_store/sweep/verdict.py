@@ -1,4 +1,4 @@
-"""The one definition of "expired", and of what a hold covers.
+"""The one definition of "expired".
 
 Each row of a unit has facts, such as when it was written. `Totals` holds them folded together, and
 `verdict` reads that. Listing and counting fold the rows that are there; a deletion folds those it deleted.
@@ -13,8 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy import Text, case, func
 
 from ebbtide_store.db.values import UNTIMED, Expr, as_text
-from ebbtide_store.holds.records import ANY, in_force_at
-from ebbtide_store.holds.table import holds
+from ebbtide_store.holds import matcher
 from ebbtide_store.times import UtcDateTime
 
 from .model import DEFAULT_TENANT, BoundUnit, Part, Unit, variable
@@ -62,31 +61,25 @@ def is_kept(totals: "Totals") -> Expr:
 
 
 def is_held(totals: "Totals") -> Expr:
-    conditions = covering_holds(totals) if totals.bound_unit.holds_exist else []
-    return sa.or_(sa.false(), *(sa.exists().where(condition) for condition in conditions))
+    if not totals.bound_unit.holds_exist:
+        return sa.false()
+    return matcher.is_held(subject_of(totals), totals.bound_unit.dialect, HOLDS_AT)
 
 
-def covering_holds(totals: "Totals") -> list[Expr]:
-    """Conditions on `holds`, any of which keeps the unit. They are apart so that each can use the index."""
-    unit, hold = totals.bound_unit.unit, holds.c
-
-    def comparable(name: Expr) -> Expr:
-        # The index of holds serves only its own collation.
-        return name.collate("default") if unit.byte_order else name
-
-    owner = comparable(totals.role("owner"))
-    contexts = [comparable(totals.role(role)) for role in unit.context_roles if unit.records(role)]
-    # Where the owner cannot be told, a hold on any owner may be meant for this unit.
-    theirs = sa.or_(totals.owner_unknown, hold.owner.in_([ANY, owner]))
-    on_everything = (hold.context == ANY) & theirs
-    # `context > ANY` lets the planner skip the many holds that name no context.
-    on_its_id = [(hold.context == id) & (hold.context > ANY) & (theirs | owner.is_(None)) for id in contexts]
-    conditions = [(hold.tenant == comparable(totals.tenant)) & each for each in (on_everything, *on_its_id)]
-    # An unlabelled unit may be any tenant's. Once `default` claims it, only holds on its id may mean it.
-    of_any_tenant = on_its_id if totals.bound_unit.claimed else [on_everything, *on_its_id]
-    if unit.may_be_unlabelled and of_any_tenant:
-        conditions.append(totals.unlabelled & sa.or_(*of_any_tenant))
-    return [condition & in_force_at(HOLDS_AT) for condition in conditions]
+def subject_of(totals: "Totals") -> matcher.Subject:
+    """Whose the unit is, as a hold sees it. Its trash entry and its event store the same."""
+    unit = totals.bound_unit.unit
+    other_ids = [totals.role(role) for role in unit.context_roles if role != "context" and unit.records(role)]
+    return matcher.Subject(
+        tenant=totals.tenant,
+        owner=totals.role("owner"),
+        context=totals.role("context"),
+        other_ids=matcher.name_list(*other_ids) if other_ids else None,
+        owner_unknown=totals.owner_unknown,
+        unlabelled=totals.unlabelled,
+        claimed=sa.true() if totals.bound_unit.claimed else sa.false(),
+        tenantless=sa.false() if unit.records(unit.tenant_role) else sa.true(),
+    )
 
 
 def facts_of(unit: Unit, part: Part) -> dict[str, Expr]:

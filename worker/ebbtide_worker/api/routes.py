@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Path, Request
 
 from ebbtide_store.holds import records as holds
-from ebbtide_worker import holds as holding
 from ebbtide_worker import inputs
 from ebbtide_worker.erasure import erasure
+from ebbtide_worker.holds import placing
 from ebbtide_worker.reports.explain import explain
 from ebbtide_worker.workspace import Workspace
 
@@ -47,7 +47,7 @@ def place_hold(asked: HoldRequest, workspace: _Workspace) -> Reply:
     """Places a legal hold. Once this has answered, nothing that the hold covers is deleted."""
     until = asked.until and inputs.instant(asked.until, "until", time_of_day=time.max)
     details: dict[str, Any] = asked.model_dump() | {"until": until, "actor": workspace.actor}
-    return Reply(holding.place(workspace.runner, workspace.bind_last_valid(), **details), 201)
+    return Reply(placing.place(workspace.runner, workspace.bind_last_valid(), **details), 201)
 
 
 @router.get("/holds", response_model=list[replies.Hold])
@@ -62,7 +62,7 @@ def release_hold(
 ) -> Reply:
     """Ends a hold, and says which erasures that frees."""
     try:
-        return Reply(holding.release(workspace.runner, id, reason))
+        return Reply(placing.release(workspace.runner, id, reason))
     except holds.NoSuchHold as error:
         raise HTTPException(404, str(error)) from None
 

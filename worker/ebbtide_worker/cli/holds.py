@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ebbtide_store.holds import records as holds
-from ebbtide_worker import holds as holding
+from ebbtide_worker.holds import placing, reach
 
 from .options import AnyTenant, Context, Json, OnceEach, Owner, Reason, Tenant, checked, end_or_none
 from .output import amounts, cell, print_json, records, say, scope_of, warn
@@ -30,15 +30,23 @@ def add(
     end = end_or_none(until, "--until")
     with session(write=True, uses_policy=False) as workspace:
         bound = workspace.bind_last_valid()
-        details = {"reason": reason, "until": end, "actor": workspace.actor}
-        hold = holding.place(workspace.runner, bound, tenant, owner=owner, context=context, **details)
+        hold = placing.place(
+            workspace.runner,
+            bound,
+            tenant,
+            owner=owner,
+            context=context,
+            reason=reason,
+            until=end,
+            actor=workspace.actor,
+        )
     warn(hold.warnings)
     if json:
         print_json(hold)
     else:
         say(f"Hold {hold.id} is in force on {scope_of(dict(hold))}, until {cell(end or 'it is released')}.")
         for layout, counts in hold.covers.items():
-            at_least = "at least " * (counts.total() >= holding.MOST_COUNTED)
+            at_least = "at least " * (counts.total() >= reach.MOST_COUNTED)
             say(f"In {layout} it covers {at_least}{_spell(counts)}.")
 
 
@@ -61,7 +69,7 @@ def release(
 ) -> None:
     """End a hold. What it kept past its window goes at the next run, and erasures that it stopped go on."""
     with session(write=True, uses_policy=False) as workspace:
-        hold = holding.release(workspace.runner, hold_id, reason)
+        hold = placing.release(workspace.runner, hold_id, reason)
     warn(hold.warnings)
     if json:
         print_json(hold)

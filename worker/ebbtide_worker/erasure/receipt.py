@@ -6,7 +6,6 @@ from typing import Any
 
 from ebbtide_store import Swept
 from ebbtide_store.db.database import SCAN_SECONDS
-from ebbtide_store.holds import records as holds
 from ebbtide_store.sweep import listing as candidates
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.sweep.result import Result
@@ -86,10 +85,9 @@ class Receipt(Result):
         self.kept["held"] = sum(each.candidate.verdict == "held" for each in units)
 
     def note_trash(self, bound: BoundPolicy, entries: Collection[trash.Entry], uncertain: int) -> None:
-        in_force = holds.in_force(bound.database, self.scope.tenant) if entries else []
+        its_holds = trash.holds_on(bound.database, [entry.id for entry in entries])
         for entry in entries:
-            its = [h for h in in_force if h.owner in ("", entry.owner) and h.context in ("", entry.context)]
-            why = {"reason": "held" if entry.held else "not deleted", "holds": [hold.id for hold in its]}
+            why = {"reason": "held" if entry.held else "not deleted", "holds": its_holds[entry.id]}
             self.left.append(describe_entry(entry) | why)
         self.not_searched |= trash_not_searched(uncertain)
 

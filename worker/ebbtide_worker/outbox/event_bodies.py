@@ -47,7 +47,7 @@ def read(database: Database, bound_unit: BoundUnit, event: Event, *, files_hidde
     """
     # One snapshot, so that a context which is being restored is seen either in the trash or in its tables.
     with database.read() as connection:
-        sendable = may_be_sent(database.server_time(connection))
+        sendable = may_be_sent(database, database.server_time(connection))
         its_own = {"batch": event.batch, "position": event.position}
         key = connection.scalar(select(events.c.key).filter_by(**its_own, piece=event.piece).where(sendable))
         if key is None:

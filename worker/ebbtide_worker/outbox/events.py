@@ -15,9 +15,8 @@ from sqlalchemy import (
 
 from ebbtide_store.db.database import Database
 from ebbtide_store.db.values import Expr
-from ebbtide_store.holds.records import ANY, in_force_at
-from ebbtide_store.holds.table import holds
-from ebbtide_store.sweep import pauses
+from ebbtide_store.holds.matcher import Subject
+from ebbtide_store.sweep import gate
 from ebbtide_store.sweep.deletion_keys import among
 from ebbtide_store.sweep.outbox_tables import event_values, events
 
@@ -93,14 +92,16 @@ def _drop(connection: Connection, keys: Keys) -> None:
 def any_due(database: Database) -> bool:
     """Whether there is anything to claim. It takes no lock, so an idle worker can ask often."""
     with database.read() as connection:
-        return connection.execute(_due(database.server_time(connection)).limit(1)).first() is not None
+        return (
+            connection.execute(_due(database, database.server_time(connection)).limit(1)).first() is not None
+        )
 
 
 def claim(database: Database, most: int) -> list[Event]:
     """Leases the events that have been due the longest."""
     with database.write() as connection:
         now = database.server_time(connection)
-        chosen = _due(now).limit(most).with_for_update(skip_locked=True, of=events)
+        chosen = _due(database, now).limit(most).with_for_update(skip_locked=True, of=events)
         keys = [(row.batch, row.position) for row in connection.execute(chosen)]
         lease = events.update().where(among(events, keys)).values(due_at=now + LEASE)
         return [Event(*row) for row in connection.execute(lease.returning(*events.c[Event._fields]))]
@@ -115,7 +116,7 @@ def begin_attempt(database: Database, claimed: Sequence[Event]) -> list[Event]:
     with database.write() as connection:
         database.dialect.make_durable(connection)
         theirs = among(events, [event.key for event in claimed]) & may_be_sent(
-            database.server_time(connection)
+            database, database.server_time(connection)
         )
         count = events.update().where(theirs).values(attempts=events.c.attempts + 1)
         counted = {tuple(row) for row in connection.execute(count.returning(*events.primary_key))}
@@ -144,7 +145,7 @@ def settle(database: Database, outcomes: Sequence[Delivered | Failed]) -> None:
 
 def backlog(database: Database) -> Backlog:
     totals = select(func.count(), func.min(events.c.final_at), func.max(events.c.error))
-    rows = database.records(totals.where(may_be_sent(database.now())))
+    rows = database.records(totals.where(may_be_sent(database, database.now())))
     return Backlog(*rows[0]) if rows else Backlog()
 
 
@@ -161,19 +162,12 @@ def undelivered(
     return int(rows[0][0]) if rows else 0
 
 
-def may_be_sent(now: datetime) -> Expr:
-    """The receiver destroys files, so the trash and a hold stop an event. A pause stops a sweep's."""
-    event, hold = events.c, holds.c
-    its_owner = (hold.owner == ANY) | (hold.owner == event.owner) | event.any_owner
-    its_context = (hold.context == ANY) | (hold.context == event.context) | event.context.is_(None)
-    covers = its_owner & its_context & in_force_at(now)
-    # Apart, so that the first can use the index of holds.
-    held = sa.exists().where(hold.tenant == event.tenant, covers) | (
-        event.any_tenant & sa.exists().where(covers)
-    )
-    return event.final_at.is_not(None) & ~held & ((event.action == "erase") | ~pauses.stop(event.tenant))
+def may_be_sent(database: Database, now: datetime) -> Expr:
+    """The receiver destroys files, so an event waits for the trash, and passes the gate like a deletion."""
+    subject, erasing = Subject.stored_in(events), events.c.action == "erase"
+    return events.c.final_at.is_not(None) & gate.lets_through(subject, database.dialect, now, erasing=erasing)
 
 
-def _due(now: datetime) -> Select[Any, Any]:
+def _due(database: Database, now: datetime) -> Select[Any, Any]:
     keys = select(events.c.batch, events.c.position)
-    return keys.where(events.c.due_at <= now, may_be_sent(now)).order_by(events.c.due_at)
+    return keys.where(events.c.due_at <= now, may_be_sent(database, now)).order_by(events.c.due_at)

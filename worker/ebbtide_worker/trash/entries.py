@@ -12,17 +12,18 @@ from sqlalchemy import Connection, Text, func, select
 
 from ebbtide_store import audit
 from ebbtide_store.db.copies import EntryKey, Source
-from ebbtide_store.db.database import SCAN_SECONDS, Database
+from ebbtide_store.db.database import SCAN_SECONDS, Database, chunks
 from ebbtide_store.db.values import Expr
-from ebbtide_store.holds.records import ANY, in_force_at
+from ebbtide_store.holds import matcher
 from ebbtide_store.holds.table import holds
-from ebbtide_store.sweep import pauses
+from ebbtide_store.sweep import gate, pauses
 from ebbtide_store.sweep.deletion_keys import among
 from ebbtide_store.sweep.model import DEFAULT_TENANT, Key, Kind
 from ebbtide_store.sweep.outcomes import COUNTS, Swept
-from ebbtide_store.sweep.trash_tables import SEPARATOR, pieces, trash
+from ebbtide_store.sweep.trash_tables import pieces, trash
 from ebbtide_worker.outbox import events
 
+_SUBJECT = matcher.Subject.stored_in(trash)
 _PAGE = 2000
 # How many entries one transaction destroys. On SQLite the application's writers wait for it.
 _DESTROYED_AT_ONCE = 200
@@ -125,17 +126,19 @@ def rows(database: Database, entry: Entry) -> Iterator[tuple[str, dict[str, Any]
 
 def totals(database: Database, tenant: str | None = None) -> Totals:
     now = database.now()
-    held = _is_held(database, now)
-    overdue = (trash.c.until <= now) & ~held & ~pauses.stop(trash.c.tenant)
+    held, paused = _is_held(database, now), pauses.stop(trash.c.tenant)
+    judged = select(trash.c.until, held.label("held"), paused.label("paused"))
+    # As a table of its own, so that the holds are looked up once for each entry.
+    entry = judged.where(*Selection(tenant).conditions).cte("ebbtide_entries").prefix_with("MATERIALIZED").c
     query = select(
         func.count(),
-        func.count().filter(held),
-        func.min(trash.c.until),
-        func.max(trash.c.until),
-        func.min(trash.c.until).filter(overdue),
-        func.count().filter(pauses.stop(trash.c.tenant), ~held),
+        func.count().filter(entry.held),
+        func.min(entry.until),
+        func.max(entry.until),
+        func.min(entry.until).filter(entry.until <= now, ~entry.held, ~entry.paused),
+        func.count().filter(entry.paused, ~entry.held),
     )
-    found = database.records(query.where(*Selection(tenant).conditions))
+    found = database.records(query)
     return Totals(*found[0]) if found else Totals()
 
 
@@ -184,7 +187,7 @@ def empty(
     stopping: Event | None = None,
 ) -> int:
     """Destroys the entries that no hold or pause keeps, and counts them. `due_by` spares later ones."""
-    conditions = [*Selection(tenant).conditions, ~pauses.stop(trash.c.tenant)]
+    conditions = Selection(tenant).conditions
     conditions += [trash.c.until <= due_by] if due_by else []
     conditions += [trash.c.at <= deleted_by] if deleted_by else []
     reason = "past their date" if due_by else "emptied early"
@@ -219,7 +222,8 @@ def _destroy(
     order = trash.c.until, trash.c.batch, trash.c.position
     destroyed, after = 0, sa.and_(sa.true())
     while not stopping.is_set():
-        free = [*conditions, ~_is_held(database, database.now())]
+        may_go = gate.lets_through(_SUBJECT, database.dialect, database.now(), erasing=run is not None)
+        free = [*conditions, may_go]
         page = database.records(select(*order).where(after, *free).order_by(*order).limit(_DESTROYED_AT_ONCE))
         if not page:
             break
@@ -239,9 +243,7 @@ def _destroy(
 def _destroy_page(
     database: Database, connection: Connection, conditions: Sequence[Expr], *, erased: bool
 ) -> Counter[str]:
-    # A hold is placed under this same lock, so none can appear between the check and the commit.
-    for statement in database.dialect.share_holds_lock():
-        connection.execute(statement)
+    gate.keep_new_holds_waiting(connection, database.dialect)
     removal = trash.delete().where(*conditions).returning(trash.c.batch, trash.c.position, trash.c.tenant)
     gone = connection.execute(removal).all()
     keys = [(row.batch, row.position) for row in gone]
@@ -250,23 +252,16 @@ def _destroy_page(
     return Counter(row.tenant for row in gone)
 
 
+def holds_on(database: Database, keys: Collection[EntryKey]) -> dict[EntryKey, list[int]]:
+    """The ids of the holds that cover each of these entries."""
+    found: dict[EntryKey, list[int]] = {key: [] for key in keys}
+    covered = matcher.with_covering_holds(trash, _SUBJECT, database.dialect, database.now())
+    query = select(trash.c.batch, trash.c.position, holds.c.id).select_from(covered).distinct()
+    for some in chunks(keys):
+        for batch, position, hold in database.records(query.where(among(trash, some)).order_by(holds.c.id)):
+            found[batch, position].append(hold)
+    return found
+
+
 def _is_held(database: Database, at: datetime) -> Expr:
-    """Whether a hold covers an entry: exactly when it would have covered the unit, by `covering_holds`."""
-    entry, hold = trash.c, holds.c
-    theirs = entry.owner_unknown | hold.owner.in_([ANY, entry.owner])
-    on_everything = (hold.context == ANY) & theirs
-    its_owner = (hold.context > ANY) & (theirs | entry.owner.is_(None))
-    on_its_id = (hold.context == entry.context) & its_owner
-    delimited = sa.literal(SEPARATOR).concat(hold.context).concat(SEPARATOR)
-    on_another_id = (database.dialect.values.position(entry.other_ids, delimited) > 0) & its_owner
-
-    def any_hold(*conditions: Expr) -> Expr:
-        return sa.exists().where(*conditions, in_force_at(at)).correlate(trash)
-
-    # They are apart so that each can use the index of holds, or need not be tried at all.
-    return sa.or_(
-        any_hold(hold.tenant == entry.tenant, on_everything),
-        any_hold(hold.tenant == entry.tenant, on_its_id),
-        entry.other_ids.is_not(None) & any_hold(hold.tenant == entry.tenant, on_another_id),
-        entry.unlabelled & any_hold(on_its_id | on_another_id | (on_everything & ~entry.claimed)),
-    )
+    return matcher.is_held(_SUBJECT, database.dialect, at)

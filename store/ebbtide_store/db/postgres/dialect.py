@@ -12,9 +12,12 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from ebbtide_store.db.dialect import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert, Rows
+from ebbtide_store.db.folding import folded
+from ebbtide_store.db.values import Expr
 from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.times import utc
 
+from . import folding
 from .copies import PostgresCopies
 from .keys import PostgresKeys
 from .values import PostgresValues
@@ -45,6 +48,11 @@ _REPLICA_LAG = sa.text("""
                FILTER (WHERE replay_lsn < sent_lsn)
     FROM pg_stat_replication
 """)
+# `setval` would need a privilege that inserting does not.
+_SKIP_IDS = sa.text("""
+    SELECT count(nextval(name)) FROM pg_get_serial_sequence(:table, 'id') AS name,
+    generate_series(coalesce(pg_sequence_last_value(name), 0) + 1, :up_to)
+""")
 _IS_AURORA = sa.text("SELECT to_regproc('aurora_version') IS NOT NULL")
 _HIDDEN_SCHEMAS = sa.text("""
     SELECT CAST(CAST(relnamespace AS regnamespace) AS text) FROM pg_class
@@ -70,7 +78,7 @@ class Postgres(Dialect):
     values = PostgresValues()
     copies = PostgresCopies()
     keys = PostgresKeys()
-    reads_deleted_rows = runs_loops = True
+    reads_deleted_rows = runs_loops = stores_folded_names = True
 
     def create_engine(self, url: URL, access: Access) -> Engine:
         defaults = {name: value for name, value in _CONNECTION_DEFAULTS.items() if name not in url.query}
@@ -118,6 +126,21 @@ class Postgres(Dialect):
 
     def prepare_new_database(self, connection: Connection) -> None:
         """PostgreSQL needs none."""
+
+    def install_folding(self, connection: Connection) -> None:
+        folding.create_function(connection)
+
+    def fold_without_installing(self, connection: Connection) -> None:
+        folding.do_without_function(connection)
+
+    def folded_parts(self, text: Expr, separator: str) -> tuple[sa.FromClause, Expr]:
+        # An empty text would give no row, and folding ignores the space.
+        parts = func.unnest(func.string_to_array(func.concat(text, sa.literal(" ", sa.Text)), separator))
+        table = parts.table_valued("part", joins_implicitly=True).render_derived()
+        return table, folded(table.c.part)
+
+    def skip_ids(self, connection: Connection, table: Table, up_to: int) -> None:
+        connection.execute(_SKIP_IDS, {"table": table.name, "up_to": up_to})
 
     def lock_holds(self, connection: Connection) -> None:
         connection.execute(sa.select(func.pg_advisory_xact_lock(_HOLDS_LOCK)))

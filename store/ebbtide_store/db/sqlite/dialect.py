@@ -12,9 +12,13 @@ from typing import Any, cast
 import sqlalchemy as sa
 from sqlalchemy import URL, Connection, Engine, Executable, Select, Table, TableClause
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from ebbtide_store.db.dialect import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert, Rows
+from ebbtide_store.db.folding import folded
 from ebbtide_store.db.urls import UnusableUrl
+from ebbtide_store.db.values import Expr
 from ebbtide_store.times import system_clock
 
 from . import functions, text
@@ -22,6 +26,14 @@ from .copies import SqliteCopies
 from .keys import SqliteKeys
 from .turns import Turns
 from .values import SqliteValues
+
+_SEQUENCES = sa.table("sqlite_sequence", sa.column("name"), sa.column("seq"))
+
+
+@compiles(folded, "sqlite")
+def _write_folded(call: folded, compiler: SQLCompiler, **options: Any) -> str:
+    # Passed as bytes, because text that is not UTF-8 would fail the call.
+    return f"ebbtide_fold(CAST({compiler.process(call.clauses, **options)} AS BLOB))"
 
 
 class Sqlite(Dialect):
@@ -31,6 +43,8 @@ class Sqlite(Dialect):
     copies = SqliteCopies()
     keys = SqliteKeys()
     reads_deleted_rows = runs_loops = False
+    # A column or an index that called ebbtide's function would break the file for every other program.
+    stores_folded_names = False
 
     def create_engine(self, url: URL, access: Access) -> Engine:
         target, log = ":memory:", None
@@ -97,6 +111,23 @@ class Sqlite(Dialect):
             # If the file is busy, a process that started beside this one is making the same change.
             with suppress(sqlite3.OperationalError):
                 cast(sqlite3.Connection, connection.connection).execute("PRAGMA journal_mode = WAL").close()
+
+    def install_folding(self, connection: Connection) -> None:
+        """Each connection is given the function when it opens."""
+
+    def fold_without_installing(self, connection: Connection) -> None:
+        """Each connection is given the function when it opens."""
+
+    def folded_parts(self, text: Expr, separator: str) -> tuple[sa.FromClause, Expr]:
+        parts = sa.func.json_each(sa.func.ebbtide_split(sa.cast(text, sa.LargeBinary), separator))
+        table = parts.table_valued(sa.column("value", sa.Text), joins_implicitly=True)
+        return table, table.c.value
+
+    def skip_ids(self, connection: Connection, table: Table, up_to: int) -> None:
+        last = connection.scalar(sa.select(_SEQUENCES.c.seq).filter_by(name=table.name)) or 0
+        if last < up_to:
+            connection.execute(_SEQUENCES.delete().filter_by(name=table.name))
+            connection.execute(_SEQUENCES.insert().values(name=table.name, seq=up_to))
 
     def lock_holds(self, connection: Connection) -> None:
         """The transaction already holds the write lock, which every deletion needs too."""

@@ -9,10 +9,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from ebbtide_store import names
 from ebbtide_store.db.values import EARLIEST_NUMBER, EPOCH_SECONDS, GO_SUFFIX, LOCAL_TIME, NUMBER, OFFSET
 from ebbtide_store.times import EARLIEST, LATEST
 
-from . import checkpoints
+from . import checkpoints, text
 
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 _TIME = re.compile(f"(?P<local>{LOCAL_TIME})(?P<zone> ?{OFFSET}| UTC| {OFFSET}{GO_SUFFIX})?")
@@ -82,6 +83,14 @@ def _json_size(document: bytes, shape: str) -> int | None:
     return len(value) if type(value) is _SHAPES[shape] else None
 
 
+def _fold(name: bytes) -> str:
+    return names.fold(text.decode(name))
+
+
+def _split(joined: bytes, separator: str) -> str:
+    return json.dumps([names.fold(each) for each in text.decode(joined).split(separator)])
+
+
 def _null_for_junk(read: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(value: Any, *options: Any) -> Any:
         try:
@@ -93,5 +102,6 @@ def _null_for_junk(read: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def register(connection: sqlite3.Connection) -> None:
-    for read in (_time, _epoch, _number, _uuid6_time, _json_text, _json_size, *checkpoints.FUNCTIONS):
+    readers = _time, _epoch, _number, _uuid6_time, _json_text, _json_size, _fold, _split
+    for read in (*readers, *checkpoints.FUNCTIONS):
         connection.create_function(f"ebbtide{read.__name__}", -1, _null_for_junk(read), deterministic=True)

@@ -1,0 +1,1 @@
+"""Placing and releasing holds, and telling the operator what each really covers."""
