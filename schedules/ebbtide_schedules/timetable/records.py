@@ -45,6 +45,7 @@ schedules = Table(
     Column("last_success_at", UtcDateTime),
     Column("success_due_at", UtcDateTime, nullable=False),
     Column("last_error", Text),
+    Column("last_run_failed", sa.Boolean),
     Index("ebbtide_schedules_due", "due_at"),
     Index("ebbtide_schedules_lease", "lease"),
 )
@@ -73,6 +74,15 @@ class Entry(NamedTuple):
     last_success_at: datetime | None
     success_due_at: datetime
     last_error: str | None
+    last_run_failed: bool | None
+
+
+class Problem(NamedTuple):
+    """Why a run did not deal with all of a tenant's data."""
+
+    message: str
+    # False where the data was kept on purpose, as by the brake.
+    is_failure: bool = True
 
 
 @dataclass(frozen=True)
@@ -168,7 +178,9 @@ def requeue(database: Database, claim: Claim, progress: dict[str, Any]) -> None:
         connection.execute(update(schedules).where(_held_by(database, [claim])).values(values))
 
 
-def finish(database: Database, groups: Iterable[tuple[Sequence[Claim], Timing]], error: str | None) -> None:
+def finish(
+    database: Database, groups: Iterable[tuple[Sequence[Claim], Timing]], error: Problem | None
+) -> None:
     """Ends the runs, and gives each group of them its next times."""
     now = database.now()
     with database.write() as connection:
@@ -183,7 +195,7 @@ def finish(database: Database, groups: Iterable[tuple[Sequence[Claim], Timing]],
 
 
 def note_outcomes(
-    database: Database, operation: str, groups: Iterable[tuple[Sequence[str], Timing, str | None]]
+    database: Database, operation: str, groups: Iterable[tuple[Sequence[str], Timing, Problem | None]]
 ) -> None:
     """Records how a run went for each group of tenants, without moving their schedule."""
     now = database.now()
@@ -199,9 +211,10 @@ def forget(connection: Connection, tenants: Collection[str]) -> None:
         connection.execute(sa.delete(schedules).where(_row.tenant.in_(some)))
 
 
-def _outcome(now: datetime, timing: Timing, error: str | None) -> dict[str, Any]:
+def _outcome(now: datetime, timing: Timing, error: Problem | None) -> dict[str, Any]:
     success = {"last_success_at": now, "success_due_at": timing.success_due_at}
-    return {"last_run_at": now, "last_error": error} | ({} if error else success)
+    ended = {"last_error": error and error.message, "last_run_failed": bool(error and error.is_failure)}
+    return {"last_run_at": now} | ended | ({} if error else success)
 
 
 def _claim(

@@ -62,7 +62,7 @@ def finish(
     policy: Policy,
     claims: Sequence[Claim],
     *,
-    error: str | None = None,
+    error: timetable.Problem | None = None,
     again_soon: bool = False,
 ) -> None:
     """Ends the runs and schedules the next. However many were missed, this one stands for them all."""
@@ -76,7 +76,7 @@ def finish(
 
 
 def note_manual_run(
-    database: Database, policy: Policy, operation: str, errors: dict[str, str | None]
+    database: Database, policy: Policy, operation: str, errors: dict[str, timetable.Problem | None]
 ) -> None:
     """Records how a run by hand went for each tenant. It does not move the schedule."""
     enrol(database, policy, errors, reschedule=False)

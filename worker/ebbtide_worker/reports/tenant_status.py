@@ -17,12 +17,11 @@ from ebbtide_schedules.policy.model import Windows
 from ebbtide_schedules.timetable import timetable
 from ebbtide_store.findings import Finding, Level
 from ebbtide_store.holds import records as holds
-from ebbtide_store.reporting import OMIT_EMPTY, OMIT_NONE, Report
+from ebbtide_store.reporting import NOT_IN_JSON, OMIT_EMPTY, OMIT_NONE, Report
 from ebbtide_store.sweep import listing as candidates
 from ebbtide_store.sweep import pauses
 from ebbtide_store.times import EARLIEST, cutoff
 from ebbtide_worker.bound_policy import BoundPolicy
-from ebbtide_worker.sweep.result import BRAKED, NO_WINDOW
 from ebbtide_worker.wording import by_reason, format_windows
 
 from .backlog import Backlog, backlogs
@@ -45,6 +44,7 @@ class Runs(Report):
     last_run: datetime | None = None
     last_success: datetime | None = None
     last_error: str | None = None
+    last_run_failed: Annotated[bool, NOT_IN_JSON] = False
     next_run: datetime | None = None
 
 
@@ -156,6 +156,7 @@ def _runs(row: Any, schedule: str, scheduled: bool) -> Runs:
         last_run=row.last_run_at,
         last_success=row.last_success_at,
         last_error=row.last_error,
+        last_run_failed=bool(row.last_run_failed),
         next_run=next_run,
     )
 
@@ -176,11 +177,7 @@ def _add_findings(entry: TenantStatus, now: datetime, pause: Any, sweep_gap: tim
             entry.report("problem", state, f"{count:,} {state}", "see `ebbtide failures list`")
     for job, runs in entry.runs.items():
         # A brake, a missing window and failed contexts are reported as they are now, not as a run saw them.
-        if (
-            runs.last_error
-            and not runs.last_error.startswith((BRAKED, NO_WINDOW))
-            and not any(entry.failures.values())
-        ):
+        if runs.last_error and runs.last_run_failed and not any(entry.failures.values()):
             entry.report("problem", "run_failed", f"{job} failed", runs.last_error)
         if runs.next_run and now - runs.next_run > _LATE and not entry.paused:
             entry.report("problem", "run_late", f"{job} late", "no worker has taken it")

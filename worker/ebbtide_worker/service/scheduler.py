@@ -18,16 +18,13 @@ from ebbtide_schedules.timetable import timetable
 from ebbtide_schedules.timetable.timetable import Claim
 from ebbtide_store import EbbtideError, audit
 from ebbtide_store.reporting import to_plain
-from ebbtide_store.sweep import batches
-from ebbtide_store.sweep import listing as candidates
+from ebbtide_store.sweep import batches, listing
 from ebbtide_store.sweep.driver import new_run_id
 from ebbtide_store.sweep.model import WINDOWS_OF
-from ebbtide_store.sweep.outcomes import Progress
 from ebbtide_store.times import EARLIEST, cutoff
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.logs import log
-from ebbtide_worker.sweep import retries
-from ebbtide_worker.sweep import runner as running
+from ebbtide_worker.sweep import failed_units, retries
 from ebbtide_worker.sweep.result import Result
 from ebbtide_worker.sweep.runner import Runner
 
@@ -73,7 +70,7 @@ class Scheduler:
             self._dispatch_retries()
             if self._upkeep.due:
                 with self._upkeep.turn():
-                    self._keep_house(bound)
+                    self._prune_old_records(bound)
         finally:
             self._ticking.release()
 
@@ -166,9 +163,9 @@ class Scheduler:
             with self._holding(claims):
                 for operation in WINDOWS_OF:
                     if theirs := {claim.tenant: claim for claim in claims if claim.operation == operation}:
-                        self._sort_out(bound, self._runner.begin(bound, operation), theirs)
+                        self._finish_idle_tenants(bound, self._runner.begin(bound, operation), theirs)
 
-    def _sort_out(self, bound: BoundPolicy, result: Result, claims: dict[str, Claim]) -> None:
+    def _finish_idle_tenants(self, bound: BoundPolicy, result: Result, claims: dict[str, Claim]) -> None:
         """Ends the run here for each tenant with nothing to delete."""
         busy: dict[str, cursors.Cursor] = {}
         try:
@@ -232,7 +229,7 @@ class Scheduler:
             )
             return
         result.failures_by_tenant[tenant] = max(
-            totals["failed"], retries.outstanding(self._database, tenant, claim.operation)
+            totals["failed"], failed_units.outstanding(self._database, tenant, claim.operation)
         )
         problem = result.common_problem or result.problems().get(tenant)
         runner.evidence.note(bound.policy, result, {tenant: problem})
@@ -248,7 +245,7 @@ class Scheduler:
             operation=claim.operation,
             run=result.run.id,
             **totals,
-            problem=problem,
+            problem=problem and problem.message,
         )
 
     def _work_for_a_slice(
@@ -260,19 +257,14 @@ class Scheduler:
         cursor = cursors.checked(cursor, bound.policy, targets, result.run.now)
         targets = cursors.narrowed(cursor, targets)
         if retrying.any_for(self._database, tenant):
-            targets = [retries.leaving_failures(self._database, target) for target in targets]
-        deadline = None
+            targets = [failed_units.leaving_failures(self._database, target) for target in targets]
+        stopped = self._runner.sweep_slices(bound, result, targets, lambda: False, cursors.position(cursor))
+        if stopped is None and tenant not in result.paused:
+            return None
+        # A paused run is not over. It waits in the timetable, and goes on from here after `resume`.
+        return cursors.moved(cursor, stopped) if stopped else cursor
 
-        def go_on(progress: Progress) -> bool:
-            nonlocal deadline
-            # It is timed from the first batch, so that a slow listing does not use up the slice.
-            deadline = deadline or time.monotonic() + running.SLICE_SECONDS
-            return time.monotonic() < deadline and not progress.paused
-
-        stopped = self._runner.delete(bound, result, targets, go_on, cursors.position(cursor))
-        return stopped and cursors.moved(cursor, stopped)
-
-    def _keep_house(self, bound: BoundPolicy) -> None:
+    def _prune_old_records(self, bound: BoundPolicy) -> None:
         database, now, policy = self._database, self._database.now(), bound.policy
         tenants = {*self._enrolled[1], *policy.tenants}
         if policy.keep_audit:
@@ -286,9 +278,7 @@ class Scheduler:
         for row in retrying.some_quarantined(database):
             if row.layout in layouts and (bound_unit := layouts[row.layout].units.get(row.unit)):
                 with database.read() as connection:
-                    if not candidates.examine(
-                        connection, bound_unit, row.key, candidates.Limits("expiry", now)
-                    ):
+                    if not listing.examine(connection, bound_unit, row.key, listing.Limits("expiry", now)):
                         gone.append(row.id)
         retrying.forget(database, gone)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from ebbtide_schedules.policy.model import Policy, Windows
+from ebbtide_schedules.timetable.records import Problem
 from ebbtide_store import audit
 from ebbtide_store.db.database import Database
 from ebbtide_store.sweep import pauses
@@ -30,7 +31,7 @@ class Evidence:
         self,
         policy: Policy,
         result: Result,
-        problems: Mapping[str, str | None],
+        problems: Mapping[str, Problem | None],
         *,
         for_all: bool = False,
     ) -> None:
@@ -59,7 +60,7 @@ class Evidence:
         self._written = day, known
 
 
-def _describe(operation: str, windows: Windows, problem: str | None) -> str:
+def _describe(operation: str, windows: Windows, problem: Problem | None) -> str:
     """It leaves out the problem's own words, which vary, and would make a new row at each try."""
     names = WINDOWS_OF[operation]
     shown = ", ".join(

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from ebbtide_schedules.brake.decision import Cut
+from ebbtide_schedules.timetable.records import Problem
 from ebbtide_store import Swept
 from ebbtide_store.reporting import OMIT_EMPTY, Report, to_plain
 from ebbtide_store.sweep.driver import Run
@@ -14,10 +15,6 @@ from ebbtide_worker.wording import named_counts
 
 # The rest are counted, and `ebbtide failures list` has them all.
 _MOST_FAILURES_LISTED = 1000
-# The timetable stores this before the error of a run that the brake held back.
-BRAKED = "braked: "
-# And this, where a tenant was suspended.
-NO_WINDOW = "no window: "
 
 
 class RunReport(Report):
@@ -95,19 +92,22 @@ class Result:
     def ok(self) -> bool:
         return not (self.failed or self.braked or self.stopped or self.suspended or self.error)
 
-    def problems(self) -> dict[str, str]:
+    def problems(self) -> dict[str, Problem]:
         """For each tenant whose own data was not all dealt with, why not."""
         failed = {
-            tenant: f"{count} could not be deleted"
+            tenant: Problem(f"{count} could not be deleted")
             for tenant, count in self.failures_by_tenant.items()
             if count
         }
-        suspended = {tenant: f"{NO_WINDOW}{why}" for tenant, why in self.suspended.items()}
-        return failed | {cut.tenant: f"{BRAKED}{cut}" for cut in self.braked} | suspended
+        braked = {cut.tenant: Problem(f"braked: {cut}", is_failure=False) for cut in self.braked}
+        suspended = {t: Problem(f"no window: {why}", is_failure=False) for t, why in self.suspended.items()}
+        return failed | braked | suspended
 
     @property
-    def common_problem(self) -> str | None:
-        return self.error or next(iter(self.stopped.values()), None)
+    def common_problem(self) -> Problem | None:
+        """What kept the run from finishing for every tenant."""
+        message = self.error or next(iter(self.stopped.values()), None)
+        return Problem(message) if message else None
 
     def report(self) -> RunReport:
         return RunReport(

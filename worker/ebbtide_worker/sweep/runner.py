@@ -3,8 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from ebbtide_schedules.brake import layout_brake
@@ -26,19 +28,24 @@ from ebbtide_worker.journal import journal
 from ebbtide_worker.logs import log
 from ebbtide_worker.trash import emptying
 
-from . import retries
+from . import failed_units
 from .evidence import Evidence
 from .interrupted import InterruptedBatches
 from .result import Result
 
 # After working for this long a run reads the policy again, and a scheduled one lets other tenants go first.
 SLICE_SECONDS = 2.0
+# A slow review lengthens the next slice by this many times its own length, so that deleting gets most time.
+_REST_PER_REVIEW = 5
+_TARGETS_REVIEWED_TOGETHER = 500
 
-# Is told of each batch: the tenant, the operation, and what became of it.
+# A function that is told of each batch: the tenant, the operation, and what became of it.
 Observer = Callable[[str, str, Progress], None]
 
 
 class Runner:
+    """Deletes on behalf of one actor, and reports each batch to the metrics, the log and the failures."""
+
     def __init__(
         self,
         database: Database,
@@ -149,18 +156,79 @@ class Runner:
             paused = pauses.in_force(self.database)
             result.paused = [name for name in tenants if pauses.stops(paused, name)]
             active = tenants if dry_run else sorted({*tenants} - {*result.paused})
-            by_hand = _RunByHand(self, bound, result, policy, remember, active)
-            by_hand.sweep()
+            # What was passed over under other windows or layouts may have expired under new ones.
+            while not self._sweep_until_changed(bound, result, policy, remember, active):
+                if self.stopping.is_set():
+                    raise EbbtideError("told to stop before the run was over: run it again to finish")
+                bound = self.prepare(policy(), deleting=True).refuse_mismatch()
+                result.stopped |= {layout: str(error) for layout, error in bound.stopped.items()}
             if operation == "sweep" and not dry_run:
                 result.trash_emptied = emptying.empty_due(self.database, tenant, self.actor, self.stopping)
             if remember == "everything" and now is None:
                 problems, ran = result.problems(), {*tenants} - {*result.paused}
                 outcomes = {name: result.common_problem or problems.get(name) for name in ran}
-                timetable.note_manual_run(self.database, by_hand.bound.policy, operation, outcomes)
-                self.evidence.note(by_hand.bound.policy, result, outcomes, for_all=tenant is None)
+                timetable.note_manual_run(self.database, bound.policy, operation, outcomes)
+                self.evidence.note(bound.policy, result, outcomes, for_all=tenant is None)
         except EbbtideError as error:
             result.error = str(error)
         return result
+
+    def _sweep_until_changed(
+        self,
+        bound: BoundPolicy,
+        result: Result,
+        policy: Callable[[], Policy],
+        remember: brake.Remember,
+        tenants: Sequence[str],
+    ) -> bool:
+        """Sweeps these tenants. Returns False if it stopped early, as when a window or table changed."""
+        run, reviewed_at = result.run, time.monotonic()
+        targets = self.targets(bound, run.action, self.windows(bound, result, tenants, remember))
+
+        def still_apply(group: Sequence[Target]) -> bool:
+            if run.dry_run or time.monotonic() - reviewed_at < SLICE_SECONDS:
+                return True
+            if policy() is not bound.policy:
+                return False
+            rebound = self.prepare(bound.policy, deleting=True)
+            in_force = self.windows(rebound, result, sorted({target.tenant for target in group}), remember)
+            current = {(t.bound_unit, t.tenant): t for t in self.targets(rebound, run.action, in_force)}
+            return all(current.get((t.bound_unit, t.tenant)) == replace(t, keys=None) for t in group)
+
+        several = len({target.tenant for target in targets}) > 1
+        listed = iter(shortlists.narrow(self.database, targets, run.now) if several else targets)
+        # Only the group in hand is reviewed again, so that the reviews grow no faster than the tenants.
+        while group := list(islice(listed, _TARGETS_REVIEWED_TOGETHER)):
+            carry_on = partial(still_apply, group)
+            if self.stopping.is_set() or not carry_on() or self.sweep_slices(bound, result, group, carry_on):
+                return False
+        return True
+
+    def sweep_slices(
+        self,
+        bound: BoundPolicy,
+        result: Result,
+        targets: Sequence[Target],
+        carry_on: Callable[[], bool],
+        start: Position = Position(),  # noqa: B008
+    ) -> Position | None:
+        """Deletes in slices of time, and asks `carry_on` after each. Returns where it stopped, if it did.
+
+        A scheduled job does one slice, and a run by hand goes on for as long as its windows still apply.
+        """
+        deadline = None
+
+        def after_batch(_: Progress) -> bool:
+            nonlocal deadline
+            # A slice is timed from its first batch, so that a slow listing does not use it up.
+            deadline = deadline or time.monotonic() + SLICE_SECONDS
+            if (ended := time.monotonic()) < deadline:
+                return True
+            go_on = carry_on()
+            deadline = time.monotonic() + SLICE_SECONDS + _REST_PER_REVIEW * (time.monotonic() - ended)
+            return go_on
+
+        return self.delete(bound, result, targets, after_batch, start)
 
     def delete(
         self,
@@ -177,7 +245,9 @@ class Runner:
             result.add(progress)
             if not result.run.dry_run:
                 self.observer(progress.tenant, progress.action, progress)
-                retries.record(bound, result.run, progress, has_failures=progress.tenant in have_failures)
+                failed_units.record(
+                    bound, result.run, progress, has_failures=progress.tenant in have_failures
+                )
             return go_on(progress) and not self.stopping.is_set()
 
         try:
@@ -186,47 +256,3 @@ class Runner:
             for progress in self.interrupted.count(lost.batch):
                 result.add(progress)
             raise
-
-
-@dataclass
-class _RunByHand:
-    """Sweeps some tenants to the end, and follows the policy if it changes meanwhile."""
-
-    runner: Runner
-    bound: BoundPolicy
-    result: Result
-    policy: Callable[[], Policy]
-    remember: brake.Remember
-    tenants: Sequence[str]
-    stale_at: float = field(default_factory=lambda: time.monotonic() + SLICE_SECONDS)
-
-    def sweep(self) -> None:
-        # What was passed over under other windows or layouts may have expired under new ones: start again.
-        while not self._sweep_until_changed():
-            if self.runner.stopping.is_set():
-                raise EbbtideError("told to stop before the run was over: run it again to finish")
-
-    def _sweep_until_changed(self) -> bool:
-        runner, targets = self.runner, self._targets()
-
-        def unchanged(_: Progress) -> bool:
-            return not self._is_stale() or self._targets() == targets
-
-        several = len({target.tenant for target in targets}) > 1
-        listed = shortlists.narrow(runner.database, targets, self.result.run.now) if several else targets
-        return runner.delete(self.bound, self.result, listed, unchanged) is None
-
-    def _is_stale(self) -> bool:
-        old = time.monotonic() > self.stale_at
-        return not self.result.run.dry_run and (old or self.policy() is not self.bound.policy)
-
-    def _targets(self) -> list[Target]:
-        started = time.monotonic()
-        if self._is_stale():
-            self.bound = self.runner.prepare(self.policy(), deleting=True).refuse_mismatch()
-            self.result.stopped |= {layout: str(error) for layout, error in self.bound.stopped.items()}
-        in_force = self.runner.windows(self.bound, self.result, self.tenants, self.remember)
-        # A run that may not record a cut measures it again at each review, so it reviews less often.
-        rest = 0 if self.remember == "everything" else 5 * (time.monotonic() - started)
-        self.stale_at = time.monotonic() + SLICE_SECONDS + rest
-        return self.runner.targets(self.bound, self.result.run.action, in_force)

@@ -25,6 +25,11 @@ def upgrade() -> None:
     )
     op.drop_table("ebbtide_added_windows")
     op.add_column("ebbtide_windows", sa.Column("renamed_from", sa.Text()))
+    op.add_column("ebbtide_schedules", sa.Column("last_run_failed", sa.Boolean()))
+    op.execute(
+        "UPDATE ebbtide_schedules SET last_run_failed = "
+        "substr(last_error, 1, 7) <> 'braked:' AND substr(last_error, 1, 10) <> 'no window:'"
+    )
     _merge_layout_records()
     _move_policy_to_workers()
 
