@@ -118,7 +118,7 @@ def sweep_chats(site, n):
     """Every second time with copies. Says how many contexts a guard kept."""
     layouts, outcomes = parse(POLICY.format(n=n), "policy").policy.layouts, []
     with closing(Database(site.url)) as database:
-        layout = Binder(database).bind(f"chats{n}", layouts[f"chats{n}"], among=layouts.values())
+        layout = Binder(database).bind(f"chats{n}", layouts[f"chats{n}"], among=layouts)
         target = Target(
             layout.name, layout.units["context"], "default", WINDOW, keep_deleted=n % 2 * WINDOW or None
         )

@@ -1,6 +1,6 @@
 """A policy set against the database: which of its layouts may be swept, and what is amiss."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import lru_cache, partial
@@ -14,6 +14,8 @@ from ebbtide_store.findings import Finding
 from ebbtide_store.layouts import discovery
 from ebbtide_store.layouts.binding import Binder, Layout, require_can_delete
 from ebbtide_store.layouts.options import LayoutOptions, nearest
+from ebbtide_store.layouts.part_of.units import partners
+from ebbtide_store.layouts.part_of.unlinked import keep_unlinked
 from ebbtide_store.schema import copy_plans
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, WINDOW_OF, WINDOWS_OF, BoundUnit
 from ebbtide_store.times import format_duration
@@ -38,6 +40,10 @@ class Disputed(AwaitsApproval):
     """Live workers' files differ on a layout. It waits for them to agree."""
 
 
+class PartnerStopped(AwaitsApproval):
+    """A layout that shares its conversations through `part_of` is stopped, so this one waits with it."""
+
+
 @dataclass(frozen=True)
 class BoundPolicy:
     database: Database
@@ -48,6 +54,8 @@ class BoundPolicy:
     decision: layout_brake.Decision
     # The stopped layouts that fit their tables, and only wait for approval or for the workers to agree.
     waiting: list[Layout]
+    # Problems that stop no layout, because the contexts that they concern are kept. A sweep exits 1.
+    open_questions: Sequence[Finding] = ()
 
     @property
     def looked_up(self) -> dict[str, str]:
@@ -63,6 +71,9 @@ class BoundPolicy:
         return self._including({layout.name for layout in self.waiting})
 
     def _including(self, names: Collection[str]) -> "BoundPolicy":
+        ready = {*names, *(name for name, error in self.stopped.items() if isinstance(error, PartnerStopped))}
+        ready &= {layout.name for layout in self.waiting}
+        names = {name for name in ready if partners(name, self.policy.layouts) <= ready}
         return replace(
             self,
             layouts=[*self.layouts, *(layout for layout in self.waiting if layout.name in names)],
@@ -73,7 +84,7 @@ class BoundPolicy:
     def bind_other(self, name: str, options: LayoutOptions, *, claimed: bool | None = None) -> Layout:
         """Binds a section that is not in the policy, such as a layout's earlier settings, for reading."""
         claimed = self.policy.claims_unlabelled if claimed is None else claimed
-        return Binder(self.database).bind(name, options, claimed=claimed, among=self.policy.layouts.values())
+        return Binder(self.database).bind(name, options, claimed=claimed, among=self.policy.layouts)
 
     def refuse_mismatch(self) -> "BoundPolicy":
         """At a start, tables that cannot be swept are an error. Later they stop only their own layout."""
@@ -134,6 +145,7 @@ class BoundPolicy:
             yield Finding(
                 level="problem", check="layout", code="layout_stopped", layout=name, message=str(error)
             )
+        yield from self.open_questions
         warning = partial(Finding, level="warning", check="layout")
         strangers = [tenant for tenant in self.policy.tenants if tenant not in known_tenants]
         for tenant in strangers[:_MOST_TENANT_WARNINGS]:
@@ -165,12 +177,12 @@ def bind(
     layouts: dict[str, Layout] = {}
     stopped: dict[str, EbbtideError] = {}
     waiting: list[Layout] = []
+    readable: list[Layout] = []
     disputed = policy.disputed if isinstance(policy, Strictest) else ()
     for name, options in policy.layouts.items():
         try:
-            layout = binder.bind(
-                name, options, claimed=policy.claims_unlabelled, among=policy.layouts.values()
-            )
+            layout = binder.bind(name, options, claimed=policy.claims_unlabelled, among=policy.layouts)
+            readable.append(layout)
             if name in disputed:
                 waiting.append(layout)
                 continue
@@ -190,13 +202,22 @@ def bind(
         stopped[name] = Disputed(
             f"the workers' files differ on [layouts.{name}]: it is stopped until they agree"
         )
+    checked, questions = keep_unlinked(database, readable)
+    layouts = {layout.name: layout for layout in checked if layout.name in layouts}
     decision = layout_brake.decide(database, policy, list(layouts.values()))
     if deleting:
         layout_brake.mark_trash_ownership_unknown(database, decision.adopted)
     for change in decision.changes:
         waiting.append(layouts.pop(change.layout))
         stopped[change.layout] = AwaitsApproval(f"{change}: it is stopped until `ebbtide approve`")
-    return BoundPolicy(database, policy, list(layouts.values()), stopped, decision, waiting)
+    causes = set(stopped)
+    for name in list(layouts):
+        if cause := min(partners(name, policy.layouts) & causes, default=None):
+            waiting.append(layouts.pop(name))
+            stopped[name] = PartnerStopped(
+                f"[layouts.{name}] shares its conversations with [layouts.{cause}], and is stopped with it"
+            )
+    return BoundPolicy(database, policy, list(layouts.values()), stopped, decision, waiting, questions)
 
 
 def never_seen(tenant: str, known: Collection[str]) -> str:

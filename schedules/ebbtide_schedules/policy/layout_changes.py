@@ -17,9 +17,11 @@ _HARMLESS = {*_OF_EVENTS, "table_lock", "counts", "variant", "without"}
 _HARMLESS |= {"may_change", "leave"}
 # These say what an erasure takes, which someone asks for, and not what a window expires.
 _HARMLESS |= {"when_shared"}
+# It only confirms what `time` already meant.
+_HARMLESS |= {"age_from"}
 # Without these, more is kept: a time with no zone is read the way that keeps it longest.
 _HARMLESS_TO_DROP = {"timezone"}
-_READ_BY = {"tenant": ("tenant", "tenant_from", "lookup"), "owner": ("owner", "owner_from", "lookup")}
+_READ_BY = {role: (role, f"{role}_from", "lookup", "part_of") for role in ("tenant", "owner")}
 _DEFAULT_SCHEMAS = (None, "public", "main")
 
 
@@ -36,6 +38,9 @@ def dangers(before: Section, after: Section) -> list[str]:
     for key, child in sorted(old.keys() | new.keys()):
         was, now = old.get((key, child)), new.get((key, child))
         if key in _HARMLESS or was == now or (key in _HARMLESS_TO_DROP and now is None):
+            continue
+        if (key, was, now) == ("part_of", None, False):
+            # It answers a question that ebbtide asked, and the two layouts were swept apart before.
             continue
         if child in lone:
             found += [f"the children, {'adding' if now else 'dropping'} {child}"] if key == "table" else []
@@ -67,7 +72,8 @@ def as_first_release_recorded(section: Section) -> Section:
 
 def roles_read_otherwise(before: Section, after: Section) -> list[str]:
     """Which of "tenant" and "owner" the two sections do not read from the same place."""
-    return [role for role, keys in _READ_BY.items() if any(before.get(key) != after.get(key) for key in keys)]
+    changed = {key for key in before | after if (before.get(key) or None) != (after.get(key) or None)}
+    return [role for role, keys in _READ_BY.items() if changed.intersection(keys)]
 
 
 def share_a_table(one: LayoutOptions, other: LayoutOptions) -> bool:

@@ -197,6 +197,20 @@ class Policy(Section):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _parts_have_a_whole(self) -> "Policy":
+        for name, part_of in ((name, each.part_of) for name, each in self.layouts.items() if each.part_of):
+            others = [other for other in self.layouts if other != name]
+            if part_of.layout not in others:
+                hint = nearest(part_of.layout, others)
+                raise ValueError(f"`part_of` in [layouts.{name}] must name another layout: {hint}")
+            if self.layouts[part_of.layout].part_of:
+                raise ValueError(
+                    f"[layouts.{name}] is part of [layouts.{part_of.layout}], which is itself part of a "
+                    "layout: in both, name the one layout that holds the chats"
+                )
+        return self
+
     def of(self, tenant: str) -> TenantPolicy:
         """A tenant's settings. Without a section, it keeps all that its other spellings' sections keep."""
         if tenant in self._merged:

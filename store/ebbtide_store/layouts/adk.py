@@ -23,6 +23,7 @@ class Adk(LayoutOptions):
         "memory_events": Shape("app_name user_id session_id timestamp content_json", optional=True),
         "adk_internal_metadata": Shape("key value", optional=True),
     }
+    tenant_is_a_program = True
 
     # Some releases write the agent's local time. With none named, only an event's own data can tell.
     timezone: Zone | None = None

@@ -1,7 +1,7 @@
 """A layout bound to the tables of one database, once they have been found fit to sweep."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
@@ -25,6 +25,7 @@ from ebbtide_store.sweep.model import BoundUnit, Kind, Unit
 
 from .native import Native
 from .options import LayoutOptions
+from .part_of.units import partners, units_of
 
 _log = logging.getLogger("ebbtide")
 
@@ -72,7 +73,7 @@ class Binder:
         options: LayoutOptions,
         *,
         claimed: bool = False,
-        among: Iterable[LayoutOptions] = (),
+        among: Mapping[str, LayoutOptions] = {},
     ) -> Layout:
         """Sets a layout against the tables as they are now.
 
@@ -84,7 +85,7 @@ class Binder:
             installed = migrate.revision(connection) is not None
             catalog = Catalog(connection, name, options.schema_name, options.shapes, options.tables)
             native = isinstance(options, Native)
-            units = options.bound_units(catalog) if installed or not native else []
+            units = units_of(catalog, options, among)
             grants = grant_checks.check(catalog, units, installed)
             catalog.refuse_newer_versions()
             publications.refuse_without_identity(catalog, units)
@@ -96,7 +97,7 @@ class Binder:
                 BoundUnit(unit, catalog.dialect, installed, not missing, claimed, tenant_indexed=indexed)
                 for unit, indexed in zip(units, by_index, strict=True)
             ]
-            others = [(each.schema_name, table) for each in among for table in each.table_names]
+            others = [(each.schema_name, table) for each in among.values() for table in each.table_names]
             schema = Schema(catalog, units, others)
             guarded, links = _guarded(catalog, schema, declared)
             if claimed and options.looks_up_tenant:
@@ -105,7 +106,8 @@ class Binder:
         notable = tuple(dict.fromkeys(link for its_links in links for link in its_links if link.is_notable))
         found = missing, grants, notable, tuple(catalog.findings)
         plans = [bound_unit.copy_plan for bound_unit in guarded]
-        signature = options, catalog.seen, found, installed, claimed, plans, links, by_index
+        linked = [among.get(other) for other in sorted(partners(name, {**among, name: options}))]
+        signature = options, linked, catalog.seen, found, installed, claimed, plans, links, by_index
         if name not in self._bound or self._bound[name][0] != signature:
             if options.table_lock:
                 guarded = [
@@ -142,7 +144,8 @@ def _tenant_is_indexed(catalog: Catalog, unit: Unit) -> bool:
 
 
 def _locking_tables(unit: Unit) -> Unit:
-    return replace(unit, table_locks=tuple(dict.fromkeys(part.table for part in unit.open_to_inserts)))
+    own = (part.table for part in unit.open_to_inserts)
+    return replace(unit, table_locks=tuple(dict.fromkeys([*own, *unit.table_locks])))
 
 
 def _swept_apart(schema: Schema, options: LayoutOptions, others: list[TableName]) -> set[str]:

@@ -106,7 +106,7 @@ class Native(LayoutOptions):
     schema_name: None = Field(default=None, alias="schema")
 
     def units(self, catalog: Catalog) -> list[Unit]:
-        return list(_units(catalog.dialect))
+        return list(_units(catalog.dialect)) if catalog.has_table(t.contexts.name) else []
 
     @field_validator("schema_name", mode="before")
     @classmethod

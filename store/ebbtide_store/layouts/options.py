@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache, lru_cache
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import (
@@ -12,6 +12,8 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PlainSerializer,
+    PlainValidator,
     StringConstraints,
     field_validator,
     model_validator,
@@ -89,12 +91,47 @@ class Lookup(Section):
         return {role: column for role in ("tenant", "owner") if (column := getattr(self, role))}
 
 
+class PartOf(Section):
+    """The layout whose conversations these contexts are part of."""
+
+    layout: Name
+    # The column of that layout's table that holds this layout's id. Unset, the two have the same id.
+    column: Name | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, given: Any) -> Any:
+        return {"layout": given} if isinstance(given, str) else given
+
+    @property
+    def as_written(self) -> str | dict[str, str]:
+        return {"layout": self.layout, "column": self.column} if self.column else self.layout
+
+
+def _read_part_of(given: Any) -> Any:
+    if given is None or given is False or isinstance(given, PartOf):
+        return given
+    if not isinstance(given, str | dict):
+        raise ValueError('write a layout\'s name, false, or { layout = "NAME", column = "COLUMN" }')
+    return PartOf.model_validate(given)
+
+
+# False says that no other layout holds the same conversations. None leaves that open.
+PartOfSetting = Annotated[
+    PartOf | Literal[False] | None,
+    PlainValidator(_read_part_of),
+    PlainSerializer(lambda part_of: part_of and part_of.as_written),
+]
+
+
 class LayoutOptions(Section):
     # The framework's tables, by their usual names.
     shapes: ClassVar[Mapping[str, Shape]] = {}
     # Those that the framework lets an application rename.
     renamable: ClassVar[tuple[str, ...]] = ()
     tenant_sources: ClassVar[tuple[str, ...]] = ()
+    # Whether what it calls the tenant is a program's name, which need not be the tenant of a `part_of` chat.
+    tenant_is_a_program: ClassVar[bool] = False
 
     kind: str
     schema_name: Name | None = Field(default=None, alias="schema")
@@ -104,6 +141,7 @@ class LayoutOptions(Section):
     # Whether rows whose conversation is gone expire too.
     sweep_orphans: bool = unless_set(False)
     lookup: Lookup | None = None
+    part_of: PartOfSetting = None
     # Tables that a trigger or a foreign key may change when a conversation is deleted or restored.
     may_change: TableNames = unless_set(())
     # Tables that name a person or a conversation, and that ebbtide leaves alone.

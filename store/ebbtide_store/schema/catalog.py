@@ -87,6 +87,14 @@ class Catalog:
         other._refuse_schema_on_sqlite()
         return other
 
+    def for_layout(
+        self, layout: str, schema: str | None, shapes: Mapping[str, Shape], renamed: Mapping[str, str]
+    ) -> "Catalog":
+        """As `in_schema`, for the tables of another layout. That layout reports its own findings."""
+        other = self.in_schema(schema)
+        other.layout, other._shapes, other._renamed, other.findings = layout, shapes, renamed, []
+        return other
+
     def _refuse_schema_on_sqlite(self) -> None:
         if self.schema and self.dialect.name != "postgresql" and self.schema != "main":
             self.refuse("SQLite has no schemas. Remove `schema`.")

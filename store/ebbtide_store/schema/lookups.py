@@ -10,6 +10,7 @@ from sqlalchemy import TableClause, func
 
 from ebbtide_store.db.values import Expr, as_text
 from ebbtide_store.sweep.model import Part, Unit
+from ebbtide_store.sweep.rewriting import with_keep_rule, with_roles
 
 from .catalog import Catalog, Shape
 
@@ -41,8 +42,7 @@ def without_a_name(unit: Unit, roles: list[str]) -> Unit:
     """For a unit whose tenant or owner cannot be told. It is never swept, since it may be anyone's."""
     unknown = dict.fromkeys(roles, sa.cast(sa.null(), sa.Text))
     named = _with_attributes(unit, roles, dict.fromkeys(unit.anchors, unknown))
-    kept = {part: replace(part, keep={**part.keep, NOT_LOOKED_UP: sa.true()}) for part in named.anchors}
-    return _with_parts(named, kept)
+    return with_keep_rule(named, NOT_LOOKED_UP, lambda _: sa.true())
 
 
 def refuse_claim(catalog: Catalog, swept: Collection[str]) -> None:
@@ -123,34 +123,5 @@ class _Looker:
 
 
 def _with_attributes(unit: Unit, roles: list[str], found: Mapping[Part, Mapping[str, Expr]]) -> Unit:
-    """The unit with these roles taken from `found`, and no longer from its key or its own columns."""
-    changed = {}
-    for part in unit.parts:
-        own = {role: value for role, value in part.attributes.items() if role not in roles}
-        changed[part] = replace(part, attributes=own | dict(found.get(part, {})))
-    unit = _with_parts(unit, changed)
-    unit = replace(unit, key=tuple(f"key_{role}" if role in roles else role for role in unit.key))
-    if "owner" in roles:
-        unit = replace(unit, owner_expected=True)
-    if "tenant" in roles:
-        unit = replace(
-            unit, tenant_role="tenant", tenant_separator=None, tenant_never_blank=False, oldest_first=False
-        )
-    return unit
-
-
-def _with_parts(unit: Unit, changed: Mapping[Part, Part]) -> Unit:
-    """Parts are told apart by identity, so all that refers to a changed one must follow."""
-    made: dict[Part, Part] = {}
-
-    def new(part: Part) -> Part:
-        if part not in made:
-            made[part] = replace(changed.get(part, part), parent=part.parent and new(part.parent))
-        return made[part]
-
-    return replace(
-        unit,
-        parts=tuple(map(new, unit.parts)),
-        locks=tuple(map(new, unit.locks)),
-        open_to_inserts=tuple(map(new, unit.open_to_inserts)),
-    )
+    unit = with_roles(unit, roles, found)
+    return replace(unit, owner_expected=True) if "owner" in roles else unit

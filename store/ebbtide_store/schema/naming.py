@@ -4,7 +4,17 @@ import re
 from collections.abc import Iterable
 
 # Each list has the likeliest first.
-_TENANTS = ("tenant", "organization", "organisation", "org", "workspace", "account", "company", "customer", "team")
+_TENANTS = (
+    "tenant",
+    "organization",
+    "organisation",
+    "org",
+    "workspace",
+    "account",
+    "company",
+    "customer",
+    "team",
+)
 _OWNERS = ("user", "owner", "usr", "end_user", "created_by", "author", "creator", "langgraph_auth_user")
 _CONVERSATIONS = ("conversation", "chat", "thread", "session")
 
@@ -56,7 +66,9 @@ def refers_to(column: str, table: str) -> bool:
     """Such as `chat_id` for the table `chats`, or `sessionId` for `chat_sessions`."""
     whole = _noun(table)
     nouns = {whole, whole.rpartition("_")[2], words(table)}
-    return any(words(column) == noun + end for noun in nouns for end in ("_id", "id", "_uuid", "_rowid", "_pk"))
+    return any(
+        words(column) == noun + end for noun in nouns for end in ("_id", "id", "_uuid", "_rowid", "_pk")
+    )
 
 
 def _noun(table: str) -> str:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from sqlalchemy import BindParameter, ColumnClause, FromClause, Select, TableClause
+from sqlalchemy import BindParameter, ColumnClause, CompoundSelect, FromClause, Select, TableClause
 from sqlalchemy.types import TypeEngine
 
 from ebbtide_store.db.derived import same
@@ -38,6 +38,9 @@ PARTIAL_KINDS: tuple[Kind, ...] = ("task", "history", "redaction")
 DEFAULT_TENANT = "default"
 # In a mapping by tenant: the units whose tenant cannot be read. No tenant has the empty name.
 UNLABELLED = ""
+# The roles under which a thread that is `part_of` a chat gives its own tenant and owner. The chat's are the
+# unit's. A thread that names others makes the unit's mixed.
+JOINED = {"tenant": "joined_tenant", "owner": "joined_owner"}
 
 # Which job applies which window to which kinds of unit. A window is measured by its first kind.
 # A kind that is not here has no window, and only erasure takes it.
@@ -60,6 +63,11 @@ GOVERNS = {window: kinds[0] for _, window, kinds in JOBS}
 def variable(name: str, kind: TypeEngine[Any], value: Any = None) -> BindParameter[Any]:
     """A value that reaches the database apart from the SQL text, under either runner."""
     return sa.bindparam(f"ebbtide_{name}", value, type_=kind)
+
+
+def shared_value(role: str) -> BindParameter[Any]:
+    """The variable that holds one of a `Counterpart`'s roles."""
+    return variable(f"shared_{role}", sa.Text())
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +114,10 @@ class Part:
     # Set where the parent's rows point at these, so that other units can point at the same ones.
     via: Via | None = None
     files: FileColumn | None = None
+    # The layout that declares these rows, if it is another one that is `part_of` this unit's.
+    joined_from: str | None = None
+    # For a part with no parent: the rows that belong to a chat in another layout, and are not listed here.
+    unless: Expr | None = None
     # Who wrote each row. There are several only where the policy leaves open which column is meant.
     authors: tuple[Author, ...] = ()
 
@@ -183,6 +195,22 @@ class Guard:
 
 
 @dataclass(frozen=True, eq=False)
+class Counterpart:
+    """The other half of a conversation that spans two layouts. None of it may exist when a deletion commits.
+
+    For a chat that is its thread, which was just deleted. For a thread that is judged alone, it is a chat.
+    """
+
+    layout: str
+    # The unit's roles that identify it. The statements below read them from `shared_value`.
+    roles: tuple[str, ...]
+    exists: Expr
+    # For a thread: its unit as its own layout declares it, and a query of its key there.
+    thread: BoundUnit | None = None
+    keys: Select[Any] | CompoundSelect[Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Unit:
     """What goes in one transaction: a context, one owner's state, or a finished task."""
 
@@ -218,6 +246,7 @@ class Unit:
     # Where each row continues an earlier one: the id, and the earlier id, of those whose earlier one is NULL
     # or missing. A restore tells by it whether a unit carried on after its deletion, or began again.
     loose_ends: Select[Any, Any] | None = None
+    counterparts: tuple[Counterpart, ...] = ()
     # What erasing the owner does to a context that others wrote in. With None, it stays.
     when_shared: Literal["erase", "leave"] | None = None
 
@@ -289,6 +318,7 @@ def rows_of(part: Part, *conditions: Expr) -> Select[Any]:
         source = source.join(child.parent.table, equal(child.key, child.parent.id))
         child = child.parent
         own.append(child.where)
+    own.append(None if child.unless is None else ~child.unless)
     return sa.select().select_from(source).where(*conditions, *(each for each in own if each is not None))
 
 
@@ -319,6 +349,7 @@ def belongs(bound_unit: BoundUnit, parts: Sequence[Part]) -> Expr:
             under_or = bound_unit.indexed and len(parts) > 1
             values = bound_unit.dialect.values
             linked = values.is_among(part.key[0], ids) if under_or else sa.tuple_(*part.key).in_(ids)
+            linked = part.narrow(bound_unit.key) & linked if part.narrow else linked
         conditions.append(linked if part.where is None else linked & part.where)
     return sa.or_(*conditions)
 

@@ -21,7 +21,7 @@ from ebbtide_store.layouts.langgraph import history_steps
 from ebbtide_store.times import UtcDateTime
 
 from . import announcing, copying
-from .model import BoundUnit, Part, belongs, rows_in, variable
+from .model import BoundUnit, Part, belongs, rows_in, shared_value, variable
 from .outcomes import COUNTS
 from .verdict import Purpose, Totals, facts_of, folds, verdict
 
@@ -157,6 +157,10 @@ def _recheck(
     if parts := bound_unit.unit.open_to_inserts:
         arrived = sa.or_(*(rows_in(part, bound_unit.key).add_columns(sa.true()).exists() for part in parts))
         yield _refuse("Stop if a new row has arrived meanwhile", "written_since", arrived)
+    for other in bound_unit.unit.counterparts:
+        ids = select(*(deleted.role(role).label(role) for role in other.roles))
+        yield Step("Note the id that it shares with another layout", ids, [*map(shared_value, other.roles)])
+        yield _refuse("Stop if that layout has a row with this id now", "written_since", other.exists)
 
 
 def _enter_in_trash(deleted: Totals) -> Iterator[Step]:

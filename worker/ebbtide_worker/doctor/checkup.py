@@ -123,7 +123,7 @@ def _check_layouts(report: Report, database: Database, policy: Policy | None, ta
     contexts, claimed = 0, bool(policy and DEFAULT_TENANT in policy.tenants)
     for name, options in to_check.items():
         with report.checking("tables", name):
-            layout = Binder(database).bind(name, options, claimed=claimed, among=to_check.values())
+            layout = Binder(database).bind(name, options, claimed=claimed, among=to_check)
             layouts.check_tables(report, database, layout)
             contexts += layouts.check_rows(report, database, layout)
             layouts.check_memories(report, database, layout)

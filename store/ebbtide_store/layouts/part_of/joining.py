@@ -51,7 +51,9 @@ def chats_with_threads(chats: Unit, link: Link) -> Unit:
     )
     if inherited := [role for role in _ROLES if link.threads.records(role) and not link.chats.records(role)]:
         unit = _named_by_threads(unit, link, inherited)
-        unit = replace(unit, owner_expected=own.owner_expected if "owner" in inherited else unit.owner_expected)
+        unit = replace(
+            unit, owner_expected=own.owner_expected if "owner" in inherited else unit.owner_expected
+        )
     if link.column and (role := link.chat_roles[0]) not in unit.context_roles:
         # A hold or an erasure may name the conversation by its thread's id.
         (root,) = unit.anchors
@@ -153,7 +155,9 @@ def _named_by_threads(unit: Unit, link: Link, roles: Sequence[str]) -> Unit:
         if part not in anchors:
             return part
         found = {role: link.thread_label(role, link.of_chat(part)) for role in roles}
-        labels = {role: label for role, label in found.items() if label is not None and role not in part.attributes}
+        labels = {
+            role: label for role, label in found.items() if label is not None and role not in part.attributes
+        }
         return replace(part, attributes={**part.attributes, **labels})
 
     return replace(map_parts(unit, named), attributes_vary=True)
@@ -180,7 +184,7 @@ def _thread_of_chat(link: Link) -> Counterpart:
 def _keeping_unclear_links(unit: Unit, link: Link) -> Unit:
     """Keeps a chat unless it and its thread are each other's alone. Either could be someone else's."""
     chats, threads = link.chats.unit, link.threads.unit
-    rules = {}
+    rules: dict[str, dict[Part, Expr]] = {}
     if not link.is_one_to_one:
         rules[SHARED_THREAD] = {
             anchor: has_namesake(anchor, chats.anchors, link.of_chat)
@@ -233,7 +237,7 @@ def _unknown(unit: Unit, roles: list[str]) -> Unit:
 
 
 def _named_by_chats(unit: Unit, link: Link) -> Unit:
-    """For pieces of a live thread. They go by the windows of the chat's tenant, and under the chat's holds."""
+    """For pieces of a live thread. They go by the chat's tenant, owner and holds."""
     own, found = Side(link.threads.layout, unit, link.threads.catalog), {}
     for anchor in unit.anchors:
         ids, labels = link.of_thread(unit, anchor), {"tenant": _UNKNOWN}

@@ -60,7 +60,9 @@ class Link:
         refuse, name = self.threads.catalog.refuse, f"[layouts.{self.chats.layout}]"
         for side in (self.threads, *([] if self.column else [self.chats])):
             if side.unit.context_roles != ("context",) or "context" not in side.unit.key:
-                refuse(f'`part_of` needs the id of a context: give [layouts.{side.layout}] context = "COLUMN".')
+                refuse(
+                    f'`part_of` needs the id of a context: give [layouts.{side.layout}] context = "COLUMN".'
+                )
         if self.column:
             root, *others = self.chats.unit.anchors
             if others or not root.single:
@@ -174,7 +176,9 @@ def has_namesake(anchor: Part, anchors: Sequence[Part], shared: Callable[[Part],
         alias = other.table.alias("ebbtide_namesake")
         of_alias = ClauseAdapter(alias).traverse
         same = [of_alias(theirs) == own for theirs, own in zip(shared(other), shared(anchor), strict=True)]
-        differs = sa.or_(*(of_alias(theirs) != own for theirs, own in zip(other.key, anchor.key, strict=True)))
+        differs = sa.or_(
+            *(of_alias(theirs) != own for theirs, own in zip(other.key, anchor.key, strict=True))
+        )
         where = [] if other.where is None else [of_alias(other.where)]
         found.append(sa.exists().where(*same, differs, *where).correlate_except(alias))
     return sa.or_(*found)

@@ -63,4 +63,4 @@ def _side(catalog: Catalog, options: LayoutOptions, units: list[Unit]) -> Side |
     unit = next((each for each in units if each.kind == "context"), None)
     if unit and options.table_lock and options.part_of:
         unit = replace(unit, table_locks=tuple(dict.fromkeys(part.table for part in unit.open_to_inserts)))
-    return unit and Side(catalog.layout, unit, catalog)
+    return Side(catalog.layout, unit, catalog) if unit else None

@@ -36,7 +36,16 @@ _UNIQUE_LENGTH = 16
 # Shorter ids, such as "test", are evidence only if this share of a sample matches.
 _PLAIN_SHARE = 0.1
 # Of two frameworks, the earlier is the likelier to be running inside the later. Others come after these.
-_INNER_FIRST = ("langgraph", "openai-agents", "adk", "agno", "mastra", "langchain", "llama-index", "spring-ai")
+_INNER_FIRST = (
+    "langgraph",
+    "openai-agents",
+    "adk",
+    "agno",
+    "mastra",
+    "langchain",
+    "llama-index",
+    "spring-ai",
+)
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ class Overlap:
 
 
 def keep_unlinked(database: Database, layouts: Sequence[Layout]) -> tuple[list[Layout], list[Finding]]:
-    """The layouts, with a keep rule on each context that has an unlinked twin; and the lines that end that."""
+    """The layouts, keeping each context that is also in an unlinked one; and a problem for each pair."""
     by_name, findings = {layout.name: layout for layout in layouts}, []
     for overlap in overlaps(database, {layout.name: layout.options for layout in layouts}):
         if overlap.is_plain:
@@ -113,13 +122,16 @@ def _rank(options: LayoutOptions) -> int:
 def _side(connection: Connection, name: str, options: LayoutOptions) -> Side | None:
     catalog = Catalog(connection, name, options.schema_name, options.shapes, options.tables)
     unit = next((each for each in options.bound_units(catalog) if each.kind == "context"), None)
-    return unit and Side(name, unit, catalog)
+    return Side(name, unit, catalog) if unit else None
 
 
 def _likeliest(connection: Connection, chats: Side, threads: Side, options: LayoutOptions) -> list[Overlap]:
     root = chats.unit.anchors[-1]
     keys = {getattr(column, "name", None) for column in root.key}
-    columns = [None, *(name for name in root.table.c.keys() if name not in keys and naming.names_a_thread(name))]
+    columns = [
+        None,
+        *(each.name for each in root.table.c if each.name not in keys and naming.names_a_thread(each.name)),
+    ]
     if options.part_of:
         columns = [options.part_of.column, *columns]
     found = {}
