@@ -16,7 +16,7 @@ from ebbtide_store.db.values import UNTIMED, Expr, as_text
 from ebbtide_store.holds import matcher
 from ebbtide_store.times import UtcDateTime
 
-from .model import DEFAULT_TENANT, BoundUnit, Part, Unit, variable
+from .model import DEFAULT_TENANT, JOINED, BoundUnit, Part, Unit, variable
 from .outcomes import COUNTS
 
 # Why units are being judged. Erasure sets age and state aside.
@@ -105,13 +105,14 @@ def is_unfinished(part: Part) -> Expr:
 
 def folds(unit: Unit, facts: Collection[str]) -> dict[str, tuple[str, str]]:
     """For each total that these facts give: the aggregate that folds it, and the fact that it folds."""
+    varying = [role for role in unit.attributes if unit.attributes_vary or role in JOINED.values()]
     every = {
         "newest": ("max", "written"),
         "oldest": ("min", "written"),
         "unfinished": ("max", "unfinished"),
         "keep_rule": ("min", "keep_rule"),
         **{role: ("max", role) for role in unit.attributes},
-        **{f"least_{role}": ("min", role) for role in unit.attributes if unit.attributes_vary},
+        **{f"least_{role}": ("min", role) for role in varying},
         **{name: ("sum", name) for name in COUNTS},
     }
     return {name: (aggregate, fact) for name, (aggregate, fact) in every.items() if fact in facts}
@@ -142,11 +143,18 @@ class Totals:
 
     def mixed(self, role: str) -> Expr:
         """Whether the unit's rows name more than one tenant, or owner."""
-        return self[f"least_{role}"] != self[role] if f"least_{role}" in self.folded else sa.false()
+        own = self[f"least_{role}"] != self[role] if f"least_{role}" in self.folded else sa.false()
+        return own | self._thread_names_another("owner", self.role("owner")) if role == "owner" else own
+
+    def _thread_names_another(self, role: str, name: Expr) -> Expr:
+        """Whether a thread that is part of this chat names a different "tenant" or "owner"."""
+        ends = [self[each] for each in (JOINED[role], f"least_{JOINED[role]}") if each in self.folded]
+        return sa.or_(sa.false(), *(end != func.coalesce(as_text(name), "") for end in ends))
 
     @property
     def mixed_tenant(self) -> Expr:
-        return self.mixed(self.bound_unit.unit.tenant_role)
+        own = self.mixed(self.bound_unit.unit.tenant_role)
+        return own | self._thread_names_another("tenant", self.tenant)
 
     @property
     def tenant(self) -> Expr:
