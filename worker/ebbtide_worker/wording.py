@@ -15,7 +15,7 @@ from ebbtide_store.sweep.model import OPTIONAL_WINDOWS
 from ebbtide_store.sweep.outcomes import BLOCKED_REASONS
 from ebbtide_store.times import LATEST, format_duration, utc
 
-SPACE_IS_REUSED = "Vacuum makes freed space reusable, but does not shrink the files."
+SPACE_IS_REUSED = "The database reuses that space, and `ebbtide compact` gives it back to the disk."
 
 
 def as_json(value: Any) -> Any:

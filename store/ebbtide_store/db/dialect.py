@@ -9,6 +9,7 @@ from typing import Any, Literal
 from sqlalchemy import URL, Connection, Engine, Executable, FromClause, Select, Table, TableClause
 from sqlalchemy.dialects import postgresql, sqlite
 
+from .compaction import Compaction
 from .copies import Copies
 from .keys import Keys
 from .values import Expr, Values
@@ -30,6 +31,7 @@ class Dialect(ABC):
     # The name that people know it by.
     product: str
     values: Values
+    compaction: Compaction
     copies: Copies
     keys: Keys
     # Whether a query can read the rows of a DELETE, and whether the server can run a loop that commits.

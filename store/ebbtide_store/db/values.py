@@ -164,6 +164,10 @@ class Values(ABC):
         """`column IN texts`, for as many as `chunks` gives."""
         return column.in_(texts)
 
+    @abstractmethod
+    def is_spelt(self, column: Expr, texts: Collection[str]) -> Expr:
+        """`as_text(column) IN texts`, in a form that can use the column's index whatever its type."""
+
     def prefix(self, text: Expr, separator: str) -> Expr:
         """What precedes the first `separator`, or NULL where there is none."""
         position = self.position(text, literal(separator, Text))

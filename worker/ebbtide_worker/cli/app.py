@@ -15,6 +15,7 @@ from ebbtide_worker.wording import printable
 from . import (
     audit,
     check,
+    compact,
     controls,
     demo,
     doctor,
@@ -41,7 +42,7 @@ app = typer.Typer(
 )
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Run": [service.run, sweep.sweep, sweep.janitor, demo.demo],
+    "Run": [service.run, sweep.sweep, sweep.janitor, compact.compact, demo.demo],
     "Inspect": [
         doctor.doctor,
         check.check,

@@ -18,6 +18,7 @@ from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.times import utc
 
 from . import folding
+from .compaction import PostgresCompaction
 from .copies import PostgresCopies
 from .keys import PostgresKeys
 from .values import PostgresValues
@@ -76,6 +77,7 @@ class Postgres(Dialect):
     name = "postgresql"
     product = "PostgreSQL"
     values = PostgresValues()
+    compaction = PostgresCompaction()
     copies = PostgresCopies()
     keys = PostgresKeys()
     reads_deleted_rows = runs_loops = stores_folded_names = True

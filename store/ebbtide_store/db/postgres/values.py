@@ -1,9 +1,11 @@
 """How PostgreSQL reads times and JSON."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from math import ceil
 from typing import Any
+from uuid import UUID
 
 import sqlalchemy as sa
 from sqlalchemy import CTE, Text, case, cast, func, literal
@@ -28,6 +30,8 @@ from ebbtide_store.db.values import (
 from ebbtide_store.times import EARLIEST, LATEST, UtcDateTime
 
 _BACKSLASH = func.chr(92, type_=Text)
+
+_UUID_TEXT = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 class PostgresValues(Values):
@@ -122,6 +126,17 @@ class PostgresValues(Values):
         # An array for each column. Writing a parameter for each value took longer than the query.
         arrays = (literal(list(values), ARRAY(Text)) for values in zip(*keys, strict=True))
         return func.unnest(*arrays).table_valued(*names).render_derived()
+
+    def is_spelt(self, column: Expr, texts: Collection[str]) -> Expr:
+        if isinstance(column.type, sa.Uuid):
+            return column.in_([UUID(text) for text in texts if re.fullmatch(_UUID_TEXT, text)])
+        if isinstance(column.type, sa.Integer):
+            numbers = [int(text) for text in texts if re.fullmatch("-?[0-9]{1,19}", text)]
+            return column.in_(
+                [sa.literal(each, sa.BigInteger) for each in numbers if -(2**63) <= each < 2**63]
+            )
+        is_string = isinstance(column.type, sa.String) and not isinstance(column.type, sa.Enum)
+        return (column if is_string else as_text(column)).in_(texts)
 
     def is_among(self, column: Expr, query: sa.Select[Any]) -> Expr:
         return column == sa.any_(func.array(query.scalar_subquery()))

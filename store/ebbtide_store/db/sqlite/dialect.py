@@ -22,6 +22,7 @@ from ebbtide_store.db.values import Expr
 from ebbtide_store.times import system_clock
 
 from . import functions, text
+from .compaction import SqliteCompaction
 from .copies import SqliteCopies
 from .keys import SqliteKeys
 from .turns import Turns
@@ -40,6 +41,7 @@ class Sqlite(Dialect):
     name = "sqlite"
     product = "SQLite"
     values = SqliteValues()
+    compaction = SqliteCompaction()
     copies = SqliteCopies()
     keys = SqliteKeys()
     reads_deleted_rows = runs_loops = False

@@ -1,13 +1,15 @@
 """How SQLite reads times and JSON: through the Python functions in `functions.py`."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from math import ceil
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import CTE, LargeBinary, Subquery, Text, case, cast, func, literal
+from sqlalchemy.sql import operators
+from sqlalchemy.sql.elements import UnaryExpression
 
 from ebbtide_store.db.values import UNREADABLE, Expr, JsonShape, Values, is_text, possible_zones
 from ebbtide_store.times import UtcDateTime
@@ -82,6 +84,16 @@ class SqliteValues(Values):
     def key_in(self, value: Expr, column: Expr) -> Expr:
         # A number stays one all the way, and must not be bound as text.
         return value if is_text(column) else sa.type_coerce(value, column.type)
+
+    def is_spelt(self, column: Expr, texts: Collection[str]) -> Expr:
+        # Any column can hold the same spelling as text, as a number or as a blob.
+        given = func.json_each(json.dumps(list(texts), ensure_ascii=False)).table_valued("value")
+        forms = [sa.cast(given.c.value, kind) for kind in (sa.Text, sa.Numeric, sa.LargeBinary)]
+        # `+` takes the cast's type away, so that the comparison converts by the column's and can use its
+        # index.
+        untyped = (UnaryExpression[Any](form, operator=operators.custom_op("+")) for form in forms)
+        stored = sa.union_all(*(sa.select(form).correlate(None) for form in untyped))
+        return column.in_(stored) & sa.cast(column, sa.Text).in_(sa.select(given.c.value).correlate(None))
 
     def is_among(self, column: Expr, query: sa.Select[Any]) -> Expr:
         return column.in_(query)
