@@ -11,6 +11,7 @@ from ebbtide_store.reporting import to_json
 from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.trash import restore as restores
+from ebbtide_worker.wording import counted
 
 from .options import AnyTenant, Context, Json, OnceEach, Owner, Tenant, Yes, checked, time_or_none
 from .output import amounts, cell, confirmed, print_json, records, say
@@ -30,7 +31,7 @@ _Since = Annotated[
 
 
 def restore(
-    tenant: Tenant,
+    tenant: AnyTenant = None,
     context: Context = None,
     owner: Owner = None,
     run: _Run = None,
@@ -41,31 +42,26 @@ def restore(
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Put swept data back from the trash, exactly as it was."""
+    """Put swept data back from the trash, exactly as it was. With --run, --tenant may be left out."""
     selection = trash.Selection(tenant, owner, context, run, time_or_none(since, "--since"))
-    if selection == trash.Selection(tenant):
-        raise InvalidInput("say what to restore, with --context, --owner, --run or --since")
+    restores.check_selection(selection)
     with session(write=not dry_run) as workspace:
-        bound = workspace.bind()
-        # A live worker's next sweep would take it again, whatever this command's file says.
-        workers = workspace.bind_workers_policy() if workspace.workers.live() else None
-        attempt = partial(restores.restore, bound, selection, actor=workspace.actor, workers=workers)
         agreed, asked = yes and not dry_run, False
         if not agreed:
-            result = attempt(dry_run=True)
-            asked = not dry_run and result.entries > 0 and not result.error
+            report = restores.restore(workspace, selection, dry_run=True)
+            asked = not dry_run and report.entries_total > 0 and not report.error
         if asked:
-            _show(result, stderr=True)
+            _show(report, stderr=True)
             agreed = confirmed("Restore it?")
         if agreed:
             stop_cleanly_on_signal(workspace)
-            result = attempt(stopping=workspace.runner.stopping)
+            report = restores.restore(workspace, selection)
     declined = asked and not agreed
     if json:
-        print_json(result.as_json())
+        print_json(report)
     elif not declined:
-        _show(result)
-    raise typer.Exit(0 if result.ok and not declined else FAILED)
+        _show(report)
+    raise typer.Exit(0 if report.ok and not declined else FAILED)
 
 
 @app.command("list", cls=OnceEach)
@@ -83,12 +79,12 @@ def list_(
     """Show what can be restored, and until when, newest first. It prints no content."""
     selection = trash.Selection(tenant, owner, context, run, time_or_none(since, "--since"))
     with session(uses_policy=False) as workspace:
-        entries = trash.entries(workspace.database, selection)
+        entries = restores.restorable(workspace.database, selection)
         if json:
             # One entry at a time, so that no trash is too large to list.
             print("[", end="")
             for number, entry in enumerate(islice(entries, limit)):
-                print("," if number else "", to_json(restores.describe(entry), None), sep="\n", end="")
+                print("," if number else "", to_json(entry), sep="\n", end="")
             print("\n]")
             return
         shown = [_row(entry) for entry in islice(entries, limit or _LISTED_BY_DEFAULT)]
@@ -129,40 +125,42 @@ def empty(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> Non
     raise typer.Exit(0 if agreed and not workspace.runner.stopping.is_set() else FAILED)
 
 
-def _show(result: restores.Restored, *, stderr: bool = False) -> None:
+def _show(report: restores.RestoreReport, *, stderr: bool = False) -> None:
     tell = partial(say, stderr=stderr)
-    if result.entries:
-        shown = [_row(entry) for entry in result.returned[:_MOST_SHOWN]]
-        records(shown, "layout kind name owner deleted_at", none="", stderr=stderr)
-        if result.entries > _MOST_SHOWN:
-            tell(f"and {result.entries - _MOST_SHOWN:,} more")
-        size = amounts(result.counts_by_name) if +result.counts_by_name else _entries(result.entries)
-        tell(f"Would restore {size}." if result.dry_run else f"Restored {size}. Run {result.run}.", "bold")
-    if result.undecided:
-        tell(
-            f"Past the window, and restored only if a keep rule matches: {_entries(result.undecided)}.",
-            "yellow",
-        )
-    if result.links_lost:
-        cause = "their rows have been changed or deleted since, or are in the trash"
-        tell(f"Links to them that could not be set again: {result.links_lost:,}, as {cause}.", "yellow")
-    if result.left_in_trash:
-        tell(f"Tasks or history past their own window stay in the trash: {_entries(result.left_in_trash)}.")
-    if refused := result.refused_by_reason.total():
+    if total := report.entries_total:
+        shown = [_row(entry) for entry in report.entries[:_MOST_SHOWN]]
+        records(shown, "tenant layout kind name owner deleted_at", none="", stderr=stderr)
+        if total > _MOST_SHOWN:
+            tell(f"and {total - _MOST_SHOWN:,} more")
+        sizes = [amounts(report.restored_by_name)] if +report.restored_by_name else []
+        sizes += [f"the text of {counted(report.unredacted, 'context')}"] if report.unredacted else []
+        size = " and ".join(sizes) or _entries(total)
+        tell(f"Would restore {size}." if report.dry_run else f"Restored {size}. Run {report.run}.", "bold")
+    notes = {
+        "Past the window, and restored only if the layout now keeps their rows": report.undecided,
+        "Links to them that could not be set again, as their rows have changed or gone": report.links_lost,
+        "Redacted rows that were rewritten or deleted since, and stay as they are": report.rows_rewritten,
+        "Rows with a new id, because newer rows have theirs": report.rows_renumbered,
+        "Tasks, history or text past their own window, which stay in the trash": report.left_in_trash,
+    }
+    for note, count in notes.items():
+        if count:
+            tell(f"{note}: {count:,}.", "yellow")
+    if refused := report.refused_total:
         tell(f"{_entries(refused)} cannot be restored, and stay{'s' * (refused == 1)} in the trash:", "red")
-        for entry, why in result.refused[:_MOST_SHOWN]:
-            tell(f"  {entry.kind.replace('_', ' ')} {entry.name} in {entry.layout}: {why}.")
+        for entry in report.refused[:_MOST_SHOWN]:
+            tell(f"  {entry.kind.replace('_', ' ')} {entry.name} in {entry.layout}: {entry.error}.")
         if refused > _MOST_SHOWN:
             tell(f"  and {refused - _MOST_SHOWN:,} more")
-    if result.error:
-        say(f"ebbtide: {result.error}", "red", stderr=True)
-    elif not (result.entries or result.refused):
+    if report.error:
+        say(f"ebbtide: {report.error}", "red", stderr=True)
+    elif not (report.entries or report.refused):
         tell("Nothing in the trash matches. `ebbtide trash list` shows what is there.", "red")
 
 
-def _row(entry: trash.Entry) -> dict[str, object]:
-    until = f"{cell(entry.until)} (held)" if entry.held else entry.until
-    return restores.describe(entry) | {"name": entry.name, "restorable_until": until}
+def _row(entry: restores.EntryReport) -> dict[str, object]:
+    until = f"{cell(entry.restorable_until)} (held)" if entry.held else entry.restorable_until
+    return dict(entry) | {"restorable_until": until}
 
 
 def _entries(count: int) -> str:
