@@ -6,10 +6,12 @@ import pytest
 
 from ebbtide_store.native.tables import metadata as native
 from tests.support.data import sql
+from tests.support.operator import ago
 
 EVER = "2000-01-01"
 ON_POSTGRES = pytest.mark.parametrize("url", ["pg"], indirect=True)
 ON_SQLITE = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+BOTH_RUNNERS = pytest.mark.parametrize("top", ["", "fast_path = false"], ids=["server", "plain"])
 _PLAIN = (
     "-c DateStyle=ISO -c IntervalStyle=postgres -c extra_float_digits=3 -c TimeZone=UTC -c bytea_output=hex"
 )
@@ -71,3 +73,63 @@ def let_time_pass(site, *contexts):
         past = site.store.pick("now() - interval '1 day'", "datetime('now', '-1 day') || '.000000'")
         which = f"WHERE context = '{context}'" if context else ""
         sql(site.url, f"UPDATE ebbtide_trash SET until = {past} {which}")
+
+
+class Chats:
+    """A small application whose schema a test extends, with a policy for it."""
+
+    def __init__(self, site, *statements, layout=""):
+        self.site, self.layout, self.time = site, layout, "updated_at"
+        self.children = '{ table = "messages", key = "chat_id", time = "created_at" }'
+        self.run(
+            "CREATE TABLE chats (id text PRIMARY KEY, org text, user_id text, title text, updated_at timestamptz)",
+            f"CREATE TABLE messages (id {site.store.pick('serial', 'integer')} PRIMARY KEY, "
+            "chat_id text REFERENCES chats, body text, created_at timestamptz)",
+            "CREATE INDEX messages_chat ON messages (chat_id)",
+            *statements,
+        )
+
+    def run(self, *statements):
+        self.site.store.run(*statements)
+
+    def add(self, id, days, messages=2, owner="u1", org="acme"):
+        at = ago(days).isoformat()
+        self.run(
+            "INSERT INTO chats (id, org, user_id, title, updated_at) "
+            f"VALUES ('{id}', '{org}', '{owner}', 'about {id}', '{at}')",
+            *(
+                f"INSERT INTO messages (chat_id, body, created_at) VALUES ('{id}', 'said {n} in {id}', '{at}')"
+                for n in range(messages)
+            ),
+        )
+
+    def policy(self, windows="", *, deleted="7d", top=""):
+        trash = f'keep_deleted = "{deleted}"' if deleted else ""
+        self.site.deployment.policy(
+            f"""{top}
+            [defaults]
+            {windows}
+            {trash}
+            [layouts.app]
+            kind = "custom"
+            table = "chats"
+            key = "id"
+            time = "{self.time}"
+            tenant = "org"
+            owner = "user_id"
+            children = [{self.children}]
+            {self.layout}
+            """
+        )
+
+    def sweep(self, windows='keep_contexts = "30d"', *, status=0, **policy):
+        self.policy(windows, **policy)
+        return self.site.json("sweep", status=status)
+
+    def restore(self, *selection, status=0):
+        self.policy()
+        chosen = selection or ("--since", EVER)
+        return self.site.json("restore", "--tenant", "acme", *chosen, "--yes", status=status)
+
+    def left(self):
+        return {id for (id,) in sql(self.site.url, "SELECT id FROM chats")}

@@ -12,9 +12,8 @@ from tests.support.data import sql
 from tests.support.operator import ago
 from tests.support.stores import EVERYWHERE
 
-from .support import ON_POSTGRES, ON_SQLITE, everything, in_trash, pieces, restore, sweep
+from .support import BOTH_RUNNERS, ON_POSTGRES, ON_SQLITE, everything, in_trash, pieces, restore, sweep
 
-BOTH_RUNNERS = pytest.mark.parametrize("top", ["", "fast_path = false"], ids=["server", "plain"])
 AWKWARD = {
     "a_float float8": "0.1::float8 + 0.2",
     "a_real real": "'1.17549435e-38'",

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import ColumnClause
+from sqlalchemy import ColumnClause, TableClause
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql import visitors
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -35,3 +36,9 @@ def same(key: Expr, other: Expr) -> Expr:
     if isinstance(key, Derived) and key.narrow:
         return key.narrow(other) & (key == other)
     return key == other
+
+
+def columns_read_by(expression: Expr) -> set[tuple[str, str]]:
+    """The table and name of each column that the expression reads."""
+    columns = (each for each in visitors.iterate(expression) if isinstance(each, ColumnClause))
+    return {(each.table.name, each.name) for each in columns if isinstance(each.table, TableClause)}
