@@ -61,6 +61,8 @@ audit = Table(
     Column("state_keys", Integer),
     # The id of the hold that was placed or released.
     Column("hold", Integer),
+    # For a restore: the kind of unit that returned, or "resume" for only what a resumed run needed.
+    Column("kind", Text),
     Index("ebbtide_audit_context", "context"),
     Index("ebbtide_audit_hold", "hold", postgresql_where=_OF_A_HOLD, sqlite_where=_OF_A_HOLD),
 )
@@ -68,6 +70,7 @@ audit = Table(
 Action = Literal[
     "sweep",
     "janitor",
+    "redact",
     "restore",
     "empty_trash",
     "erase",
@@ -83,10 +86,10 @@ Action = Literal[
     "recover",
 ]
 # Only these rows go at `keep_audit`. The others are evidence, and stay for `KEEP_EVIDENCE` at least.
-_ROUTINE = ("sweep", "janitor", "restore", "empty_trash")
+_ROUTINE = ("sweep", "janitor", "redact", "restore", "empty_trash")
 KEEP_EVIDENCE = timedelta(days=2557)
 
-COLUMNS = [each.name for each in audit.c if each.name not in ("batch", "position", "hold")]
+COLUMNS = [each.name for each in audit.c if each.name not in ("batch", "position", "hold", "kind")]
 _KEY = tuple_(*audit.primary_key)
 _PAGE = 5000
 

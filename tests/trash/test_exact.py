@@ -103,7 +103,11 @@ def test_rows_that_a_newer_constraint_would_not_take_back_are_not_swept(site, co
     before = everything(site.url)
 
     (failed,) = chats.sweep(status=1)["failed"]
-    assert (failed["context"], "could not be restored" in failed["error"], chats.left()) == ("odd", True, {"odd"})
+    assert (failed["context"], "could not be restored" in failed["error"], chats.left()) == (
+        "odd",
+        True,
+        {"odd"},
+    )
     chats.restore()
 
     assert everything(site.url) == before

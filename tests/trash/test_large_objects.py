@@ -8,7 +8,9 @@ from tests.support.data import sql
 from .support import BOTH_RUNNERS, ON_POSTGRES, Chats, everything
 
 pytestmark = ON_POSTGRES
-MANAGED = "CREATE TRIGGER managed BEFORE UPDATE OR DELETE ON messages FOR EACH ROW EXECUTE FUNCTION lo_manage(file)"
+MANAGED = (
+    "CREATE TRIGGER managed BEFORE UPDATE OR DELETE ON messages FOR EACH ROW EXECUTE FUNCTION lo_manage(file)"
+)
 
 
 @pytest.fixture
@@ -64,7 +66,11 @@ def test_an_object_that_a_trigger_deletes_returns_with_its_owner_and_grants(site
     chats.add("blank", 60, messages=1)
     attach(chats, 70001, "twelve bytes", "old")
     attach(chats, 70002, "", "blank")
-    chats.run(MANAGED, "ALTER LARGE OBJECT 70001 OWNER TO pg_monitor", "GRANT SELECT ON LARGE OBJECT 70001 TO PUBLIC")
+    chats.run(
+        MANAGED,
+        "ALTER LARGE OBJECT 70001 OWNER TO pg_monitor",
+        "GRANT SELECT ON LARGE OBJECT 70001 TO PUBLIC",
+    )
     rights = "SELECT oid, lomowner, CAST(unnest(lomacl) AS text) FROM pg_largeobject_metadata ORDER BY 1, 3"
     before = everything(site.url), objects(site), sql(site.url, rights)
 

@@ -264,7 +264,7 @@ def test_one_entry_that_has_gone_is_not_reported_as_restored_with_its_group(site
         sql(site.url, f"DELETE FROM {table} WHERE {its}")
         return entries
 
-    monkeypatch.setattr(trash, "entries", listed_and_then_damaged)
+    monkeypatch.setattr("ebbtide_worker.trash.restore.entries", listed_and_then_damaged)
 
     assert (refusals(restore(site, status=1)), site.left()) == ({"lost": "gone"}, {"first", "last"})
 

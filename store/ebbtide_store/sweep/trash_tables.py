@@ -46,6 +46,8 @@ trash = Table(
     Column("newest_checkpoint", Text),
     # Whether it has only what a resumed run needs, and so is no undo of the deletion.
     Column("resume_only", Boolean),
+    # If a resumed run needs it, and this role may not put it back: the statements that would allow that.
+    Column("needed_grants", Text),
     Index("ebbtide_trash_threads", "at", postgresql_where=_OF_THREADS, sqlite_where=_OF_THREADS),
     Index("ebbtide_trash_until", "until", "batch", "position"),
     Index("ebbtide_trash_context", "context"),

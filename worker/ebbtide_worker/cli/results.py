@@ -24,7 +24,7 @@ def conclude(result: Result, json: bool, policy: Policy) -> None:
     else:
         show(result)
         if not result.run.dry_run and any(policy.of(tenant).keep_deleted for tenant in result.by_tenant):
-            say(f"To undo it: ebbtide restore --tenant TENANT --run {result.run.id}")
+            say(f"To undo it: ebbtide restore --run {result.run.id}")
     if result.error:
         say(f"ebbtide: {result.error}", "red", stderr=True)
     raise typer.Exit(0 if result.ok else FAILED)

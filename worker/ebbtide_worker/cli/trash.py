@@ -6,14 +6,13 @@ from typing import Annotated
 
 import typer
 
-from ebbtide_store import InvalidInput
 from ebbtide_store.reporting import to_json
 from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.trash import restore as restores
 from ebbtide_worker.wording import counted
 
-from .options import AnyTenant, Context, Json, OnceEach, Owner, Tenant, Yes, checked, time_or_none
+from .options import AnyTenant, Context, Json, OnceEach, Owner, Yes, checked, time_or_none
 from .output import amounts, cell, confirmed, print_json, records, say
 from .session import session, stop_cleanly_on_signal
 

@@ -16,7 +16,7 @@ from ebbtide_store.db.database import SCAN_SECONDS, Database, chunks
 from ebbtide_store.db.values import Expr
 from ebbtide_store.holds import matcher
 from ebbtide_store.holds.table import holds
-from ebbtide_store.sweep import gate, pauses
+from ebbtide_store.sweep import gate, large_objects, pauses
 from ebbtide_store.sweep.deletion_keys import among
 from ebbtide_store.sweep.model import DEFAULT_TENANT, Key, Kind
 from ebbtide_store.sweep.outcomes import COUNTS, Swept
@@ -39,14 +39,17 @@ class Selection:
     run: str | None = None
     # Deleted at this time or later.
     since: datetime | None = None
+    # Leaves out the copies that only serve a resumed LangGraph run.
+    restorable: bool = False
 
     @property
     def conditions(self) -> list[Expr]:
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        return [
-            trash.c.at >= value if name == "since" else trash.c[name] == value
-            for name, value in given.items()
+        named = {name: getattr(self, name) for name in ("tenant", "owner", "context", "run")}
+        conditions: list[Expr] = [
+            trash.c[name] == value for name, value in named.items() if value is not None
         ]
+        conditions += [trash.c.at >= self.since] if self.since else []
+        return conditions + ([trash.c.resume_only.is_not(sa.true())] if self.restorable else [])
 
 
 class Entry(NamedTuple):
@@ -65,6 +68,11 @@ class Entry(NamedTuple):
     task: str | None
     owner_unknown: bool
     unlabelled: bool
+    # `trash_tables` explains these four.
+    dating: str | None
+    dangling_keys: str | None
+    thread: str | None
+    resume_only: bool | None
     # Whether a hold keeps it, and so keeps it past `until`.
     held: bool
     key: Key
@@ -90,6 +98,8 @@ class Totals:
     overdue_since: datetime | None = None
     # Those that only a pause keeps.
     paused: int = 0
+    # Those that only serve a resumed LangGraph run, and cannot be restored by hand.
+    resume_only: int = 0
 
 
 def entries(database: Database, selection: Selection, *, held_at: datetime | None = None) -> Iterator[Entry]:
@@ -127,7 +137,7 @@ def rows(database: Database, entry: Entry) -> Iterator[tuple[str, dict[str, Any]
 def totals(database: Database, tenant: str | None = None) -> Totals:
     now = database.now()
     held, paused = _is_held(database, now), pauses.stop(trash.c.tenant)
-    judged = select(trash.c.until, held.label("held"), paused.label("paused"))
+    judged = select(trash.c.until, trash.c.resume_only, held.label("held"), paused.label("paused"))
     # As a table of its own, so that the holds are looked up once for each entry.
     entry = judged.where(*Selection(tenant).conditions).cte("ebbtide_entries").prefix_with("MATERIALIZED").c
     query = select(
@@ -137,6 +147,7 @@ def totals(database: Database, tenant: str | None = None) -> Totals:
         func.max(entry.until),
         func.min(entry.until).filter(entry.until <= now, ~entry.held, ~entry.paused),
         func.count().filter(entry.paused, ~entry.held),
+        func.count().filter(entry.resume_only),
     )
     found = database.records(query)
     return Totals(*found[0]) if found else Totals()
@@ -248,6 +259,7 @@ def _destroy_page(
     gone = connection.execute(removal).all()
     keys = [(row.batch, row.position) for row in gone]
     connection.execute(pieces.delete().where(among(pieces, keys)))
+    large_objects.destroy(connection, database.dialect.copies, keys)
     events.release(connection, keys, database.server_time(connection), erased=erased)
     return Counter(row.tenant for row in gone)
 

@@ -26,7 +26,9 @@ class NextRun:
 
     def refusal(self, kind: Kind) -> Refused:
         job = "sweep" if JOB_OF[kind] == "sweep" else "run of the janitor"
-        why = f"the next {job} would {'redact' if kind == 'redaction' else 'delete'} it again ({self.setting})"
+        why = (
+            f"the next {job} would {'redact' if kind == 'redaction' else 'delete'} it again ({self.setting})"
+        )
         return Refused("would_expire", f"{why}: lengthen the window or place a hold first")
 
 

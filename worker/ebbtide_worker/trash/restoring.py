@@ -61,7 +61,9 @@ class Restorer:
         with self._database.read(SCAN_SECONDS) as connection:
             return bool(refusals.loose_ends(connection, entry, bound_unit))
 
-    def restore(self, entries: Sequence[Entry], layout: Layout, last_check: LastCheck | None = None) -> Deviations:
+    def restore(
+        self, entries: Sequence[Entry], layout: Layout, last_check: LastCheck | None = None
+    ) -> Deviations:
         """Moves different units of one batch back to their tables: all of them, or none and `Refused`."""
         with self._database.write_in_bulk() as connection:
             try:
@@ -86,7 +88,9 @@ class Restorer:
 
     def as_refusal(self, error: DBAPIError) -> Refused:
         violated = self._copies.violation(error)
-        return Refused("failed", f"its rows would break {violated}" if violated else str(DriverError.of(error)))
+        return Refused(
+            "failed", f"its rows would break {violated}" if violated else str(DriverError.of(error))
+        )
 
     def put_back(self, connection: Connection, entries: Sequence[Entry], layout: Layout) -> Deviations:
         """All of a restore but its commit."""
@@ -129,7 +133,9 @@ class Restorer:
             if copy.table.name == tasks.name:
                 # The cap on a tenant's tasks trusts this never to be below their number.
                 theirs = task_counts.c.tenant.in_({entry.key[0] for entry in entries})
-                connection.execute(task_counts.update().where(theirs).values(at_most=task_counts.c.at_most + count))
+                connection.execute(
+                    task_counts.update().where(theirs).values(at_most=task_counts.c.at_most + count)
+                )
         self._allow_dangling_keys(connection, entries, bound_unit, removed)
         cleared = (copy for copy in parts if copy.source.cleared)
         return Deviations(
@@ -159,7 +165,11 @@ class Restorer:
         return {copy._replace(renumbered=needs_new_ids(copy)): count for copy, count in parts.items()}
 
     def _allow_dangling_keys(
-        self, connection: Connection, entries: Sequence[Entry], bound_unit: BoundUnit, inserted: Sequence[Copy]
+        self,
+        connection: Connection,
+        entries: Sequence[Entry],
+        bound_unit: BoundUnit,
+        inserted: Sequence[Copy],
     ) -> None:
         """A key that led nowhere before the deletion may do so again. One that has lost its row since may not."""
         dangled = set((entries[0].dangling_keys or "").splitlines())
@@ -170,7 +180,9 @@ class Restorer:
             return
         for copy, key in strict:
             if self._copies.dangles(connection, _group(entries), copy, key):
-                raise Refused("failed", f"its rows of {key.table} refer to a row of {key.parent[1]} that is gone")
+                raise Refused(
+                    "failed", f"its rows of {key.table} refer to a row of {key.parent[1]} that is gone"
+                )
         self._copies.forgive_dangling_keys(connection)
 
     def _fix_formats(self, connection: Connection) -> None:
@@ -208,7 +220,9 @@ class Restorer:
                 suspect = not column.generated and (every_column or column.type != old_type)
                 if suspect and not self._copies.fits(connection, _group(entries), copy, place, column):
                     now = column.type + ("" if column.nullable else " NOT NULL")
-                    raise _misfit(table, name, f"is now {now}, which a copied value does not fit: change it back")
+                    raise _misfit(
+                        table, name, f"is now {now}, which a copied value does not fit: change it back"
+                    )
             for column in () if source.cleared or source.redacted else table.columns:
                 fills_itself = column.nullable or column.has_default or column.generated
                 if column.name not in source.names and not fills_itself:
@@ -237,7 +251,10 @@ def _linking_columns(bound_unit: BoundUnit, parts: Parts) -> set[tuple[str, str 
     """The table and name of each column by which these rows find their unit, or one another."""
     copied = {copy.table.name for copy in parts}
     found: set[tuple[str, str | None]] = {
-        (key.parent[1].lower(), name) for copy in parts for key in copy.table.references for name in key.referred
+        (key.parent[1].lower(), name)
+        for copy in parts
+        for key in copy.table.references
+        for name in key.referred
     }
     for part in bound_unit.unit.parts:
         columns = [*part.key, *(part.parent.id if part.parent and part.table.name in copied else ())]
@@ -251,8 +268,9 @@ def _group(entries: Sequence[Entry]) -> Group:
 
 
 def _audit_row(entry: Entry) -> dict[str, Any]:
-    names = {name: getattr(entry, name) for name in ("tenant", "layout", "kind", "owner", "context", "task")}
-    return names | {"reason": f"{entry.kind} deleted by run {entry.run} at {iso(entry.at)}"}
+    names = {name: getattr(entry, name) for name in ("tenant", "layout", "owner", "context", "task")}
+    kind = "resume" if entry.resume_only else entry.kind
+    return names | {"kind": kind, "reason": f"{kind} deleted by run {entry.run} at {iso(entry.at)}"}
 
 
 def _privileges(source: Source) -> list[str]:

@@ -15,7 +15,7 @@ def upgrade() -> None:
         op.execute(
             f"UPDATE ebbtide_audit SET kind = '{kind}' WHERE action = 'restore' AND reason LIKE '{kind} %'"
         )
-    for name in ("dating", "dangling_keys", "thread", "newest_checkpoint"):
+    for name in ("dating", "dangling_keys", "thread", "newest_checkpoint", "needed_grants"):
         op.add_column("ebbtide_trash", sa.Column(name, sa.Text(), nullable=True))
     op.add_column("ebbtide_trash", sa.Column("resume_only", sa.Boolean(), nullable=True))
     of_threads = sa.text("thread IS NOT NULL")
