@@ -82,7 +82,8 @@ class Chats:
         self.site, self.layout, self.time = site, layout, "updated_at"
         self.children = '{ table = "messages", key = "chat_id", time = "created_at" }'
         self.run(
-            "CREATE TABLE chats (id text PRIMARY KEY, org text, user_id text, title text, updated_at timestamptz)",
+            "CREATE TABLE chats (id text PRIMARY KEY, org text, user_id text, title text, "
+            "updated_at timestamptz)",
             f"CREATE TABLE messages (id {site.store.pick('serial', 'integer')} PRIMARY KEY, "
             "chat_id text REFERENCES chats, body text, created_at timestamptz)",
             "CREATE INDEX messages_chat ON messages (chat_id)",
@@ -98,7 +99,8 @@ class Chats:
             "INSERT INTO chats (id, org, user_id, title, updated_at) "
             f"VALUES ('{id}', '{org}', '{owner}', 'about {id}', '{at}')",
             *(
-                f"INSERT INTO messages (chat_id, body, created_at) VALUES ('{id}', 'said {n} in {id}', '{at}')"
+                "INSERT INTO messages (chat_id, body, created_at) "
+                f"VALUES ('{id}', 'said {n} in {id}', '{at}')"
                 for n in range(messages)
             ),
         )

@@ -76,7 +76,7 @@ def test_a_key_that_led_nowhere_does_so_again_but_no_other_may(site, deferred):
         site,
         "CREATE TABLE users (id text PRIMARY KEY)",
         "INSERT INTO users VALUES ('u1')",
-        f"CREATE TABLE tags (chat_id text REFERENCES chats ON DELETE CASCADE, by REFERENCES users {deferred})",
+        f"CREATE TABLE tags (chat_id REFERENCES chats ON DELETE CASCADE, by REFERENCES users {deferred})",
         "ALTER TABLE messages ADD author REFERENCES users",
         layout='may_change = ["tags"]',
     )

@@ -171,7 +171,7 @@ class Restorer:
         bound_unit: BoundUnit,
         inserted: Sequence[Copy],
     ) -> None:
-        """A key that led nowhere before the deletion may do so again. One that has lost its row since may not."""
+        """A key that led nowhere before the deletion may do so again. Any other must find its row."""
         dangled = set((entries[0].dangling_keys or "").splitlines())
         orphaned = {part.table.name for part in bound_unit.unit.parts if part.orphans}
         keys = [(copy, key) for copy in inserted for key in copy.table.references]
