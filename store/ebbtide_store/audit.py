@@ -136,10 +136,11 @@ def read(
     since: datetime | None = None,
     until: datetime | None = None,
     tenant: str | None = None,
+    page_rows: int = _PAGE,
     **equal_to: str | None,
 ) -> Iterator[dict[str, Any]]:
     """The matching rows, newest first. They are read a page at a time, so that no export is too large."""
-    query = select(audit).order_by(*(each.desc() for each in audit.primary_key)).limit(_PAGE)
+    query = select(audit).order_by(*(each.desc() for each in audit.primary_key)).limit(page_rows)
     query = query.filter_by(**{name: value for name, value in equal_to.items() if value is not None})
     if since:
         query = query.where(audit.c.at >= since)

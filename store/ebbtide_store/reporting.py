@@ -5,7 +5,7 @@
 
 import json
 from dataclasses import is_dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cache
 from operator import not_
 from typing import Annotated, Any
@@ -51,6 +51,8 @@ def _plain(value: Any) -> Any:
         return format_duration(value)
     if isinstance(value, datetime):
         return iso(value)
+    if isinstance(value, date):
+        return value.isoformat()
     raise TypeError(f"{type(value).__name__} cannot be written as JSON")
 
 

@@ -16,9 +16,10 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from ebbtide_store import InvalidInput
 from ebbtide_store.db.urls import UnusableUrl, parse_url
 
+from . import tokens
+
 _PREFIX = "EBBTIDE_"
 _DEFAULT_DATABASE = "sqlite:///ebbtide.db"
-_SHORTEST_TOKEN = 20
 # As the Standard Webhooks specification asks.
 _SHORTEST_SECRET_BYTES = 24
 
@@ -87,6 +88,7 @@ class Settings(BaseSettings):
     broker_url: str = Field(default="", repr=False)
     journal_url: str | None = Field(default=None, repr=False)
     api_token: str | None = Field(default=None, repr=False)
+    api_tokens: str | None = Field(default=None, repr=False)
     webhook_secret: str | None = Field(default=None, repr=False)
     name: Annotated[str, AfterValidator(_queue_name)] = "ebbtide"
     policy: Annotated[Path | None, BeforeValidator(_path)] = None
@@ -127,15 +129,9 @@ class Settings(BaseSettings):
     def address(self) -> tuple[str, int]:
         return _address(self.listen)
 
-    def checked_api_token(self) -> str | None:
-        """Only the service asks for it, so that a bad one stops no command."""
-        token = self.api_token
-        if token is not None and not (len(token) >= _SHORTEST_TOKEN and re.fullmatch("[!-~]+", token)):
-            raise InvalidInput(
-                f"EBBTIDE_API_TOKEN is too short, or cannot go in a header: it needs at least "
-                f"{_SHORTEST_TOKEN} ASCII characters, with no space. `openssl rand -hex 32` makes one."
-            )
-        return token
+    def checked_tokens(self) -> list[tokens.Token]:
+        """Only the service asks for them, so that a bad one stops no command."""
+        return tokens.parse(self.api_tokens, self.api_token)
 
     def webhook_key(self) -> bytes:
         """The key that signs deletion events. Only a service whose policy has `[webhook]` asks for it."""

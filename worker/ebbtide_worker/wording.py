@@ -1,5 +1,6 @@
 """How a report's values are named and spelt, for a person and for `--json` and the HTTP API."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from datetime import datetime, timedelta
@@ -73,6 +74,15 @@ def format_time(instant: datetime) -> str:
 def printable(text: str) -> str:
     """The text with its control and invisible characters written as escapes, such as `\\x1b`."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def command(name: str, **options: object) -> str:
+    """A command line to paste, such as "ebbtide restore --tenant 'eu bank'". Options of None are left out."""
+    words = ["ebbtide", name]
+    for option, value in options.items():
+        if value is not None:
+            words.append(f"--{option}{'=' if str(value).startswith('-') else ' '}{shlex.quote(str(value))}")
+    return " ".join(words)
 
 
 def counted(amount: int, noun: str) -> str:

@@ -5,7 +5,9 @@ Commands, the API, the console and the worker all choose and bind their policy h
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 from ebbtide_schedules.brake import layout_brake, review
 from ebbtide_schedules.policy import policy_file
@@ -40,6 +42,13 @@ class Workspace(ABC):
     @abstractmethod
     def last_valid_policy(self) -> Policy:
         """The policy for work that needs only layouts, and must not wait until a broken file is mended."""
+
+    def acting_as(self, actor: str) -> Self:
+        """The same workspace, with another name in the audit. It shares the connections and the caches."""
+        other = copy(self)
+        other.runner = copy(self.runner)
+        other.actor = other.runner.actor = actor
+        return other
 
     def bind(self, *, deleting: bool = False) -> BoundPolicy:
         """Binds the policy that applies. With `deleting`, it also checks that a sweep may run."""

@@ -1,1 +1,1 @@
-"""The HTTP API under `/v1`. Its libraries are large, so it is imported only when EBBTIDE_API_TOKEN is set."""
+"""The HTTP API under `/v1`. Its libraries are large, so it is imported only when a token is set."""

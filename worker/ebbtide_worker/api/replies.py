@@ -1,13 +1,19 @@
 """What the API answers: the JSON that the commands print, or one sentence that says what was wrong."""
 
-from collections.abc import Mapping
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi import HTTPException, Request
+from fastapi.exceptions import RequestValidationError
 from starlette.responses import JSONResponse
 
-from ebbtide_store.reporting import to_json
+from ebbtide_schedules.policy.policy_file import PolicyInvalid
+from ebbtide_store import EbbtideError, InvalidInput, LayoutMismatch
+from ebbtide_store.holds.records import NoSuchHold
+from ebbtide_store.reporting import Report, to_json
+from ebbtide_worker.logs import log
+from ebbtide_worker.reports.changes import NotWhatWasShown
+
+from . import requests
 
 
 class Reply(JSONResponse):
@@ -15,61 +21,21 @@ class Reply(JSONResponse):
         return to_json(content).encode()
 
 
-def refusal(status: int, why: str, headers: Mapping[str, str] | None = None) -> Reply:
-    return Reply({"detail": why}, status, headers)
+class Refusal(Report):
+    detail: str
+    """What was wrong, and the cure."""
 
 
-class _Described(BaseModel):
-    """A reply's main fields, for the OpenAPI description. Its command's JSON may have more."""
-
-    model_config = ConfigDict(extra="allow")
-
-
-class Refusal(_Described):
-    detail: str = Field(description="What was wrong, and the cure.")
-
-
-class AcceptedErasure(_Described):
-    id: str
-    state: Literal["pending", "partial", "complete"]
-
-
-class Erasure(AcceptedErasure):
-    receipt: dict[str, Any] | None = Field(description="What `ebbtide erase --json` prints, once it has run.")
-
-
-class Hold(_Described):
-    id: int
-    tenant: str
-    owner: str | None
-    context: str | None
-    reason: str
-    actor: str
-    since: datetime
-    until: datetime | None
-
-
-class PlacedHold(Hold):
-    warnings: list[str] = Field(description="Why the hold may cover more or less than was meant.")
-
-
-class FoundContext(_Described):
-    layout: str
-    owner: str | None
-    status: str
-    last_write: datetime | None
-    expires: datetime | None = Field(description="When its window ends, unless it is written again.")
-
-
-class Deletion(_Described):
-    at: datetime
-    action: str
-
-
-class Explanation(_Described):
-    tenant: str
-    context: str
-    status: str = Field(description="`recent`, `expired`, `deleted`, `unknown`, or why it is kept.")
-    window: str
-    found: list[FoundContext]
-    deleted: list[Deletion]
+def refusal_for(request: Request, error: RequestValidationError | EbbtideError) -> HTTPException:
+    """The status and the sentence with which `/v1` and the console answer an error."""
+    if isinstance(error, RequestValidationError):
+        return HTTPException(422, requests.problems(error))
+    if isinstance(error, NoSuchHold):
+        return HTTPException(404, str(error))
+    if isinstance(error, NotWhatWasShown):
+        return HTTPException(409, str(error))
+    # A policy or a layout is the operator's input, so the same request can succeed later.
+    if isinstance(error, InvalidInput) and not isinstance(error, PolicyInvalid | LayoutMismatch):
+        return HTTPException(422, str(error))
+    log.error("request_failed", route=request.scope["route"].name, error=str(error))
+    return HTTPException(503, str(error), {"Retry-After": "5"})

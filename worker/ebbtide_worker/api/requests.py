@@ -1,10 +1,11 @@
 """What a caller may send. Nothing is ignored or guessed at, since a typo must not widen an erasure."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 from fastapi import HTTPException, Request
+from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -25,18 +26,52 @@ Text = Annotated[str, AfterValidator(lambda value: inputs.text(value, "it"))]
 _Narrowing = Annotated[Text | None, BeforeValidator(_not_null, json_schema_input_type=str)]
 
 
-class _Scope(BaseModel):
+class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
+
+class _Scope(_Body):
     tenant: Text
     owner: _Narrowing = None
     context: _Narrowing = None
 
 
-class ErasureRequest(_Scope):
-    """It needs `owner`, `context` or both."""
+class SubjectRequest(_Scope):
+    """It needs `owner` or `person`, `context`, or both; or else `everything`."""
 
+    person: _Narrowing = Field(default=None, description="Finds the owner through `[people]`.")
+    everything: bool = Field(default=False, description="The whole tenant. It needs the role `admin`.")
+
+
+class ErasureRequest(SubjectRequest):
+    exact: bool = Field(default=False, description="Other spellings of the name are other people.")
     reason: Text | None = Field(default=None, description="For the audit, such as a ticket's number.")
+
+
+class ExportRequest(SubjectRequest):
+    readable: bool = Field(default=False, description="Conversations as text, and not rows as JSON Lines.")
+
+
+class PauseRequest(_Body):
+    """With no `tenant`, it pauses all."""
+
+    tenant: _Narrowing = None
+    reason: Text | None = None
+
+
+class RestoreRequest(_Body):
+    """It needs `run`, or `tenant` with `context`, `owner` or `since`."""
+
+    tenant: _Narrowing = None
+    owner: _Narrowing = None
+    context: _Narrowing = None
+    run: _Narrowing = None
+    since: _Narrowing = None
+    dry_run: bool = False
+
+
+class ApprovalRequest(_Body):
+    digest: Text = Field(description="As `GET /v1/changes` gave it.")
 
 
 class HoldRequest(_Scope):
@@ -48,13 +83,23 @@ class HoldRequest(_Scope):
     )
 
 
-async def refuse_what_would_be_ignored(request: Request) -> None:
-    """FastAPI would pass over an unknown parameter, such as `?dry_run=true`, and a repeated field."""
-    known = {parameter.name for parameter in request.scope["route"].dependant.query_params}
+async def refuse_unknown_parameters(request: Request) -> None:
+    """FastAPI would pass over an unknown parameter, such as `?dry_run=true`, and a repeated one."""
     given = [name for name, _ in request.query_params.multi_items()]
-    for name in set(given) - known:
+    for name in set(given) - set(_query_parameters(request.scope["route"].dependant)):
         raise InvalidInput(f"this route has no query parameter {name!r:.50}: leave it out")
     _refuse_repeats(given)
+
+
+def _query_parameters(route: Dependant) -> Iterator[str]:
+    yield from (parameter.name for parameter in route.query_params)
+    for dependency in route.dependencies:
+        yield from _query_parameters(dependency)
+
+
+async def refuse_what_would_be_ignored(request: Request) -> None:
+    """Also refuses a body that is not JSON, or that has a field twice."""
+    await refuse_unknown_parameters(request)
     body = await request.body()
     if request.method != "POST":
         if body:

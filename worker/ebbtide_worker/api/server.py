@@ -1,9 +1,9 @@
-"""One uvicorn server for `/v1`, the metrics and the probes, which share a port."""
+"""One uvicorn server for `/v1`, the console, the metrics and the probes, which share a port."""
 
 import asyncio
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 from wsgiref.types import WSGIApplication
 
@@ -16,10 +16,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 class ApiServer:
     """It runs on a thread of its own, and stops as the standard library's servers do."""
 
-    def __init__(self, address: tuple[str, int], api: ASGIApp, monitoring: WSGIApplication) -> None:
+    def __init__(
+        self, address: tuple[str, int], apps: Mapping[str, ASGIApp], monitoring: WSGIApplication
+    ) -> None:
+        """`apps` has each application under the first segment of its paths."""
+
         async def route(scope: Scope, receive: Receive, send: Send) -> None:
-            if scope["path"].split("/")[1:2] == ["v1"]:
-                await api(scope, receive, send)
+            if app := apps.get(scope["path"].removeprefix("/").partition("/")[0]):
+                await app(scope, receive, send)
             else:
                 # The API's routes run on another pool of threads, so these never queue behind them.
                 response = await asyncio.to_thread(_call_wsgi, monitoring, Request(scope))
@@ -30,7 +34,9 @@ class ApiServer:
         self._socket = socket.create_server(where, family=family, dualstack_ipv6=address[0] == "::")
         # No access log: a path can hold a context's id, and the audit records what the API did.
         quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
-        self._server = uvicorn.Server(uvicorn.Config(route, lifespan="off", ws="none", **quiet))
+        # Failed sign-ins are counted by address, so a header must not be able to name another.
+        config = uvicorn.Config(route, lifespan="off", ws="none", proxy_headers=False, **quiet)
+        self._server = uvicorn.Server(config)
         self.thread = threading.Thread(target=self._server.run, args=[[self._socket]], daemon=True)
         self.thread.start()
 

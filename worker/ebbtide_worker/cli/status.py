@@ -1,6 +1,5 @@
 """`status`."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -11,7 +10,7 @@ from ebbtide_worker.reports import status as reporter
 from ebbtide_worker.reports.status import Status
 from ebbtide_worker.reports.tenant_status import TenantStatus
 from ebbtide_worker.trash import entries as trash
-from ebbtide_worker.wording import counted, format_windows
+from ebbtide_worker.wording import command, counted
 
 from .options import AnyTenant, Json
 from .output import amounts, cell, paragraph, print_json, say, table
@@ -38,19 +37,20 @@ def status(
     """Show each tenant's windows, runs and backlog, those that need attention first. Read only."""
     # The published policy comes first, so that this works when the local file is the trouble.
     with session(uses_policy=False) as workspace:
-        now, published = workspace.database.now(), bool(workspace.published)
-        report = reporter.status(workspace.bind_workers_policy(), now, tenant, published=published)
+        report = reporter.status(workspace, tenant)
     if json:
         print_json(report)
         return
     source = (
-        "as published by a worker" if published else f"{workspace.file.name or 'none'} (no worker has run)"
+        "as published by a worker"
+        if report.published
+        else f"{workspace.file.name or 'none'} (no worker has run)"
     )
     _show_deployment(report, source)
     if tenant:
-        _show_one(report.tenants[0])
+        _show_one(report, report.tenants[0])
     elif report.tenants:
-        _show_many(report.tenants, None if everyone else _ROWS, report.now)
+        _show_many(report, None if everyone else _ROWS)
     else:
         say("No tenant has data in these layouts.")
 
@@ -66,10 +66,8 @@ def _show_deployment(report: Status, source: str) -> None:
         say(f"Pacing: {', '.join(f'{name} {value}' for name, value in limits.items() if value)}.")
     if report.trash.entries:
         paragraph(_describe_trash(report.trash))
-    for line in _obstacles(report):
-        paragraph(line, "red")
     for notice in report.notices:
-        paragraph(notice.message, "red" if notice.level == "problem" else "yellow")
+        paragraph(str(notice), "red" if notice.level == "problem" else "yellow")
     for each in report.unlabelled:
         paragraph(f"{each.layout}: {each}", "" if each.claimed else "yellow")
 
@@ -79,23 +77,10 @@ def _describe_trash(totals: trash.Totals) -> str:
     return f"Trash: {counted(totals.entries, 'item')}, gone for good by {cell(totals.latest)}{held}."
 
 
-def _obstacles(report: Status) -> Iterator[str]:
-    """What holds up every tenant."""
-    if report.policy_error:
-        yield f"Deleting is paused until the policy is mended: {' '.join(report.policy_error.split())}"
-    yield from report.stopped.values()
-    yield from (f"{kind} is in the database but not in the policy" for kind in report.not_named)
-    for pause in report.pauses:
-        if pause.tenant is None:
-            why = f": {pause.reason}" if pause.reason else ""
-            yield f"All tenants paused since {cell(pause.since)} by {pause.actor}{why}"
-    if report.pacing.waiting:
-        yield f"Deleting waits: {report.pacing.waiting}"
-
-
-def _show_many(tenants: list[TenantStatus], most: int | None, now: datetime) -> None:
+def _show_many(report: Status, most: int | None) -> None:
+    tenants, now = report.tenants, report.now
     shown = tenants[:most]
-    windows = [name for name in _WINDOWS_IN_TABLE if any(entry.in_force[name] for entry in shown)]
+    windows = [name for name in report.windows if any(entry.in_force[name] for entry in shown)]
     windows = windows or ["keep_contexts"]
     headers = ["tenant", "keeps*", "ran", "next", "overdue", "holds", "needs attention"]
     table(headers, (_row(entry, windows, now) for entry in shown), crop=True)
@@ -116,7 +101,7 @@ def _show_many(tenants: list[TenantStatus], most: int | None, now: datetime) -> 
     details = [f"{entry.tenant}: {entry.attention[0]}" for entry in tenants if entry.attention]
     for line in details[:_DETAILS]:
         say(line, "yellow")
-    say("--tenant T shows one tenant in full, and when its data is gone for good.")
+    say(f"For one tenant in full: {command('status', tenant=tenants[0].tenant)}")
 
 
 def _row(entry: TenantStatus, windows: list[str], now: datetime) -> list[Any]:
@@ -132,17 +117,18 @@ def _row(entry: TenantStatus, windows: list[str], now: datetime) -> list[Any]:
     ]
 
 
-def _show_one(entry: TenantStatus) -> None:
+def _show_one(report: Status, entry: TenantStatus) -> None:
     say(entry.tenant if entry.has_data else f"{entry.tenant} (has no data)", "bold")
-    for name, window in format_windows(entry.in_force).items():
-        origin = entry.windows_from.get(name)
+    for name in report.windows:
+        window, origin = format_duration(entry.in_force[name]), entry.windows_from.get(name)
         paragraph(f"{name} = {window}, {origin}" if origin else f"{name} = {window}", indent=2)
     if entry.keep_deleted:
         say(f"  keep_deleted = {format_duration(entry.keep_deleted)}")
     for cut in entry.approved_ahead:
         say(f"  approved ahead: {cut.window} = {format_duration(cut.wanted)}")
     paragraph(entry.lifetime, indent=2)
-    for job, runs in entry.runs.items():
+    for job in report.jobs:
+        runs = entry.runs[job]
         say(f"  {job}: {runs.schedule}; next run {cell(runs.next_run)}")
         say(f"    last run {cell(runs.last_run)}; last success {cell(runs.last_success)}")
     say(f"  overdue: {amounts({'contexts': entry.overdue})}")

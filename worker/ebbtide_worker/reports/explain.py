@@ -22,7 +22,7 @@ from ebbtide_store.sweep.outcomes import Candidate
 from ebbtide_store.times import EARLIEST, LATEST, cutoff
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.trash import entries as trash
-from ebbtide_worker.wording import later
+from ebbtide_worker.wording import later, named_counts
 
 from . import audit
 
@@ -65,6 +65,10 @@ class Found(Report):
     holds: list[HoldReport]
     failure: retrying.FailureReport | None
     history: Annotated[History | None, OMIT_NONE]
+
+    @property
+    def named_size(self) -> dict[str, int]:
+        return named_counts(self.size, self.kind)
 
 
 class Restorable(Report):

@@ -1,7 +1,7 @@
-"""How each tenant stands: its windows, its runs, its backlog, and what needs attention."""
+"""The state of each tenant: its windows, its runs, its backlog, and what needs attention."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Annotated, Any
@@ -22,7 +22,7 @@ from ebbtide_store.sweep import listing as candidates
 from ebbtide_store.sweep import pauses
 from ebbtide_store.times import EARLIEST, cutoff
 from ebbtide_worker.bound_policy import BoundPolicy
-from ebbtide_worker.wording import by_reason, format_windows
+from ebbtide_worker.wording import by_reason, command, format_windows
 
 from .backlog import Backlog, backlogs
 from .lifetime import Lifetime, lifetime_of
@@ -97,8 +97,13 @@ class TenantStatus(Lifetime):
         )
 
 
-def of_tenants(bound: BoundPolicy, now: datetime, only: str | None, *, scheduled: bool) -> list[TenantStatus]:
-    """Every tenant, the most urgent first, or `only` one. No run is due unless `scheduled`."""
+def of_tenants(
+    bound: BoundPolicy, now: datetime, only: str | None, *, scheduled: bool, jobs: Collection[str]
+) -> list[TenantStatus]:
+    """Every tenant, the most urgent first, or `only` one. No run is due unless `scheduled`.
+
+    Only the runs of `jobs` can need attention, as the other jobs have nothing to delete in these layouts.
+    """
     database, policy = bound.database, bound.policy
     timetables = {(row.tenant, row.operation): row for row in timetable.everything(database)}
     with_data = bound.tenants()
@@ -135,7 +140,7 @@ def of_tenants(bound: BoundPolicy, now: datetime, only: str | None, *, scheduled
         )
         if why := in_force.suspended.get(tenant):
             entry.report("problem", "window_unusable", "no window", f"all its data is kept, because {why}")
-        _add_findings(entry, now, paused.get(tenant), section.cadence("sweep").longest_gap())
+        _add_findings(entry, jobs, now, paused.get(tenant), section.cadence("sweep").longest_gap())
         # Where a layout is stopped, its tenants cannot be seen.
         if tenant not in seen and (only or tenant in policy.tenants) and not bound.stopped:
             detail = "the store has had no data of this tenant; check the name"
@@ -161,9 +166,11 @@ def _runs(row: Any, schedule: str, scheduled: bool) -> Runs:
     )
 
 
-def _add_findings(entry: TenantStatus, now: datetime, pause: Any, sweep_gap: timedelta) -> None:
+def _add_findings(
+    entry: TenantStatus, jobs: Collection[str], now: datetime, pause: Any, sweep_gap: timedelta
+) -> None:
     for cut in entry.braked:
-        entry.report("problem", "braked", "braked", f"{cut}; see `ebbtide approve`")
+        entry.report("problem", "braked", "braked", f"{cut}; see `{command('approve', tenant=entry.tenant)}`")
     for name, origin in entry.windows_from.items():
         if origin.note and origin.source == "table":
             entry.report(
@@ -174,8 +181,14 @@ def _add_findings(entry: TenantStatus, now: datetime, pause: Any, sweep_gap: tim
             )
     for state, count in entry.failures.items():
         if count:
-            entry.report("problem", state, f"{count:,} {state}", "see `ebbtide failures list`")
-    for job, runs in entry.runs.items():
+            entry.report(
+                "problem",
+                state,
+                f"{count:,} {state}",
+                f"see `{command('failures list', tenant=entry.tenant)}`",
+            )
+    for job in jobs:
+        runs = entry.runs[job]
         # A brake, a missing window and failed contexts are reported as they are now, not as a run saw them.
         if runs.last_error and runs.last_run_failed and not any(entry.failures.values()):
             entry.report("problem", "run_failed", f"{job} failed", runs.last_error)
@@ -183,14 +196,20 @@ def _add_findings(entry: TenantStatus, now: datetime, pause: Any, sweep_gap: tim
             entry.report("problem", "run_late", f"{job} late", "no worker has taken it")
     if pause:
         why = f", because: {pause.reason}" if pause.reason else ""
-        entry.report("warning", "paused", "paused", f"by {pause.actor}{why}")
+        entry.report(
+            "warning",
+            "paused",
+            "paused",
+            f"by {pause.actor}{why}; `{command('resume', tenant=entry.tenant)}` lifts it",
+        )
     if entry.overdue_seconds > 2 * sweep_gap.total_seconds():
         entry.report(
             "warning", "long_overdue", "long overdue", "the oldest context expired more than two sweeps ago"
         )
     for reason in _STUCK:
         if count := entry.blocked[reason]:
-            detail = "past the window, and no sweep can delete them; see `ebbtide explain`"
+            listing = command("status", tenant=entry.tenant)
+            detail = f"past the window, and no sweep can delete them; `{listing}` names them"
             entry.report("warning", reason, f"{count:,} {reason}", detail)
 
 

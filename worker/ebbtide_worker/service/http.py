@@ -1,4 +1,4 @@
-"""What the worker serves at EBBTIDE_LISTEN: `/metrics`, `/healthz`, `/readyz` and, if it is on, the API."""
+"""What is served at EBBTIDE_LISTEN: the metrics, the probes and, with a token, the API and console."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -28,16 +28,16 @@ def serve(
     address: tuple[str, int],
     registry: CollectorRegistry,
     checks: Mapping[str, Check],
-    api: "ASGIApp | None" = None,
+    apps: Mapping[str, "ASGIApp"],
 ) -> tuple[Server, threading.Thread]:
     """Starts to answer, on the thread that it returns."""
     host, port = address
     monitoring = _monitoring(registry, checks)
     try:
-        if api:
+        if apps:
             from ebbtide_worker.api.server import ApiServer
 
-            with_api = ApiServer(address, api, monitoring)
+            with_api = ApiServer(address, apps, monitoring)
             return with_api, with_api.thread
         server, thread = start_http_server(port, host, registry)
     except OSError as error:
@@ -56,8 +56,8 @@ def _monitoring(registry: CollectorRegistry, checks: Mapping[str, Check]) -> WSG
         path = environ["PATH_INFO"]
         if path == "/metrics":
             return metrics(environ, respond)
-        if path.startswith("/v1/"):
-            status, body = "404 Not Found", "the API is off: set EBBTIDE_API_TOKEN"
+        if path.startswith(("/v1/", "/console")):
+            status, body = "404 Not Found", "the API and the console are off: set EBBTIDE_API_TOKENS"
         elif path not in checks:
             status, body = "404 Not Found", f"try /metrics, {', '.join(checks)}"
         elif problem := checks[path]():

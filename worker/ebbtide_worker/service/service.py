@@ -19,8 +19,10 @@ from ebbtide_worker.erasure import erasure
 from ebbtide_worker.journal import journal
 from ebbtide_worker.logs import log
 from ebbtide_worker.outbox import webhook
+from ebbtide_worker.reports import start_failures
 from ebbtide_worker.settings import Settings
 from ebbtide_worker.sweep.runner import Runner
+from ebbtide_worker.tokens import Token
 from ebbtide_worker.trash.emptying import Emptier
 from ebbtide_worker.workspace import WorkerWorkspace
 
@@ -45,7 +47,7 @@ class Service:
         if file.name is None:
             log.warning("no_policy", advice="there is no ebbtide.toml, so every replica keeps everything")
         webhook.require_secret(file.policy, settings)
-        api_token = settings.checked_api_token()
+        tokens = settings.checked_tokens()
         # A new file could hold only ebbtide's own tables.
         native = any(options.kind == "native" for options in file.policy.layouts.values())
         self._database = Database(settings.database, access="create" if native else "write")
@@ -67,8 +69,8 @@ class Service:
                 "/healthz": lambda: self._health.problem(time.time()),
                 "/readyz": self._why_not_ready,
             }
-            api = self._api(api_token) if api_token else None
-            server, self.http_thread = http.serve(settings.address, self.metrics.registry, checks, api)
+            apps = self._web_apps(tokens) if tokens else {}
+            server, self.http_thread = http.serve(settings.address, self.metrics.registry, checks, apps)
             self.watcher = Watcher(self._published, file, self.runner.actor, self._policy_changed)
             timetable.enrol(
                 self._database, file.policy, {*bound.tenants(), *file.policy.tenants}, reschedule=True
@@ -82,6 +84,8 @@ class Service:
             raise
         self.scheduler = Scheduler(self.runner, self.watcher.current, self.metrics, send)
         self._started.set()
+        with self.surviving("clearing_start_failure"):
+            start_failures.clear(self._database)
         self._every(2, self._watch_policy)
         self._every(1, self._refresh_records)
         self._every(1, self._refresh_backlog)
@@ -142,9 +146,9 @@ class Service:
 
         threading.Thread(target=loop, name=step.__name__, daemon=True).start()
 
-    def _api(self, token: str) -> "ASGIApp":
-        # Imported only now, so that a worker with no API pays for neither its start nor its memory.
-        from ebbtide_worker.api import application
+    def _web_apps(self, tokens: list[Token]) -> dict[str, "ASGIApp"]:
+        # Imported only now, so that a worker with no token pays for neither its start nor its memory.
+        from . import web
 
         def watcher() -> Watcher:
             # The port is taken before the policy is published, so a request can come between the two.
@@ -153,7 +157,7 @@ class Service:
             return self.watcher
 
         runner = Runner(self._database, f"api:{self._settings.actor}", journal_url=self._settings.journal)
-        return application.create(token, WorkerWorkspace(self._settings, runner, watcher))
+        return web.applications(tokens, WorkerWorkspace(self._settings, runner, watcher))
 
     def _prepare(self, policy: Policy) -> BoundPolicy:
         """For starting and for gauges. A worker must be up to say that the journal stops its sweeps."""

@@ -15,6 +15,7 @@ from celery.apps.worker import install_worker_term_handler  # type: ignore[attr-
 from ebbtide_store import EbbtideError
 from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.logs import log
+from ebbtide_worker.reports import start_failures
 from ebbtide_worker.settings import Settings
 
 from .app import Worker
@@ -61,6 +62,7 @@ def _started(settings: Settings, keep_trying: bool) -> Worker:
             worker.service()
             return worker
         except EbbtideError as error:
+            start_failures.record(settings, error)
             if not keep_trying:
                 raise
             log.error("start_failed", error=str(error), advice=f"trying again in {_START_AGAIN_SECONDS} s")
