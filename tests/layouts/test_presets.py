@@ -41,7 +41,7 @@ def run_its_statements(site, report):
 
 
 def test_every_preset_has_a_fixture():
-    assert {kind for kind, options in KINDS.items() if options is Preset} == set(PRESETS)
+    assert {kind for kind, options in KINDS.items() if options is Preset} == set(PRESETS) - {"dify-runs"}
 
 
 @every_preset
@@ -74,7 +74,7 @@ def test_a_write_to_any_part_keeps_a_context_and_the_trash_gives_back_the_rest(s
     swept = site.sweep(keep=keep).swept
 
     assert (tables.dump(), swept) == (survivors, tables.size + Swept(state_keys=tables.has_user_state))
-    done = site.command("restore", "--tenant", "default", "--since", "2000-01-01", "--yes", keep="")
+    done = site.command("restore", "--tenant", tables.tenant, "--since", "2000-01-01", "--yes", keep="")
     assert (done.status, everything(site.url)) == (0, before), done
 
 
@@ -84,7 +84,8 @@ def test_the_doctor_finds_it_and_what_it_prints_is_enough(site, tables):
 
     report = doctor(site)
 
-    assert (report["ok"], list(report["found"])) == (True, [tables.kind]), report
+    found = ["dify", "dify-runs"] if tables.kind.startswith("dify") else [tables.kind]
+    assert (report["ok"], list(report["found"])) == (True, found), report
     assert ("outside" in levels(report)) == (tables.kind not in ("langchain", "spring-ai"))
     run_its_statements(site, report)
     site.deployment.policy(report["starter_policy"].replace("forever", "30d").replace("# timez", "timez"))
@@ -101,7 +102,7 @@ def test_erasure_takes_a_persons_contexts_and_memory_and_no_one_elses(site, tabl
     for owner in ("u1", "u2") * tables.has_user_state:
         tables.add_user_state(owner, RECENT)
 
-    done = site.command("erase", "--tenant", "default", "--owner", "u1", "--yes", "--json")
+    done = site.command("erase", "--tenant", tables.tenant, "--owner", "u1", "--yes", "--json")
 
     assert (done.json["complete"], tables.dump()) == (True, theirs), done
     assert not tables.has_user_state or tables.user_states() == {"u2"}
@@ -118,17 +119,18 @@ def test_open_webui_keeps_what_its_users_expect(site, tables):
         "archived": "archived = true",
         "never set": "pinned = NULL",
     }
-    tables.add_many(Context(id, OLD) for id in [*changes, "replying"])
+    tables.add_many(Context(id, OLD) for id in [*changes, "cut off"])
+    tables.add("replying", NOW - 6 * DAY)
     tables.run(
         *(f"UPDATE chat SET {change} WHERE id = '{id}'" for id, change in changes.items()),
-        "UPDATE chat_message SET done = false WHERE chat_id = 'replying'",
+        "UPDATE chat_message SET done = false WHERE chat_id IN ('replying', 'cut off')",
         "INSERT INTO access_grant VALUES ('of a note', 'note', 'of none', '*')",
     )
     archived = [{"column": "archived", "is": True}]
 
-    assert kept(site.sweep(keep=KEEP, section=tables.section(keep=archived, without=["shared"]))) == {
-        "kept": 5
-    }
+    assert kept(
+        site.sweep(keep=KEEP.replace("30d", "1d"), section=tables.section(keep=archived, without=["shared"]))
+    ) == {"kept": 5}
 
     assert tables.contexts() == {"pinned", "timer", "of pinned", "archived", "replying"}
     assert tables.query("SELECT resource_id FROM access_grant WHERE resource_type = 'note'") == [("of none",)]
@@ -160,7 +162,7 @@ def test_files_are_announced_but_not_one_that_another_chat_uses(site, tables):
         tables.kind
     ]
     tables.run(
-        *["INSERT INTO file VALUES ('own', ''), ('shared', '')"] * (tables.kind == "open-webui"),
+        *["INSERT INTO file (id) VALUES ('own'), ('shared')"] * (tables.kind == "open-webui"),
         f"""UPDATE "{table}" SET "{column}" =
             CASE WHEN id IN ('{forked.task}', '{live.task}') THEN 'shared' ELSE 'own' END""",
     )

@@ -43,7 +43,8 @@ def test_exactly_the_contexts_idle_past_the_window_go_whatever_their_ids(site, t
     tables.add_many(Context(id + suffix, RECENT) for id in AWKWARD for suffix in "xX")
     tables.add_many([Context("7", RECENT), Context("at the cutoff", NOW - WINDOW)])
     survivors = tables.dump()
-    gone = tables.add_many([*(Context(id, OLD) for id in AWKWARD), Context("past", NOW - WINDOW - SECOND)])
+    ids = [id for id in AWKWARD if id or tables.has_blank_ids]
+    gone = tables.add_many([*(Context(id, OLD) for id in ids), Context("past", NOW - WINDOW - SECOND)])
     everything = tables.dump()
 
     assert site.sweep(keep="").swept == Swept()

@@ -53,7 +53,8 @@ class PresetFile:
 def preset_files() -> Mapping[str, Mapping[str | None, PresetFile]]:
     """By kind and variant, from the files KIND.toml and KIND.VARIANT.toml."""
     found: dict[str, dict[str | None, PresetFile]] = {}
-    for file in sorted((files(__package__) / "presets").iterdir(), key=lambda file: file.name):
+    # By kind, and a kind's plain file before its variants.
+    for file in sorted((files(__package__) / "presets").iterdir(), key=lambda f: f.name.split(".")[:-1]):
         if file.name.endswith(".toml"):
             kind, _, variant = file.name.removesuffix(".toml").partition(".")
             keys = tomllib.loads(file.read_text("utf-8"))
@@ -87,7 +88,9 @@ class Preset(Custom):
         for entry in (*keys["children"], *keys["user_state"]):
             entry |= {"optional": False} if entry["table"] in renamed else {}
         lists = {
-            "keep": _merged(keys["keep"], given.get("keep", ()), "name", lambda _: True),
+            "keep": _merged(
+                keys["keep"], given.get("keep", ()), "name", lambda e: bool({"column", "table"} & {*e})
+            ),
             "children": _merged(keys["children"], given.get("children", ()), "table", lambda e: "key" in e),
             "user_state": _merged(
                 keys["user_state"],

@@ -29,7 +29,7 @@ class Context:
 class Fixture:
     kind: str
     has_tenant = has_owner = has_tasks = has_user_state = has_janitor = False
-    on_sqlite = True
+    on_sqlite = has_blank_ids = True
     # For each table, the columns that tie a row to its context.
     links: dict[str, str]
     # Those that ebbtide asks for and the framework does not make.

@@ -5,6 +5,7 @@ import json
 from ebbtide_store import Swept
 
 from .base import SECRET, Fixture, naive
+from .dify import Dify, DifyRuns
 
 CONTENT = json.dumps({"text": SECRET})
 
@@ -22,7 +23,7 @@ class OpenWebUi(Preset):
     kind = "open-webui"
     has_owner = has_user_state = True
     links = dict.fromkeys(
-        ("chat", "chat_message", "chat_file", "shared_chat", "access_grant", "feedback"), "id"
+        ("chat", "chat_message", "chat_file", "file", "shared_chat", "access_grant", "feedback"), "id"
     )
     writes = (
         "UPDATE chat SET updated_at = {s} WHERE id = '{id}'",
@@ -37,7 +38,7 @@ class OpenWebUi(Preset):
                 updated_at bigint, share_id text UNIQUE, archived boolean, pinned boolean,
                 meta json NOT NULL DEFAULT '{}', folder_id text, timer_at bigint)""",
             "CREATE INDEX user_id_idx ON chat (user_id)",
-            "CREATE TABLE file (id text PRIMARY KEY, path text)",
+            "CREATE TABLE file (id text PRIMARY KEY, path text, user_id text)",
             f"""CREATE TABLE chat_message (
                 {of_chat}, user_id text, content json, done boolean, created_at bigint, updated_at bigint)""",
             f"CREATE TABLE chat_file ({of_chat}, file_id text NOT NULL REFERENCES file ON DELETE CASCADE)",
@@ -49,7 +50,6 @@ class OpenWebUi(Preset):
             "CREATE TABLE feedback (id text PRIMARY KEY, user_id text, meta json, snapshot json)",
             "CREATE TABLE memory (id text PRIMARY KEY, user_id text, content text, updated_at bigint)",
             "CREATE INDEX memory_user ON memory (user_id)",
-            "INSERT INTO file VALUES ('in every chat', '')",
         ]
 
     def rows(self, c):
@@ -59,7 +59,8 @@ class OpenWebUi(Preset):
             # A client gives `created_at`, sometimes in milliseconds.
             times = {"created_at": at * 1000, "updated_at": at}
             yield "chat_message", own | times | {"id": f"{c.task}/{n}", "content": CONTENT, "done": True}
-        yield "chat_file", own | {"file_id": "in every chat"}
+        yield "file", {"id": c.task, "user_id": c.owner, "path": f"/app/backend/data/uploads/{c.task}"}
+        yield "chat_file", own | {"file_id": c.task}
         yield "shared_chat", own | {"chat": CONTENT}
         yield "access_grant", {"id": c.task, "resource_type": "shared_chat", "resource_id": c.id}
         meta = json.dumps({"chat_id": c.id})
@@ -275,4 +276,43 @@ class SpringAi(Preset):
         return [("spring_ai_chat_memory", row)] * c.messages
 
 
-PRESETS = {each.kind: each for each in (OpenWebUi, Agno, Mastra, Chainlit, LangChain, LlamaIndex, SpringAi)}
+class LiteLlm(Preset):
+    """A few columns of a few tables. tests/programs runs the same cases on LiteLLM's real migrations."""
+
+    kind = "litellm"
+    has_blank_ids = False
+    has_tenant = has_owner = True
+    on_sqlite = False
+    links = dict.fromkeys(
+        ("LiteLLM_SpendLogs", "LiteLLM_SpendLogToolIndex", "LiteLLM_SpendLogDelivery"), "request_id"
+    )
+    writes = ("""UPDATE "LiteLLM_SpendLogs" SET "endTime" = '{at}' WHERE session_id = '{id}'""",)
+
+    def ddl(self):
+        return [
+            """CREATE TABLE "LiteLLM_SpendLogs" (
+                request_id text PRIMARY KEY, call_type text, api_key text, spend float8, total_tokens int,
+                "startTime" timestamp(3), "endTime" timestamp(3), updated_at timestamp(3), team_id text,
+                end_user text, session_id text, requester_ip_address text, metadata jsonb, response jsonb,
+                proxy_server_request jsonb)""",
+            """CREATE TABLE "LiteLLM_SpendLogToolIndex" (
+                request_id text, tool_name text, start_time date, PRIMARY KEY (request_id, tool_name))""",
+            """CREATE TABLE "LiteLLM_SpendLogDelivery" (
+                delivery_id text PRIMARY KEY, request_id text, state text, accounting_payload jsonb NOT NULL,
+                is_batch boolean, last_error text)""",
+        ]
+
+    def rows(self, c):
+        at, own = naive(c.at), {"team_id": c.tenant, "end_user": c.owner, "session_id": c.id}
+        own |= dict.fromkeys(("startTime", "endTime", "updated_at"), at)
+        own |= dict.fromkeys(("metadata", "response", "proxy_server_request"), CONTENT)
+        for n in range(c.messages):
+            request = {"request_id": f"{c.task}/{n}"}
+            yield "LiteLLM_SpendLogs", request | own | {"call_type": "chat", "spend": 0.25, "total_tokens": 7}
+            yield "LiteLLM_SpendLogToolIndex", request | {"tool_name": "search", "start_time": at}
+            applied = {"state": "applied", "accounting_payload": CONTENT, "is_batch": False}
+            yield "LiteLLM_SpendLogDelivery", request | applied | {"delivery_id": request["request_id"]}
+
+
+_EVERY = OpenWebUi, Agno, Mastra, Chainlit, LangChain, LlamaIndex, SpringAi, Dify, DifyRuns, LiteLlm
+PRESETS = {each.kind: each for each in _EVERY}

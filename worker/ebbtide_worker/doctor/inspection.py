@@ -111,7 +111,7 @@ def unmatched_namespaces(database: Database, layout: Layout, most: int) -> tuple
         if not catalog.has("store"):
             return 0, []
         try:
-            store = catalog.named("store", langgraph_memories.STORE)
+            store = langgraph_memories.store_table(catalog)
         except LayoutMismatch:
             # It is the application's own table of that name, or this role may not read it.
             return 0, []

@@ -24,11 +24,12 @@ class Section:
 
 
 def name_each(found: Iterable[LayoutOptions], taken: Iterable[str]) -> dict[str, LayoutOptions]:
-    """Calls each section after its kind."""
+    """Calls each section after its kind, and a second one of a kind after its variant too."""
     named: dict[str, LayoutOptions] = {}
     names = set(taken)
     for options in found:
-        name = free_name(options.kind, names)
+        variant = options.kind in names and getattr(options, "variant", None)
+        name = free_name(f"{options.kind}-{variant}" if variant else options.kind, names)
         names.add(name)
         named[name] = options
     return named

@@ -50,20 +50,14 @@ def _values(given: Any) -> tuple[Value, ...]:
     return values
 
 
-def _duration(given: Any) -> timedelta:
-    duration = parse_duration(given)
-    # "6m" could be meant as months, and no reply or run is given up for lost within the hour.
-    if duration < timedelta(hours=1):
-        raise ValueError(f'{given!r} is less than an hour: write hours or days, such as "7d"')
-    return duration
-
-
 Prefix = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:/-]{1,100}$")]
 Columns = Annotated[tuple[Name, ...], BeforeValidator(_listed), Field(min_length=1, max_length=8)]
 Values = Annotated[tuple[Value, ...], PlainValidator(_values), PlainSerializer(list)]
 Where = Annotated[dict[Name, Values], Field(max_length=8)]
 Location = Annotated[str, AfterValidator(lambda url: parse_location(url).url)]
-Duration = Annotated[timedelta, PlainValidator(_duration), PlainSerializer(format_duration)]
+Duration = Annotated[
+    timedelta, PlainValidator(lambda given: parse_duration(given)), PlainSerializer(format_duration)
+]
 
 
 class Time(Section):

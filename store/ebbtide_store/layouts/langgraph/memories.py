@@ -14,8 +14,10 @@ from ebbtide_store.layouts.options import Name
 from ebbtide_store.schema.catalog import Catalog, Shape
 from ebbtide_store.sweep.model import Part, Unit, variable
 
-STORE = Shape("prefix key value updated_at", "prefix key")
-_VECTORS = Shape("prefix key field_name embedding", "prefix key field_name")
+# The column that holds a namespace, in Python's store and in JavaScript's, and what joins its labels.
+_SEPARATORS = {"prefix": ".", "namespace_path": ":"}
+# The column of `store_vectors` that names the embedded field, in each of the two.
+_FIELDS = {"prefix": "field_name", "namespace_path": "field_path"}
 _OWNER, _TENANT = "{owner}", "{tenant}"
 
 
@@ -48,6 +50,16 @@ Patterns = Annotated[
 ]
 
 
+def store_table(catalog: Catalog) -> TableClause:
+    """The table `store`, as the Python or the JavaScript library makes it. Any other is refused."""
+    path = _path_of(catalog.named("store", Shape("")))
+    return catalog.named("store", Shape(f"{path} key value updated_at", f"{path} key"))
+
+
+def _path_of(table: TableClause) -> str:
+    return next((name for name in _SEPARATORS if name in table.c), "prefix")
+
+
 def memories(catalog: Catalog, patterns: Sequence[str], *, has_tenants: bool, **tenancy: Any) -> Unit:
     """One owner's items, with their vectors. `has_tenants` is whether an owner must have a tenant too."""
     named = has_tenants or any(_TENANT in pattern for pattern in patterns)
@@ -61,16 +73,17 @@ def memories(catalog: Catalog, patterns: Sequence[str], *, has_tenants: bool, **
             anchor=True,
             time=catalog.values.time(table.c.updated_at),
             narrow=lambda key: namespaces.under(dict(zip(roles, key, strict=True))),
-            index=("prefix",),
+            index=(_path_of(table),),
             **declared,
         )
 
-    store = catalog.named("store", STORE)
-    items = part(store, id=(store.c.prefix, store.c.key), counts={"state_keys": 1})
+    store = store_table(catalog)
+    path = _path_of(store)
+    items = part(store, id=(store.c[path], store.c.key), counts={"state_keys": 1})
     vectors = []
     if catalog.has("store_vectors"):
-        table = catalog.named("store_vectors", _VECTORS)
-        vectors = [Part(table, (table.c.prefix, table.c.key), parent=items)]
+        table = catalog.named("store_vectors", Shape("embedding", f"{path} key {_FIELDS[path]}"))
+        vectors = [Part(table, (table.c[path], table.c.key), parent=items)]
         if catalog.dialect.name != "postgresql":
             # SqliteStore leaves foreign keys off, so the vectors of an item that it deletes stay behind.
             catalog.require(table, ["updated_at"])
@@ -86,7 +99,7 @@ def unmatched(
 ) -> tuple[int, list[str]]:
     """How many namespaces are no one's by these patterns, and the first of them."""
     nobodys = _Namespaces(connection.dialect.name, store, patterns).role("owner").is_(None)
-    names = select(store.c.prefix).where(nobodys).distinct().subquery()
+    names = select(store.c[_path_of(store)].label("prefix")).where(nobodys).distinct().subquery()
     rows = connection.execute(
         select(names.c.prefix, func.count().over()).order_by(names.c.prefix).limit(most)
     ).all()
@@ -100,10 +113,11 @@ def disputed(dialect: str, table: TableClause, patterns: Sequence[str], owner: s
 
 
 class _Namespaces:
-    """Reads a table's `prefix`: a namespace's labels, joined by periods. A label never has a period."""
+    """Reads a table's namespaces: their labels, joined by a separator that no label may contain."""
 
     def __init__(self, dialect: str, table: TableClause, patterns: Sequence[str]) -> None:
-        self._postgres, self._prefix = dialect == "postgresql", table.c.prefix
+        self._postgres, self._prefix = dialect == "postgresql", table.c[_path_of(table)]
+        self._separator = _SEPARATORS[self._prefix.name]
         # For each pattern, its labels: a role in braces, or a variable that holds the text.
         self._patterns: list[list[str | Expr]] = [
             [
@@ -146,9 +160,8 @@ class _Namespaces:
             first, *rest = (roles[label[1:-1]] if isinstance(label, str) else label for label in labels)
             start = first
             for label in rest:
-                start = start.concat(".").concat(label)
-            # "/" is the character that follows ".".
-            end = start.concat("/")
+                start = start.concat(self._separator).concat(label)
+            end = start.concat(chr(ord(self._separator) + 1))
             ranges.append(
                 self._prefix.bool_op(at_least)(sa.Grouping(start))
                 & self._prefix.bool_op(below)(sa.Grouping(end))
@@ -166,5 +179,7 @@ class _Namespaces:
     def _label(self, place: int) -> Expr:
         number: Expr = sa.literal_column(f"{place + 1:d}")
         if self._postgres:
-            return func.split_part(self._prefix, sa.literal_column("'.'"), number, type_=Text)
+            return func.split_part(
+                self._prefix, sa.literal_column(f"'{self._separator}'"), number, type_=Text
+            )
         return func.ebbtide_segment(sa.cast(self._prefix, LargeBinary), number, type_=Text)
