@@ -5,7 +5,7 @@ import os
 from ebbtide_schedules.timetable import timetable as _timetable
 from ebbtide_store.sweep import transaction
 from ebbtide_worker.erasure import requests as erasures
-from ebbtide_worker.outbox import events
+from ebbtide_worker.outbox import queue
 
 
 def hasten(factor):
@@ -13,7 +13,7 @@ def hasten(factor):
     _timetable.LEASE /= factor
     _timetable.SOON /= factor
     erasures.LEASE /= factor
-    events.LEASE /= factor
+    queue.LEASE /= factor
     # Other modules copy these values as they are imported.
     from ebbtide_worker.service import scheduler
 

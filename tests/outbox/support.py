@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from standardwebhooks import Webhook
 
-from ebbtide_worker.outbox import webhook
+from ebbtide_worker.outbox import queue, webhook
 from ebbtide_worker.settings import Settings
 from tests.support.data import sql
 from tests.support.operator import Operator, ago
@@ -43,6 +43,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/ebbtide"
         self.answer = lambda _: 204
+        self.headers = {"Location": "/elsewhere"}
         # Each request's path, id and event.
         self.requests = []
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -60,7 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
         event = Webhook(SECRET).verify(self.rfile.read(int(self.headers["content-length"])), self.headers)
         self.server.requests.append((self.path, self.headers["webhook-id"], event))
         self.send_response(self.server.answer(event["data"]))
-        self.send_header("Location", "/elsewhere")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.send_header("Content-Length", "0")
         self.end_headers()
 
@@ -96,6 +98,7 @@ class Chats(Operator):
         """Does what the service does each second. Gives the data of each event that it sent."""
         before = len(self.receiver.requests)
         with self.runner() as (runner, policy):
+            queue.GateWatcher(runner.database).unpark_outbox()
             webhook.deliver_events(runner, policy, Settings(webhook_secret=SECRET))
         return [event["data"] for _, _, event in self.receiver.requests[before:]]
 
@@ -120,3 +123,4 @@ class Chats(Operator):
 def end_the_wait(url):
     """Brings the end of each event's backoff, or lease, forward to now."""
     sql(url, "UPDATE ebbtide_events SET due_at = final_at")
+    sql(url, "DELETE FROM ebbtide_shared WHERE name = 'webhook_resting_until'")

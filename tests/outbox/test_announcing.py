@@ -2,7 +2,8 @@
 
 import pytest
 
-from ebbtide_worker.outbox import event_bodies, events
+from ebbtide_worker.outbox import event_bodies
+from ebbtide_worker.outbox.queue import EVENTS
 from ebbtide_worker.outbox.webhook import NotDelivered
 from tests.outbox.support import LAYOUT
 from tests.support.data import sql
@@ -115,7 +116,7 @@ def test_an_event_waits_for_the_trash_and_a_restore_cancels_it(chats):
     chats.run("sweep")
     assert chats.deliver() == []
     with chats.runner() as (runner, _):
-        assert events.backlog(runner.database).count == 0
+        assert EVENTS.backlog(runner.database).count == 0
 
     restore(chats, "restored")
     assert chats.outbox() == (2, 2)
@@ -261,3 +262,13 @@ def test_a_value_that_cannot_be_sent_holds_up_only_its_own_event(chats):
     assert chats.announced() == {"first": ["first.png"], "last": ["last.png"]}
     ((error,),) = sql(chats.url, "SELECT error FROM ebbtide_events")
     assert "announces from attachments is not UTF-8" in error
+
+
+@on_sqlite
+def test_a_file_that_is_shared_by_a_binary_id_is_not_announced(chats):
+    sql(chats.url, "ALTER TABLE attachments ADD COLUMN digest blob DEFAULT x'ff00e9'")
+    chats.policy(layout=LAYOUT.replace('shared_by = "s3_key"', 'shared_by = "digest"'))
+    chats.chat("old", "shared.png")
+    chats.chat("live", "shared.png", days=1)
+    chats.run("sweep")
+    assert chats.announced() == {"old": []}

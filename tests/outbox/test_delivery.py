@@ -8,7 +8,7 @@ import pytest
 
 from ebbtide_store import InvalidInput
 from ebbtide_store.db.database import Database
-from ebbtide_worker.outbox import events, webhook, webhook_client
+from ebbtide_worker.outbox import events, queue, webhook_client
 from ebbtide_worker.outbox.webhook import NotDelivered
 from ebbtide_worker.settings import Settings
 from tests.outbox.support import SECRET, Chats
@@ -21,7 +21,7 @@ on_sqlite = pytest.mark.parametrize("chats", ["sqlite"], indirect=True)
 
 def backlog(chats):
     with contextlib.closing(Database(chats.url, access="read")) as database:
-        return events.backlog(database)
+        return queue.EVENTS.backlog(database)
 
 
 @on_sqlite
@@ -43,12 +43,13 @@ def test_an_event_that_is_not_taken_waits_and_is_sent_again_with_the_same_id(cha
     chats.deliver()
     first, second = chats.receiver.requests
     assert first == second and first[0] == "/ebbtide"
-    assert backlog(chats) == events.Backlog()
+    assert backlog(chats) == queue.Backlog()
 
 
-def test_the_wait_doubles_up_to_ten_minutes():
-    waits = [webhook.retry_delay(attempts).total_seconds() for attempts in (0, 1, 2, 8, 9, 10**6)]
-    assert waits == [2, 4, 8, 512, 600, 600]
+def test_the_wait_doubles_up_to_ten_minutes_with_jitter():
+    for failures, seconds in {1: 2, 2: 4, 3: 8, 9: 512, 10: 600, 10**6: 600}.items():
+        waits = {queue.retry_delay(failures).total_seconds() for _ in range(20)}
+        assert len(waits) > 1 and seconds <= min(waits) and max(waits) <= 1.2 * seconds
 
 
 @on_sqlite
@@ -65,7 +66,7 @@ def test_a_receiver_that_never_answers_is_given_up_on(chats, monkeypatch):
 
 
 def test_an_attempt_ends_well_before_its_lease():
-    assert timedelta(seconds=2 * webhook_client.TIMEOUT_SECONDS) <= events.LEASE
+    assert timedelta(seconds=2 * webhook_client.TIMEOUT_SECONDS) <= queue.LEASE
 
 
 @on_sqlite

@@ -23,6 +23,7 @@ from . import (
     explain,
     export,
     failures,
+    files,
     holds,
     plan,
     recover,
@@ -68,6 +69,7 @@ for _panel, _commands in _COMMANDS.items():
 app.add_typer(holds.app, name="hold", rich_help_panel="Control")
 app.add_typer(erase.app, name="erasures", rich_help_panel="Control")
 app.add_typer(trash.app, name="trash", rich_help_panel="Control")
+app.add_typer(files.app, name="files", rich_help_panel="Control")
 app.add_typer(failures.app, name="failures", rich_help_panel="Control")
 
 

@@ -15,7 +15,7 @@ from ebbtide_store.holds.table import holds as hold_rows
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep import held
 from ebbtide_store.sweep.model import DEFAULT_TENANT, PARTIAL_KINDS, BoundUnit, Key
-from ebbtide_store.sweep.outbox_tables import events
+from ebbtide_store.sweep.outbox_tables import events, file_deletions
 from ebbtide_store.sweep.trash_tables import trash
 from ebbtide_worker.bound_policy import BoundPolicy
 
@@ -37,9 +37,9 @@ def count(database: Database, layout: Layout, hold: holds.Hold) -> Counter[str]:
 
 
 def covering_deleted_data(database: Database) -> set[int]:
-    """The ids of the holds that keep a trash entry, or keep an event from being sent."""
+    """The ids of the holds that keep a trash entry or its files, or keep an event from being sent."""
     found: set[int] = set()
-    for table in trash, events:
+    for table in trash, events, file_deletions:
         covered = with_covering_holds(table, Subject.stored_in(table), database.dialect, database.now())
         found |= {row.id for row in database.records(select(hold_rows.c.id).select_from(covered).distinct())}
     return found

@@ -20,14 +20,18 @@ from ebbtide_store.sweep.model import BoundUnit, rows_of, unit_key
 from ebbtide_store.sweep.outbox_tables import event_values, events
 from ebbtide_store.sweep.trash_tables import trash
 
-from .events import Event, Place, may_be_sent
+from .events import Event, Place
+from .queue import EVENTS
 
-# An event with more announced rows than this is sent in several pieces.
-ROWS_PER_PIECE = 1000
+# An event that announces more than this is sent in several pieces. Standard Webhooks advises under 20 kB in
+# all.
+ROWS_PER_PIECE, BYTES_PER_PIECE = 1000, 18_000
+# Receivers' parsers give up on deep nesting, as Python's does.
+_DEEPEST_NESTING = 100
 
 
-class CannotTell(EbbtideError):
-    """What the event must say cannot be found out now, so it waits."""
+class EventNotReady(EbbtideError):
+    """The event's body cannot be made now, so the event waits."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Body:
     announced: dict[str, list[dict[str, Any]]]
     # The last value that this piece covers, if more follow it.
     up_to: Place | None
+    # A size at which the piece would have fewer rows. None if it has only one.
+    smaller_size: int | None
 
 
 def read(database: Database, bound_unit: BoundUnit, event: Event, *, files_hidden: bool) -> Body | None:
@@ -47,16 +53,17 @@ def read(database: Database, bound_unit: BoundUnit, event: Event, *, files_hidde
     """
     # One snapshot, so that a context which is being restored is seen either in the trash or in its tables.
     with database.read() as connection:
-        sendable = may_be_sent(database, database.server_time(connection))
+        sendable = EVENTS.is_ready(database, database.server_time(connection))
         its_own = {"batch": event.batch, "position": event.position}
         key = connection.scalar(select(events.c.key).filter_by(**its_own, piece=event.piece).where(sendable))
         if key is None:
             return None
         in_order = select(event_values).filter_by(**its_own).order_by(*event_values.primary_key)
         found = connection.execute(in_order.limit(ROWS_PER_PIECE + 1)).all()
-        rows = found[:ROWS_PER_PIECE]
+        values, size = _next_piece(found[:ROWS_PER_PIECE], event.piece_bytes or BYTES_PER_PIECE)
+        rows = found[: len(values)]
         if files_hidden and any(row.shared is not None for row in rows):
-            raise CannotTell(
+            raise EventNotReady(
                 "its files may be shared with a context that went to the trash while [webhook] was not set: "
                 "it waits until those entries are gone"
             )
@@ -70,16 +77,30 @@ def read(database: Database, bound_unit: BoundUnit, event: Event, *, files_hidde
     announced: dict[str, list[dict[str, Any]]] = {
         p.table.name: [] for p in bound_unit.unit.parts if p.announce
     }
-    for row in rows:
+    for row, its_values in zip(rows, values, strict=True):
         if (row.source, row.shared) not in still_used:
-            announced.setdefault(row.source, []).append(_values(row))
-    return Body(in_use, announced, (rows[-1].part, rows[-1].number) if len(found) > len(rows) else None)
+            announced.setdefault(row.source, []).append(its_values)
+    up_to = (rows[-1].part, rows[-1].number) if len(found) > len(rows) else None
+    return Body(in_use, announced, up_to, size // 2 if len(rows) > 1 else None)
+
+
+def _next_piece(rows: Sequence[Row[Any]], most_bytes: int) -> tuple[list[dict[str, Any]], int]:
+    """The values of as many of the first rows as fit, and their size. One row always fits."""
+    taken, size = list[dict[str, Any]](), 0
+    for row in rows:
+        values = _values(row)
+        its_size = len(json.dumps(values)) + len(", ")
+        if taken and size + its_size > most_bytes:
+            break
+        taken.append(values)
+        size += its_size
+    return taken, size
 
 
 def _is_live(bound_unit: BoundUnit, stored_key: str) -> Expr:
     key = {int(position): value for position, value in json.loads(stored_key).items()}
     if list(key) != named_by_event(bound_unit.unit):
-        raise CannotTell("its layout has another `key` now, so whether the id is in use cannot be told")
+        raise EventNotReady("its layout has another `key` now, so whether the id is in use cannot be told")
     found = []
     for part in bound_unit.unit.anchors:
         columns, key_in = unit_key(part), bound_unit.dialect.values.key_in
@@ -104,13 +125,14 @@ def _still_used(
     if not shared:
         return set()
     value = event_values.c
-    of_event = (events.c.batch == value.batch) & (events.c.position == value.position)
-    elsewhere = select(value.source, value.shared).where(value.shared.in_(shared), of_event, waiting)
+    elsewhere = select(value.source, value.shared).where(
+        value.shared.in_(shared), EVENTS.item_of_job, waiting
+    )
     used = {(source, name) for source, name in connection.execute(elsewhere.distinct())}
     for part in bound_unit.unit.parts:
         if part.shared_by is not None:
-            column = as_text(part.shared_by)
-            live = select(column).select_from(part.table).where(column.in_(shared)).distinct()
+            names_it = bound_unit.dialect.values.is_spelt(part.shared_by, shared)
+            live = select(as_text(part.shared_by)).select_from(part.table).where(names_it).distinct()
             used |= {(part.table.name, name) for name in connection.scalars(live)}
     return used
 
@@ -128,9 +150,28 @@ def trash_hides_files(database: Database, layout: str, bound_unit: BoundUnit) ->
 
 def _values(row: Row[Any]) -> dict[str, Any]:
     try:
-        return dict(json.loads(row.announced))
+        values = dict(json.loads(row.announced))
+        json.dumps(values, allow_nan=False)
+        problem = _is_too_deep(values) and f"is nested more than {_DEEPEST_NESTING} deep"
+    except RecursionError:
+        problem = f"is nested more than {_DEEPEST_NESTING} deep"
     except ValueError:
-        raise CannotTell(
-            f"a value that it announces from {row.source} is not UTF-8 text or a finite number: "
-            "correct it in ebbtide_event_values"
-        ) from None
+        problem = "is not UTF-8 text or a finite number"
+    if problem:
+        raise EventNotReady(
+            f"a value that it announces from {row.source} {problem}: correct it in ebbtide_event_values"
+        )
+    return values
+
+
+def _is_too_deep(values: dict[str, Any]) -> bool:
+    level: list[Any] = list(values.values())
+    for _ in range(_DEEPEST_NESTING):
+        containers = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        if not (level := [inner for container in containers for inner in container]):
+            return False
+    return True

@@ -1,31 +1,22 @@
-"""The outbox of deletion events: each is written with its deletion, and stays until it is delivered."""
+"""The queue of deletion events: claiming them, and recording what the receiver made of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy import (
-    Connection,
-    Select,
-    func,
-    select,
-)
+from sqlalchemy import func, select
 
+from ebbtide_store.db import shared
 from ebbtide_store.db.database import Database
-from ebbtide_store.db.values import Expr
-from ebbtide_store.holds.matcher import Subject
-from ebbtide_store.sweep import gate
 from ebbtide_store.sweep.deletion_keys import among
 from ebbtide_store.sweep.outbox_tables import event_values, events
 
-# An event that was claimed and never settled, because its worker died, comes due again after this long.
-LEASE = timedelta(seconds=20)
+from .queue import EVENTS, Key
 
+# The shared value that says until when the receiver has asked every worker to send nothing.
+_RESTING_UNTIL = "webhook_resting_until"
 
-# Some events, each by its batch and position.
-Keys = Sequence[tuple[int, int]]
 # Where a value stands among those of its event: its part and its number.
 Place = tuple[int, int]
 
@@ -36,6 +27,7 @@ class Event(NamedTuple):
     batch: int
     position: int
     piece: int
+    piece_bytes: int | None
     attempts: int
     final_at: datetime
     action: str
@@ -45,7 +37,7 @@ class Event(NamedTuple):
     context: str | None
 
     @property
-    def key(self) -> tuple[int, int]:
+    def key(self) -> Key:
         return self.batch, self.position
 
     @property
@@ -60,70 +52,29 @@ class Delivered(NamedTuple):
     up_to: Place | None
 
 
+class TooLarge(NamedTuple):
+    """Its pieces are cut smaller. They never grow again, since a receiver may skip an id that it has seen."""
+
+    event: Event
+    piece_bytes: int
+
+
 class Failed(NamedTuple):
     event: Event
     error: str
     retry_in: timedelta
+    # How long all other events wait too, if the receiver is overloaded.
+    rest: timedelta | None = None
 
 
-@dataclass(frozen=True)
-class Backlog:
-    """The events that should have been delivered: not those that wait on the trash, a hold or a pause."""
-
-    count: int = 0
-    # When the oldest of these deletions became final.
-    oldest: datetime | None = None
-    # Why one of them could not be delivered, if any has failed.
-    error: str | None = None
-
-
-def release(connection: Connection, keys: Keys, now: datetime, *, erased: bool = False) -> None:
-    """Lets events go, as their contexts leave the trash for good."""
-    values = {"final_at": now, "due_at": now} | ({"action": "erase"} if erased else {})
-    connection.execute(events.update().where(among(events, keys), events.c.final_at.is_(None)).values(values))
-
-
-def _drop(connection: Connection, keys: Keys) -> None:
-    """Drops events and their values."""
-    connection.execute(events.delete().where(among(events, keys)))
-    connection.execute(event_values.delete().where(among(event_values, keys)))
-
-
-def any_due(database: Database) -> bool:
-    """Whether there is anything to claim. It takes no lock, so an idle worker can ask often."""
-    with database.read() as connection:
-        return (
-            connection.execute(_due(database, database.server_time(connection)).limit(1)).first() is not None
-        )
+Outcome = Delivered | TooLarge | Failed
 
 
 def claim(database: Database, most: int) -> list[Event]:
-    """Leases the events that have been due the longest."""
-    with database.write() as connection:
-        now = database.server_time(connection)
-        chosen = _due(database, now).limit(most).with_for_update(skip_locked=True, of=events)
-        keys = [(row.batch, row.position) for row in connection.execute(chosen)]
-        lease = events.update().where(among(events, keys)).values(due_at=now + LEASE)
-        return [Event(*row) for row in connection.execute(lease.returning(*events.c[Event._fields]))]
+    return [Event._make(getattr(row, name) for name in Event._fields) for row in EVENTS.claim(database, most)]
 
 
-def begin_attempt(database: Database, claimed: Sequence[Event]) -> list[Event]:
-    """Counts an attempt at each event, and returns those that may be sent now.
-
-    A deletion can be visible before it is on disk. This commit waits for the disk, and so for every deletion
-    that has been seen so far. Nothing may be sent before it.
-    """
-    with database.write() as connection:
-        database.dialect.make_durable(connection)
-        theirs = among(events, [event.key for event in claimed]) & may_be_sent(
-            database, database.server_time(connection)
-        )
-        count = events.update().where(theirs).values(attempts=events.c.attempts + 1)
-        counted = {tuple(row) for row in connection.execute(count.returning(*events.primary_key))}
-    return [event for event in claimed if event.key in counted]
-
-
-def settle(database: Database, outcomes: Sequence[Delivered | Failed]) -> None:
+def settle(database: Database, outcomes: Sequence[Outcome]) -> None:
     """Deletes what was delivered, and sets a time to try the rest again."""
     with database.write() as connection:
         now, finished = database.server_time(connection), []
@@ -134,19 +85,21 @@ def settle(database: Database, outcomes: Sequence[Delivered | Failed]) -> None:
             if isinstance(outcome, Failed):
                 retry = {"due_at": now + outcome.retry_in, "attempts": event.attempts + 1}
                 connection.execute(update.values(error=outcome.error, **retry))
+            elif isinstance(outcome, TooLarge):
+                connection.execute(update.values(due_at=now, piece_bytes=outcome.piece_bytes))
             elif outcome.up_to is None:
                 finished.append(event.key)
             else:
                 connection.execute(update.values(due_at=now, piece=event.piece + 1, attempts=0, error=None))
                 sent = sa.tuple_(event_values.c.part, event_values.c.number) <= outcome.up_to
                 connection.execute(event_values.delete().where(among(event_values, [event.key]), sent))
-        _drop(connection, finished)
+        EVENTS.drop(connection, finished)
+        if rests := [each.rest for each in outcomes if isinstance(each, Failed) and each.rest]:
+            shared.put(database, connection, _RESTING_UNTIL, (now + max(rests)).timestamp())
 
 
-def backlog(database: Database) -> Backlog:
-    totals = select(func.count(), func.min(events.c.final_at), func.max(events.c.error))
-    rows = database.records(totals.where(may_be_sent(database, database.now())))
-    return Backlog(*rows[0]) if rows else Backlog()
+def receiver_is_resting(database: Database) -> bool:
+    return bool(database.now().timestamp() < (shared.get(database, _RESTING_UNTIL) or 0))
 
 
 def undelivered(
@@ -160,14 +113,3 @@ def undelivered(
     query = select(func.count()).select_from(events).filter_by(tenant=tenant, **scope)
     rows = database.records(query.where(events.c.final_at.is_not(None)))
     return int(rows[0][0]) if rows else 0
-
-
-def may_be_sent(database: Database, now: datetime) -> Expr:
-    """The receiver destroys files, so an event waits for the trash, and passes the gate like a deletion."""
-    subject, erasing = Subject.stored_in(events), events.c.action == "erase"
-    return events.c.final_at.is_not(None) & gate.lets_through(subject, database.dialect, now, erasing=erasing)
-
-
-def _due(database: Database, now: datetime) -> Select[Any, Any]:
-    keys = select(events.c.batch, events.c.position)
-    return keys.where(events.c.due_at <= now, may_be_sent(database, now)).order_by(events.c.due_at)

@@ -2,7 +2,6 @@
 
 import json
 import time
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from ebbtide_schedules.policy.model import Policy
@@ -14,17 +13,15 @@ from ebbtide_worker.settings import Settings
 from ebbtide_worker.sweep.runner import Runner
 
 from . import event_bodies, events
+from .queue import EVENTS, retry_delay
 
 if TYPE_CHECKING:
-    from .webhook_client import Client
+    from .webhook_client import Client, Refusal
 
 # How many events are sent side by side.
 _AT_ONCE = 16
 # After delivering for this long, the policy and the tables are read again.
 _SLICE_SECONDS = 10
-_FIRST_RETRY, _LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=10)
-
-_Outcome = events.Delivered | events.Failed
 
 
 class NotDelivered(EbbtideError):
@@ -42,8 +39,10 @@ def deliver_events(runner: Runner, policy: Policy, settings: Settings) -> None:
     if not policy.webhook:
         return
     key = settings.webhook_key()
-    if not events.any_due(runner.database):
+    if not EVENTS.any_due(runner.database) or events.receiver_is_resting(runner.database):
         return
+    # A database that was restored from a backup can have events of contexts that a lost hold covers.
+    runner.require_in_step()
     # Imported only now, because the HTTP client's memory is wasted on a worker that has no events.
     from .webhook_client import Client
 
@@ -62,14 +61,11 @@ def deliver_events(runner: Runner, policy: Policy, settings: Settings) -> None:
             outcomes = _send(bound, client, claimed, files_hidden)
             events.settle(bound.database, outcomes)
             _report(outcomes)
+            if events.receiver_is_resting(bound.database):
+                return
 
 
-def retry_delay(attempts: int) -> timedelta:
-    """How long an event waits after failing, when it had failed this many times before."""
-    return min(_FIRST_RETRY * (1 << min(attempts, 20)), _LONGEST_RETRY)
-
-
-def _report(outcomes: list[_Outcome]) -> None:
+def _report(outcomes: list[events.Outcome]) -> None:
     """If none was taken, the receiver is probably down: the error ends the round, and gives it a rest."""
     failed = [each for each in outcomes if isinstance(each, events.Failed)]
     if failed and len(failed) == len(outcomes):
@@ -80,20 +76,21 @@ def _report(outcomes: list[_Outcome]) -> None:
 
 def _send(
     bound: BoundPolicy, client: "Client", claimed: list[events.Event], files_hidden: set[str]
-) -> list[_Outcome]:
-    outcomes: list[_Outcome] = []
+) -> list[events.Outcome]:
+    outcomes: list[events.Outcome] = []
     bodies: dict[events.Event, event_bodies.Body] = {}
     for event in claimed:
         try:
             if body := _read(bound, event, files_hidden=event.layout in files_hidden):
                 bodies[event] = body
         except EbbtideError as error:
-            outcomes.append(_failed(event, str(error)))
-    durable = events.begin_attempt(bound.database, list(bodies))
-    problems = client.post({event.id: _payload(event, bodies[event]) for event in durable})
+            outcomes.append(events.Failed(event, str(error), retry_delay(event.attempts + 1)))
+    confirmed = EVENTS.confirm(bound.database, [event.key for event in bodies])
+    durable = [event for event in bodies if event.key in confirmed]
+    refusals = client.post({event.id: _payload(event, bodies[event]) for event in durable})
     for event in durable:
-        problem = problems[event.id]
-        outcomes.append(_failed(event, problem) if problem else events.Delivered(event, bodies[event].up_to))
+        refusal, body = refusals[event.id], bodies[event]
+        outcomes.append(_refused(event, body, refusal) if refusal else events.Delivered(event, body.up_to))
     return outcomes
 
 
@@ -121,5 +118,9 @@ def _payload(event: events.Event, body: event_bodies.Body) -> str:
     return json.dumps({"type": "context.deleted", "timestamp": iso(event.final_at), "data": data})
 
 
-def _failed(event: events.Event, error: str) -> events.Failed:
-    return events.Failed(event, error, retry_delay(event.attempts))
+def _refused(event: events.Event, body: event_bodies.Body, refusal: "Refusal") -> events.Outcome:
+    if refusal.too_large and body.smaller_size:
+        return events.TooLarge(event, body.smaller_size)
+    own_wait = retry_delay(event.attempts + 1)
+    rest = (refusal.retry_after or own_wait) if refusal.overloaded else None
+    return events.Failed(event, refusal.why, max(own_wait, rest or own_wait), rest)

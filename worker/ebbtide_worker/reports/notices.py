@@ -8,7 +8,7 @@ from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.policy.published import Published
 from ebbtide_store.db.database import Database
 from ebbtide_store.findings import Finding
-from ebbtide_worker.outbox import events
+from ebbtide_worker.outbox.queue import EVENTS, FILES, Backlog
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.wording import counted, format_time
 
@@ -22,7 +22,8 @@ def every(database: Database, policy: Policy) -> list[Finding]:
     return [
         *_about_policy(database, policy),
         *_about_trash(trash.totals(database), now),
-        *_about_events(events.backlog(database), policy, now),
+        *_about_events(EVENTS.backlog(database), policy, now),
+        *_about_files(FILES.backlog(database, of_items=True), now),
     ]
 
 
@@ -51,7 +52,7 @@ def _about_trash(totals: trash.Totals, now: datetime) -> Iterator[Finding]:
         )
 
 
-def _about_events(backlog: events.Backlog, policy: Policy, now: datetime) -> Iterator[Finding]:
+def _about_events(backlog: Backlog, policy: Policy, now: datetime) -> Iterator[Finding]:
     waiting = f"{counted(backlog.count, 'deletion event')} not yet delivered"
     if backlog.count and not policy.webhook:
         yield Finding(
@@ -64,3 +65,12 @@ def _about_events(backlog: events.Backlog, policy: Policy, now: datetime) -> Ite
             check="events",
             message=f"{waiting}, the oldest from {format_time(backlog.oldest)}: {why}",
         )
+
+
+def _about_files(backlog: Backlog, now: datetime) -> Iterator[Finding]:
+    if backlog.oldest and (backlog.error or now - backlog.oldest > _LATE):
+        waiting = (
+            f"{counted(backlog.count, 'file')} not yet deleted, the oldest from {format_time(backlog.oldest)}"
+        )
+        why = backlog.error or "no worker has tried, so run `ebbtide files delete`"
+        yield Finding(level="warning", check="files", message=f"{waiting}: {why}. See `ebbtide files list`.")

@@ -12,7 +12,7 @@ from ebbtide_store.sweep import pauses
 from ebbtide_store.sweep.model import GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
 from ebbtide_store.sweep.pacing import Pacing
 from ebbtide_worker.bound_policy import BoundPolicy
-from ebbtide_worker.outbox import events
+from ebbtide_worker.outbox.queue import EVENTS, FILES, Backlog
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.workspace import Workspace
 
@@ -54,7 +54,9 @@ class Status(Report):
     pacing: PacingStatus
     unlabelled: list[Unlabelled]
     trash: trash.Totals
-    events: events.Backlog
+    events: Backlog
+    files: Backlog
+    """The files whose rows have gone for good, and that are still to be deleted."""
     notices: list[Finding]
     """What needs attention and concerns no one tenant, problems first."""
     tenants: list[TenantStatus]
@@ -93,7 +95,8 @@ def status(workspace: Workspace, only: str | None = None) -> Status:
         pacing=pacing,
         unlabelled=unlabelled.count(database, bound.layouts),
         trash=trash.totals(database, only),
-        events=events.backlog(database),
+        events=EVENTS.backlog(database),
+        files=FILES.backlog(database, of_items=True),
         notices=sorted(found, key=lambda finding: not finding.stops_deleting),
         tenants=tenant_status.of_tenants(bound, now, only, scheduled=published, jobs=_jobs_of(windows)),
         windows=windows,

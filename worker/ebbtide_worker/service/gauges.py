@@ -20,7 +20,7 @@ from ebbtide_store.sweep import pauses
 from ebbtide_store.sweep.model import DEFAULT_TENANT
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.erasure import requests as erasures
-from ebbtide_worker.outbox import events
+from ebbtide_worker.outbox.queue import EVENTS, FILES
 from ebbtide_worker.reports import sizes, unlabelled
 from ebbtide_worker.reports.backlog import Backlog, backlogs
 from ebbtide_worker.trash import entries as trash
@@ -58,6 +58,8 @@ _GAUGES: dict[str, tuple[str, _Fold, str]] = {
     "oldest_open_erasure_seconds": ("state", max, "How long ago the oldest of those was asked for."),
     "undelivered_events": ("", max, "Deletion events that the webhook has not yet accepted."),
     "oldest_undelivered_event_seconds": ("", max, "How long the oldest of those events has waited."),
+    "undeleted_files": ("", max, "Files whose rows have gone for good, and that are still to be deleted."),
+    "oldest_undeleted_file_seconds": ("", max, "How long the oldest of those files has waited."),
     "survey_timestamp_seconds": ("", max, "When the overdue and blocked gauges were computed."),
     "policy_valid": ("", max, "0 while deleting is paused by a policy file that does not validate."),
     "policy_files_differ": ("", max, "1 while the workers that are alive have different policies."),
@@ -119,9 +121,12 @@ class Gauges(Collector):
         self._refresh_queues()
 
     def _refresh_queues(self) -> None:
-        now, undelivered = self._database.now(), events.backlog(self._database)
+        now, undelivered = self._database.now(), EVENTS.backlog(self._database)
         self.set("undelivered_events", undelivered.count)
         self.set("oldest_undelivered_event_seconds", _age(undelivered.oldest, now))
+        undeleted = FILES.backlog(self._database, of_items=True)
+        self.set("undeleted_files", undeleted.count)
+        self.set("oldest_undeleted_file_seconds", _age(undeleted.oldest, now))
         asked = erasures.open_since(self._database)
         self._put("open_erasures", (((state,), len(times)) for state, times in asked.items()))
         self._put(

@@ -21,7 +21,7 @@ from ebbtide_store.sweep.deletion_keys import among
 from ebbtide_store.sweep.model import DEFAULT_TENANT, Key, Kind
 from ebbtide_store.sweep.outcomes import COUNTS, Swept
 from ebbtide_store.sweep.trash_tables import pieces, trash
-from ebbtide_worker.outbox import events
+from ebbtide_worker.outbox import queue
 
 _SUBJECT = matcher.Subject.stored_in(trash)
 _PAGE = 2000
@@ -240,7 +240,7 @@ def _destroy(
             break
         with database.write(SCAN_SECONDS) as connection:
             chosen = [among(trash, [(row.batch, row.position) for row in page]), *free]
-            tenants = _destroy_page(database, connection, chosen, erased=run is not None)
+            tenants = _destroy_page(database, connection, chosen, erasure=run)
             for tenant, count in tenants.items():
                 why = f"{count} {'entry' if count == 1 else 'entries'}: {reason}"
                 audit.record(
@@ -252,7 +252,7 @@ def _destroy(
 
 
 def _destroy_page(
-    database: Database, connection: Connection, conditions: Sequence[Expr], *, erased: bool
+    database: Database, connection: Connection, conditions: Sequence[Expr], *, erasure: str | None
 ) -> Counter[str]:
     gate.keep_new_holds_waiting(connection, database.dialect)
     removal = trash.delete().where(*conditions).returning(trash.c.batch, trash.c.position, trash.c.tenant)
@@ -260,7 +260,7 @@ def _destroy_page(
     keys = [(row.batch, row.position) for row in gone]
     connection.execute(pieces.delete().where(among(pieces, keys)))
     large_objects.destroy(connection, database.dialect.copies, keys)
-    events.release(connection, keys, database.server_time(connection), erased=erased)
+    queue.release(connection, keys, database.server_time(connection), erasure=erasure)
     return Counter(row.tenant for row in gone)
 
 

@@ -15,11 +15,12 @@ from ebbtide_store.db.driver_errors import DriverError
 from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.native.tables import task_counts, tasks
-from ebbtide_store.sweep import large_objects, outbox_tables, shared_rows
+from ebbtide_store.sweep import large_objects, shared_rows
 from ebbtide_store.sweep.deletion_keys import among
 from ebbtide_store.sweep.model import BoundUnit
 from ebbtide_store.sweep.trash_tables import pieces, trash
 from ebbtide_store.times import iso
+from ebbtide_worker.outbox import queue
 
 from . import refusals
 from .entries import Entry
@@ -115,8 +116,8 @@ class Restorer:
             refusals.check_after(connection, entry, bound_unit, its_loose_ends)
             if layout.options.lookup or entry.kind == "redaction":
                 refusals.check_same_owner(connection, entry, bound_unit)
-        for table in (pieces, outbox_tables.events, outbox_tables.event_values):
-            connection.execute(table.delete().where(among(table, ids)))
+        connection.execute(pieces.delete().where(among(pieces, ids)))
+        queue.cancel(connection, ids)
         rows = (_audit_row(entry) | {"run": self._run} for entry in entries)
         audit.record_each(connection, self._database.now(), "restore", self._actor, rows)
         return deviations

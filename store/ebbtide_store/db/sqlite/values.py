@@ -1,6 +1,7 @@
 """How SQLite reads times and JSON: through the Python functions in `functions.py`."""
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from math import ceil
@@ -8,10 +9,8 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import CTE, LargeBinary, Subquery, Text, case, cast, func, literal
-from sqlalchemy.sql import operators
-from sqlalchemy.sql.elements import UnaryExpression
 
-from ebbtide_store.db.values import UNREADABLE, Expr, JsonShape, Values, is_text, possible_zones
+from ebbtide_store.db.values import NUMBER, UNREADABLE, Expr, JsonShape, Values, is_text, possible_zones
 from ebbtide_store.times import UtcDateTime
 
 
@@ -85,15 +84,11 @@ class SqliteValues(Values):
         # A number stays one all the way, and must not be bound as text.
         return value if is_text(column) else sa.type_coerce(value, column.type)
 
-    def is_spelt(self, column: Expr, texts: Collection[str]) -> Expr:
-        # Any column can hold the same spelling as text, as a number or as a blob.
-        given = func.json_each(json.dumps(list(texts), ensure_ascii=False)).table_valued("value")
-        forms = [sa.cast(given.c.value, kind) for kind in (sa.Text, sa.Numeric, sa.LargeBinary)]
-        # `+` takes the cast's type away, so that the comparison converts by the column's and can use its
-        # index.
-        untyped = (UnaryExpression[Any](form, operator=operators.custom_op("+")) for form in forms)
-        stored = sa.union_all(*(sa.select(form).correlate(None) for form in untyped))
-        return column.in_(stored) & sa.cast(column, sa.Text).in_(sa.select(given.c.value).correlate(None))
+    def is_spelt(self, column: Expr, texts: Collection[str | bytes]) -> Expr:
+        # Any column can hold the same spelling as text, as a blob or as a number. The text may not be UTF-8.
+        raw = [each if isinstance(each, bytes) else each.encode(errors="surrogateescape") for each in texts]
+        numbers = [cast(literal(each), sa.Numeric) for each in raw if re.fullmatch(NUMBER.encode(), each)]
+        return column.in_([*(cast(literal(each), Text) for each in raw), *map(literal, raw), *numbers])
 
     def is_among(self, column: Expr, query: sa.Select[Any]) -> Expr:
         return column.in_(query)
