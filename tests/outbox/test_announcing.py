@@ -266,9 +266,9 @@ def test_a_value_that_cannot_be_sent_holds_up_only_its_own_event(chats):
 
 @on_sqlite
 def test_a_file_that_is_shared_by_a_binary_id_is_not_announced(chats):
-    sql(chats.url, "ALTER TABLE attachments ADD COLUMN digest blob DEFAULT x'ff00e9'")
     chats.policy(layout=LAYOUT.replace('shared_by = "s3_key"', 'shared_by = "digest"'))
     chats.chat("old", "shared.png")
     chats.chat("live", "shared.png", days=1)
+    sql(chats.url, "ALTER TABLE attachments ADD COLUMN digest blob DEFAULT x'ff00e9'")
     chats.run("sweep")
     assert chats.announced() == {"old": []}

@@ -13,15 +13,17 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row, select
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
+from ebbtide_store.db.sqlite.text import NotUtf8
 from ebbtide_store.db.values import Expr, as_text
 from ebbtide_store.errors import EbbtideError
 from ebbtide_store.sweep.announcing import named_by_event
+from ebbtide_store.sweep.deletion_keys import among
 from ebbtide_store.sweep.model import BoundUnit, rows_of, unit_key
 from ebbtide_store.sweep.outbox_tables import event_values, events
 from ebbtide_store.sweep.trash_tables import trash
 
 from .events import Event, Place
-from .queue import EVENTS
+from .queue import EVENTS, key_of
 
 # An event that announces more than this is sent in several pieces. Standard Webhooks advises under 20 kB in
 # all.
@@ -125,13 +127,21 @@ def _still_used(
     if not shared:
         return set()
     value = event_values.c
+    # A value that is not UTF-8 does not survive being read, so it is compared inside the database.
+    its_own = select(value.shared).where(among(event_values, [key_of(rows[0])])).correlate(None)
+    unreadable = any(isinstance(each, NotUtf8) for each in shared)
     elsewhere = select(value.source, value.shared).where(
-        value.shared.in_(shared), EVENTS.item_of_job, waiting
+        value.shared.in_(its_own if unreadable else shared), EVENTS.item_of_job, waiting
     )
     used = {(source, name) for source, name in connection.execute(elsewhere.distinct())}
     for part in bound_unit.unit.parts:
         if part.shared_by is not None:
-            names_it = bound_unit.dialect.values.is_spelt(part.shared_by, shared)
+            values = bound_unit.dialect.values
+            names_it = (
+                as_text(part.shared_by).in_(its_own)
+                if unreadable
+                else values.is_spelt(part.shared_by, shared)
+            )
             live = select(as_text(part.shared_by)).select_from(part.table).where(names_it).distinct()
             used |= {(part.table.name, name) for name in connection.scalars(live)}
     return used
