@@ -1,121 +1,153 @@
-"""A database as release 0.1.0 left it keeps opening, and 0.1.0 is safe beside this release."""
+"""A database as each release left it opens whole. `make_dumps.py` says what the dumps hold."""
 
-from datetime import UTC, datetime
+import contextlib
+import json
+import sqlite3
 
+import psycopg
 import pytest
 
 from ebbtide_store import Store
-from tests.service.support import allow_deleting, contexts, refuse_deleting, seed
+from tests.outbox.support import SECRET, Receiver
+from tests.service.support import allow_deleting, contexts
 from tests.support.data import sql
 from tests.support.servers import wait_until
 
-ON_SQLITE = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
-_AGENT = """
-import os
-from datetime import UTC, datetime, timedelta
-from ebbtide_store import Store
+from .make_dumps import DUMPS, policy
 
-for tenant, context, days in {contexts}:
-    then = datetime.now(UTC) - timedelta(days=days)
-    with Store.open(os.environ["EBBTIDE_DATABASE_URL"], clock=lambda: then) as store:
-        tasks = store.tenant(tenant).tasks
-        tasks.create(context, context_id=context, owner="u1", state="completed", data=[1])
-        store.tenant(tenant).conversations.append(context, "hello", owner="u1")
-"""
-_POLICY = """
-[defaults]
-keep_contexts = "30d"
-[tenants.cut]
-keep_contexts = "{cut}"
-[layouts.native]
-[layouts.chats]
-kind = "custom"
-table = "chats"
-key = "id"
-time = "{time}"
-timezone = "UTC"
-children = [{{ table = "lines", key = "chat" }}]
-"""
+EACH_RELEASE = pytest.mark.parametrize("release", ["0.1", "0.2"])
 
 
-def test_all_that_the_release_recorded_is_in_force(released, deployment, url):
-    stored = [("acme", "gone", 40), ("acme", "held", 40), ("acme", "bad", 40), ("acme", "live", 1)]
-    released.python(_AGENT.format(contexts=[*stored, ("paused", "waits", 40), ("cut", "braked", 40)]))
-    sql(url, "CREATE TABLE chats (id text PRIMARY KEY, at timestamp, began timestamp)")
-    sql(url, "CREATE TABLE lines (chat text PRIMARY KEY)")
-    refuse_deleting(url, "bad")
-    released.policy(_POLICY.format(cut="365d", time="at"))
-    released.ebbtide("hold add --tenant acme --context held --reason lawsuit")
-    released.ebbtide("pause --tenant paused")
-    released.ebbtide("sweep", status=1)
-    released.policy(_POLICY.format(cut="7d", time="at"))
-    released.ebbtide("sweep", status=1)
-    listings = "audit", "hold list", "failures list"
-    recorded = [released.ebbtide(f"{line} --json").json for line in listings]
-    sql(url, "INSERT INTO chats VALUES ('old', '2020-01-01 00:00:00', NULL)")
-    sql(url, "INSERT INTO chats VALUES ('in use', '2999-01-01 00:00:00', '2020-01-01 00:00:00')")
+def load(url, dump):
+    if url.startswith("sqlite"):
+        with contextlib.closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+            connection.executescript(dump.read_text())
+    else:
+        with psycopg.connect(url) as connection:
+            connection.execute(dump.read_text())
 
-    assert [deployment.command(*line.split(), "--json").json for line in listings] == recorded
+
+@pytest.fixture
+def release():
+    return "0.2"
+
+
+@pytest.fixture
+def dump(release, url):
+    return f"{release}-{'sqlite' if url.startswith('sqlite') else 'pg'}"
+
+
+@pytest.fixture
+def old(deployment, url, release, dump):
+    """A deployment on the release's database, with the policy that its workers last had."""
+    load(url, DUMPS / f"{dump}.sql")
+    if release != "0.1":
+        deployment.environment["EBBTIDE_JOURNAL_URL"] = f"sqlite:///{deployment.folder}/journal.db"
+        load(deployment.environment["EBBTIDE_JOURNAL_URL"], DUMPS / f"{dump}-journal.sql")
+    deployment.policy(policy(release, cut="7d"))
+    return deployment
+
+
+def run(deployment, line, status=0):
+    done = deployment.command(*line.split(), "--json")
+    assert done.status == status, done
+    return done.json
+
+
+def chats(url):
+    return {id for (id,) in sql(url, "SELECT id FROM chats")}
+
+
+def only_keys_of(released, value):
+    """`value` without the keys that later releases have added."""
+    if isinstance(released, dict) and isinstance(value, dict):
+        return {key: only_keys_of(released[key], value[key]) for key in released.keys() & value.keys()}
+    if isinstance(released, list) and len(released) == len(value):
+        return list(map(only_keys_of, released, value))
+    return value
+
+
+@EACH_RELEASE
+def test_the_listings_are_the_same_before_and_after_the_upgrade(old, dump):
+    listed = json.loads((DUMPS / f"{dump}-listings.json").read_text())
+    for _ in ("read-only commands do not migrate", "upgraded"):
+        assert only_keys_of(listed, {line: run(old, line) for line in listed}) == listed
+        assert "acme" in run(old, "plan")["tenants"]
+        run(old, "resume --tenant nobody")
+
+
+@EACH_RELEASE
+def test_holds_pauses_approvals_and_the_brake_stay_in_force(old, url, release):
     allow_deleting(url)
-    result = deployment.command("sweep", "--json").json
+    sql(url, "INSERT INTO chats VALUES ('old', 'acme', 'u5', '2020-01-01 00:00:00', NULL)")
+    sql(
+        url, "INSERT INTO chats VALUES ('in use', 'acme', 'u5', '2999-01-01 00:00:00', '2020-01-01 00:00:00')"
+    )
 
-    assert contexts(url) == {"held", "live", "waits", "braked"}
+    result = run(old, "sweep", status=1)
+
+    assert (contexts(url), chats(url)) == (
+        {"held", "live", "waits", "braked", "allowed"},
+        {"to erase", "in use"},
+    )
     assert (result["paused"], [cut["tenant"] for cut in result["braked"]]) == (["paused"], ["cut"])
-    # The layout was accepted before the upgrade, so it is swept, and a change to it waits.
-    assert (result["stopped"], sql(url, "SELECT id FROM chats")) == ({}, [("in use",)])
-    deployment.policy(_POLICY.format(cut="7d", time="began"))
-    assert list(deployment.command("sweep", "--json").json["stopped"]) == ["chats"]
+    old.policy(policy(release, approved="8d", notes=release != "0.1"))
+    assert run(old, "sweep")["stopped"] == {}
+    assert contexts(url) == {"held", "live", "waits", "braked"}
+    assert sql(url, "SELECT id FROM notes") == ([("note",)] if release == "0.1" else [])
+    old.policy(policy(release, time="began"))
+    assert list(run(old, "sweep", status=1)["stopped"]) == ["chats"]
     with Store.open(url) as store:
-        assert store.tenant("acme").tasks.get("live").data == [1]
+        assert store.tenant("kept").tasks.get("live").data == [1]
 
 
-def test_the_released_agent_and_worker_restart_on_an_upgraded_database(released, deployment, url):
-    released.python(_AGENT.format(contexts=[("acme", "first", 40)]))
-    deployment.policy('[defaults]\nkeep_contexts = "30d"\nkeep_deleted = "7d"\nsweep_schedule = "every 1h"\n')
-    worker = deployment.start().ready()
-    wait_until(lambda: not contexts(url), "the sweep")
-    assert worker.stop() == 0
-
-    released.python(_AGENT.format(contexts=[("acme", "second", 40), ("acme", "live", 1)]))
-    released.policy('[defaults]\nkeep_contexts = "30d"\nsweep_schedule = "every 1s"\n')
-    released.start().ready()
-
-    wait_until(lambda: contexts(url) == {"live"}, "the released worker's sweep")
+@EACH_RELEASE
+def test_the_workers_policy_stays_published(old):
+    run(old, "resume --tenant nobody")
+    old.policy_path.unlink()
+    assert run(old, "plan")["tenants"]["cut"]["braked"][0]["wanted"] == "7d"
 
 
-@ON_SQLITE
-def test_a_released_worker_stops_deleting_once_the_policy_uses_what_it_does_not_know(
-    released, deployment, url, tmp_path
-):
-    seed(url, datetime.now(UTC), "acme", "first")
-    policy = '[defaults]\nkeep_contexts = "30d"\nsweep_schedule = "every 1s"\n'
-    (tmp_path / "old.toml").write_text(policy)
-    old = released.start(EBBTIDE_POLICY=str(tmp_path / "old.toml")).ready()
-    wait_until(lambda: not contexts(url), "the released worker's sweep")
+def test_the_trash_is_restored_and_the_journal_is_in_step(old, url):
+    assert old.command("recover").status == 0
+    run(old, "hold add --tenant acme --reason restoring")
 
-    deployment.policy(policy + 'keep_deleted = "7d"\n')
-    new = deployment.start().ready()
-    wait_until(lambda: old.metric("ebbtide_policy_valid") == 0, "the released worker to stop")
-    assert new.stop() == 0
-    seed(url, datetime.now(UTC), "acme", "second")
-    sql(url, "UPDATE ebbtide_schedules SET due_at = '2020-01-01 00:00:00.000000'")
-    ticked = old.metric("ebbtide_last_tick_timestamp_seconds")
-    wait_until(lambda: old.metric("ebbtide_last_tick_timestamp_seconds") > ticked + 6, "two more ticks")
+    run(old, "restore --tenant acme --context swept")
+    run(old, "restore --tenant acme --context gone")
 
-    assert contexts(url) == {"second"}
+    assert sql(url, "SELECT body, file FROM lines WHERE chat = 'swept'") == [
+        ("said in swept: \u00e9", "swept.png")
+    ]
+    with Store.open(url) as store:
+        assert store.tenant("acme").tasks.get("gone").data == [1]
 
 
-@pytest.mark.parametrize("url", ["pg"], indirect=True)
-def test_the_doctor_says_beforehand_if_the_role_cannot_add_the_new_tables(released, deployment, url):
-    released.python(_AGENT.format(contexts=[("acme", "first", 40)]))
+def test_a_worker_sends_the_waiting_events_and_finishes_the_open_erasure(old, url):
+    with Receiver() as receiver:
+        old.policy(policy("0.2", cut="7d", webhook=receiver.url))
+        run(old, "hold release 2")
+        run(old, "trash empty --tenant acme --yes")
+        old.start(EBBTIDE_WEBHOOK_SECRET=SECRET).ready()
+        wait_until(lambda: len(receiver.requests) == 4, "the events")
+
+    announced = {event["data"]["context"]: event["data"]["announced"] for _, _, event in receiver.requests}
+    files = {chat: {"lines": [{"file": f"{chat}.png"}]} for chat in ("swept", "erased", "to erase")}
+    assert announced == files | {"gone": {}}
+    wait_until(lambda: {each["state"] for each in run(old, "erasures list")} == {"complete"}, "the erasure")
+    assert chats(url) == set()
+
+
+@pytest.mark.parametrize(("url", "release"), [("pg", "0.1")], indirect=["url"])
+def test_the_doctor_says_beforehand_if_the_role_cannot_upgrade_the_tables(old, url):
     sql(url, "CREATE ROLE before_upgrading LOGIN")
     sql(url, "GRANT ALL ON ALL TABLES IN SCHEMA public TO before_upgrading")
     sql(url, "GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO before_upgrading")
-    deployment.environment["EBBTIDE_DATABASE_URL"] = url.replace("//postgres@", "//before_upgrading@")
-    deployment.policy('[defaults]\nkeep_contexts = "30d"\n')
+    old.environment["EBBTIDE_DATABASE_URL"] = url.replace("//postgres@", "//before_upgrading@")
 
-    findings = deployment.command("doctor", "--json").json["findings"]
-    [grant] = [statement for each in findings if each["level"] == "problem" for statement in each["sql"]]
-    sql(url, grant)
+    findings = run(old, "doctor", status=1)["findings"]
+    for statement in [
+        each for finding in findings if finding["check"] == "privileges" for each in finding["sql"]
+    ]:
+        sql(url, statement)
 
-    assert (deployment.command("doctor").status, deployment.command("sweep").status) == (0, 0)
+    assert run(old, "resume --tenant nobody")["changed"] is False
