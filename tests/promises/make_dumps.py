@@ -30,8 +30,9 @@ from ebbtide_store import Store
 with Store.open(os.environ["EBBTIDE_DATABASE_URL"], clock=lambda: datetime(2020, 1, 1, tzinfo=UTC)) as store:
     for tenant, context in [("acme", "gone"), ("acme", "held"), ("acme", "bad"), ("kept", "live"),
                             ("paused", "waits"), ("cut", "braked"), ("approved", "allowed")]:
-        store.tenant(tenant).tasks.create(context, context_id=context, owner="u1", state="completed", data=[1])
-        store.tenant(tenant).conversations.append(context, "hello", owner="u1")
+        data = store.tenant(tenant)
+        data.tasks.create(context, context_id=context, owner="u1", state="completed", data=[1])
+        data.conversations.append(context, "hello", owner="u1")
 """
 _TABLES = [
     "CREATE TABLE chats (id text PRIMARY KEY, org text, usr text, at timestamp, began timestamp)",

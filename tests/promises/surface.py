@@ -1,4 +1,4 @@
-"""Lists the names that programs can depend on. `released.txt` is what it printed under release 0.1.0."""
+"""Lists the names that programs can depend on. `released.txt` is what it printed under each release."""
 
 import inspect
 import re
@@ -20,11 +20,14 @@ from tests.support.deployment import Deployment
 from tests.support.servers import wait_until
 
 _POLICY = '[defaults]\nkeep_contexts = "{}"\nkeep_user_state = "30d"\nkeep_finished_tasks = "1h"\n'
+_POLICY += 'keep_deleted = "7d"\n'
 _REFUSE = """CREATE TRIGGER no BEFORE DELETE ON ebbtide_contexts WHEN OLD.id = 'bad'
     BEGIN SELECT RAISE(ABORT, ''); END"""
 _LINES = """check; doctor; plan; hold add --tenant acme --context held --reason why; hold list
 explain held --tenant acme; sweep --dry-run; janitor; erase --tenant acme --context c --yes; sweep
-failures list; failures retry; pause; status; resume; audit; hold release 1"""
+failures list; failures retry; pause; status; resume; audit; hold release 1
+erasures list; trash list; restore --tenant acme --context idle --dry-run; trash empty --tenant acme --yes
+approve --yes"""
 _TASKS = """import inspect, ebbtide_worker
 for name, task in ebbtide_worker.app.tasks.items():
     if name.startswith("ebbtide."):
@@ -71,10 +74,14 @@ def _options(command, path="command"):
         yield from _options(inner, f"{path} {name}")
 
 
+def _within(annotation):
+    return [annotation, *(each for inner in get_args(annotation) for each in _within(inner))]
+
+
 def _keys(model, path):
     for name, field in model.model_fields.items():
         yield (key := f"{path}.{field.alias or name}")
-        for held in (field.annotation, *get_args(field.annotation)):
+        for held in _within(field.annotation):
             if inspect.isclass(held) and issubclass(held, BaseModel) and name != "layouts":
                 yield from _keys(held, key)
 
@@ -90,7 +97,9 @@ def _json(value, path):
 
 def _printed(deployment):
     for line in re.split("; |\n", _LINES):
-        name = " ".join(line.split()[: 2 if line.startswith(("hold", "failures")) else 1])
+        name = " ".join(
+            line.split()[: 2 if line.startswith(("hold", "failures", "erasures", "trash")) else 1]
+        )
         yield from _json(deployment.command(*line.split(), "--json").json, f"json {name} ")
 
 

@@ -112,8 +112,8 @@ def test_the_trash_is_restored_and_the_journal_is_in_step(old, url):
     assert old.command("recover").status == 0
     run(old, "hold add --tenant acme --reason restoring")
 
-    run(old, "restore --tenant acme --context swept")
-    run(old, "restore --tenant acme --context gone")
+    run(old, "restore --tenant acme --context swept --yes")
+    run(old, "restore --tenant acme --context gone --yes")
 
     assert sql(url, "SELECT body, file FROM lines WHERE chat = 'swept'") == [
         ("said in swept: \u00e9", "swept.png")

@@ -43,7 +43,7 @@ def _table_or_stand_in(table: sa.Table, compiler: SQLCompiler, **options: Any) -
         instead = column.info.get(BEFORE_UPGRADE, "NULL") if table.name in stored else "NULL"
         if not isinstance(instead, str):
             instead = compiler.process(instead, literal_binds=True)
-        kind = column.type.compile(compiler.dialect)
+        kind = column.type.compile(compiler.dialect).partition(" COLLATE ")[0]
         return f"CAST({instead} AS {kind}) AS {compiler.preparer.quote(column.name)}"
 
     source = f"FROM {table.name}" if table.name in stored else "WHERE 1 = 0"
