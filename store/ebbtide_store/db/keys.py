@@ -53,6 +53,10 @@ class Keys(ABC):
         """The keys that refer to these tables, or to any partition of them."""
 
     @abstractmethod
+    def declared_on(self, connection: Connection, roots: Collection[TableName]) -> list[ForeignKey]:
+        """The keys by which these tables refer to others."""
+
+    @abstractmethod
     def refers(self, key: ForeignKey, child: TableClause, parents: CTE) -> Expr:
         """Whether a row of `child` refers to one of these rows, by the database's own comparison."""
 

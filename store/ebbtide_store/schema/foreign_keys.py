@@ -43,17 +43,18 @@ class Link:
 
     @property
     def is_notable(self) -> bool:
-        """Whether an operator should know of it. One that only orders a layout's own rows is routine."""
+        """Whether an operator should know of it. One that only orders a layout's own rows is routine.
+
+        One that deletes or resets rows outside the layouts is in `Reach`, which asks the policy about it.
+        """
+        if self.place == "outside":
+            return self.key.on_delete not in ("CASCADE", "SET DEFAULT")
         return self.place != "own" or self.action is not None
 
     def __str__(self) -> str:
         if self.inside and self.action == "CASCADE":
             return f"{self.key}: a conversation stays while a row of another refers to it"
-        effect = {
-            "CASCADE": "also deletes the rows that refer to it, however recent, and does not count them",
-            "SET": "also changes the rows that refer to it",
-            None: "fails while a row refers to it",
-        }[self.action]
+        effect = "also changes the rows that refer to it" if self.action else "fails while a row refers to it"
         return f"{self.key}: deleting a row there {effect}"
 
 

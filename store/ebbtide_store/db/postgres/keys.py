@@ -6,11 +6,12 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import CTE, Connection, TableClause
 
-from ebbtide_store.db.copies import TableName, quoted
+from ebbtide_store.db.copies import TableName
 from ebbtide_store.db.keys import Action, ForeignKey, Keys, column_of
 from ebbtide_store.db.values import Expr
 
-# Every table, with the top of its tree of partitions or of inheritance.
+# Every table, with the top of its tree of partitions or of inheritance. Those that are wanted are looked up
+# by name, because a cast to regclass fails for a schema that the role may not use.
 _TABLES = """
     WITH RECURSIVE family (member, root) AS (
         SELECT inhrelid, inhparent FROM pg_inherits WHERE inhparent NOT IN (SELECT inhrelid FROM pg_inherits)
@@ -24,13 +25,16 @@ _TABLES = """
         JOIN pg_namespace AS own_schema ON own_schema.oid = own.relnamespace
         JOIN pg_namespace AS top_schema ON top_schema.oid = top.relnamespace
     ), wanted AS (
-        SELECT to_regclass(name) AS oid, place
-        FROM unnest(CAST(:names AS text[])) WITH ORDINALITY AS given (name, place)
+        SELECT pg_class.oid, place
+        FROM unnest(CAST(:schemas AS name[]), CAST(:names AS name[])) WITH ORDINALITY AS given (home, name, place)
+        JOIN pg_class ON relname = name AND relkind IN ('r', 'p', 'f', 'v', 'm')
+        JOIN pg_namespace ON pg_namespace.oid = relnamespace
+        WHERE coalesce(nspname = home, pg_table_is_visible(pg_class.oid))
     )
 """
 _ROOTS = sa.text(f"{_TABLES} SELECT place, root FROM wanted JOIN tables USING (oid)")
 # `confdelsetcols` came with PostgreSQL 15, so it is read in a way that older servers accept.
-_KEYS = sa.text(f"""{_TABLES}
+_KEYS = f"""{_TABLES}
     SELECT conname AS name, child.name AS child, child.root AS child_root, parent.root AS parent_root,
            confdeltype, confupdtype, pairs.*
     FROM pg_constraint AS key
@@ -53,14 +57,14 @@ _KEYS = sa.text(f"""{_TABLES}
         JOIN pg_operator ON pg_operator.oid = operator
         JOIN pg_type ON pg_type.oid = oprright
     ) AS pairs
-    WHERE contype = 'f' AND conparentid = 0 AND parent.top IN (SELECT oid FROM wanted)
+    WHERE contype = 'f' AND conparentid = 0 AND {{side}}.top IN (SELECT oid FROM wanted)
       -- A key acts through its triggers. One that is NOT ENFORCED has none, and they can be disabled.
       AND EXISTS (
           SELECT FROM pg_trigger WHERE tgconstraint = key.oid AND tgrelid = confrelid AND tgtype & 8 > 0
              AND tgenabled IN ('A', CASE current_setting('session_replication_role')
                                     WHEN 'replica' THEN CAST('R' AS "char") ELSE 'O' END))
     ORDER BY child.name, conname
-""")
+"""
 _ACTIONS: Mapping[str, Action] = {
     "c": "CASCADE",
     "n": "SET NULL",
@@ -85,10 +89,16 @@ class _NamedType(sa.types.UserDefinedType[Any]):
 class PostgresKeys(Keys):
     def roots(self, connection: Connection, tables: Collection[TableName]) -> dict[TableName, TableName]:
         given = list(tables)
-        rows = connection.execute(_ROOTS, {"names": [quoted(*table) for table in given]})
+        rows = connection.execute(_ROOTS, _wanted(given))
         return {given[place - 1]: tuple(root) for place, root in rows}
 
     def referring_to(self, connection: Connection, roots: Collection[TableName]) -> list[ForeignKey]:
+        return self._keys(connection, "parent", roots)
+
+    def declared_on(self, connection: Connection, roots: Collection[TableName]) -> list[ForeignKey]:
+        return self._keys(connection, "child", roots)
+
+    def _keys(self, connection: Connection, side: str, roots: Collection[TableName]) -> list[ForeignKey]:
         return [
             ForeignKey(
                 row.name,
@@ -103,7 +113,7 @@ class PostgresKeys(Keys):
                 alike=not any([*row.types, *row.collations]),
                 compared_as=tuple(zip(row.types, row.collations, strict=True)),
             )
-            for row in connection.execute(_KEYS, {"names": [quoted(*root) for root in roots]})
+            for row in connection.execute(sa.text(_KEYS.format(side=side)), _wanted(roots))
         ]
 
     def refers(self, key: ForeignKey, child: TableClause, parents: CTE) -> Expr:
@@ -113,3 +123,7 @@ class PostgresKeys(Keys):
             column = sa.cast(column, _NamedType(kind)) if kind else column
             columns.append(column.op("COLLATE")(sa.literal_column(collation)) if collation else column)
         return sa.tuple_(*columns).in_(sa.select(*(parents.c[name] for name in key.referred)))
+
+
+def _wanted(tables: Collection[TableName]) -> dict[str, list[str | None]]:
+    return {"schemas": [schema for schema, _ in tables], "names": [name for _, name in tables]}

@@ -17,11 +17,12 @@ from .conversions import affinity
 
 _ROOTS = sa.text("""
     SELECT given.key, tables.name FROM json_each(:names) AS given
-    JOIN sqlite_master AS tables ON tables.name = given.value COLLATE NOCASE AND tables.type = 'table'
+    JOIN sqlite_master AS tables ON tables.name = given.value COLLATE NOCASE
+    WHERE tables.type IN ('table', 'view')
 """)
 # A virtual table has no keys, and cannot be looked into unless its module is loaded.
 # No pragma gives a column's collation, so any table that names one is taken to differ.
-_KEYS = sa.text("""
+_KEYS = """
     SELECT child.name AS child, keys.id, parent.name AS parent, keys.on_delete, keys.on_update,
            ours.name AS own, theirs.name AS referred,
            ours.type AS own_type, theirs.type AS referred_type,
@@ -29,13 +30,13 @@ _KEYS = sa.text("""
     FROM (SELECT name, sql FROM sqlite_master WHERE type = 'table' AND rootpage > 0) AS child
     CROSS JOIN pragma_foreign_key_list(child.name) AS keys
     CROSS JOIN sqlite_master AS parent
-        ON parent.name = keys."table" COLLATE NOCASE AND parent.name IN (SELECT value FROM json_each(:names))
-        AND parent.type = 'table'
+        ON parent.name = keys."table" COLLATE NOCASE AND parent.type = 'table'
     CROSS JOIN pragma_table_xinfo(child.name) AS ours ON ours.name = keys."from" COLLATE NOCASE
     CROSS JOIN pragma_table_xinfo(parent.name) AS theirs
         ON coalesce(theirs.name = keys."to" COLLATE NOCASE, theirs.pk = keys.seq + 1)
+    WHERE {side} COLLATE NOCASE IN (SELECT value FROM json_each(:names))
     ORDER BY child.name, keys.id, keys.seq
-""")
+"""
 
 
 class SqliteKeys(Keys):
@@ -45,8 +46,14 @@ class SqliteKeys(Keys):
         return {given[place]: (None, name) for place, name in rows}
 
     def referring_to(self, connection: Connection, roots: Collection[TableName]) -> list[ForeignKey]:
+        return self._keys(connection, 'keys."table"', roots)
+
+    def declared_on(self, connection: Connection, roots: Collection[TableName]) -> list[ForeignKey]:
+        return self._keys(connection, "child.name", roots)
+
+    def _keys(self, connection: Connection, side: str, roots: Collection[TableName]) -> list[ForeignKey]:
         found = []
-        rows = connection.execute(_KEYS, {"names": json.dumps([name for _, name in roots])})
+        rows = connection.execute(sa.text(_KEYS.format(side=side)), {"names": json.dumps([name for _, name in roots])})
         for _, group in groupby(rows, lambda row: (row.child, row.id)):
             pairs = list(group)
             first, columns = pairs[0], tuple(pair.own for pair in pairs)

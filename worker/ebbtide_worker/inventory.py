@@ -1,0 +1,24 @@
+"""The inventory of related tables, for a whole policy."""
+
+from contextlib import suppress
+
+from ebbtide_store import LayoutMismatch, ReadOnlyStore
+from ebbtide_store.schema.inventory import Accounts, RelatedTable, take_inventory
+
+from .bound_policy import BoundPolicy
+
+
+def inventory_of(bound: BoundPolicy, *, confirm: bool = True) -> list[RelatedTable]:
+    """Stopped layouts count too, if their tables can be read: an unnamed table may be what stops them."""
+    policy, layouts = bound.policy, {layout.name: layout for layout in (*bound.layouts, *bound.waiting)}
+    for name in policy.layouts.keys() - layouts.keys():
+        with suppress(LayoutMismatch, ReadOnlyStore):
+            layouts[name] = bound.bind_other(name, policy.layouts[name])
+    people, windows = policy.people, policy.windows_from
+    return take_inventory(
+        bound.database,
+        [layouts[name] for name in policy.layouts if name in layouts],
+        accounts=people and Accounts((people.schema_name, people.table), people.key, people.find_by),
+        windows_from=windows and (windows.schema_name, windows.table),
+        confirm=confirm,
+    )
