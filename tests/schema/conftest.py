@@ -1,3 +1,4 @@
 from tests.layouts.conftest import role, site, tables
+from tests.schema.support import db
 
-__all__ = ["role", "site", "tables"]
+__all__ = ["db", "role", "site", "tables"]
