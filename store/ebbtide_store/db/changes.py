@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from sqlalchemy import BindParameter, Connection, Executable, Subquery
 
@@ -10,12 +10,13 @@ from .copies import TableName
 from .values import Expr
 
 
-class SchemaCheck(NamedTuple):
+@dataclass(frozen=True)
+class SchemaCheck:
     """A test that no trigger, rule or foreign key has come or gone on some tables."""
 
     # What was read, so that two checks can be compared.
     fingerprint: str
-    changed: Expr
+    changed: Expr = field(compare=False)
 
 
 class Changes(ABC):

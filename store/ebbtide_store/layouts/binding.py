@@ -15,11 +15,12 @@ from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.sqlite.text import NotUtf8, as_name
 from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.findings import Finding
-from ebbtide_store.schema import copy_plans, indexes, lookups, publications, triggers
+from ebbtide_store.schema import check_plans, copy_plans, indexes, lookups, publications
 from ebbtide_store.schema import grants as grant_checks
 from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.schema.foreign_keys import Cascade, Link, Schema
 from ebbtide_store.schema.guards import Reached
+from ebbtide_store.schema.reach import Reach, survey
 from ebbtide_store.sweep import counts
 from ebbtide_store.sweep.model import BoundUnit, Kind, Unit
 
@@ -43,6 +44,13 @@ class Layout:
     foreign_keys: tuple[Link, ...]
     # What is amiss with its tables. A problem among these stops the layout.
     findings: tuple[Finding, ...]
+    # The other tables that its deletions change, and what its section says about other tables.
+    reach: Reach
+
+    @property
+    def takes_children(self) -> bool:
+        """Whether a policy can add tables to it."""
+        return "children" in type(self.options).model_fields
 
     @property
     def records_owner(self) -> bool:
@@ -99,13 +107,21 @@ class Binder:
             ]
             others = [(each.schema_name, table) for each in among.values() for table in each.table_names]
             schema = Schema(catalog, units, others)
-            guarded, links = _guarded(catalog, schema, declared)
+            reach = survey(
+                catalog,
+                schema,
+                units,
+                may_change=options.may_change,
+                leave={table: options.why_left(table) for table in options.leave},
+                lookup_owner=options.lookup and options.lookup.owner,
+            )
+            guarded, links = _guarded(catalog, schema, reach, declared)
             if claimed and options.looks_up_tenant:
                 lookups.refuse_claim(catalog, _swept_apart(schema, options, others))
-            grants += grant_checks.check_reached(catalog, [bound_unit.unit for bound_unit in guarded])
+            grants += grant_checks.check_reached(catalog, guarded)
         notable = tuple(dict.fromkeys(link for its_links in links for link in its_links if link.is_notable))
-        found = missing, grants, notable, tuple(catalog.findings)
-        plans = [bound_unit.copy_plan for bound_unit in guarded]
+        found = missing, grants, notable, tuple(catalog.findings), reach
+        plans = [(bound_unit.copy_plan, bound_unit.check_plan) for bound_unit in guarded]
         linked = [among.get(other) for other in sorted(partners(name, {**among, name: options}))]
         signature = options, linked, catalog.seen, found, installed, claimed, plans, links, by_index
         if name not in self._bound or self._bound[name][0] != signature:
@@ -156,18 +172,18 @@ def _swept_apart(schema: Schema, options: LayoutOptions, others: list[TableName]
 
 
 def _guarded(
-    catalog: Catalog, schema: Schema, declared: list[BoundUnit]
+    catalog: Catalog, schema: Schema, reach: Reach, declared: list[BoundUnit]
 ) -> tuple[list[BoundUnit], list[list[Link]]]:
-    """The rules with the guards and the copies that foreign keys and triggers call for, and those keys."""
+    """Adds the guards, copies and checks that foreign keys and triggers call for. Returns those keys too."""
     units = [bound_unit.unit for bound_unit in declared]
     cascades = [Cascade(catalog, schema, unit) for unit in units]
     reached = list(map(Reached, declared, cascades))
-    cancelling = triggers.cancelling(catalog, units)
     guarded = []
     for bound_unit, cascade, rows, plan in zip(
         declared, cascades, reached, copy_plans.plans(catalog, units, reached), strict=True
     ):
-        guards = (*bound_unit.unit.guards, *rows.guards(), *triggers.guards(catalog, bound_unit, cancelling))
+        guards = (*bound_unit.unit.guards, *rows.guards())
         unit = replace(bound_unit.unit, guards=guards, circular=bound_unit.unit.circular or cascade.circular)
-        guarded.append(replace(bound_unit, unit=unit, copy_plan=plan))
+        check_plan = check_plans.plan(catalog, schema, reach, unit, rows)
+        guarded.append(replace(bound_unit, unit=unit, copy_plan=plan, check_plan=check_plan))
     return guarded, [cascade.links for cascade in cascades]

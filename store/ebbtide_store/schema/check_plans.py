@@ -1,24 +1,19 @@
 """Decides how a unit's transaction checks itself, given the triggers and keys that deleting it sets off."""
 
-from collections.abc import Iterator
-
-from sqlalchemy import TableClause
-
 from ebbtide_store.findings import Finding
 from ebbtide_store.sweep.check_plan import CheckPlan, Counting
-from ebbtide_store.sweep.model import BoundUnit, Unit
+from ebbtide_store.sweep.model import Unit
 
 from .catalog import Catalog
-from .effects import Forecaster
 from .foreign_keys import Schema
 from .guards import Reached
 from .reach import Reach, changes_of
 
 
 def plan(
-    catalog: Catalog, schema: Schema, forecaster: Forecaster, reach: Reach, unit: Unit, reached: Reached
+    catalog: Catalog, schema: Schema, reach: Reach, unit: Unit, reached: Reached
 ) -> CheckPlan:
-    connection, changes = catalog.connection, catalog.dialect.changes
+    connection, changes, forecaster = catalog.connection, catalog.dialect.changes, schema.forecaster
     own = changes_of(unit, reach.own)
     effects = forecaster.follow(own)
     # With foreign keys alone the forecast is exact, unless one leads to a table that must not change.
@@ -51,10 +46,3 @@ def plan(
             cleared=tuple(each for each in reached.cleared_links() if each.root not in reach.changeable),
         ),
     )
-
-
-def privileges(bound_unit: BoundUnit) -> Iterator[tuple[TableClause, str]]:
-    """What counting needs beyond deleting. PostgreSQL lets only a role that may update a row lock it."""
-    if counting := bound_unit.check_plan.counting:
-        yield from ((part.table, "UPDATE") for part in bound_unit.unit.parts)
-        yield from ((links.table, "SELECT") for links in counting.cleared)

@@ -14,6 +14,7 @@ from ebbtide_store.sweep.copy_plan import name_of
 from ebbtide_store.sweep.model import Part, Unit
 
 from .catalog import Catalog
+from .effects import Forecaster
 
 # How many tables outside the layouts a cascade may pass through, one after another.
 DEEPEST_CASCADE = 20
@@ -65,13 +66,28 @@ class Schema:
         self._catalog, self._keys = catalog, catalog.dialect.keys
         own = {name_of(part.table) for unit in units for part in unit.parts}
         self.roots = self._keys.roots(catalog.connection, own | set(others))
+        self._parts = [part for unit in units for part in unit.parts]
         self._referring: dict[TableName, list[ForeignKey]] = {}
         self._read({self.roots[name] for name in own})
+        self.forecaster = Forecaster(catalog.connection, catalog.dialect, self.set_off_by)
 
     def referring_to(self, root: TableName) -> list[ForeignKey]:
         if root not in self._referring:
             self._read([root])
         return self._referring[root]
+
+    def set_off_by(self, root: TableName) -> list[ForeignKey]:
+        """The keys that refer to a table, less those for whose sake every unit spares the row referred to."""
+        parts = [part for part in self._parts if self.roots[name_of(part.table)] == root]
+        return [key for key in self.referring_to(root) if not self.keeps_in_use(key, parts)]
+
+    def keeps_in_use(self, key: ForeignKey, parents: Sequence[Part]) -> bool:
+        """Whether a row of these parts stays while this key refers to it, by `via` or by `used_by`."""
+        is_user = any(
+            table.name == key.child_root[1] and set(columns) == set(key.columns)
+            for table, columns in self._catalog.referring
+        )
+        return bool(parents) and all(part.via or (is_user and part.where is not None) for part in parents)
 
     def changed_with(self, tables: Iterable[TableName]) -> set[TableName]:
         """Those of these tables that exist, and all that deleting from them can delete from or change."""
@@ -169,8 +185,7 @@ class Cascade:
 
     def _is_declared(self, key: ForeignKey, parent: TableName) -> bool:
         """Whether every row that refers to the unit by this key is, for that reason, in the unit."""
-        if any(part.via for part in self.parts.get(parent, ())):
-            # A `via` row stays while any other row refers to it.
+        if self._schema.keeps_in_use(key, self.parts.get(parent, ())):
             return True
         pairs = set(zip(key.columns, key.referred, strict=True))
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, TableClause
 from ebbtide_store.audit import audit
 from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.holds.table import holds
-from ebbtide_store.sweep.model import Unit
+from ebbtide_store.sweep.model import BoundUnit, Unit
 
 from .catalog import Catalog
 
@@ -60,11 +60,15 @@ def check(catalog: Catalog, units: list[Unit], installed: bool) -> tuple[str, ..
     return grants
 
 
-def check_reached(catalog: Catalog, units: list[Unit]) -> tuple[str, ...]:
-    """As `check`, for the tables that the guards read and lock. Only deleting needs those."""
-    guards = [guard for unit in units for guard in unit.guards if not guard.only_for_copies]
+def check_reached(catalog: Catalog, bound_units: list[BoundUnit]) -> tuple[str, ...]:
+    """As `check`, for what the guards and the self-check read and lock. Only deleting needs those."""
+    guards = [guard for each in bound_units for guard in each.unit.guards if not guard.only_for_copies]
     locked = [table for guard in guards for _, table in guard.locks]
     read = [*locked, *(table for guard in guards for table in guard.reads)]
+    for bound_unit in bound_units:
+        if counting := bound_unit.check_plan.counting:
+            locked += [part.table for part in bound_unit.unit.parts]
+            read += [*locked, *(links.table for links in counting.cleared)]
     if catalog.dialect.name != "postgresql" or not read:
         return ()
     _refuse_hidden_rows(catalog, read, "a foreign key could take one unseen")

@@ -10,6 +10,7 @@ from ebbtide_store.db.copies import TableName
 from ebbtide_store.db.keys import column_of
 from ebbtide_store.db.values import Expr
 from ebbtide_store.sweep import verdict
+from ebbtide_store.sweep.check_plan import ClearedLinks
 from ebbtide_store.sweep.copy_plan import SideEffect
 from ebbtide_store.sweep.model import BoundUnit, Guard, belongs, rows_of, unit_key
 from ebbtide_store.sweep.summaries import among, labelled, summarize
@@ -37,6 +38,12 @@ class Reached:
         for link in cascade.links:
             if link.place != "other" and cascade.only_clears_a_link(link):
                 yield SideEffect(self._child(link), self._stays_and_refers(link), link.key.cleared)
+
+    def cleared_links(self) -> Iterator[ClearedLinks]:
+        """The rows that stay, and whose link a key sets to NULL. A guard keeps those of other layouts out."""
+        for link in self._cascade.links:
+            if link.place != "other" and link.key.on_delete == "SET NULL":
+                yield ClearedLinks(link.key.child_root, self._child(link), self._stays_and_refers(link))
 
     def referred_to(self) -> list[TableClause]:
         """The unit's tables from which a side effect starts."""

@@ -3,7 +3,6 @@
 `doctor` shows it, and an erasure searches the tables that nothing accounts for.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from ebbtide_store.db.introspection import TableInfo
 from ebbtide_store.db.keys import ForeignKey
 from ebbtide_store.sweep.copy_plan import name_of
 from ebbtide_store.sweep.model import PARTIAL_KINDS, BoundUnit, Kind, Part, Unit
+from ebbtide_store.toml_text import toml, toml_key
 
 from .reach import Reach
 from .references import Column, Reference, Role, Target, by_name_and_values, names_for, snake_case
@@ -100,7 +100,13 @@ class _Inventory:
         windows_from: TableName | None,
     ) -> None:
         self._database, self._layouts = database, {layout.name: layout for layout in layouts}
-        self._swept = {table: each.name for each in reversed(layouts) for table in each.reach.own.values()}
+        self._swept = {
+            layout.reach.own[name_of(part.table)]: part.joined_from or layout.name
+            for layout in reversed(layouts)
+            for bound_unit in layout.units.values()
+            for part in bound_unit.unit.parts
+            if part.joined_from in (None, *self._layouts)
+        }
         keys = database.dialect.keys
         with database.read(SCAN_SECONDS) as connection:
             self._tables = {each.name: each for each in database.dialect.introspection.tables(connection)}
@@ -282,8 +288,8 @@ class _Inventory:
                 keys["counts"] = "nothing"
             else:
                 continue
-            lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
-            return "\n".join([f"[[layouts.{layout.name}.{section}]]", *lines])
+            lines = (f"{key} = {toml(value)}" for key, value in keys.items())
+            return "\n".join([f"[[layouts.{toml_key(layout.name)}.{section}]]", *lines])
         return None
 
 

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 from sqlalchemy import TableClause, func
 
+from ebbtide_store.db.copies import TableName
 from ebbtide_store.db.values import Expr, as_text
+from ebbtide_store.sweep.copy_plan import name_of
 from ebbtide_store.sweep.model import Part, Unit
 from ebbtide_store.sweep.rewriting import with_keep_rule, with_roles
 
@@ -49,12 +51,22 @@ def refuse_claim(catalog: Catalog, swept: Collection[str]) -> None:
     """For a policy that claims unlabelled contexts. Sweeping the lookup's rows would make more of those."""
     for table in catalog.looked_up:
         sources = _sources(catalog.in_schema(table.schema), table.name)
-        if shared := sorted(name for name in swept if name.lower() in sources):
+        if shared := sorted(name for name in swept if name.lower() in map(str.lower, sources)):
             catalog.refuse(
                 f"`lookup` depends on {shared[0]!r}, which the policy sweeps too. A context that outlived "
                 "its row there would go by the windows of [tenants.default], and not its own tenant's. "
                 "Remove that section: [defaults] can set its windows."
             )
+
+
+def tables_read(catalog: Catalog) -> list[TableName]:
+    """The table or view of each `lookup`, and then the tables that a view is made from."""
+    names = [name_of(table) for table in catalog.looked_up]
+    for table in catalog.looked_up:
+        words = sorted(_sources(catalog.in_schema(table.schema), table.name))
+        names += [(schema, word) for word in words for schema in dict.fromkeys([table.schema, None])]
+    roots = catalog.dialect.keys.roots(catalog.connection, names) if names else {}
+    return list(dict.fromkeys(roots[name] for name in names if name in roots))
 
 
 def _sources(catalog: Catalog, name: str) -> set[str]:
@@ -64,7 +76,7 @@ def _sources(catalog: Catalog, name: str) -> set[str]:
         found |= new
         definitions = " ".join(catalog.view_definition(each) or "" for each in new)
         new = {*re.findall(r"\w+", definitions), *re.findall(r'"([^"]+)"', definitions)} - found
-    return {each.lower() for each in found}
+    return found
 
 
 def _table(catalog: Catalog, lookup: "Lookup") -> TableClause:

@@ -1,6 +1,5 @@
 """Which tables beside its own a layout's deletions change, and what the policy says about each."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,10 +9,11 @@ from ebbtide_store.findings import Finding, Level
 from ebbtide_store.sweep.check_plan import label_of
 from ebbtide_store.sweep.copy_plan import name_of
 from ebbtide_store.sweep.model import Unit
+from ebbtide_store.toml_text import toml
 
 from . import lookups
 from .catalog import Catalog
-from .effects import Change, Effects, Forecaster
+from .effects import Change, Effects
 from .foreign_keys import Schema
 
 # A trigger may keep these up to date, since they hold no conversation.
@@ -50,7 +50,7 @@ class Reach:
     def policy_line(self, key: str, added: Iterable[TableName]) -> str:
         """The line of "may_change" or "leave", with the tables that the policy lists already and these."""
         listed = self.may_change if key == "may_change" else {t for t, why in self.leave.items() if not why}
-        return f"{key} = {json.dumps(sorted(map(self.label, {*listed, *added})), ensure_ascii=False)}"
+        return f"{key} = {toml(sorted(map(self.label, {*listed, *added})))}"
 
 
 def changes_of(unit: Unit, roots: Mapping[TableName, TableName]) -> set[Change]:
@@ -61,7 +61,6 @@ def changes_of(unit: Unit, roots: Mapping[TableName, TableName]) -> set[Change]:
 def survey(
     catalog: Catalog,
     schema: Schema,
-    forecaster: Forecaster,
     units: Sequence[Unit],
     *,
     may_change: Sequence[str],
@@ -72,10 +71,12 @@ def survey(
     if not units:
         return Reach()
     own = {name_of(part.table): schema.roots[name_of(part.table)] for unit in units for part in unit.parts}
-    _refuse_mixed_schemas(catalog, schema, own)
+    # The tables of a thread that is joined to a chat are looked for as its own layout says.
+    declared = {name_of(part.table) for unit in units for part in unit.parts if not part.joined_from}
+    _refuse_mixed_schemas(catalog, schema, {name: own[name] for name in declared})
     home = own[name_of(units[0].anchors[0].table)][0]
     named = _resolve(catalog, home, [*may_change, *leave])
-    effects = forecaster.follow(change for unit in units for change in changes_of(unit, own))
+    effects = schema.forecaster.follow(change for unit in units for change in changes_of(unit, own))
     mirrors = catalog.dialect.fulltext.mirrors(catalog.connection, effects.losing_rows, effects.triggers)
     looked_up = lookups.tables_read(catalog)
     reach = Reach(
@@ -174,7 +175,7 @@ def _cascaded_into(schema: Schema, reach: Reach) -> set[TableName]:
     """The tables whose rows a foreign key deletes or resets. A cascade that reaches `leave` is undone."""
     found, new = set[TableName](), set(reach.own.values())
     while new:
-        keys = [key for table in new for key in schema.referring_to(table)]
+        keys = [key for table in new for key in schema.set_off_by(table)]
         onward = {key.child_root for key in keys if key.on_delete == "CASCADE"} - found
         found |= onward | {key.child_root for key in keys if key.on_delete == "SET DEFAULT"}
         new = {t for t in onward if t in reach.changed_by and (t not in reach.leave or t in reach.may_change)}

@@ -12,13 +12,19 @@ from ebbtide_store.db.database import Database
 from ebbtide_store.db.driver_errors import DriverError
 from ebbtide_store.layouts.langgraph.history_steps import OUTCOME_OF, PIECE
 
+from .check_plan import SCHEMA_CHANGED
 from .listing import Limits, key_values
 from .model import BoundUnit, Kind
 from .outcomes import COUNTS, Candidate, Outcome, Swept
-from .transaction import Step, steps
+from .step import Step
+from .transaction import steps
 
 # A batch takes no new unit after this long, which bounds how late a pause or a shutdown is noticed.
 BATCH_SECONDS = 0.5
+_SCHEMA_CHANGED = (
+    "a trigger, rule or foreign key on its tables changed during the run, so the deletion was undone. "
+    "The next run reads the tables again, and `ebbtide doctor` shows what a deletion would change now"
+)
 
 # Units, and what became of those that were tried, by their position in the batch.
 Units = Mapping[int, Candidate]
@@ -63,6 +69,11 @@ class Batch:
             return Outcome(unit, "failed", str(answer), answer.foreign_key)
         if answer in ("deleted", "gone", "held", *OUTCOME_OF):
             return Outcome(unit, OUTCOME_OF.get(answer, answer))
+        if answer == SCHEMA_CHANGED:
+            return Outcome(unit, "failed", _SCHEMA_CHANGED, stale_schema=True)
+        counting = self.bound_unit.check_plan.counting
+        if failure := counting and counting.failure(answer):
+            return Outcome(unit, "failed", failure.message, referred_to=failure.about_others)
         for guard in self.bound_unit.unit.guards:
             if guard.reason == answer:
                 return Outcome(unit, "failed", answer, referred_to=guard.after is None)

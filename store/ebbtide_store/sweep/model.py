@@ -16,6 +16,7 @@ from ebbtide_store.db.dialect import Dialect
 from ebbtide_store.db.values import Expr
 from ebbtide_store.files.locations import Location
 
+from .check_plan import CheckPlan
 from .copy_plan import CopyPlan
 
 Key = tuple[Any, ...]
@@ -302,6 +303,7 @@ class BoundUnit:
     copy_plan: CopyPlan = field(default_factory=CopyPlan)
     # Whether an index of each anchor starts with the tenant, so that tenants can be listed without a scan.
     tenant_indexed: bool = False
+    check_plan: CheckPlan = field(default_factory=CheckPlan)
 
     @property
     def key(self) -> list[Expr]:

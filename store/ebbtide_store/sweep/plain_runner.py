@@ -15,7 +15,7 @@ from ebbtide_store.db.driver_errors import DriverError
 from .batch import BATCH_SECONDS, Batch, Outcomes, Units, unit_values
 from .listing import is_readable
 from .outcomes import Outcome
-from .transaction import REFUSAL, Step
+from .step import REFUSAL, Step
 
 
 def delete(database: Database, batch: Batch, units: Units) -> Outcomes:
@@ -57,6 +57,8 @@ def _transaction(database: Database, steps: Sequence[Step], variables: dict[str,
 
 
 def _send(connection: Connection, step: Step, variables: dict[str, Any]) -> None:
+    if step.only_if is not None and not variables[step.only_if.key]:
+        return
     result = connection.execute(_statement(step), variables, execution_options={"preserve_rowcount": True})
     if step.into:
         row = result.one_or_none() or [None] * len(step.into)

@@ -8,7 +8,7 @@ from sqlalchemy import BindParameter, ClauseElement
 from sqlalchemy.dialects.postgresql.base import PGCompiler
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from .transaction import REFUSAL, Step
+from .step import REFUSAL, Step
 
 # Raised to roll back a unit that a step has refused.
 UNDO = "EB000"
@@ -46,6 +46,8 @@ class Script:
             statements.append(f"GET DIAGNOSTICS {self._text(step.rows_into)} = ROW_COUNT")
         if any(each is REFUSAL for each in step.into):
             statements.append(f"IF {REFUSAL.key} IS NOT NULL THEN RAISE SQLSTATE '{UNDO}'; END IF")
+        if step.only_if is not None:
+            return [f"IF {self._text(step.only_if)} > 0 THEN {'; '.join(statements)}; END IF"]
         return statements
 
     def _text(self, element: ClauseElement) -> str:

@@ -20,9 +20,10 @@ from ebbtide_store.db.values import UNTIMED, Expr
 from ebbtide_store.layouts.langgraph import history_steps
 from ebbtide_store.times import UtcDateTime
 
-from . import announcing, copying
+from . import announcing, copying, self_check
 from .model import BoundUnit, Part, belongs, rows_in, shared_value, variable
 from .outcomes import COUNTS
+from .step import REFUSAL, Step, refuse
 from .verdict import Purpose, Totals, facts_of, folds, verdict
 
 # What the steps are told about the batch and the unit in hand, beside the cutoffs and the unit's key.
@@ -32,18 +33,6 @@ INPUTS = {
     **{name: variable(name, BigInteger()) for name in ("batch", "position", "dated_rows")},
     **{name: variable(name, UtcDateTime()) for name in ("at", "restorable_until")},
 }
-# A step that sets this to anything but NULL ends the transaction, and it is rolled back.
-REFUSAL = variable("refusal", Text())
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    name: str
-    statement: Executable
-    # The variables that take the columns of its one row.
-    into: Sequence[BindParameter[Any]] = ()
-    # The variable that takes the number of rows that it locked or deleted.
-    rows_into: BindParameter[Any] | None = None
 
 
 @lru_cache(maxsize=64)
@@ -61,8 +50,8 @@ def steps(
         *_guards(bound_unit, copies, after=None),
         *_named(announcing.note_values(bound_unit) if announces else ()),
         *_named(copying.prepare(bound_unit) if copies else ()),
-        *_delete(bound_unit, tables, copies),
-        _refuse("Stop if nothing was there", "gone", deleted["dated_rows"] == 0),
+        *(_delete_and_count if bound_unit.check_plan.counting else _delete)(bound_unit, tables, copies),
+        refuse("Stop if nothing was there", "gone", deleted["dated_rows"] == 0),
         *(Step("Note whose the thread is", *each) for each in labels),
         *_recheck(bound_unit, tables, deleted, purpose),
         *(_enter_in_trash(deleted) if copies else ()),
@@ -91,7 +80,7 @@ def _lock(bound_unit: BoundUnit, tables: Sequence["_Table"]) -> Iterator[Step]:
             yield Step(f"Lock its rows in {part.table.name}", statement, rows_into=locked)
             if unit.anchors == [part]:
                 # Going on with no lock could meet half of a new unit that has the same key.
-                yield _refuse("Stop if it has gone", "gone", locked == 0)
+                yield refuse("Stop if it has gone", "gone", locked == 0)
 
 
 def _guards(bound_unit: BoundUnit, copies: bool, *, after: sa.TableClause | None) -> Iterator[Step]:
@@ -102,7 +91,7 @@ def _guards(bound_unit: BoundUnit, copies: bool, *, after: sa.TableClause | None
         for rows, table in guard.locks:
             for statement in bound_unit.dialect.lock_rows(rows, table):
                 yield Step(f"Lock the rows of {table.name} that the deletion reaches", statement)
-        yield _refuse(f"Stop if {guard.reason}", guard.reason, guard.applies)
+        yield refuse(f"Stop if {guard.reason}", guard.reason, guard.applies)
 
 
 def _delete(bound_unit: BoundUnit, tables: Sequence["_Table"], copies: bool) -> Iterator[Step]:
@@ -130,13 +119,37 @@ def _delete(bound_unit: BoundUnit, tables: Sequence["_Table"], copies: bool) -> 
             )
         else:
             # No one else can change these rows, so what is read here is what is deleted next.
-            read = [t.fold(select(*t.facts).select_from(t.table).where(t.where).subquery()) for t in group]
-            yield Step(f"Note what the rows of {names} say", _side_by_side(read), into)
-            for table in (each for each in group if copies and not each.shareable):
-                yield Step(f"Copy its rows in {table.name}", table.copier().copy_where(table.where))
+            yield from _note_and_copy(group, copies)
             yield from (Step(f"Delete from {table.name}", table.removal) for table in group)
         for table in group:
             yield from _guards(bound_unit, copies, after=table.table)
+    yield from self_check.check_schema(bound_unit)
+
+
+def _delete_and_count(bound_unit: BoundUnit, tables: Sequence["_Table"], copies: bool) -> Iterator[Step]:
+    """Where a trigger fires, it could change a row before that row's turn, so all are read first."""
+    dialect, counting = bound_unit.dialect, bound_unit.check_plan.counting
+    assert counting
+    for table in (each for each in reversed(tables) if not set(each.parts) <= set(bound_unit.unit.locks)):
+        for statement in dialect.lock_rows(select().select_from(table.table).where(table.where), table.table):
+            yield Step(f"Lock its rows in {table.name}", statement)
+    for table in tables:
+        yield from _note_and_copy([table], copies)
+    if bound_unit.unit.circular:
+        yield from (Step("Check foreign keys last", each) for each in dialect.defer_foreign_keys())
+    removals = [self_check.Removal(table.table, table.where, table.removal, table.rows) for table in tables]
+    yield from self_check.counted_deletes(bound_unit, counting, removals)
+    for table in tables:
+        yield from _guards(bound_unit, copies, after=table.table)
+
+
+def _note_and_copy(tables: Sequence["_Table"], copies: bool) -> Iterator[Step]:
+    """Reads the totals of rows that are still there, and that no one else can change."""
+    read = [t.fold(select(*t.facts).select_from(t.table).where(t.where).subquery()) for t in tables]
+    into = [each for table in tables for each in (table.rows, *table.totals.values())]
+    yield Step(f"Note what the rows of {', '.join(t.name for t in tables)} say", _side_by_side(read), into)
+    for table in (each for each in tables if copies and not each.shareable):
+        yield Step(f"Copy its rows in {table.name}", table.copier().copy_where(table.where))
 
 
 def _recheck(
@@ -153,18 +166,18 @@ def _recheck(
     if purpose == "expiry":
         # This catches a new row that carries an old time, or none.
         changes.append(deleted["dated_rows"] > INPUTS["dated_rows"])
-    yield _refuse("Stop if it has changed since it was listed", "written_since", sa.or_(*changes))
+    yield refuse("Stop if it has changed since it was listed", "written_since", sa.or_(*changes))
     if parts := bound_unit.unit.open_to_inserts:
         arrived = sa.or_(*(rows_in(part, bound_unit.key).add_columns(sa.true()).exists() for part in parts))
-        yield _refuse("Stop if a new row has arrived meanwhile", "written_since", arrived)
+        yield refuse("Stop if a new row has arrived meanwhile", "written_since", arrived)
     for other in bound_unit.unit.counterparts:
         ids = select(*(deleted.role(role).label(role) for role in other.roles))
         yield Step("Note the id that it shares with another layout", ids, [*map(shared_value, other.roles)])
-        yield _refuse("Stop if that layout has a row with this id now", "written_since", other.exists)
+        yield refuse("Stop if that layout has a row with this id now", "written_since", other.exists)
 
 
 def _enter_in_trash(deleted: Totals) -> Iterator[Step]:
-    yield _refuse(
+    yield refuse(
         "Stop if the copy lacks a new column", "written_since", copying.columns_changed(deleted.bound_unit)
     )
     yield Step("Enter the copy in the trash", copying.write_entry(deleted))
@@ -178,10 +191,6 @@ def _audit(deleted: Totals) -> Step:
 
 def _named(statements: Iterable[tuple[str, Executable]]) -> Iterator[Step]:
     return (Step(name, statement) for name, statement in statements)
-
-
-def _refuse(name: str, reason: str, condition: Expr) -> Step:
-    return Step(name, select(sa.case((condition, reason))), [REFUSAL])
 
 
 class _Table:

@@ -10,7 +10,8 @@ from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
 
 from ebbtide_store.sweep.model import WINDOW_OF, BoundUnit
 from ebbtide_store.sweep.plpgsql import NamingVariables, Script
-from ebbtide_store.sweep.transaction import REFUSAL, Step, steps
+from ebbtide_store.sweep.step import REFUSAL, Step
+from ebbtide_store.sweep.transaction import steps
 
 from .sql_indenting import WIDTH, indented
 
@@ -21,6 +22,7 @@ PREFACE = f"""\
 --   ebbtide_key0, ebbtide_key1...   the unit's key
 --   ebbtide_cutoff                  now, less the tenant's window
 --   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_known_...               the triggers, rules and foreign keys, as ebbtide last read them
 --   {REFUSAL.key}                 why the unit must stay. Once it is set, the transaction is rolled back.
 --
 -- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
@@ -39,7 +41,9 @@ def render(layout: str, bound_unit: BoundUnit, dialect: sa.Dialect, *, copies: b
     )
     title = f"{layout}: one {kind.replace('_', ' ')}, {f'under {window}' if window else 'only when erased'}"
     given = [
-        _comment(f"{name} is {each.value!r}") for name, each in variables.items() if each.value is not None
+        _comment(f"{name} is {each.value!r}")
+        for name, each in variables.items()
+        if each.value is not None and not name.startswith("ebbtide_known_")
     ]
     blocks = ["\n".join([f"-- {'=' * (WIDTH - 3)}", _comment(title), *given, "BEGIN;"])]
     for number, (step, statements) in enumerate(zip(its_steps, written, strict=True), 1):
@@ -65,6 +69,7 @@ def _as_sent(
     for step in its_steps:
         assert isinstance(step.statement, ClauseElement)
         text = str(_SqliteCompiler(dialect, step.statement, variables))
+        text += f" /* unless {step.only_if.key} is 0 */" if step.only_if is not None else ""
         into = [each.key for each in (*step.into, step.rows_into) if each is not None]
         yield [f"{text} /* sets {', '.join(into)} */" if into else text]
 
