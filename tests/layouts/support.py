@@ -3,12 +3,14 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest import mock
 
 import psycopg
 import pytest
 
 from ebbtide_schedules.policy import policy_file
 from ebbtide_store.db.database import Database
+from ebbtide_store.db.postgres.introspection import PostgresIntrospection
 from ebbtide_worker.sweep.runner import Runner
 from tests.support.data import DAY, NOW
 from tests.support.servers import wait_until
@@ -90,7 +92,17 @@ class SweptStore:
             END$$""",
             f"CREATE TRIGGER gate AFTER DELETE ON {table} EXECUTE FUNCTION gate()",
         )
-        with ThreadPoolExecutor() as threads, psycopg.connect(self.url, autocommit=True) as gate:
+        # Unless it is hidden, the gate itself would send every test down the path that is for triggers.
+        read = PostgresIntrospection.triggers_on
+
+        def all_but_the_gate(*arguments):
+            return [each for each in read(*arguments) if each.name != "gate"]
+
+        with (
+            mock.patch.object(PostgresIntrospection, "triggers_on", all_but_the_gate),
+            ThreadPoolExecutor() as threads,
+            psycopg.connect(self.url, autocommit=True) as gate,
+        ):
 
             def someone(waits):
                 query = f"SELECT FROM pg_stat_activity WHERE datname = current_database() AND {waits}"

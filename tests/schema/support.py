@@ -2,6 +2,7 @@
 
 import pytest
 
+from ebbtide_store import LayoutMismatch
 from tests.layouts.support import KEEP, OLD, RECENT
 
 CHATS = """
@@ -59,7 +60,8 @@ def restore_all(site, section=CHATS):
 def trigger(db, name, timing, event, table, body):
     """The statements that make a row trigger. `timing` can be DEFERRED, which on SQLite is AFTER."""
     if not db.postgres:
-        return [f"CREATE TRIGGER {name} {timing.replace('DEFERRED', 'AFTER')} {event} ON {table} BEGIN {body}; END"]
+        timing = timing.replace("DEFERRED", "AFTER")
+        return [f"CREATE TRIGGER {name} {timing} {event} ON {table} BEGIN {body}; END"]
     start = f"CREATE TRIGGER {name} {timing} {event} ON {table}"
     if timing == "DEFERRED":
         start = f"CREATE CONSTRAINT TRIGGER {name} AFTER {event} ON {table} INITIALLY DEFERRED"
@@ -72,3 +74,11 @@ def trigger(db, name, timing, event, table, body):
 
 def on_delete(db, table, body, timing="AFTER", name="hook"):
     db.run(*trigger(db, name, timing, "DELETE", table, body))
+
+
+def why_stopped(site, **policy):
+    """Runs a sweep in which the layout `chats` must be stopped."""
+    try:
+        return site.run(**policy).stopped["chats"]
+    except LayoutMismatch as error:
+        return str(error)

@@ -4,59 +4,9 @@ import re
 
 import pytest
 
-from tests.layouts.support import KEEP, NOW, OLD, RECENT, SWEEP, only
+from tests.layouts.support import NOW, OLD, RECENT, SWEEP, only
+from tests.schema.support import CHATS, NOTES, UNDO, failures, ids, refer, restore_all
 from tests.trash.support import everything
-
-CHATS = """
-[layouts.chats]
-kind = "custom"
-table = "chats"
-key = "id"
-time = "at"
-tenant = "org"
-children = [
-  { table = "jobs", key = "chat_id", counts = "nothing" },
-  { table = "messages", key = "chat_id", time = "at" },
-]
-"""
-NOTES = '[layouts.notes]\nkind = "custom"\ntable = "notes"\nkey = "id"\ntime = "at"\n'
-UNDO = KEEP + 'keep_deleted = "7d"\n'
-
-
-@pytest.fixture
-def db(site):
-    """Chats `old` and `other` are old, and `live` is not. Each has a job and a message, named after it."""
-    site.store.run(
-        "CREATE TABLE chats (id text PRIMARY KEY, org text, at timestamptz)",
-        "CREATE TABLE jobs (id text PRIMARY KEY, chat_id text REFERENCES chats)",
-        "CREATE TABLE messages (id text PRIMARY KEY, chat_id text REFERENCES chats, at timestamptz)",
-        f"INSERT INTO chats VALUES ('old', 'acme', '{OLD}'), ('other', 'acme', '{OLD}')",
-        f"INSERT INTO chats VALUES ('live', 'bank', '{RECENT}')",
-        "INSERT INTO jobs SELECT id, id FROM chats",
-        "INSERT INTO messages SELECT id, id, at FROM chats",
-    )
-    return site.store
-
-
-def ids(db, table="chats"):
-    return {id for (id,) in db.query(f"SELECT id FROM {table}")}
-
-
-def failures(result):
-    return {each["context"]: each["error"] for each in result.as_json()["failed"]}
-
-
-def refer(db, table, column, row, target, to):
-    db.run(f"ALTER TABLE {table} ADD {column} text REFERENCES {target}")
-    db.run(f"UPDATE {table} SET {column} = '{to}' WHERE id = '{row}'")
-
-
-def restore_all(site, section=CHATS):
-    keep = '[defaults]\nkeep_deleted = "7d"\n'
-    done = site.command(
-        "restore", "--tenant", "acme", "--since", "2000-01-01", "--yes", keep=keep, section=section
-    )
-    assert done.status == 0, done
 
 
 @pytest.mark.parametrize("target", ["chats", "jobs", "messages"])
@@ -75,6 +25,7 @@ def test_a_context_stays_while_a_cascade_would_take_a_row_of_another(site, db, t
 
 @only("custom")
 def test_a_cascade_is_followed_through_unnamed_tables_and_into_another_layout(site, db):
+    section = CHATS + 'may_change = ["folders", "pages"]\n'
     db.run(
         "CREATE TABLE folders (id text PRIMARY KEY, chat text REFERENCES chats ON DELETE CASCADE)",
         "CREATE TABLE pages (id text PRIMARY KEY, folder text REFERENCES folders ON DELETE CASCADE)",
@@ -85,7 +36,7 @@ def test_a_cascade_is_followed_through_unnamed_tables_and_into_another_layout(si
         f"INSERT INTO notes VALUES ('note', 'old', '{RECENT}')",
     )
 
-    result = site.run(section=CHATS + NOTES)
+    result = site.run(section=section + NOTES)
 
     assert (ids(db), ids(db, "pages"), ids(db, "notes")) == ({"old", "live"}, {"old", "live"}, {"note"})
     assert "notes (page)" in failures(result)["old"]
@@ -93,6 +44,7 @@ def test_a_cascade_is_followed_through_unnamed_tables_and_into_another_layout(si
 
 @only("custom")
 def test_a_circle_among_unnamed_tables_is_guarded_only_where_it_matters(site, db):
+    section = CHATS + 'may_change = ["comments"]\n'
     db.run(
         """CREATE TABLE comments (id text PRIMARY KEY, chat text REFERENCES chats ON DELETE CASCADE,
             reply_to text REFERENCES comments ON DELETE CASCADE)""",
@@ -100,13 +52,13 @@ def test_a_circle_among_unnamed_tables_is_guarded_only_where_it_matters(site, db
         "INSERT INTO comments VALUES ('d', 'other', 'c')",
     )
     # The copy would lack the reply.
-    assert list(failures(site.run(keep=UNDO, section=CHATS))) == ["old"]
+    assert list(failures(site.run(keep=UNDO, section=section))) == ["old"]
     assert ids(db, "comments") == {"a", "b"}
     refer(db, "messages", "about", "live", "comments ON DELETE CASCADE", "b")
-    assert list(failures(site.run(section=CHATS))) == ["old"]
+    assert list(failures(site.run(section=section))) == ["old"]
     db.run("ALTER TABLE messages DROP about")
 
-    site.sweep(section=CHATS)
+    site.sweep(section=section)
 
     assert (ids(db), ids(db, "messages"), ids(db, "comments")) == ({"live"}, {"live"}, set())
 
@@ -166,6 +118,7 @@ def test_a_chain_of_expired_contexts_goes_in_one_run(site, db, order):
 
 @only("custom")
 def test_what_a_cascade_deletes_or_clears_comes_back_with_a_restore(site, db):
+    section = CHATS + 'may_change = ["files", "chunks"]\n'
     db.run(
         "CREATE TABLE files (id text PRIMARY KEY, message text REFERENCES messages ON DELETE CASCADE)",
         """CREATE TABLE chunks (file text REFERENCES files ON DELETE CASCADE,
@@ -176,11 +129,11 @@ def test_what_a_cascade_deletes_or_clears_comes_back_with_a_restore(site, db):
     refer(db, "messages", "quotes", "live", "messages ON DELETE SET NULL", "old")
     before = everything(site.url)
 
-    site.sweep(keep=UNDO, section=CHATS)
+    site.sweep(keep=UNDO, section=section)
 
     assert (ids(db, "files"), db.query("SELECT file FROM chunks")) == ({"live"}, [("live",)])
     assert db.query("SELECT id FROM bills WHERE file IS NOT NULL") == [("live",)]
-    restore_all(site)
+    restore_all(site, section)
     assert everything(site.url) == before
 
 
@@ -240,6 +193,7 @@ def test_keys_of_partitions_count_as_keys_of_their_table(site):
 
 @only("custom", "fast", "plain")
 def test_no_row_can_come_to_refer_to_the_context_after_the_check(site, db):
+    section = CHATS + 'may_change = ["folders"]\n'
     db.run(
         "CREATE TABLE folders (id text PRIMARY KEY, chat text REFERENCES chats ON DELETE CASCADE)",
         "INSERT INTO folders VALUES ('f', 'old')",
@@ -250,7 +204,7 @@ def test_no_row_can_come_to_refer_to_the_context_after_the_check(site, db):
     def write():
         db.run("UPDATE messages SET folder = 'f' WHERE id = 'live'")
 
-    _, writing = site.sweep_around("jobs", write, section=CHATS)
+    _, writing = site.sweep_around("jobs", write, section=section)
 
     assert "violates foreign key" in str(writing.exception())
     assert ids(db, "messages") == {"live"}
@@ -258,6 +212,7 @@ def test_no_row_can_come_to_refer_to_the_context_after_the_check(site, db):
 
 @only("custom", "fast")
 def test_the_tables_that_a_guard_reads_must_be_open_to_the_role(site, db, role):
+    section = CHATS + 'may_change = ["folders"]\n'
     db.run(
         f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}",
         f"GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO {role}",
@@ -265,24 +220,8 @@ def test_the_tables_that_a_guard_reads_must_be_open_to_the_role(site, db, role):
         "ALTER TABLE messages ADD folder text REFERENCES folders ON DELETE CASCADE",
         "ALTER TABLE folders ENABLE ROW LEVEL SECURITY",
     )
-    assert "row-level security hides rows of public.folders" in site.command(*SWEEP, section=CHATS).err
+    assert "row-level security hides rows of public.folders" in site.command(*SWEEP, section=section).err
     db.run("ALTER TABLE folders DISABLE ROW LEVEL SECURITY")
-    db.run(*re.findall("GRANT [^;]*", site.command(*SWEEP, section=CHATS).err))
+    db.run(*re.findall("GRANT [^;]*", site.command(*SWEEP, section=section).err))
 
-    assert (site.command(*SWEEP, section=CHATS).status, ids(db)) == (0, {"live"})
-
-
-@only("custom")
-def test_a_trigger_that_cancels_a_delete_is_a_failure_and_tears_nothing(site, db):
-    trigger = "CREATE TRIGGER soft BEFORE DELETE ON jobs FOR EACH ROW WHEN (OLD.id = 'old')"
-    function = "CREATE FUNCTION soft() RETURNS trigger AS $$BEGIN RETURN NULL; END$$ LANGUAGE plpgsql"
-    db.run(
-        *db.pick(
-            [function, f"{trigger} EXECUTE FUNCTION soft()"], [f"{trigger} BEGIN SELECT RAISE(IGNORE); END"]
-        )
-    )
-
-    result = site.run(section=CHATS)
-
-    assert failures(result) == {"old": "a trigger or rule on jobs cancelled its deletion"}
-    assert (result.ok, ids(db, "messages")) == (False, {"old", "live"})
+    assert (site.command(*SWEEP, section=section).status, ids(db)) == (0, {"live"})

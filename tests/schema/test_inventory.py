@@ -32,7 +32,8 @@ key = "chat_id"
 def app(site):
     site.store.run(
         "CREATE TABLE users (id integer PRIMARY KEY, email text)",
-        "CREATE TABLE chats (id text PRIMARY KEY, org_id text, user_id integer REFERENCES users, at timestamptz)",
+        "CREATE TABLE chats (id text PRIMARY KEY, org_id text, user_id integer REFERENCES users, "
+        "at timestamptz)",
         "CREATE TABLE messages (id text PRIMARY KEY, chat_id text REFERENCES chats)",
         "INSERT INTO users VALUES (1, 'ann@example.test'), (2, 'bo@example.test')",
         f"INSERT INTO chats VALUES ('old', 'acme', 1, '{OLD}'), ('live', 'acme', 2, '{RECENT}')",
@@ -45,7 +46,9 @@ def inventory(site, more="", after="", url=None, statements=None, **how):
     policy = parse(KEEP + LAYOUT.format(more=more) + after, "policy").policy
     with closing(Database(url or site.url, access="read")) as database:
         if statements is not None:
-            sa.event.listen(database.engine, "before_cursor_execute", lambda *sent: statements.append(sent[2]))
+            sa.event.listen(
+                database.engine, "before_cursor_execute", lambda *sent: statements.append(sent[2])
+            )
         bound = bind(database, Binder(database), policy, deleting=False, sweeping=False)
         return {each.label: each for each in inventory_of(bound, **how)}
 
@@ -99,10 +102,15 @@ def test_tables_are_found_by_keys_by_triggers_and_by_names_with_values(site, app
 @only("custom", "fast", "sqlite")
 def test_each_table_has_the_standing_that_the_policy_gives_it(site, app):
     app.run(
-        *(f"CREATE TABLE {name} (chat_id text REFERENCES chats ON DELETE CASCADE)" for name in ("sums", "bills")),
+        *(
+            f"CREATE TABLE {name} (chat_id text REFERENCES chats ON DELETE CASCADE)"
+            for name in ("sums", "bills")
+        ),
         "CREATE TABLE plans (org text, days integer, user_id integer)",
     )
-    windows = '[windows_from]\ntable = "plans"\ntenant = "org"\nkeep_contexts = "days"\nunit = "d"\nat_least = "1d"'
+    windows = (
+        '[windows_from]\ntable = "plans"\ntenant = "org"\nkeep_contexts = "days"\nunit = "d"\nat_least = "1d"'
+    )
 
     found = inventory(site, 'may_change = ["sums"]\nleave = ["bills", "absent"]', windows)
 
@@ -122,13 +130,15 @@ def test_each_table_has_the_standing_that_the_policy_gives_it(site, app):
 def test_the_printed_lines_settle_every_open_table_and_sweep_it(site, app):
     app.run(
         "CREATE TABLE notes (org_id text, user_id integer)",
-        'CREATE TABLE "odd \"\"one" (id text, chat text REFERENCES chats ON DELETE CASCADE)',
+        'CREATE TABLE "odd ""one" (id text, chat text REFERENCES chats ON DELETE CASCADE)',
         "CREATE TABLE pins (id text, message_id text)",
         "INSERT INTO notes VALUES ('acme', 1)",
-        'INSERT INTO "odd \"\"one" SELECT id, id FROM chats',
+        'INSERT INTO "odd ""one" SELECT id, id FROM chats',
         "INSERT INTO pins SELECT chat_id, id FROM messages",
     )
-    lines = "\n".join(each.policy_lines["erase"] for each in inventory(site).values() if each.standing == "open")
+    lines = "\n".join(
+        each.policy_lines["erase"] for each in inventory(site).values() if each.standing == "open"
+    )
 
     assert {each.standing for each in inventory(site, after=lines).values()} == {"layout", "accounts"}
     site.sweep(section=LAYOUT.format(more="") + lines)

@@ -9,7 +9,18 @@ import pytest
 from ebbtide_store.db.database import Database
 from ebbtide_store.schema.watching import watch
 from tests.layouts.support import OLD, RECENT, SWEEP, only
-from tests.schema.support import CHATS, NOTES, UNDO, failures, ids, on_delete, refer, restore_all, trigger
+from tests.schema.support import (
+    CHATS,
+    NOTES,
+    UNDO,
+    failures,
+    ids,
+    on_delete,
+    refer,
+    restore_all,
+    trigger,
+    why_stopped,
+)
 from tests.trash.support import everything
 
 ALL = {"old", "other", "live"}
@@ -19,7 +30,9 @@ WITH_PAST = CHATS.replace("},\n]", '},\n  { table = "past", key = "chat_id", cou
 @only("custom")
 @pytest.mark.parametrize("timing", ["BEFORE", "AFTER", "DEFERRED"])
 def test_a_chat_stays_while_a_trigger_would_delete_another(site, db, timing):
-    db.run("ALTER TABLE chats ADD source text", f"INSERT INTO chats VALUES ('fork', 'acme', '{RECENT}', 'old')")
+    db.run(
+        "ALTER TABLE chats ADD source text", f"INSERT INTO chats VALUES ('fork', 'acme', '{RECENT}', 'old')"
+    )
     on_delete(db, "chats", "DELETE FROM chats WHERE source = OLD.id", timing)
 
     result = site.run(section=CHATS)
@@ -39,25 +52,25 @@ def test_a_trigger_may_update_the_chat_that_goes_and_no_other(site, db):
     )
     touch = f"UPDATE chats SET size = size - 1, at = '{RECENT}' WHERE id IN (OLD.chat_id, OLD.quoted_in)"
     on_delete(db, "messages", touch)
-    before = everything(site)
+    before = everything(site.url)
 
     result = site.run(section=CHATS, keep=UNDO)
 
     assert db.query("SELECT id, size FROM chats ORDER BY id") == [("live", 2), ("old", 2)]
     assert "hook on messages wrote rows of chats that are not its own" in failures(result)["old"]
     restore_all(site)
-    assert everything(site) == before
+    assert everything(site.url) == before
 
 
 @only("custom")
 def test_a_trigger_may_delete_the_chats_own_rows_before_their_turn(site, db):
     on_delete(db, "messages", "DELETE FROM jobs WHERE chat_id = OLD.chat_id")
-    before = everything(site)
+    before = everything(site.url)
 
     assert site.sweep(section=CHATS, keep=UNDO).swept.contexts == 2
 
     restore_all(site)
-    assert everything(site) == before
+    assert everything(site.url) == before
 
 
 @only("custom")
@@ -74,13 +87,13 @@ def test_a_row_that_is_added_elsewhere_does_not_hide_one_that_is_deleted(site, d
 def test_the_rows_that_a_trigger_copies_into_a_child_go_with_the_chat(site, db, timing, key):
     db.run(f"CREATE TABLE past (id text, chat_id text {key})", "INSERT INTO past SELECT id, id FROM chats")
     on_delete(db, "messages", "INSERT INTO past VALUES (OLD.id, OLD.chat_id)", timing)
-    before = everything(site)
+    before = everything(site.url)
 
     assert site.sweep(section=WITH_PAST, keep=UNDO).swept.contexts == 2
 
     assert ids(db) == ids(db, "past") == {"live"}
     restore_all(site, WITH_PAST)
-    assert everything(site) == before
+    assert everything(site.url) == before
 
 
 @only("custom")
@@ -154,7 +167,9 @@ def test_postgres_sees_changes_that_no_source_text_shows(site, db, hidden):
 def test_a_trigger_that_cancels_a_delete_is_a_failure_and_tears_nothing(site, db):
     soft = "CREATE TRIGGER soft BEFORE DELETE ON jobs FOR EACH ROW WHEN (OLD.id = 'old')"
     function = "CREATE FUNCTION soft() RETURNS trigger AS $$BEGIN RETURN NULL; END$$ LANGUAGE plpgsql"
-    db.run(*db.pick([function, f"{soft} EXECUTE FUNCTION soft()"], [f"{soft} BEGIN SELECT RAISE(IGNORE); END"]))
+    db.run(
+        *db.pick([function, f"{soft} EXECUTE FUNCTION soft()"], [f"{soft} BEGIN SELECT RAISE(IGNORE); END"])
+    )
 
     result = site.run(section=CHATS)
 
@@ -164,7 +179,10 @@ def test_a_trigger_that_cancels_a_delete_is_a_failure_and_tears_nothing(site, db
 
 @only("custom")
 def test_links_are_still_cleared_beside_a_trigger_but_nothing_more(site, db):
-    db.run("CREATE TABLE tickets (id text PRIMARY KEY, n integer)", "INSERT INTO tickets VALUES ('a', 0), ('b', 0)")
+    db.run(
+        "CREATE TABLE tickets (id text PRIMARY KEY, n integer)",
+        "INSERT INTO tickets VALUES ('a', 0), ('b', 0)",
+    )
     refer(db, "tickets", "chat", "a", "chats ON DELETE SET NULL", "old")
     refer(db, "chats", "source", "live", "chats ON DELETE SET NULL", "old")
     on_delete(db, "jobs", "UPDATE tickets SET n = 1 WHERE id = 'b' AND OLD.id = 'other'")
@@ -177,13 +195,16 @@ def test_links_are_still_cleared_beside_a_trigger_but_nothing_more(site, db):
 
 @only("custom", "fast", "sqlite")
 def test_may_change_never_opens_a_table_of_conversations(site, db):
-    db.run("CREATE TABLE notes (id text PRIMARY KEY, at timestamptz)", f"INSERT INTO notes VALUES ('n', '{RECENT}')")
+    db.run(
+        "CREATE TABLE notes (id text PRIMARY KEY, at timestamptz)",
+        f"INSERT INTO notes VALUES ('n', '{RECENT}')",
+    )
     on_delete(db, "chats", "DELETE FROM notes")
 
     assert "changed rows of notes that are not its own" in failures(site.run(section=CHATS + NOTES))["old"]
     for table in ("notes", "chats"):
-        stopped = site.run(section=f'{CHATS}may_change = ["{table}"]\n{NOTES}').stopped
-        assert f"`may_change` names '{table}', which the policy sweeps" in stopped["chats"]
+        stopped = why_stopped(site, section=f'{CHATS}may_change = ["{table}"]\n{NOTES}')
+        assert f"`may_change` names '{table}', which the policy sweeps" in stopped
     assert (ids(db), ids(db, "notes")) == (ALL, {"n"})
 
 
@@ -193,8 +214,11 @@ def test_a_trigger_may_update_user_state_that_may_change_names_but_not_delete_it
         "CREATE TABLE usage (id text PRIMARY KEY, org text, n integer, at timestamptz)",
         f"INSERT INTO usage VALUES ('old', 'acme', 1, '{RECENT}'), ('other', 'acme', 1, '{RECENT}')",
     )
-    on_delete(db, "jobs", "UPDATE usage SET n = 0 WHERE id = OLD.id; DELETE FROM usage WHERE id = 'old' AND n = 0")
-    state = 'may_change = ["usage"]\nuser_state = [{ table = "usage", owner = "id", tenant = "org", time = "at" }]'
+    on_delete(
+        db, "jobs", "UPDATE usage SET n = 0 WHERE id = OLD.id; DELETE FROM usage WHERE id = 'old' AND n = 0"
+    )
+    state = 'may_change = ["usage"]\n'
+    state += 'user_state = [{ table = "usage", owner = "id", tenant = "org", time = "at" }]'
 
     assert failures(site.run(section=CHATS + state)).keys() == {"old"}
     assert db.query("SELECT id, n FROM usage ORDER BY id") == [("old", 1), ("other", 0)]
@@ -211,7 +235,7 @@ def test_a_cascade_into_an_unnamed_table_stops_the_layout_until_the_policy_names
     done = site.command(*SWEEP, section=CHATS)
 
     assert (done.status != 0, ids(db), ids(db, "invoices")) == (True, ALL, {"old"}), done
-    assert 'may_change = ["invoices", "lines"]' in site.run(section=CHATS).stopped["chats"]
+    assert 'may_change = ["invoices", "lines"]' in why_stopped(site, section=CHATS)
     assert failures(site.run(section=CHATS + 'leave = ["invoices"]')).keys() == {"old"}
     assert (ids(db), ids(db, "invoices")) == ({"old", "live"}, {"old"})
     db.run("DELETE FROM ebbtide_failures")
@@ -221,12 +245,17 @@ def test_a_cascade_into_an_unnamed_table_stops_the_layout_until_the_policy_names
 
 @only("custom")
 @pytest.mark.parametrize("change", ["key", "trigger", "unrelated"])
-def test_a_change_of_schema_in_the_middle_of_a_run_is_noticed_before_the_next_commit(site, db, change, monkeypatch):
+def test_a_change_of_schema_in_the_middle_of_a_run_is_noticed_before_the_next_commit(
+    site, db, change, monkeypatch
+):
     from ebbtide_store.sweep.driver import Sweeper
 
     db.run("CREATE TABLE invoices (id text)", "INSERT INTO invoices VALUES ('old'), ('other')")
     statements = {
-        "key": ["ALTER TABLE invoices ADD chat text REFERENCES chats ON DELETE CASCADE", "UPDATE invoices SET chat = id"],
+        "key": [
+            "ALTER TABLE invoices ADD chat text REFERENCES chats ON DELETE CASCADE",
+            "UPDATE invoices SET chat = id",
+        ],
         "trigger": trigger(db, "hook", "AFTER", "DELETE", "messages", "DELETE FROM invoices"),
         "unrelated": ["CREATE TABLE elsewhere (id text)", "CREATE INDEX by_chat ON jobs (chat_id)"],
     }[change]
@@ -252,7 +281,7 @@ def test_a_layout_that_needs_the_counters_stops_while_they_are_off(site, db):
     db.run(f"UPDATE chats SET at = '{OLD}' WHERE id = 'old'")
     on_delete(db, "chats", "NULL")
 
-    assert "track_counts is off" in site.run(section=CHATS).stopped["chats"]
+    assert "track_counts is off" in why_stopped(site, section=CHATS)
     assert ids(db) == {"old", "live"}
 
 
@@ -280,7 +309,10 @@ def test_tables_that_the_search_path_finds_in_two_schemas_are_refused(site, key)
     db = site.store
     db.run(
         "CREATE SCHEMA north",
-        *(f"CREATE TABLE {each}.chats (id text PRIMARY KEY, org text, at timestamptz)" for each in ("north", "public")),
+        *(
+            f"CREATE TABLE {each}.chats (id text PRIMARY KEY, org text, at timestamptz)"
+            for each in ("north", "public")
+        ),
         "CREATE TABLE north.jobs (id text, chat_id text)",
         f"CREATE TABLE public.messages (id text, chat_id text {key}, at timestamptz)",
         f"INSERT INTO north.chats VALUES ('1', 'acme', '{OLD}')",
@@ -289,7 +321,7 @@ def test_tables_that_the_search_path_finds_in_two_schemas_are_refused(site, key)
         f'ALTER DATABASE "{site.url.rpartition("/")[2]}" SET search_path = north, public',
     )
 
-    assert "'messages' in public" in site.run(section=CHATS).stopped["chats"]
+    assert "'messages' in public" in why_stopped(site, section=CHATS)
     assert ids(db, "public.messages") == ids(db, "north.chats") == {"1"}
 
 
@@ -319,7 +351,11 @@ COMMAND = "INSERT INTO search (search, rowid, body) VALUES ('delete', OLD.rowid,
 @pytest.mark.parametrize(
     ("definition", "removal", "command"),
     [
-        ("fts5(body, content='messages')", COMMAND, ("erase", "--tenant", "acme", "--context", "old", "--yes")),
+        (
+            "fts5(body, content='messages')",
+            COMMAND,
+            ("erase", "--tenant", "acme", "--context", "old", "--yes"),
+        ),
         ("fts5(body, content='')", COMMAND, SWEEP),
         ("fts5(body)", "DELETE FROM search WHERE rowid = OLD.rowid", SWEEP),
         ("fts5(body, content=messages)", None, SWEEP),
@@ -340,7 +376,7 @@ def test_the_words_of_a_deleted_row_leave_the_index_that_mirrors_it(site, db, de
 def test_a_virtual_table_that_is_no_mirror_cannot_be_checked_and_stops_the_layout(site, db):
     indexed(db, "fts5(body)", "SELECT 1", "INSERT INTO search VALUES (OLD.body)")
 
-    assert 'may_change = ["search"]' in site.run(section=CHATS).stopped["chats"]
+    assert 'may_change = ["search"]' in why_stopped(site, section=CHATS)
     assert ids(db) == ALL
 
 

@@ -18,7 +18,7 @@ def inventory_of(bound: BoundPolicy, *, confirm: bool = True) -> list[RelatedTab
     return take_inventory(
         bound.database,
         [layouts[name] for name in policy.layouts if name in layouts],
-        accounts=people and Accounts((people.schema_name, people.table), people.key, people.find_by),
-        windows_from=windows and (windows.schema_name, windows.table),
+        accounts=Accounts((people.schema_name, people.table), people.key, people.find_by) if people else None,
+        windows_from=(windows.schema_name, windows.table) if windows else None,
         confirm=confirm,
     )

@@ -9,8 +9,12 @@ from typing import Any, Literal
 from sqlalchemy import URL, Connection, Engine, Executable, FromClause, Select, Table, TableClause
 from sqlalchemy.dialects import postgresql, sqlite
 
+from .changes import Changes
 from .compaction import Compaction
+from .conversions import Conversions
 from .copies import Copies
+from .fulltext import FullText
+from .introspection import Introspection
 from .keys import Keys
 from .values import Expr, Values
 
@@ -34,6 +38,10 @@ class Dialect(ABC):
     compaction: Compaction
     copies: Copies
     keys: Keys
+    conversions: Conversions
+    introspection: Introspection
+    changes: Changes
+    fulltext: FullText
     # Whether a query can read the rows of a DELETE, and whether the server can run a loop that commits.
     reads_deleted_rows: bool
     runs_loops: bool

@@ -113,7 +113,7 @@ class Binder:
                 units,
                 may_change=options.may_change,
                 leave={table: options.why_left(table) for table in options.leave},
-                lookup_owner=options.lookup and options.lookup.owner,
+                lookup_owner=options.lookup.owner if options.lookup else None,
             )
             guarded, links = _guarded(catalog, schema, reach, declared)
             if claimed and options.looks_up_tenant:

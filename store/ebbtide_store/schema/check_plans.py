@@ -10,23 +10,27 @@ from .guards import Reached
 from .reach import Reach, changes_of
 
 
-def plan(
-    catalog: Catalog, schema: Schema, reach: Reach, unit: Unit, reached: Reached
-) -> CheckPlan:
+def plan(catalog: Catalog, schema: Schema, reach: Reach, unit: Unit, reached: Reached) -> CheckPlan:
     connection, changes, forecaster = catalog.connection, catalog.dialect.changes, schema.forecaster
     own = changes_of(unit, reach.own)
     effects = forecaster.follow(own)
     # With foreign keys alone the forecast is exact, unless one leads to a table that must not change.
-    forbidden = [table for table in effects.tables if table in reach.changed_by and table not in reach.changeable]
+    forbidden = [
+        table for table in effects.tables if table in reach.changed_by and table not in reach.changeable
+    ]
     counts = bool(effects.triggers or forbidden)
     watched = forecaster.follow(own, widely=True).tables if counts else effects.tables
     schema_check = changes.schema_check(connection, {table for table, _ in own}, watched)
     if not counts:
-        return CheckPlan(schema_check)
+        return CheckPlan(schema_check, mirrors=reach.mirrors)
     if why := changes.why_blind(connection):
         message = f"what deleting sets off here cannot be checked, so nothing is deleted: {why}."
         problem = Finding(
-            level="problem", check="other_tables", code="change_not_checkable", message=message, layout=catalog.layout
+            level="problem",
+            check="other_tables",
+            code="change_not_checkable",
+            message=message,
+            layout=catalog.layout,
         )
         catalog.findings += [problem] * (problem not in catalog.findings)
     return CheckPlan(
@@ -45,4 +49,5 @@ def plan(
             },
             cleared=tuple(each for each in reached.cleared_links() if each.root not in reach.changeable),
         ),
+        reach.mirrors,
     )

@@ -70,12 +70,16 @@ class Forecaster:
                         effects.causes[written].append(trigger)
                         found |= {(written, each) for each in (EVENTS if widely else [how])}
                 for key, how in self._keys_set_off(table, event, widely):
-                    effects.causes[key.child_root] += [key] * (key.on_delete != "SET NULL" or event != "DELETE")
+                    effects.causes[key.child_root] += [key] * (
+                        key.on_delete != "SET NULL" or event != "DELETE"
+                    )
                     found.add((key.child_root, how))
             new = found - effects.changes
         return effects
 
-    def _keys_set_off(self, table: TableName, event: Event, widely: bool) -> Iterator[tuple[ForeignKey, Event]]:
+    def _keys_set_off(
+        self, table: TableName, event: Event, widely: bool
+    ) -> Iterator[tuple[ForeignKey, Event]]:
         # An update seldom moves a key, so ON UPDATE is followed only to be safe.
         if event == "INSERT" or (event == "UPDATE" and not widely):
             return
@@ -93,7 +97,10 @@ class Forecaster:
         if trigger not in self._writes:
             # A bare name is looked for beside the trigger's table first, and then on the search path.
             wanted = [
-                ([write.table] if write.table[0] else [(trigger.table[0], write.table[1]), write.table], write)
+                (
+                    [write.table] if write.table[0] else [(trigger.table[0], write.table[1]), write.table],
+                    write,
+                )
                 for write in trigger.writes()
             ]
             names = {name for names, _ in wanted for name in names}

@@ -193,10 +193,14 @@ class _Inventory:
             if table and len(table.primary_key) == 1 and (table.name, *table.primary_key) not in contexts:
                 names = names_for(table.name[1], *table.primary_key)
                 yield Target("row", layout.name, ((table.name, table.primary_key[0]),), frozenset(names))
-        for column in self._people.find_by if self._people and layout is next(iter(self._layouts.values())) else ():
+        for column in (
+            self._people.find_by if self._people and layout is next(iter(self._layouts.values())) else ()
+        ):
             assert self._people
             if self._has((self._people.table, column)):
-                yield Target("row", layout.name, ((self._people.table, column),), frozenset([snake_case(column)]))
+                yield Target(
+                    "row", layout.name, ((self._people.table, column),), frozenset([snake_case(column)])
+                )
 
     def _by_key(self, key: ForeignKey) -> list[Reference]:
         parent = key.parent_root
@@ -282,7 +286,9 @@ class _Inventory:
             if reference.role == "owner":
                 section, keys["owner"] = "user_state", reference.columns[-1]
                 keys |= {"tenant": tenant} if (tenant := self._tenant_column(info)) else {}
-            elif (parent := _part_for(layout, reference.parent)) and (key := _child_key(parent, reference, info)):
+            elif (parent := _part_for(layout, reference.parent)) and (
+                key := _child_key(parent, reference, info)
+            ):
                 section, keys["key"] = "children", key[0] if len(key) == 1 else key
                 keys |= {} if parent.anchor else {"parent": parent.table.name}
                 keys["counts"] = "nothing"
@@ -307,9 +313,11 @@ def _part_for(layout: BoundLayout, table: TableName) -> Part | None:
 
 
 def _child_key(parent: Part, reference: Reference, info: TableInfo) -> list[str] | None:
-    """The table's column for each of the parent's id. One that the reference lacks must have the same name."""
+    """The table's column for each of the parent's id. Any that is not referred to goes by name."""
     given = dict(zip(reference.parent_columns, reference.columns, strict=True))
     wanted = [column.name for column in parent.id if isinstance(column, ColumnClause)]
-    if not given.keys() <= {*wanted} or any(name not in given and name not in info.columns for name in wanted):
+    if not given.keys() <= {*wanted} or any(
+        name not in given and name not in info.columns for name in wanted
+    ):
         return None
     return [given.get(name, name) for name in wanted]

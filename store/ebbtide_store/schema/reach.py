@@ -126,7 +126,9 @@ def _refuse_mixed_schemas(catalog: Catalog, schema: Schema, own: Mapping[TableNa
         )
 
 
-def _refuse_changing_conversations(catalog: Catalog, schema: Schema, reach: Reach, units: Sequence[Unit]) -> None:
+def _refuse_changing_conversations(
+    catalog: Catalog, schema: Schema, reach: Reach, units: Sequence[Unit]
+) -> None:
     by_table = [(reach.own[name_of(part.table)], unit.kind) for unit in units for part in unit.parts]
     for table in sorted(reach.may_change):
         kinds = {kind for its, kind in by_table if its == table}

@@ -117,7 +117,9 @@ def by_name_and_values(
     for each in candidates:
         if evidence := _evidence(each, samples.get(_at(each), set()), known[each.target]):
             (parent, parent_column), target = each.target.columns[0], each.target
-            reference = Reference(target.role, (each.column,), target.layout, parent, (parent_column,), evidence)
+            reference = Reference(
+                target.role, (each.column,), target.layout, parent, (parent_column,), evidence
+            )
             yield each.table.name, reference
 
 
@@ -174,7 +176,7 @@ def _samples(database: Database, columns: Collection[Column]) -> dict[Column, se
     samples: dict[Column, set[str]] = {column: set() for column in sorted(columns)}
     ordered = list(samples)
     for start in range(0, len(ordered), _SAMPLED_AT_ONCE):
-        queries = []
+        queries: list[sa.Select[Any, Any]] = []
         for number, ((schema, name), column) in enumerate(ordered[start : start + _SAMPLED_AT_ONCE], start):
             table = sa.table(name, sa.column(column), schema=schema)
             text = sa.func.substr(sa.cast(table.c[column], sa.Text), 1, _LONGEST_ID).label("value")

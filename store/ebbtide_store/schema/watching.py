@@ -56,12 +56,15 @@ def watch(connection: Connection, dialect: Dialect, tables: Collection[TableName
     changes, roots = dialect.changes, dialect.keys.roots(connection, tables)
     if why := changes.why_blind(connection):
         raise LayoutMismatch(f"what a trigger changes cannot be checked, because {why}")
-    forecaster = Forecaster(connection, dialect, cache(lambda root: dialect.keys.referring_to(connection, [root])))
+    forecaster = Forecaster(
+        connection, dialect, cache(lambda root: dialect.keys.referring_to(connection, [root]))
+    )
     effects = forecaster.follow(
         [(root, event) for root in roots.values() for event in ("INSERT", "UPDATE")], widely=True
     )
     fired_by_deleting = forecaster.follow((root, "DELETE") for root in roots.values()).triggers
-    mirrors = dialect.fulltext.mirrors(connection, {*roots.values()}, fired_by_deleting)
+    indexes = dialect.fulltext.mirrors(connection, {*roots.values()}, fired_by_deleting)
+    mirrors = [mirror for mirror in indexes if mirror.table not in roots.values()]
     unwatchable = changes.unwatchable(connection, effects.tables) - {mirror.table for mirror in mirrors}
     for statement in changes.start(connection, effects.tables):
         connection.execute(sa.text(statement.replace(":", r"\:")))

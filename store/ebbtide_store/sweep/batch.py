@@ -21,10 +21,6 @@ from .transaction import steps
 
 # A batch takes no new unit after this long, which bounds how late a pause or a shutdown is noticed.
 BATCH_SECONDS = 0.5
-_SCHEMA_CHANGED = (
-    "a trigger, rule or foreign key on its tables changed during the run, so the deletion was undone. "
-    "The next run reads the tables again, and `ebbtide doctor` shows what a deletion would change now"
-)
 
 # Units, and what became of those that were tried, by their position in the batch.
 Units = Mapping[int, Candidate]
@@ -67,10 +63,8 @@ class Batch:
             if answer.locked:
                 return Outcome(unit, "locked")
             return Outcome(unit, "failed", str(answer), answer.foreign_key)
-        if answer in ("deleted", "gone", "held", *OUTCOME_OF):
+        if answer in ("deleted", "gone", "held", SCHEMA_CHANGED, *OUTCOME_OF):
             return Outcome(unit, OUTCOME_OF.get(answer, answer))
-        if answer == SCHEMA_CHANGED:
-            return Outcome(unit, "failed", _SCHEMA_CHANGED, stale_schema=True)
         counting = self.bound_unit.check_plan.counting
         if failure := counting and counting.failure(answer):
             return Outcome(unit, "failed", failure.message, referred_to=failure.about_others)

@@ -1,4 +1,4 @@
-"""What a unit's transaction must know of the real schema in order to check itself, and its failures' words."""
+"""What a unit's transaction must know of the real schema to check itself, and why that can fail."""
 
 import json
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from sqlalchemy import TableClause
 
 from ebbtide_store.db.changes import SchemaCheck
 from ebbtide_store.db.copies import TableName
+from ebbtide_store.db.fulltext import Mirror
 from ebbtide_store.db.values import Expr
 
 # The transaction's refusal when a trigger, rule or foreign key has changed since the layout was bound.
@@ -76,6 +77,8 @@ class CheckPlan:
     # None only for a unit that has not been set against the real schema, and cannot be deleted.
     schema: SchemaCheck | None = None
     counting: Counting | None = None
+    # The full-text indexes in which a deleted row's words stay until they are purged.
+    mirrors: tuple[Mirror, ...] = ()
 
 
 def dotted(table: TableName) -> str:

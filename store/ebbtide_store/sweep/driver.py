@@ -9,13 +9,15 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from ebbtide_store.db.database import Database
+from ebbtide_store.db.fulltext import Mirror
 from ebbtide_store.errors import ReadOnlyStore, StoreUnavailable
 from ebbtide_store.layouts.langgraph import history_listing
 from ebbtide_store.times import EARLIEST, cutoff, format_duration
 
 from . import listing as candidates
-from . import pauses
+from . import mirrors, pauses
 from .batch import Batch
+from .check_plan import SCHEMA_CHANGED
 from .concurrency import Connections
 from .listing import Limits, Page
 from .model import JOB_OF, WINDOW_OF, BoundUnit, Key
@@ -89,6 +91,17 @@ class _InterruptedAsReadOnly(Interrupted, ReadOnlyStore):
     """It was the right to delete that was lost, as in a failover."""
 
 
+class SchemaChanged(StoreUnavailable):
+    """A deletion was undone, because the layout must be bound again first. The run can resume after that."""
+
+    def __init__(self, layout: str, position: Position) -> None:
+        super().__init__(
+            f"a trigger, rule or foreign key on the tables of [layouts.{layout}] changed during the run, so "
+            "it stopped: run it again"
+        )
+        self.position = position
+
+
 def sweep(
     database: Database,
     run: Run,
@@ -100,16 +113,26 @@ def sweep(
 
     `report` is given the outcome of every unit, at least once a second or so, and says whether to go on.
     """
-    go_on = True
-    for number, (_, alike) in islice(enumerate(groupby(targets, _batching_key)), start.target, None):
+    go_on, stopped_at, to_purge = True, None, set[Mirror]()
+    for number, (_, group) in islice(enumerate(groupby(targets, _batching_key)), start.target, None):
         if not go_on:
-            return Position(number)
-        sweeper = Sweeper(database, run, list(alike), report)
-        sweeper.after = start.after if number == start.target else None
-        if not sweeper.sweep():
-            return Position(number, sweeper.after)
+            stopped_at = Position(number)
+            break
+        alike, resumed = list(group), number == start.target and start.after is not None
+        sweeper = Sweeper(database, run, alike, report)
+        sweeper.after = start.after if resumed else None
+        finished = sweeper.sweep()
+        if sweeper.schema_changed:
+            raise SchemaChanged(alike[0].layout, Position(number, sweeper.after))
+        if not finished:
+            stopped_at = Position(number, sweeper.after)
+            break
+        # An earlier slice of this run, or an earlier attempt at this erasure, may have deleted the rows.
+        if not run.dry_run and (sweeper.has_deleted or resumed or run.action == "erase"):
+            to_purge.update(alike[0].bound_unit.check_plan.mirrors)
         go_on = sweeper.go_on
-    return None
+    mirrors.purge(database, to_purge)
+    return stopped_at
 
 
 def _batching_key(target: Target) -> object:
@@ -137,6 +160,7 @@ class Sweeper:
         # Units that others refer to. They are tried again at the end, when those may have gone.
         self._waiting: list[Outcome] = []
         self.go_on = True
+        self.has_deleted = self.schema_changed = False
         # Every unit up to this place has had its outcome.
         self.after: Key | None = None
 
@@ -198,6 +222,10 @@ class Sweeper:
                 return set(pending)
             pending = [unit for unit in pending if unit.tenant in self._active]
             outcomes, swept = self.delete(pending) if pending else ({}, {})
+            self.has_deleted |= bool(swept)
+            if undone := [position for position, each in outcomes.items() if each.result == SCHEMA_CHANGED]:
+                outcomes = {position: each for position, each in outcomes.items() if position not in undone}
+                self.schema_changed, self.go_on = True, False
             pending = [unit for position, unit in enumerate(pending) if position not in outcomes]
             # Units that stay are reported only as they are passed, so that a resumed run counts each once.
             reached = listed.index(pending[0], passed) if pending else len(listed)

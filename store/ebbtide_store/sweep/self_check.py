@@ -59,11 +59,15 @@ def counted_deletes(bound_unit: BoundUnit, counting: Counting, removals: Sequenc
         yield from tally.delete_together()
     else:
         yield from tally.delete_in_turn()
-    yield from (Step("Fire the triggers that wait for the commit", s) for s in changes.fire_deferred_triggers())
+    yield from (
+        Step("Fire the triggers that wait for the commit", s) for s in changes.fire_deferred_triggers()
+    )
     yield from tally.delete_added_rows(removals)
     yield from check_schema(bound_unit)
     yield tally.read_counts(changes.since(BASELINE))
-    yield Step("Stop if a table was changed that must not be", select(_breach("changed_table", _STRAY)), [REFUSAL])
+    yield Step(
+        "Stop if a table was changed that must not be", select(_breach("changed_table", _STRAY)), [REFUSAL]
+    )
     for root in tally.own:
         yield tally.check_own(root, changes.rows_written(root))
     yield from (Step("Stop counting changes", statement) for statement in changes.stop())
@@ -107,7 +111,9 @@ class _Tally:
     def delete_together(self) -> Iterator[Step]:
         """Tables that refer to each other in a circle go in one statement."""
         removed = [self._new_removed(removal) for removal in self._removals]
-        rows = [r.statement.returning(sa.true()).cte(f"ebbtide_deleted_{n}") for n, r in enumerate(self._removals)]
+        rows = [
+            r.statement.returning(sa.true()).cte(f"ebbtide_deleted_{n}") for n, r in enumerate(self._removals)
+        ]
         counts = [select(func.count()).select_from(each).scalar_subquery() for each in rows]
         together = select(select(*(count.label(f"c{n}") for n, count in enumerate(counts))).subquery())
         yield Step(f"Delete from {', '.join(r.table.name for r in self._removals)}", together, removed)
@@ -118,11 +124,15 @@ class _Tally:
         """A trigger may copy deleted rows into another of the unit's tables, such as a history."""
         for removal in filter(_deletes, removals):
             added, name = self._new_removed(removal), removal.table.name
-            yield Step(f"Look for rows that a trigger added to {name}", _count(removal.table, removal.where), [added])
+            yield Step(
+                f"Look for rows that a trigger added to {name}", _count(removal.table, removal.where), [added]
+            )
             yield Step("Delete those too", removal.statement, only_if=added)
 
     def _check_none_stayed(self, removal: Removal, removed: Expr) -> Iterator[Step]:
-        stayed = sa.exists().select_from(removal.table).where(removal.where) if _deletes(removal) else sa.true()
+        stayed = (
+            sa.exists().select_from(removal.table).where(removal.where) if _deletes(removal) else sa.true()
+        )
         reason = _breach("cancelled", dotted(self._root(removal)))
         refusal = sa.case((removed < removal.noted, sa.case((stayed, reason))))
         yield Step(f"Stop if a trigger kept a row of {removal.table.name}", select(refusal), [REFUSAL])
@@ -137,12 +147,16 @@ class _Tally:
         ]
         links = {dotted(root): self._sum(self._links, root) for root, _ in self._links}
         updates = column.updated > (sa.case(links, value=name, else_=0) if links else 0)
-        rules = [(name.in_(_names({*self.own, *counting.may_change - counting.swept})), sa.false())]
+        rules: list[tuple[Expr, Expr]] = [
+            (name.in_(_names({*self.own, *counting.may_change - counting.swept})), sa.false())
+        ]
         if updatable := counting.may_change & counting.swept:
             rules.append((name.in_(_names(updatable)), column.deleted > 0))
         is_stray = sa.case(*rules, else_=(column.inserted > 0) | (column.deleted > 0) | updates)
         query = select(*own, func.min(sa.case((is_stray, name)))).select_from(changes)
-        return Step("Read what was really changed", query, [*(v for c in self.own.values() for v in c), _STRAY])
+        return Step(
+            "Read what was really changed", query, [*(v for c in self.own.values() for v in c), _STRAY]
+        )
 
     def check_own(self, root: TableName, rows_written: Expr) -> Step:
         counts, name = self.own[root], dotted(root)

@@ -22,7 +22,7 @@ from . import batches, plain_runner
 from .batch import BATCH_SECONDS, Batch, Outcomes, Units, unit_values
 from .outcomes import Outcome
 from .plpgsql import UNDO, Script
-from .transaction import Step
+from .step import Step
 
 _log = logging.getLogger("ebbtide.fast_path")
 

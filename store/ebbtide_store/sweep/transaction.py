@@ -7,13 +7,12 @@ check made first would leave a gap in which a new row could arrive and be delete
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import BigInteger, BindParameter, Executable, Integer, Text, func, select
+from sqlalchemy import BigInteger, Executable, Integer, Text, func, select
 
 from ebbtide_store.audit import audit
 from ebbtide_store.db.values import UNTIMED, Expr

@@ -32,7 +32,8 @@ _SINCE = f"""
         sum(pg_stat_get_xact_tuples_inserted(own.oid) - coalesce(CAST(before -> 0 AS bigint), 0)) AS inserted,
         sum(pg_stat_get_xact_tuples_updated(own.oid) - coalesce(CAST(before -> 1 AS bigint), 0)) AS updated,
         sum(CASE WHEN truncated OR own.relkind = 'f' THEN 1000000000000 ELSE
-            pg_stat_get_xact_tuples_deleted(own.oid) - coalesce(CAST(before -> 2 AS bigint), 0) END) AS deleted
+            pg_stat_get_xact_tuples_deleted(own.oid) - coalesce(CAST(before -> 2 AS bigint), 0)
+        END) AS deleted
     FROM (SELECT relation, bool_or(mode = 'AccessExclusiveLock') AS truncated,
             CAST(:ebbtide_baseline AS jsonb) -> CAST(relation AS text) AS before
         {_WRITE_LOCKS} GROUP BY relation) AS locked
@@ -109,7 +110,9 @@ class PostgresChanges(Changes):
         # which needs no privilege on their schema and is no error once they are dropped.
         oids = connection.scalars(_OIDS, {"ebbtide_tables": as_json({*own, *reached})}).all()
         tables = _array([*sorted(quoted(*table) for table in own), *oids])
-        query = sa.text(_FINGERPRINT).bindparams(sa.bindparam("ebbtide_known_tables", tables, type_=_Tables()))
+        query = sa.text(_FINGERPRINT).bindparams(
+            sa.bindparam("ebbtide_known_tables", tables, type_=_Tables())
+        )
         known = connection.scalar(query)
         changed = _scalar(query) != cast(sa.bindparam("ebbtide_known_fingerprint", known, type_=Text), Text)
         return SchemaCheck(f"{tables} {known}", changed)

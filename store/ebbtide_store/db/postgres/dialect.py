@@ -18,8 +18,12 @@ from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.times import utc
 
 from . import folding
+from .changes import PostgresChanges
 from .compaction import PostgresCompaction
+from .conversions import PostgresConversions
 from .copies import PostgresCopies
+from .fulltext import PostgresFullText
+from .introspection import PostgresIntrospection
 from .keys import PostgresKeys
 from .values import PostgresValues
 
@@ -80,6 +84,10 @@ class Postgres(Dialect):
     compaction = PostgresCompaction()
     copies = PostgresCopies()
     keys = PostgresKeys()
+    conversions = PostgresConversions()
+    introspection = PostgresIntrospection()
+    changes = PostgresChanges()
+    fulltext = PostgresFullText()
     reads_deleted_rows = runs_loops = stores_folded_names = True
 
     def create_engine(self, url: URL, access: Access) -> Engine:

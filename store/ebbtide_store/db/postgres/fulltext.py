@@ -30,7 +30,7 @@ class PostgresFullText(FullText):
         self, connection: Connection, tables: Collection[TableName], triggers: Sequence[Trigger]
     ) -> list[Mirror]:
         rows = connection.execute(_MIRRORS, {"ebbtide_tables": as_json(tables)})
-        return [Mirror((schema, name)) for schema, name in rows if (schema, name) not in tables]
+        return [Mirror((schema, name)) for schema, name in rows]
 
     def purge(self, connection: Connection, mirror: Mirror, *, first: bool) -> bool:
         # Its rows are deleted like any others.

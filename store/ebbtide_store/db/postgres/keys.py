@@ -26,7 +26,8 @@ _TABLES = """
         JOIN pg_namespace AS top_schema ON top_schema.oid = top.relnamespace
     ), wanted AS (
         SELECT pg_class.oid, place
-        FROM unnest(CAST(:schemas AS name[]), CAST(:names AS name[])) WITH ORDINALITY AS given (home, name, place)
+        FROM unnest(CAST(:schemas AS name[]), CAST(:names AS name[]))
+             WITH ORDINALITY AS given (home, name, place)
         JOIN pg_class ON relname = name AND relkind IN ('r', 'p', 'f', 'v', 'm')
         JOIN pg_namespace ON pg_namespace.oid = relnamespace
         WHERE coalesce(nspname = home, pg_table_is_visible(pg_class.oid))

@@ -31,7 +31,8 @@ _VERSION = "SELECT schema_version FROM pragma_schema_version"
 _FINGERPRINT = """
     SELECT coalesce(group_concat(definition, ';'), '') FROM (
         SELECT sql AS definition FROM sqlite_master
-        WHERE type = 'trigger' AND tbl_name COLLATE NOCASE IN (SELECT value FROM json_each(:ebbtide_known_tables))
+        WHERE type = 'trigger'
+            AND tbl_name COLLATE NOCASE IN (SELECT value FROM json_each(:ebbtide_known_tables))
         UNION ALL
         SELECT json_array(child.name, keys."table", keys."from", keys."to", keys.on_delete, keys.on_update)
         FROM (SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0) AS child
@@ -97,7 +98,8 @@ def _counting_triggers(table: Definition) -> Iterator[str]:
     key = list(columns) or list(table.primary_key)
     old, new = (" || ',' || ".join(f"quote({row}.{quoted(c)})" for c in key) for row in ("OLD", "NEW"))
     forget = f"DELETE FROM ebbtide_written WHERE table_name = {name} AND row = {old};"
-    note = f"INSERT INTO ebbtide_written SELECT table_name, {new} FROM ebbtide_changes WHERE table_name = {name};"
+    counting = f"FROM ebbtide_changes WHERE table_name = {name}"
+    note = f"INSERT INTO ebbtide_written SELECT table_name, {new} {counting};"
     digest = hashlib.sha256(repr((table.name, key)).encode()).hexdigest()[:12]
     for event, counter, rows in (
         ("INSERT", "inserted", note),

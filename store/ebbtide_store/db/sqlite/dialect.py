@@ -22,8 +22,12 @@ from ebbtide_store.db.values import Expr
 from ebbtide_store.times import system_clock
 
 from . import functions, text
+from .changes import SqliteChanges
 from .compaction import SqliteCompaction
+from .conversions import SqliteConversions
 from .copies import SqliteCopies
+from .fulltext import SqliteFullText
+from .introspection import SqliteIntrospection
 from .keys import SqliteKeys
 from .turns import Turns
 from .values import SqliteValues
@@ -44,6 +48,10 @@ class Sqlite(Dialect):
     compaction = SqliteCompaction()
     copies = SqliteCopies()
     keys = SqliteKeys()
+    conversions = SqliteConversions()
+    introspection = SqliteIntrospection()
+    changes = SqliteChanges()
+    fulltext = SqliteFullText()
     reads_deleted_rows = runs_loops = False
     # A column or an index that called ebbtide's function would break the file for every other program.
     stores_folded_names = False

@@ -32,7 +32,8 @@ _TRIGGERS = sa.text("""
 """)
 # SQLite stores the text from the trigger's name on, after these two words.
 _HEADER = re.compile(
-    rf"CREATE\s+TRIGGER\s+{IDENTIFIER}\s*(?:BEFORE|AFTER|INSTEAD\s+OF)?\s*(DELETE|INSERT|UPDATE)", re.IGNORECASE
+    rf"CREATE\s+TRIGGER\s+{IDENTIFIER}\s*(?:BEFORE|AFTER|INSTEAD\s+OF)?\s*(DELETE|INSERT|UPDATE)",
+    re.IGNORECASE,
 )
 
 

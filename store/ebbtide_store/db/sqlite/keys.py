@@ -53,7 +53,9 @@ class SqliteKeys(Keys):
 
     def _keys(self, connection: Connection, side: str, roots: Collection[TableName]) -> list[ForeignKey]:
         found = []
-        rows = connection.execute(sa.text(_KEYS.format(side=side)), {"names": json.dumps([name for _, name in roots])})
+        rows = connection.execute(
+            sa.text(_KEYS.format(side=side)), {"names": json.dumps([name for _, name in roots])}
+        )
         for _, group in groupby(rows, lambda row: (row.child, row.id)):
             pairs = list(group)
             first, columns = pairs[0], tuple(pair.own for pair in pairs)
