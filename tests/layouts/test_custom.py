@@ -186,6 +186,5 @@ def test_a_description_that_looks_like_a_slip_gets_a_warning(site):
         *SWEEP, section=section(site, table="chats", key="id", time="created_at", tenant="org")
     )
 
-    warnings = json.dumps(logged(done, "layout_warning"))
-    assert "`time` is 'created_at'" in warnings
-    assert "`key` leaves out ['org']" in warnings
+    assert "chats.created_at says when a conversation began" in done.json["stopped"]["custom"]
+    assert "`key` leaves out ['org']" in json.dumps(logged(done, "layout_warning"))

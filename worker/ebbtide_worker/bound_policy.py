@@ -13,9 +13,9 @@ from ebbtide_store.db.database import Database
 from ebbtide_store.findings import Finding
 from ebbtide_store.layouts import discovery
 from ebbtide_store.layouts.binding import Binder, Layout, require_can_delete
+from ebbtide_store.layouts.open_questions import keep_what_is_in_doubt, stops_its_layout
 from ebbtide_store.layouts.options import LayoutOptions, nearest
-from ebbtide_store.layouts.part_of.units import partners
-from ebbtide_store.layouts.part_of.unlinked import keep_unlinked
+from ebbtide_store.layouts.part_of.units import partners, parts_of
 from ebbtide_store.schema import copy_plans
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, WINDOW_OF, WINDOWS_OF, BoundUnit
 from ebbtide_store.times import format_duration
@@ -62,6 +62,14 @@ class BoundPolicy:
         """The layouts that have a `lookup`, each with its table."""
         return {name: each.lookup.table for name, each in self.policy.layouts.items() if each.lookup}
 
+    @property
+    def held_up(self) -> dict[str, str]:
+        """For each layout that a sweep cannot finish, why: it is stopped, or has an open question."""
+        reasons = {name: str(error) for name, error in self.stopped.items()}
+        for question in self.open_questions:
+            reasons.setdefault(str(question.layout), str(question))
+        return reasons
+
     def for_erasure(self) -> "BoundPolicy":
         """Adds the new layouts. It is their windows that wait for approval, and an erasure uses none."""
         return self._including({change.layout for change in self.decision.changes if change.is_new})
@@ -103,10 +111,11 @@ class BoundPolicy:
 
     def units(self, operation: str) -> Iterator[tuple[Layout, BoundUnit, str]]:
         """What the operation deletes, in order, each with the name of its window."""
-        for layout in self.readers_first():
-            for kind, bound_unit in layout.units.items():
-                if WINDOW_OF.get(kind) in WINDOWS_OF[operation]:
-                    yield layout, bound_unit, WINDOW_OF[kind]
+        every = [(layout, *each) for layout in self.readers_first() for each in layout.units.items()]
+        # A thread that is about to go with its chat is not trimmed first.
+        for layout, kind, bound_unit in sorted(every, key=lambda each: each[1] == "history"):
+            if WINDOW_OF.get(kind) in WINDOWS_OF[operation]:
+                yield layout, bound_unit, WINDOW_OF[kind]
 
     def keep_deleted(self, bound_unit: BoundUnit, tenant: str) -> timedelta | None:
         """How long copies are kept. An unlabelled unit may be any tenant's, so it gets the longest time."""
@@ -127,9 +136,8 @@ class BoundPolicy:
             tables = {
                 part.table.name for bound_unit in layout.units.values() for part in bound_unit.unit.parts
             }
-            readers[layout.name] = {name for name, table in self.looked_up.items() if table in tables} - {
-                layout.name
-            }
+            looking_up = {name for name, table in self.looked_up.items() if table in tables}
+            readers[layout.name] = {*looking_up, *parts_of(layout.name, self.policy.layouts)} - {layout.name}
         return readers
 
     def log_findings(self, known_tenants: Collection[str]) -> None:
@@ -176,7 +184,6 @@ def bind(
         refuse_wrong_clock(database, or_behind=sweeping)
     layouts: dict[str, Layout] = {}
     stopped: dict[str, EbbtideError] = {}
-    waiting: list[Layout] = []
     readable: list[Layout] = []
     disputed = policy.disputed if isinstance(policy, Strictest) else ()
     for name, options in policy.layouts.items():
@@ -184,9 +191,8 @@ def bind(
             layout = binder.bind(name, options, claimed=policy.claims_unlabelled, among=policy.layouts)
             readable.append(layout)
             if name in disputed:
-                waiting.append(layout)
                 continue
-            if problems := [str(each) for each in layout.findings if each.stops_deleting]:
+            if problems := [str(each) for each in layout.findings if stops_its_layout(each)]:
                 raise LayoutMismatch(f"[layouts.{name}]: {' '.join(problems)}")
             if deleting:
                 require_can_delete(database, layout)
@@ -202,7 +208,8 @@ def bind(
         stopped[name] = Disputed(
             f"the workers' files differ on [layouts.{name}]: it is stopped until they agree"
         )
-    checked, questions = keep_unlinked(database, readable)
+    checked, questions = keep_what_is_in_doubt(database, readable)
+    waiting = [layout for layout in checked if layout.name in disputed]
     layouts = {layout.name: layout for layout in checked if layout.name in layouts}
     decision = layout_brake.decide(database, policy, list(layouts.values()))
     if deleting:

@@ -39,7 +39,7 @@ def conversation_among(names: Iterable[str]) -> str | None:
 def id_among(names: Iterable[str], nouns: Iterable[str]) -> str | None:
     """The column that names the first of these things that has one."""
     spelt = {words(name): name for name in names}
-    forms = (noun + ending for noun in nouns for ending in ("_id", "id", "_uuid", "", "_name", "name"))
+    forms = (each + ending for each in nouns for ending in ("_id", "id", "_uuid", "", "_name", "name"))
     return next((spelt[form] for form in forms if form in spelt), None)
 
 
@@ -50,11 +50,11 @@ def names_a_thread(column: str) -> bool:
 
 
 def holds_conversations(table: str) -> bool:
-    return _noun(table).endswith(_CONVERSATIONS)
+    return noun(table).endswith(_CONVERSATIONS)
 
 
 def holds_messages(table: str) -> bool:
-    return bool(re.search("(message|msg|history|(^|_)turn|event)(_store|_log)?$", _noun(table)))
+    return bool(re.search("(message|msg|history|(^|_)turn|event)(_store|_log)?$", noun(table)))
 
 
 def is_creation_time(column: str) -> bool:
@@ -62,16 +62,22 @@ def is_creation_time(column: str) -> bool:
     return bool(re.search("creat|insert|(^|_)(start|added|opened|began|begun|ctime|first)", words(column)))
 
 
+def is_time_of_one_event(column: str) -> bool:
+    """Such as `archived_at` or `last_read_at`. Writing a message does not move it."""
+    events = "archiv|delet|remov|trash|pinn|starr|shar|publish|expir|read|view|seen|export|renam|rated|flagg"
+    return bool(re.search(f"(^|_)({events})", words(column)))
+
+
 def refers_to(column: str, table: str) -> bool:
     """Such as `chat_id` for the table `chats`, or `sessionId` for `chat_sessions`."""
-    whole = _noun(table)
+    whole = noun(table)
     nouns = {whole, whole.rpartition("_")[2], words(table)}
     return any(
-        words(column) == noun + end for noun in nouns for end in ("_id", "id", "_uuid", "_rowid", "_pk")
+        words(column) == each + end for each in nouns for end in ("_id", "id", "_uuid", "_rowid", "_pk")
     )
 
 
-def _noun(table: str) -> str:
+def noun(table: str) -> str:
     """`ChatHistories` gives `chat_history`, and `Message_v2` gives `message`."""
     name = re.sub(r"_?v[0-9]+$", "", words(table))
     return re.sub("ies$", "y", name).removesuffix("s")

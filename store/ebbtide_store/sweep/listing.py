@@ -224,7 +224,10 @@ def _page_query(
         tenant = as_text(label) if exact and label is not None else expiry.tenant_of(bound_unit, roles)
         query = anchor_keys(part).where(tenant == _TENANT)
         for role in scope:
-            query = query.where(as_text(roles.get(role, sa.null())) == bindparam(f"only_{role}", type_=Text))
+            # A chat can also be named by the id of its thread.
+            names = unit.context_roles if role == "context" and role in unit.context_roles else (role,)
+            wanted = bindparam(f"only_{role}", type_=Text)
+            query = query.where(sa.or_(*(as_text(roles.get(name, sa.null())) == wanted for name in names)))
         assert part.time is not None
         if aged and part.one_time is not None:
             query = query.group_by(*part.key).having(part.one_time < CUTOFF)

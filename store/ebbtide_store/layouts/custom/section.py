@@ -30,6 +30,8 @@ class Custom(LayoutOptions):
     table: Name
     key: Columns
     time: Times
+    # Says that `time` is a creation time, and that this is meant.
+    age_from: Literal["creation"] | None = None
     tenant: Name | None = None
     owner: Name | None = None
     children: Annotated[tuple[Child, ...], Field(max_length=50)] = ()

@@ -12,7 +12,7 @@ from ebbtide_store.db.values import UNTIMED, Expr, as_text
 from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.sweep.model import Author, Part, Unit
 
-from . import tables, user_state, via
+from . import dating, tables, user_state, via
 from .authors import bind_authors, likely_authors
 from .columns import Conditions, Times
 from .keys import Child, Copies
@@ -123,20 +123,8 @@ class _Contexts:
 
     def _remark(self) -> None:
         section, warn = self._section, self._catalog.warn
-        columns = [each.column for each in section.time]
-        undated_children = not any(child.time for child in section.children)
-        # Where each write adds a row, the time at which a row was created is the right one.
+        dating.check(section, self._catalog, self._root)
         primary_key = self._catalog.primary_key(self._root)
-        moves = section.counts == "messages" or set(primary_key) - {
-            *section.key,
-            section.tenant,
-            section.owner,
-        }
-        if all("creat" in column.lower() for column in columns) and undated_children and not moves:
-            warn(
-                f"`time` is {columns[0]!r}. If that is not moved by every write, conversations still in use "
-                "will be deleted: name a column that is, or give the messages' table a `time`."
-            )
         if left_out := {section.tenant, section.owner}.intersection(primary_key) - {*section.key}:
             warn(
                 f"`key` leaves out {sorted(map(str, left_out))} of the primary key, so conversations that "

@@ -71,8 +71,7 @@ def beside_chats(units: Sequence[Unit], link: Link) -> list[Unit]:
         elif unit.kind in ("history", "task"):
             found.append(_named_by_chats(unit, link))
         elif link.chats.records("tenant") and not unit.records(unit.tenant_role):
-            # The application has tenants, so a person's memories are not the default tenant's by right.
-            found.append(_unknown(unit, ["tenant"]))
+            found.append(_in_owners_tenant(unit, link))
         else:
             found.append(unit)
     return found
@@ -234,6 +233,16 @@ def _without_chats(unit: Unit, link: Link) -> Unit:
 def _unknown(unit: Unit, roles: list[str]) -> Unit:
     unit = with_roles(unit, roles, dict.fromkeys(unit.anchors, dict.fromkeys(roles, _UNKNOWN)))
     return replace(unit, owner_expected=unit.owner_expected or "owner" in roles)
+
+
+def _in_owners_tenant(unit: Unit, link: Link) -> Unit:
+    """For memories that name only a person. They are unlabelled unless all that person's chats agree."""
+    found = {}
+    for anchor in unit.anchors:
+        owner = (dict(zip(unit.key, anchor.key, strict=True)) | dict(anchor.attributes)).get("owner")
+        tenant = None if owner is None else link.tenant_of_owner(owner)
+        found[anchor] = {"tenant": _UNKNOWN if tenant is None else tenant}
+    return with_roles(unit, ["tenant"], found)
 
 
 def _named_by_chats(unit: Unit, link: Link) -> Unit:

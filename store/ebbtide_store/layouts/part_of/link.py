@@ -155,6 +155,17 @@ class Link:
     def thread_label(self, role: str, values: Sequence[Expr]) -> Expr | None:
         return _label(self.threads, self.threads_with(values, self.threads.unit.anchors), role, func.max)
 
+    def tenant_of_owner(self, owner: Expr) -> Expr | None:
+        """The tenant of a person's chats, or NULL unless there is exactly one. None if chats cannot say."""
+        root = self.chats.unit.anchors[-1]
+        column = (dict(zip(self.chats.unit.key, root.key, strict=True)) | dict(root.attributes)).get("owner")
+        if not isinstance(column, ColumnClause) or (label := self.chats.label(root, "tenant")) is None:
+            return None
+        tenant = func.coalesce(label, "", type_=sa.Text)
+        only = sa.case((func.min(tenant) == func.max(tenant), func.max(tenant)))
+        theirs = rows_of(root, column == self._converted(owner, column)).correlate_except(root.table)
+        return theirs.add_columns(only).scalar_subquery()
+
     def _converted(self, value: Expr, model: Expr) -> Expr:
         while isinstance(model, Derived):
             model = model.source

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ebbtide_store.layouts.custom.dating import DATED_BY_CREATION
 from ebbtide_store.layouts.options import LayoutOptions
 from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.sweep.model import Unit
@@ -42,6 +43,8 @@ def units_of(catalog: Catalog, options: LayoutOptions, among: Mapping[str, Layou
         if threads := _other_side(catalog, name, among):
             link = link_of(own, threads, part, part.part_of.column)
             contexts = joining.chats_with_threads(contexts, link)
+            # The thread's writes date the conversation, so a chat needs no more than its creation time.
+            catalog.findings[:] = [each for each in catalog.findings if each.code != DATED_BY_CREATION]
     return [contexts if unit is own.unit else unit for unit in units]
 
 

@@ -5,23 +5,21 @@ the policy says `part_of`, one way or the other.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import permutations
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
-from ebbtide_store.db.values import Expr, as_text
+from ebbtide_store.db.values import as_text
 from ebbtide_store.errors import LayoutMismatch
 from ebbtide_store.findings import Finding
-from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.layouts.options import LayoutOptions, PartOf
 from ebbtide_store.schema import naming
 from ebbtide_store.schema.catalog import Catalog
-from ebbtide_store.sweep.model import Part, equal, rows_of
-from ebbtide_store.sweep.rewriting import with_keep_rule
+from ebbtide_store.sweep.model import equal, rows_of
 from ebbtide_store.toml_text import toml, toml_key
 
 from .link import Link, Side
@@ -77,17 +75,6 @@ class Overlap:
             ),
             policy_lines=(f"[layouts.{toml_key(threads)}]", f"part_of = {toml(self.part_of.as_written)}"),
         )
-
-
-def keep_unlinked(database: Database, layouts: Sequence[Layout]) -> tuple[list[Layout], list[Finding]]:
-    """The layouts, keeping each context that is also in an unlinked one; and a problem for each pair."""
-    by_name, findings = {layout.name: layout for layout in layouts}, []
-    for overlap in overlaps(database, {layout.name: layout.options for layout in layouts}):
-        if overlap.is_plain:
-            for side in (overlap.link.chats, overlap.link.threads):
-                by_name[side.layout] = _keeping(by_name[side.layout], overlap.link)
-            findings.append(overlap.finding)
-    return list(by_name.values()), findings
 
 
 def overlaps(database: Database, layouts: Mapping[str, LayoutOptions]) -> Iterator[Overlap]:
@@ -179,17 +166,3 @@ def _samples(connection: Connection, link: Link) -> Iterator[tuple[int, list[str
                 matching = rows_of(other).join(sample, equal(ids[other], list(sample.c)))
                 shared = connection.scalars(matching.add_columns(as_text(list(sample.c)[-1])).distinct())
                 yield sampled or 0, sorted(map(str, shared))
-
-
-def _keeping(layout: Layout, link: Link) -> Layout:
-    """The layout, keeping each context that the link pairs with one of the other layout's."""
-    bound_unit, chats, threads = layout.units["context"], link.chats, link.threads
-
-    def has_twin(row: Part) -> Expr:
-        if layout.name == chats.layout:
-            return link.has_thread(link.of_chat(row), threads.unit.anchors)
-        return link.has_chat(link.of_thread(threads.unit, row))
-
-    other = threads.layout if layout.name == chats.layout else chats.layout
-    unit = with_keep_rule(bound_unit.unit, f"also in [layouts.{other}], with no part_of", has_twin)
-    return replace(layout, units={**layout.units, "context": replace(bound_unit, unit=unit)})
