@@ -73,6 +73,8 @@ Action = Literal[
     "redact",
     "restore",
     "empty_trash",
+    "delete_files",
+    "forget_files",
     "erase",
     "erasure",
     "hold",
@@ -86,7 +88,7 @@ Action = Literal[
     "recover",
 ]
 # Only these rows go at `keep_audit`. The others are evidence, and stay for `KEEP_EVIDENCE` at least.
-_ROUTINE = ("sweep", "janitor", "redact", "restore", "empty_trash")
+_ROUTINE = ("sweep", "janitor", "redact", "restore", "empty_trash", "delete_files")
 KEEP_EVIDENCE = timedelta(days=2557)
 
 COLUMNS = [each.name for each in audit.c if each.name not in ("batch", "position", "hold", "kind")]

@@ -19,7 +19,7 @@ from ebbtide_store.db.values import UNTIMED, Expr
 from ebbtide_store.layouts.langgraph import history_steps
 from ebbtide_store.times import UtcDateTime
 
-from . import announcing, copying, self_check
+from . import announcing, copying, file_steps, self_check
 from .model import BoundUnit, Part, belongs, rows_in, shared_value, variable
 from .outcomes import COUNTS
 from .step import REFUSAL, Step, refuse
@@ -48,6 +48,7 @@ def steps(
         *_lock(bound_unit, tables),
         *_guards(bound_unit, copies, after=None),
         *_named(announcing.note_values(bound_unit) if announces else ()),
+        *_named(file_steps.note_paths(bound_unit)),
         *_named(copying.prepare(bound_unit) if copies else ()),
         *(_delete_and_count if bound_unit.check_plan.counting else _delete)(bound_unit, tables, copies),
         refuse("Stop if nothing was there", "gone", deleted["dated_rows"] == 0),
@@ -55,6 +56,7 @@ def steps(
         *_recheck(bound_unit, tables, deleted, purpose),
         *(_enter_in_trash(deleted) if copies else ()),
         *_named(announcing.write_event(bound_unit, deleted, in_trash=copies) if announces else ()),
+        *_named(file_steps.queue_files(deleted, in_trash=copies)),
         _audit(deleted),
     ]
 

@@ -8,10 +8,13 @@ import typer
 
 from ebbtide_store.reporting import to_json
 from ebbtide_worker.exit_status import FAILED
+from ebbtide_worker.outbox.file_names import note_trash
+from ebbtide_worker.outbox.files import FilesReport, delete_now, of_tenant
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.trash import restore as restores
 from ebbtide_worker.wording import counted
 
+from . import files
 from .options import AnyTenant, Context, Json, OnceEach, Owner, Yes, checked, time_or_none
 from .output import amounts, cell, confirmed, print_json, records, say
 from .session import session, stop_cleanly_on_signal
@@ -98,7 +101,7 @@ def empty(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> Non
     """Destroy what is in the trash now, for good, unless a hold or a pause keeps it."""
     with session(write=True, uses_policy=False) as workspace:
         workspace.runner.require_in_step()
-        database, destroyed = workspace.database, 0
+        database, destroyed, of_files = workspace.database, 0, FilesReport()
         # What a sweep adds while the question waits was not shown, so it is not destroyed.
         shown_at, before = database.now(), trash.totals(database, tenant)
         agreed = yes or not before.entries
@@ -111,17 +114,22 @@ def empty(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> Non
         if agreed:
             stop_cleanly_on_signal(workspace)
             actor, stopping = workspace.actor, workspace.runner.stopping
+            bound = workspace.bind_last_valid()
+            note_trash(database, bound.as_approved().layouts)
             destroyed = trash.empty(database, tenant, actor=actor, deleted_by=shown_at, stopping=stopping)
+            of_files = delete_now(bound, actor, stopping, *of_tenant(tenant))
         left = trash.totals(database, tenant)
     if json:
-        print_json({"tenant": tenant, "destroyed": destroyed, "held": left.held, "paused": left.paused})
+        counts = {"tenant": tenant, "destroyed": destroyed, "held": left.held, "paused": left.paused}
+        print_json({**counts, "files": of_files} if of_files else counts)
     elif agreed:
         say(f"Destroyed {_entries(destroyed)}.", "bold")
+        files.show(of_files)
         if left.held:
             say(f"Kept by a hold: {_entries(left.held)}.", "yellow")
         if left.paused:
             say(f"Kept until `ebbtide resume`: {_entries(left.paused)}.", "yellow")
-    raise typer.Exit(0 if agreed and not workspace.runner.stopping.is_set() else FAILED)
+    raise typer.Exit(0 if agreed and not (of_files.failed or workspace.runner.stopping.is_set()) else FAILED)
 
 
 def _show(report: restores.RestoreReport, *, stderr: bool = False) -> None:

@@ -11,6 +11,7 @@ from ebbtide_store import Swept
 from ebbtide_store.reporting import OMIT_EMPTY, Report, to_plain
 from ebbtide_store.sweep.driver import Run
 from ebbtide_store.sweep.outcomes import Progress
+from ebbtide_worker.outbox.files import FilesReport
 from ebbtide_worker.wording import named_counts
 
 # The rest are counted, and `ebbtide failures list` has them all.
@@ -38,6 +39,8 @@ class RunReport(Report):
     trimmed: Annotated[int, OMIT_EMPTY]
     untrimmed: Annotated[dict[str, int], OMIT_EMPTY]
     trash_emptied: Annotated[int, OMIT_EMPTY]
+    orphans: Annotated[int, OMIT_EMPTY] = 0
+    files: Annotated[FilesReport, OMIT_EMPTY] = FilesReport()
     error: str | None
 
 
@@ -56,6 +59,10 @@ class Result:
     suspended: dict[str, str] = field(default_factory=dict)
     # How many entries of the trash were past their date, and were destroyed.
     trash_emptied: int = 0
+    # How many conversations had gone already, and lost the rows that they had left behind.
+    orphans: int = 0
+    # What became of the files that were due, in a run by hand. The service deletes files in the background.
+    files: FilesReport = field(default_factory=FilesReport)
     # The checkpoints that were trimmed from live threads, which `swept` also counts, as messages.
     trimmed: int = 0
     # The threads whose old checkpoints stay, by reason.
@@ -90,7 +97,9 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        return not (self.failed or self.braked or self.stopped or self.suspended or self.error)
+        return not (
+            self.failed or self.files.failed or self.braked or self.stopped or self.suspended or self.error
+        )
 
     def problems(self) -> dict[str, Problem]:
         """For each tenant whose own data was not all dealt with, why not."""
@@ -128,6 +137,8 @@ class Result:
             trimmed=self.trimmed,
             untrimmed=self.untrimmed,
             trash_emptied=self.trash_emptied,
+            orphans=self.orphans,
+            files=self.files,
             error=self.error,
         )
 
