@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Query, Request
 from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -22,6 +22,8 @@ def _not_null(value: object) -> object:
 
 
 Text = Annotated[str, AfterValidator(lambda value: inputs.text(value, "it"))]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, le=10**7)]
 # A null is more often a missing value in the caller than a wish for the wider scope.
 _Narrowing = Annotated[Text | None, BeforeValidator(_not_null, json_schema_input_type=str)]
 

@@ -1,9 +1,10 @@
 """The routes. Each is a thin shell over the function that its command uses."""
 
 from datetime import time
+from itertools import islice
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Path, Query
+from fastapi import APIRouter, HTTPException, Path
 
 from ebbtide_schedules.failures import retrying
 from ebbtide_store.audit import Action
@@ -18,14 +19,23 @@ from ebbtide_worker.reports import audit, changes
 from ebbtide_worker.reports.explain import Explanation, explain
 from ebbtide_worker.reports.plan import Plan, plan
 from ebbtide_worker.reports.status import Status, status
+from ebbtide_worker.trash import restore as restoring
+from ebbtide_worker.trash.entries import Selection
 
 from .access import AsAdmin, AsPrivacy, AsViewer
 from .replies import Reply
-from .requests import ApprovalRequest, ErasureRequest, HoldRequest, PauseRequest, Text
+from .requests import (
+    ApprovalRequest,
+    ErasureRequest,
+    HoldRequest,
+    Limit,
+    Offset,
+    PauseRequest,
+    RestoreRequest,
+    Text,
+)
 
 router = APIRouter(prefix="/v1")
-
-_Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 class PauseChange(Report):
@@ -72,7 +82,7 @@ def read_audit(
     since: Text | None = None,
     until: Text | None = None,
     after: Text | None = None,
-    limit: _Limit = 100,
+    limit: Limit = 100,
 ) -> Reply:
     """A page of the audit, newest first."""
     filters = {"tenant": tenant, "owner": owner, "context": context, "action": action, "run": run}
@@ -107,6 +117,29 @@ def release_hold(
 ) -> Reply:
     """Ends a hold, and says which erasures that frees."""
     return Reply(placing.release(workspace.runner, id, reason))
+
+
+@router.get("/trash", response_model=list[restoring.EntryReport])
+def list_trash(
+    workspace: AsViewer,
+    tenant: Text | None = None,
+    owner: Text | None = None,
+    context: Text | None = None,
+    run: Text | None = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> Reply:
+    """What can be restored, newest first."""
+    entries = restoring.restorable(workspace.database, Selection(tenant, owner, context, run))
+    return Reply(list(islice(entries, offset, offset + limit)))
+
+
+@router.post("/restores", response_model=restoring.RestoreReport)
+def restore(asked: RestoreRequest, workspace: AsAdmin) -> Reply:
+    """Puts swept data back from the trash. What is refused stays there, and the reply lists it."""
+    since = inputs.instant(asked.since, "since") if asked.since else None
+    selection = Selection(asked.tenant, asked.owner, asked.context, asked.run, since)
+    return Reply(restoring.restore(workspace, selection, dry_run=asked.dry_run))
 
 
 @router.post("/pauses", response_model=PauseChange)

@@ -1,4 +1,4 @@
-"""`audit`."""
+"""`audit`: prints the audit as a table, JSON or CSV."""
 
 import sys
 from collections.abc import Iterable
@@ -19,6 +19,7 @@ from .output import amounts, records, say
 from .session import session
 
 _TABLE_ROWS = 50
+_COLUMNS = ("at", "action", "tenant", "owner", "context", "task", "deleted", "reason", "actor", "run")
 _Time = Annotated[
     str | None, typer.Option(metavar="TIME", help="A time with its offset, or a whole day in UTC.")
 ]
@@ -45,18 +46,15 @@ def audit(
     if start and end and start >= end:
         raise InvalidInput("--since must be before --until")
     only = {"tenant": tenant, "context": context, "owner": owner, "action": action, "run": run}
-    with session(uses_policy=False) as opened:
-        rows = read(opened.database, since=start, until=end, **only)
+    with session(uses_policy=False) as workspace:
+        rows = read(workspace.database, since=start, until=end, **only)
         if csv or json:
             (_write_csv if csv else _write_json)(islice(rows, limit))
             return
-        kinds = {name: options.kind for name, options in layout_brake.recorded(opened.database)}
+        kinds = {name: options.kind for name, options in layout_brake.recorded(workspace.database)}
         shown = [dict(row) | {"deleted": _deleted(row, kinds)} for row in islice(rows, limit or _TABLE_ROWS)]
-        records(
-            shown,
-            "at action tenant owner context task deleted reason actor run",
-            none="The audit has no such rows.",
-        )
+        columns = [name for name in _COLUMNS if any(row[name] is not None for row in shown)]
+        records(shown, " ".join(columns), none="The audit has no such rows.")
         if next(rows, None):
             say("There are older rows: raise --limit, or use --json or --csv.", stderr=True)
 

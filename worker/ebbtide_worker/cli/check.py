@@ -1,20 +1,30 @@
-"""`check`."""
+"""`check`: validates a policy file, and shows how it was read."""
 
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ebbtide_schedules.policy import policy_file
+from ebbtide_store.reporting import OMIT_NONE, Report, to_plain
+from ebbtide_store.sweep.model import GOVERNS, WINDOWS_OF
 from ebbtide_store.times import format_duration
-from ebbtide_worker.wording import as_json
 
 from .options import Json
 from .output import print_json, say, table, warn
 from .session import environment
 
 _MOST_TENANTS_SHOWN = 100
+
+
+class CheckReport(Report):
+    digest: str
+    layouts: list[str]
+    defaults: dict[str, str]
+    tenants: dict[str, dict[str, str]]
+    windows_from: Annotated[dict[str, object] | None, OMIT_NONE]
+    warnings: list[str]
 
 
 def check(
@@ -28,16 +38,23 @@ def check(
     warnings = [] if policy.windows_set else ["every window is forever, so nothing is deleted"]
     source = policy.windows_from
     if json:
-        read: dict[str, Any] = {"layouts": list(policy.layouts), "defaults": defaults, "tenants": tenants}
-        if source:
-            read["windows_from"] = as_json(source.model_dump(by_alias=True, exclude_none=True))
-        print_json({"digest": policy.digest, **read, "warnings": warnings})
+        report = CheckReport(
+            digest=policy.digest,
+            layouts=list(policy.layouts),
+            defaults=defaults,
+            tenants=tenants,
+            windows_from=to_plain(source.model_dump(by_alias=True, exclude_none=True)) if source else None,
+            warnings=warnings,
+        )
+        print_json(report)
         return
     sections = [("(defaults)", defaults), *islice(tenants.items(), _MOST_TENANTS_SHOWN)]
-    # A key that is off until set has a column if any section sets it.
-    keys = sorted(
-        dict.fromkeys(key for _, each in sections for key in each), key=lambda key: "schedule" in key
-    )
+    in_use = {"keep_contexts", *policy.windows_set}
+    unused = {*GOVERNS} - in_use | {
+        f"{job}_schedule" for job in WINDOWS_OF if in_use.isdisjoint(WINDOWS_OF[job])
+    }
+    given = dict.fromkeys(key for _, each in sections for key in each if key not in unused)
+    keys = sorted(given, key=lambda key: "schedule" in key)
     headers = (key.removesuffix("_schedule").replace("_", " ") for key in keys)
     table(["tenant", *headers], [[name, *map(each.get, keys)] for name, each in sections])
     if len(tenants) > _MOST_TENANTS_SHOWN:

@@ -1,4 +1,4 @@
-"""`explain`."""
+"""`explain`: prints why one context is kept, or when it was deleted."""
 
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from ebbtide_worker import coverage
 from ebbtide_worker.reports import explain as explainer
 from ebbtide_worker.reports.audit import AuditRow
 from ebbtide_worker.reports.explain import Explanation, Found, Restorable
-from ebbtide_worker.wording import format_bytes, named_counts
+from ebbtide_worker.wording import command, format_bytes
 
 from .options import Json, Now, Tenant, checked, time_or_none
 from .output import amounts, cell, paragraph, print_json, say, warn
@@ -58,13 +58,12 @@ def _show(report: Explanation) -> None:
         if report.windows_from:
             paragraph(str(report.windows_from), indent=2)
         if report.braked:
-            paragraph(
-                f"braked: {report.braked}; the earlier window holds until `ebbtide approve`", "red", indent=2
-            )
+            cure = command("approve", tenant=report.tenant)
+            paragraph(f"braked: {report.braked}; the earlier window holds until `{cure}`", "red", indent=2)
         if report.paused:
             say("  deleting is paused for this tenant", "yellow")
     for copy in report.restorable:
-        _show_restorable(report.context, copy)
+        _show_restorable(report.tenant, report.context, copy)
     for row in report.deleted:
         _show_deletion(report.context, row)
     for reason in report.stopped.values():
@@ -78,10 +77,10 @@ def _named(context: str, layout: str | None, owner: str | None) -> str:
     return f"{context} ({layout}, owner {owner})" if owner else f"{context} ({layout})"
 
 
-def _show_restorable(context: str, copy: Restorable) -> None:
+def _show_restorable(tenant: str, context: str, copy: Restorable) -> None:
     until = f"{cell(copy.until)}, and then while a hold lasts" if copy.held else cell(copy.until)
     paragraph(f"{_named(context, copy.layout, copy.owner)} is deleted, restorable until {until}", "bold")
-    say("  `ebbtide restore` brings it back")
+    say(f"  `{command('restore', tenant=tenant, context=context)}` brings it back")
 
 
 def _show_deletion(context: str, row: AuditRow) -> None:
@@ -95,7 +94,7 @@ def _show_found(context: str, found: Found) -> None:
     sentence = _SENTENCES["recent and blocked" if blocked else status]
     name = _named(context, found.layout, found.owner)
     paragraph(f"{name} {sentence.format(expires=cell(found.expires))}", "bold")
-    say(f"  last write {cell(found.last_write)}; {amounts(named_counts(found.size, found.kind))}")
+    say(f"  last write {cell(found.last_write)}; {amounts(found.named_size)}")
     if history := found.history:
         going = f"{amounts({'checkpoints': history.checkpoints})}, about {format_bytes(history.bytes)}"
         effect = f"would take {going}" if history.checkpoints else "takes nothing"

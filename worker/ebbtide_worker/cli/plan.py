@@ -1,4 +1,4 @@
-"""`plan`."""
+"""`plan`: prints what a policy would delete, and when."""
 
 import math
 from pathlib import Path
@@ -11,7 +11,7 @@ from ebbtide_store.times import format_duration
 from ebbtide_worker import coverage
 from ebbtide_worker.reports import plan as planner
 from ebbtide_worker.reports.plan import HORIZONS, Band, Effect, Plan, TenantPlan
-from ebbtide_worker.wording import SPACE_IS_REUSED, format_bytes
+from ebbtide_worker.wording import SPACE_IS_REUSED, command, format_bytes
 
 from .options import AnyTenant, Json, Now, time_or_none
 from .output import amounts, cell, paragraph, print_json, say, table, warn
@@ -61,7 +61,7 @@ def _show(report: Plan, *, compared: bool) -> None:
     for name, entry in tenants[:_TENANTS_IN_FULL]:
         _show_tenant(name, entry)
     if rest := tenants[_TENANTS_IN_FULL:]:
-        say("Contexts of the other tenants (--tenant shows one in full)", "bold")
+        say(f"Contexts of the other tenants (one in full: {command('plan', tenant=rest[0][0])})", "bold")
         rows = ([name, *_figures(entry.effects["keep_contexts"]), _note(entry)] for name, entry in rest)
         table(["tenant", *_HEADERS, ""], rows)
         say()
@@ -138,7 +138,7 @@ def _show_tenant(name: str, entry: TenantPlan) -> None:
     for cut in entry.braked:
         whose = " of data with no readable tenant" if cut.unlabelled else ""
         stays = f"{cut.window}{whose} stays {format_duration(cut.applied)}, not {format_duration(cut.wanted)}"
-        paragraph(f"{stays}, until `ebbtide approve`", "red", indent=2)
+        paragraph(f"{stays}, until `{command('approve', tenant=name)}`", "red", indent=2)
     if entry.restorable_until and freed:
         say(f"  what goes now can be restored until {cell(entry.restorable_until)}")
     if entry.gone_after:

@@ -8,7 +8,6 @@ import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ebbtide_schedules.policy.model import Policy
-from ebbtide_store.sweep.outcomes import COUNTS
 from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.sweep.result import Result
 from ebbtide_worker.workspace import Workspace
@@ -19,6 +18,7 @@ _MOST_NAMED = 10
 
 
 def conclude(result: Result, json: bool, policy: Policy) -> None:
+    """Prints the result, and exits with its status."""
     if json:
         print_json(result.report())
     else:
@@ -32,8 +32,11 @@ def conclude(result: Result, json: bool, policy: Policy) -> None:
 
 def show(result: Result, *, stderr: bool = False) -> None:
     if len(result.by_tenant) > 1:
-        rows = ([tenant, *vars(swept).values()] for tenant, swept in result.by_tenant.items())
-        table(["tenant", *(_heading(name, result) for name in COUNTS)], rows, stderr=stderr)
+        counts = [name for name, total in vars(result.swept).items() if total]
+        rows = (
+            [tenant, *(getattr(each, name) for name in counts)] for tenant, each in result.by_tenant.items()
+        )
+        table(["tenant", *(_heading(name, result) for name in counts)], rows, stderr=stderr)
     verb = "Would delete" if result.run.dry_run else "Deleted"
     say(f"{verb} {amounts(result.swept_by_name)}.", "bold", stderr=stderr)
     if result.trimmed:
@@ -52,15 +55,19 @@ def show(result: Result, *, stderr: bool = False) -> None:
         )
     for why in dict.fromkeys(result.suspended.values()):
         tenants = [tenant for tenant, its in result.suspended.items() if its == why]
-        more = f" and {len(tenants) - _MOST_NAMED:,} more" if len(tenants) > _MOST_NAMED else ""
-        say(f"Nothing of {', '.join(tenants[:_MOST_NAMED])}{more} is deleted: {why}.", "red", stderr=stderr)
+        say(f"Nothing of {_some(tenants)} is deleted: {why}.", "red", stderr=stderr)
     if result.paused:
-        say(f"Paused until `ebbtide resume`: {', '.join(result.paused)}.", "yellow", stderr=stderr)
+        say(f"Paused until `ebbtide resume`: {_some(result.paused)}.", "yellow", stderr=stderr)
     for reason in result.stopped.values():
         say(reason, "red", stderr=stderr)
     if result.failed:
         say(f"{result.failures_by_tenant.total():,} could not be deleted:", "red", stderr=stderr)
         records(result.failed, "tenant layout context error", none="", stderr=stderr)
+
+
+def _some(tenants: list[str]) -> str:
+    more = f" and {len(tenants) - _MOST_NAMED:,} more" if len(tenants) > _MOST_NAMED else ""
+    return ", ".join(tenants[:_MOST_NAMED]) + more
 
 
 def _heading(count: str, result: Result) -> str:

@@ -19,7 +19,7 @@ from ebbtide_worker.workspace import Workspace
 
 from . import sessions
 from .background import Background, StillWorking
-from .pages import audit, changes, holds, overview, tenant
+from .pages import audit, changes, holds, overview, tenant, trash
 from .rendering import Form, Reports, done, read_form, render, url
 from .sessions import Sessions
 
@@ -56,7 +56,7 @@ def create(tokens: Sequence[Token], workspace: Workspace, turns: Turns) -> ASGIA
     app.state.sessions = signed_in = Sessions(tokens)
     app.state.sign_ins = sign_ins = SignIns(tokens)
     app.include_router(_router, prefix="/console")
-    for page in overview, tenant, holds, audit, changes:
+    for page in overview, tenant, holds, trash, audit, changes:
         app.include_router(page.router, prefix="/console")
 
     def identify(request: Request) -> Token | None:
