@@ -10,13 +10,17 @@ from pathlib import Path
 
 from tests.support.servers import Postgres
 
-from . import history, nights, service, sqlite, sweeps, task_store, undo
+from . import costs, history, nights, service, sqlite, sweeps, task_store, undo
 from .backlogs import connect
 from .report import Report
 
 _PARTS = (
     nights.night,
     nights.growth,
+    costs.full_night,
+    costs.many_holds,
+    costs.many_choices,
+    costs.idle_with_held_work,
     sweeps.rates,
     sweeps.frameworks,
     sweeps.scale,

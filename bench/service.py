@@ -35,7 +35,7 @@ def _family(process):
     return [process, *process.children(recursive=True)]
 
 
-def _cpu_seconds(process):
+def cpu_seconds(process):
     """Children that have ended count too."""
     return sum(sum(each.cpu_times()[:4]) for each in _family(process))
 
@@ -88,7 +88,7 @@ def idle(postgres, report):
             wait_until(first_runs_over, "the first runs", 300)
             process, server = psutil.Process(worker.popen.pid), psutil.Process(postgres.process.pid)
             since, start = scalar(url, "SELECT now()"), time.monotonic()
-            before = [_cpu_seconds(process), _cpu_seconds(server)]
+            before = [cpu_seconds(process), cpu_seconds(server)]
             memory = []
             while time.monotonic() - start < IDLE_SECONDS + 10:
                 time.sleep(15)
@@ -96,7 +96,7 @@ def idle(postgres, report):
                 scrapes.append(_scrape(worker))
             seconds = time.monotonic() - start
             ours, theirs = (
-                100 * (_cpu_seconds(p) - b) / seconds for p, b in zip((process, server), before, strict=True)
+                100 * (cpu_seconds(p) - b) / seconds for p, b in zip((process, server), before, strict=True)
             )
             if (runs := scalar(url, succeeded.format(since))) != 2 * TENANTS:
                 raise RuntimeError(f"only {runs} runs succeeded while it was watched")

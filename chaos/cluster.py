@@ -15,7 +15,7 @@ from tests.support.deployment import Deployment
 from tests.support.servers import Postgres, Redis, wait_until
 from tests.support.stores.base import SECRET
 
-from . import graphs
+from . import chats, graphs
 from .stores import A2aRs, Native
 from .traffic import WINDOW
 
@@ -38,6 +38,7 @@ class Cluster:
         for name in (DATABASE, "journal"):
             postgres.execute(f"CREATE DATABASE {name}")
         self.graphs = graphs.Graphs(deployment.url)
+        self.chats = chats.Chats(deployment.url, deployment.folder / "uploads")
         self.lease_seconds = LEASE.total_seconds() / haste
         self.patience = 60 + 3 * self.lease_seconds
         self.stores = [kind(deployment.url).create() for kind in (Native, A2aRs)]
@@ -48,6 +49,7 @@ class Cluster:
             for store in self.stores
         )
         self.policy = f'{_POLICY}[webhook]\nurl = "{receiver.url}"\n{"".join(sections)}{graphs.POLICY}'
+        self.policy += self.chats.policy
         self.write_policy(self.policy)
         deployment.environment |= {
             "PYTHONPATH": os.pathsep.join(sys.path),
@@ -59,7 +61,11 @@ class Cluster:
             "CHAOS_HASTE": str(haste),
             "CHAOS_RECHECK": str(recheck),
         }
+        for tenant in chats.TENANTS:
+            self.command("hold", "add", "--tenant", tenant, "--owner", chats.HELD_GUEST, "--reason", "chaos")
         self.workers, self._ever_started = {}, []
+        # The chats whose row in a table that the policy does not name was deleted.
+        self.lost_rows = set()
         # What a fault leaves running while the next ones come.
         self.lingering = ExitStack()
 

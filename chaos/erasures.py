@@ -6,6 +6,7 @@ import httpx
 
 from tests.support.data import sql
 
+from . import chats
 from .cluster import API_TOKEN
 
 
@@ -25,11 +26,24 @@ class Erasures:
         contexts = traffic.add(tenant, ["erasable"] * 3, owner)
         return {"tenant": tenant, "owner": owner}, {context.id for context in contexts}
 
+    def _new_guest(self, tenant):
+        """Their scope, and the ids of the chats of somebody else's that they wrote in."""
+        guest = f"person-{next(self._numbers)}"
+        ids = set(self._cluster.chats.add(tenant, ["recent"] * 2, guest))
+        self._cluster.chats.guest_erasable |= ids
+        return {"tenant": tenant, "owner": guest}, ids
+
     def ask(self, random):
         if self._asking is None:
-            traffic = random.choice(self._traffic)
-            self._asking = traffic, *self.new_person(traffic, random.choice(traffic.store.tenants))
-        traffic, scope, ids = self._asking
+            traffic = random.choice([*self._traffic, None])
+            if traffic:
+                self._asking = traffic.erased, *self.new_person(traffic, random.choice(traffic.store.tenants))
+            else:
+                self._asking = (
+                    self._cluster.chats.guest_erased,
+                    *self._new_guest(random.choice(chats.TENANTS)),
+                )
+        erased, scope, ids = self._asking
         url = f"http://127.0.0.1:{random.choice([*self._cluster.workers.values()]).port}/v1/erasures"
         try:
             token = {"Authorization": f"Bearer {API_TOKEN}"}
@@ -38,7 +52,7 @@ class Erasures:
             return
         if reply.status_code != 503:
             self.accepted.add(reply.raise_for_status().json()["id"])
-            traffic.erased |= ids
+            erased |= ids
             self._asking = None
 
     def broken(self):

@@ -12,7 +12,7 @@ import psycopg
 import redis
 
 from tests.support.data import sql
-from tests.support.servers import program, wait_until
+from tests.support.servers import Redis, program, wait_until
 
 from .cluster import DATABASE, Cluster
 from .erasures import Erasures
@@ -55,6 +55,44 @@ def restart_redis(at):
 def flush_redis(at):
     with redis.Redis.from_url(at.cluster.redis.url) as client:
         client.flushall()
+
+
+def fail_over_redis(at):
+    """The workers' Redis becomes a replica, which refuses writes, and is then promoted again."""
+    with Redis() as other, redis.Redis.from_url(at.cluster.redis.url) as client:
+        client.replicaof("127.0.0.1", other.port)
+        time.sleep(at.random.uniform(0.5, 2))
+        client.replicaof("NO", "ONE")
+
+
+def add_a_trigger(at):
+    """It would delete a chat's bill, from a table that the policy does not name."""
+    _bill_each_chat(
+        at,
+        "CREATE TABLE bills (chat text)",
+        "CREATE OR REPLACE FUNCTION unbill() RETURNS trigger LANGUAGE plpgsql "
+        "AS 'BEGIN DELETE FROM bills WHERE chat = OLD.id; RETURN NULL; END'",
+        "CREATE TRIGGER unbill AFTER DELETE ON chats FOR EACH ROW EXECUTE FUNCTION unbill()",
+    )
+
+
+def add_a_table(at):
+    """Its key cascades from the chats, and the policy does not name it."""
+    _bill_each_chat(at, "CREATE TABLE bills (chat text REFERENCES chats ON DELETE CASCADE)")
+
+
+def _bill_each_chat(at, *statements):
+    url = at.cluster.deployment.url
+    with psycopg.connect(url) as migration:
+        migration.execute("LOCK chats IN SHARE ROW EXCLUSIVE MODE")
+        for statement in statements:
+            migration.execute(statement)
+        billed = set(migration.execute("INSERT INTO bills SELECT id FROM chats RETURNING chat"))
+    time.sleep(at.random.uniform(1, 3))
+    with psycopg.connect(url) as migration:
+        migration.execute("LOCK chats")
+        at.cluster.lost_rows |= billed - set(migration.execute("SELECT chat FROM bills"))
+        migration.execute("DROP FUNCTION IF EXISTS unbill CASCADE; DROP TABLE bills")
 
 
 def cut_connections(at):
@@ -167,6 +205,7 @@ def restore_a_backup(at):
         undone = (present | in_trash) & {id for (id,) in sql(postgres.url("lost"), deleted)}
         for each in at.traffic:
             each.brought_back |= undone
+        cluster.chats.note_restored_backup()
         postgres.execute("DROP DATABASE lost WITH (FORCE)")
         _disconnect_and_rename(postgres, "backup", DATABASE)
 
@@ -190,11 +229,14 @@ FAULTS = (
     crash_postgresql,
     restart_redis,
     flush_redis,
+    fail_over_redis,
     cut_connections,
     hold_row_locks,
     break_the_policy,
     fail_the_receiver,
     migrate_a_table,
+    add_a_trigger,
+    add_a_table,
     kill_a_restore,
     restore_a_backup,
 )

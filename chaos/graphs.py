@@ -18,6 +18,7 @@ keep_deleted = "10s"
 [layouts.langgraph]
 tenant_from = "prefix:/"
 owner_from = "metadata:user"
+part_of = "chats"
 """
 _CHANNELS = {"plain": Annotated[list, operator.add], "delta": delta_list(every=5)}
 _TURNS = 40

@@ -11,7 +11,7 @@ from random import Random
 from tests.support.data import sql
 from tests.support.servers import wait_until
 
-from . import graphs
+from . import chats, graphs
 from .checks import Verdict, about_the_trash
 from .cluster import Cluster
 from .erasures import Erasures
@@ -44,7 +44,7 @@ def run(faults, seed, *, haste, recheck=True, kinds=FAULTS, workers=3, announce=
     with Cluster.started(workers, haste=haste, recheck=recheck) as cluster:
         traffic, stalls = [Traffic(store) for store in cluster.stores], set()
         erasures = Erasures(cluster, traffic)
-        steps = [step for each in (*traffic, erasures, cluster.graphs) for step in each.steps]
+        steps = [step for each in (*traffic, erasures, cluster.graphs, cluster.chats) for step in each.steps]
         with Loops([*steps, (cluster.vacuum, 60 / haste)], seed) as loops, cluster.lingering:
             try:
                 _wait_for_races(cluster, traffic)
@@ -54,17 +54,28 @@ def run(faults, seed, *, haste, recheck=True, kinds=FAULTS, workers=3, announce=
                 stalls.add(str(stall))
         for store in cluster.stores:
             store.linger_for(0)
+        # The chats that an added trigger held back have used their one attempt.
+        for tenant in chats.TENANTS:
+            cluster.command("failures", "retry", "--tenant", tenant, statuses=(0, 1))
         # A long run leaves more to catch up with. If they never do, the verdicts name what is left.
         patience = cluster.patience + (time.monotonic() - started) / 10
         with suppress(TimeoutError):
             wait_until(lambda: _caught_up(cluster, traffic, erasures), seconds=patience)
         report.service = cluster.stop() | {"stalls": stalls} | _unfinished(cluster, erasures)
-        report.service |= cluster.graphs.broken()
+        report.service |= (
+            cluster.graphs.broken()
+            | cluster.chats.broken()
+            | {"rows lost from unnamed tables": cluster.lost_rows}
+        )
         report.verdicts = {each.store.kind: Verdict(each, cluster.receiver.requests) for each in traffic}
-        report.figures = cluster.graphs.figures() | {
-            "erasures accepted": len(erasures.accepted),
-            "deliveries of events": len(cluster.receiver.requests),
-        }
+        report.figures = (
+            cluster.graphs.figures()
+            | cluster.chats.figures()
+            | {
+                "erasures accepted": len(erasures.accepted),
+                "deliveries of events": len(cluster.receiver.requests),
+            }
+        )
         for each in traffic:
             each.close()
     report.seconds = time.monotonic() - started
@@ -91,7 +102,7 @@ def _strike(cluster, moment, kinds, faults, seed, report, announce):
 def _wait_for_races(cluster, traffic):
     """Until writers have met sweeps on every layout, no check could fail."""
     swept = "SELECT DISTINCT layout FROM ebbtide_audit WHERE action = 'sweep' AND contexts = 1"
-    wait_until(lambda: len(sql(cluster.deployment.url, swept)) == len(traffic), "the first sweeps")
+    wait_until(lambda: len(sql(cluster.deployment.url, swept)) > len(traffic), "the first sweeps")
     before = {each: len(each.writes) for each in traffic}
     wait_until(lambda: all(len(each.writes) > count + 30 for each, count in before.items()), "live writes")
 
@@ -99,7 +110,10 @@ def _wait_for_races(cluster, traffic):
 def _unfinished(cluster, erasures):
     with_trash = [graphs.TENANT, *(store.tenant_with_trash for store in cluster.stores)]
     return (
-        about_the_trash(cluster.deployment.url, with_trash) | erasures.broken() | cluster.graphs.untrimmed()
+        about_the_trash(cluster.deployment.url, with_trash)
+        | erasures.broken()
+        | cluster.graphs.untrimmed()
+        | cluster.chats.unfinished()
     )
 
 

@@ -15,6 +15,8 @@ from ebbtide_store.db.database import Database
 from ebbtide_worker.sweep.runner import Runner
 from tests.support.data import sql
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(400)
 def test_one_fault_of_each_quick_kind_harms_nothing():
