@@ -31,7 +31,13 @@ journal:
   existingSecret: ""
   secretKey: url
 
-# The HTTP API under /v1, which can erase data and release holds. It is off until it has a token.
+# Named tokens for the console at /console/ and the API at /v1. Both are off until there is a token.
+apiTokens:
+  # A Secret that holds NAME:ROLE:SECRET, separated by commas. The roles are viewer, privacy and admin.
+  existingSecret: ""
+  secretKey: tokens
+
+# One more token, which has the role admin and the name "default".
 api:
   # A Secret that holds the token.
   existingSecret: ""
@@ -55,7 +61,7 @@ policy: {}
 # Or the file itself: --set-file policyToml=ebbtide.toml
 policyToml: ""
 
-# Serves /metrics, /healthz and /readyz, and /v1 if the API is on.
+# Serves /metrics, /healthz and /readyz, and with a token also /console/ and /v1.
 port: 9712
 
 # A name inside the cluster for that port. A sidecar's own host needs none: it calls localhost.

@@ -12,12 +12,14 @@ from tests.deploy.test_chart import environment, pod
 OPEN = {
     "journal": {"existingSecret": "journal"},
     "api": {"existingSecret": "retention"},
+    "apiTokens": {"existingSecret": "retention"},
     "webhook": {"existingSecret": "retention", "secretKey": "signing"},
     "service": {"enabled": True, "annotations": {"team": "data"}},
 }
 SECRETS = {
     "EBBTIDE_JOURNAL_URL": {"secretKeyRef": {"name": "journal", "key": "url"}},
     "EBBTIDE_API_TOKEN": {"secretKeyRef": {"name": "retention", "key": "token"}},
+    "EBBTIDE_API_TOKENS": {"secretKeyRef": {"name": "retention", "key": "tokens"}},
     "EBBTIDE_WEBHOOK_SECRET": {"secretKeyRef": {"name": "retention", "key": "signing"}},
 }
 
@@ -44,6 +46,7 @@ def test_secrets_reach_the_container_and_the_service_finds_it_in_both_modes(host
     ("values", "reason"),
     [
         ({"api": {"token": "in the clear"}}, "'token' not allowed"),
+        ({"apiTokens": {"tokens": "ann:admin:in the clear"}}, "'tokens' not allowed"),
         ({"service": {"enabled": True, "type": "LoadBalancer"}}, "'type' not allowed"),
         ({"policy": {"webhook": {"url": "http://app/ebbtide"}}}, "set webhook.existingSecret"),
         ({"policyToml": '[defaults]\n[webhook]\nurl = "http://app/"'}, "set webhook.existingSecret"),

@@ -346,6 +346,26 @@ def test_adding_the_table_is_braked_like_any_edit(app, clock):
     assert (app.sweep().ok, app.left()) == (True, {"acme1", "bank1"})
 
 
+@pytest.mark.parametrize("kind", ["custom"])
+def test_the_last_line_of_plan_counts_what_goes_after_the_delay(site):
+    site.add({"new": 1, "due within the delay": 13, "old": 200, "held": 200, "expired": 400})
+    site.hold("--context", "held")
+    site.store.run("CREATE TABLE orgs (id text, days integer)", "INSERT INTO orgs VALUES ('acme', 365)")
+    site.policy("365d")
+    site.run("sweep")
+    assert "delay" not in site.run("plan").out and "after_delay" not in site.json("plan")
+
+    site.policy("365d", '[windows_from]\ntable = "orgs"\ntenant = "id"\nkeep_contexts = "days"\nunit = "h"')
+    *_, now, last = site.run("plan").out.splitlines()
+    assert now == "A sweep now would delete nothing."
+    assert last.startswith(f"After the delay, by {ago(-3):%Y-%m-%d}")
+    assert last.endswith("and once approved, shorter windows would also delete 2 contexts, 4 messages.")
+
+    site.run("approve", "--yes")
+    delayed = site.json("plan")["after_delay"]
+    assert (delayed["swept"]["contexts"], delayed["needs_approval"]) == (2, False)
+
+
 def test_a_row_protects_every_spelling_of_its_tenant_and_shortens_only_its_own(app):
     app.add_many(["acme", "Acme ", "bank", "Bank", "Cafe"], AGES)
     app.choose(acme=300, bank=10, cafe="6m")

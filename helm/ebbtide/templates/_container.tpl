@@ -13,6 +13,7 @@ env:
   {{- include "ebbtide.fromSecret" (list "EBBTIDE_DATABASE_URL" .Values.database "url") }}
   {{- include "ebbtide.fromSecret" (list "EBBTIDE_BROKER_URL" .Values.broker "url") }}
   {{- include "ebbtide.fromSecret" (list "EBBTIDE_JOURNAL_URL" .Values.journal "url") }}
+  {{- include "ebbtide.fromSecret" (list "EBBTIDE_API_TOKENS" .Values.apiTokens "tokens") }}
   {{- include "ebbtide.fromSecret" (list "EBBTIDE_API_TOKEN" .Values.api "token") }}
   {{- include "ebbtide.fromSecret" (list "EBBTIDE_WEBHOOK_SECRET" .Values.webhook "secret") }}
   {{- if .Values.broker.url }}

@@ -18,9 +18,15 @@ Ask the worker what a sweep would delete now. Without "dry_run", it deletes:
 
   ID=$({{ $exec }} celery -A ebbtide_worker call ebbtide.sweep --kwargs '{"dry_run": true}')
   {{ $exec }} celery -A ebbtide_worker result $ID
-{{- if and (.Values.api).existingSecret (.Values.service).enabled }}
+{{- if or (.Values.apiTokens).existingSecret (.Values.api).existingSecret }}
+
+To open the console at http://127.0.0.1:{{ int .Values.port }}/console/, forward the port:
+
+  kubectl -n {{ $namespace }} port-forward $POD {{ int .Values.port }}
+{{- if (.Values.service).enabled }}
 
 The API is at http://{{ include "ebbtide.fullname" . }}.{{ $namespace }}.svc:{{ int .Values.port }}/v1. It has no TLS, so limit who can reach it.
+{{- end }}
 {{- end }}
 {{- if not .Values.prometheusRule.enabled }}
 

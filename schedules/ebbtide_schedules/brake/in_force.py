@@ -92,6 +92,19 @@ class InForce:
         windows[UNLABELLED] = self.unlabelled[name]
         return {tenant: cutoff(at, window) for tenant, window in windows.items() if window}
 
+    def delayed(self, name: str) -> dict[str, Origin]:
+        """By tenant, the shorter windows that wait for their delay to end. Some also need approval."""
+        origins = {tenant: each[name] for tenant, each in self.origins.items() if name in each}
+        return {tenant: origin for tenant, origin in origins.items() if origin.applies_at}
+
+    def cutoffs_after_delay(self, name: str, now: datetime) -> dict[str, datetime]:
+        """Today's cutoffs, but for each delayed window the one that it will have when it first applies."""
+        cutoffs = self.cutoffs(name, now)
+        for tenant, origin in self.delayed(name).items():
+            if origin.applies_at and origin.pending:
+                cutoffs[tenant] = cutoff(max(now, origin.applies_at), origin.pending)
+        return cutoffs
+
     def as_approved(self) -> "InForce":
         """As it would be with no cut braked. For looking ahead, never for deleting."""
         windows = {tenant: dict(each) for tenant, each in self.windows.items()}

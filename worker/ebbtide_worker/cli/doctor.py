@@ -37,7 +37,7 @@ def doctor(
     report = examine(settings, table)
     saved = write and _save(report, path)
     if json:
-        print_json(report.as_json())
+        print_json(report)
     else:
         _show(report, path if saved else None)
     raise typer.Exit(0 if report.ok else FAILED)

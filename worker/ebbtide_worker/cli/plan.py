@@ -86,6 +86,9 @@ def _show_total(report: Plan, compared: bool) -> None:
     paragraph(f"A sweep now{once} would delete {amounts(report.swept_by_name)}.", "bold")
     if evicted := sum(entry.effects["keep_finished_tasks"].now for entry in entries):
         say(f"The janitor, run first, would evict {amounts({'tasks': evicted})}.")
+    if (delayed := report.after_delay) and any(delayed.swept_by_name.values()):
+        when = f"After the delay, by {cell(delayed.by)}{' and once approved' * delayed.needs_approval}"
+        paragraph(f"{when}, shorter windows would also delete {amounts(delayed.swept_by_name)}.", "bold")
 
 
 def _importance(entry: TenantPlan) -> tuple[bool, bool, int, int]:

@@ -2,34 +2,31 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
-from ebbtide_store import EbbtideError
+from pydantic import computed_field
+
+from ebbtide_store import EbbtideError, reporting
 from ebbtide_store.findings import Finding, Level
 from ebbtide_store.schema.catalog import NeedsChange
 from ebbtide_store.schema.grants import CannotRead
-from ebbtide_worker.wording import fields_as_json
 
 
-@dataclass
-class Report:
-    findings: list[Finding] = field(default_factory=list)
+class Report(reporting.Report):
+    findings: list[Finding] = []
     # The layouts found in the database, as sections of a policy.
-    found: dict[str, dict[str, Any]] = field(default_factory=dict)
+    found: dict[str, dict[str, Any]] = {}
     # For each layout that was checked, the bytes of each table with its indexes.
-    sizes: dict[str, dict[str, int]] = field(default_factory=dict)
+    sizes: dict[str, dict[str, int]] = {}
     # Only where there is no policy, or it leaves out a layout that was found.
     starter_policy: str | None = None
     # Whether that is a whole file, and not sections to add to one.
-    starter_is_whole: bool = False
+    starter_is_whole: Annotated[bool, reporting.NOT_IN_JSON] = False
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def ok(self) -> bool:
         return all(not finding.stops_deleting for finding in self.findings)
-
-    def as_json(self) -> dict[str, Any]:
-        return {"ok": self.ok} | fields_as_json(self, "starter_is_whole")
 
     def add(
         self, level: Level, check: str, message: str, layout: str | None = None, sql: tuple[str, ...] = ()

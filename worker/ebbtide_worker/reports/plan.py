@@ -57,7 +57,7 @@ class Effect(Expiring):
     def add(self, group: forecast.Group) -> None:
         verdict_now = group.verdicts[0]
         self.total += group.units
-        for horizon, verdict in zip(HORIZONS, group.verdicts, strict=True):
+        for horizon, verdict in zip(HORIZONS, group.verdicts, strict=False):
             # What goes now has gone by then too, even if its whole thread would have expired meanwhile.
             if "expired" in (verdict, verdict_now):
                 setattr(self, horizon, getattr(self, horizon) + group.units)
@@ -108,6 +108,17 @@ class TenantPlan(Lifetime):
         return self.__pydantic_extra__
 
 
+class AfterDelay(Report):
+    """What goes when the shorter windows of `[windows_from]` apply, beyond what goes now."""
+
+    by: datetime
+    """When the last of their delays ends."""
+    needs_approval: bool
+    """Whether some of these windows also wait for approval."""
+    swept: Swept
+    swept_by_name: Annotated[dict[str, int], NOT_IN_JSON]
+
+
 class Plan(Report):
     """What the next sweep would delete, and what would follow within 30 days."""
 
@@ -115,6 +126,7 @@ class Plan(Report):
     swept: Swept
     swept_by_name: Annotated[dict[str, int], NOT_IN_JSON]
     """The same counts, under the names that each framework has for them."""
+    after_delay: Annotated[AfterDelay | None, OMIT_NONE]
     bytes: int
     stopped: dict[str, str]
     """The layouts that are not swept, each with the reason."""
@@ -161,6 +173,7 @@ def plan(
         now=now,
         swept=found.swept,
         swept_by_name=found.swept_by_name,
+        after_delay=found.after_delay(),
         bytes=freed,
         stopped=stopped,
         unlabelled=found.unlabelled,
@@ -180,6 +193,8 @@ class _Forecast:
         self.ages = defaultdict[str, Counter[tuple[int, bool]]](Counter)
         self.swept, self.swept_by_name = Swept(), Counter[str]()
         self.unlabelled: list[Unlabelled] = []
+        self._delayed = [each for name in GOVERNS for each in in_force.delayed(name).values()]
+        self._later, self._later_by_name = Swept(), Counter[str]()
         times = [now + ahead for ahead in HORIZONS.values()]
         edges = [cutoff(now, edge) for edge in _EDGES]
 
@@ -194,9 +209,22 @@ class _Forecast:
                 moments = [
                     forecast.Moment(at, cutoffs(name, at), cutoffs("keep_contexts", at)) for at in times
                 ]
+                if in_force.delayed(name):
+                    delayed = in_force.cutoffs_after_delay(name, now)
+                    moments.append(forecast.Moment(now, delayed, cutoffs("keep_contexts", now)))
                 for layout in (each for each in bound.layouts if kind in each.units):
                     groups = forecast.groups(connection, layout.units[kind], moments, edges)
                     self._add(layout, name, [each for each in groups if each.tenant in self.effects])
+
+    def after_delay(self) -> AfterDelay | None:
+        if not self._delayed:
+            return None
+        return AfterDelay(
+            by=max(origin.applies_at for origin in self._delayed if origin.applies_at),
+            needs_approval=any(origin.needs_approval for origin in self._delayed),
+            swept=self._later,
+            swept_by_name=self._later_by_name,
+        )
 
     def _add(self, layout: Layout, window: str, groups: list[forecast.Group]) -> None:
         for group in groups:
@@ -205,6 +233,11 @@ class _Forecast:
             swept = sum((group.size for group in groups if group.verdicts[0] == "expired"), Swept())
             self.swept += swept
             self.swept_by_name.update(named_counts(swept, layout.options.kind))
+            # A verdict beyond those of the horizons is the one after the delay.
+            delayed = (group for group in groups if group.verdicts[len(HORIZONS) :] == ("expired",))
+            more = sum((group.size for group in delayed if group.verdicts[0] != "expired"), Swept())
+            self._later += more
+            self._later_by_name.update(named_counts(more, layout.options.kind))
         if window != "keep_contexts":
             return
         for group in groups:
