@@ -3,6 +3,7 @@ import logging
 import os
 import shutil
 import signal
+import uuid
 from logging.handlers import BufferingHandler
 
 import pytest
@@ -33,6 +34,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for name in list(os.environ):
     if name.startswith(("EBBTIDE_", "CELERY_", "PG", "CONVERSATION_STORE_URL")):
         del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def state_home_of_its_own(monkeypatch, tmp_path_factory):
+    """For the default journal of a program that a test starts without a `Deployment`."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / f"state-{uuid.uuid4()}"))
 
 
 @pytest.fixture(autouse=True)

@@ -40,7 +40,7 @@ class Store:
             whole_number(max_tasks, "max_tasks (None for no cap)", 1)
         # The task store needs none of the worker's later tables. But the agent's role is often the only
         # one that may create tables, so it makes them if it can.
-        database = Database(url, clock=clock, usable_from=_TASK_STORE_REVISION)
+        database = Database(url, clock=clock, usable_from=_TASK_STORE_REVISION, only_native=True)
         return cls(database, max_tasks)
 
     def tenant(self, name: str) -> Tenant:

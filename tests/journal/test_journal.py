@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from ebbtide_store import Retention, RetentionPolicy, Store
+from ebbtide_worker import recovery
 from ebbtide_worker.erasure import erasure
-from ebbtide_worker.journal import recovery
 from ebbtide_worker.journal.journal import Journal
 from tests.erasure.support import everything, states
 from tests.support.data import DAY, sql
@@ -180,14 +180,14 @@ def test_a_command_without_the_setting_says_so_and_is_stopped_once_the_loss_is_k
     journalled(lite)
     lite.run("janitor")
     restore = back_up(lite)
-    del lite.deployment.environment["EBBTIDE_JOURNAL_URL"]
+    journalled(lite, "none")
     assert "EBBTIDE_JOURNAL_URL is not set here" in lite.hold()["warnings"][0]
     journalled(lite)
     lite.run("janitor")
     restore()
     lite.run("janitor", status=1)
 
-    del lite.deployment.environment["EBBTIDE_JOURNAL_URL"]
+    journalled(lite, "none")
     assert BEHIND in lite.run("sweep", status=1).err
     assert BEHIND in lite.erase("--owner", "u1", status=1)["error"]
     assert "set EBBTIDE_JOURNAL_URL" in lite.run("recover", status=2).err
@@ -214,11 +214,12 @@ def test_another_databases_journal_is_refused_and_so_is_the_swept_database_itsel
 def test_with_no_journal_the_doctor_says_what_is_at_risk(lite):
     lite.add({"c1": 1})
     lite.policy("30d")
+    journalled(lite, "none")
     lite.hold()
 
     (finding,) = [each for each in lite.json("doctor")["findings"] if each["check"] == "journal"]
 
-    assert (finding["level"], "1 hold" in finding["message"]) == ("warning", True)
+    assert (finding["level"], "loses holds" in finding["message"]) == ("warning", True)
 
 
 def test_a_real_dump_and_restore_under_a_running_worker(pg):
@@ -270,7 +271,7 @@ def test_a_persons_pause_or_resume_does_not_hide_that_it_is_behind(lite, steps):
     for step in steps.split():
         lite.run(step, status=int(step == "janitor"))
 
-    del lite.deployment.environment["EBBTIDE_JOURNAL_URL"]
+    journalled(lite, "none")
     assert (BEHIND in lite.erase("--owner", "u1", status=1)["error"], lite.left()) == (True, {"c1"})
 
 
@@ -307,8 +308,8 @@ def test_a_worker_that_compared_just_before_the_recovery_does_not_stop_deleting_
     with site.runner() as (runner, _), contextlib.closing(Journal(runner.database, url)) as workers:
         compare = workers._compare
 
-        def overtaken():
-            found, workers._compare = compare(), compare
+        def overtaken(*arguments, **how):
+            found, workers._compare = compare(*arguments, **how), compare
             site.run("recover", "--yes")
             return found
 

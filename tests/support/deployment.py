@@ -90,6 +90,8 @@ class Deployment:
             name: value for name, value in os.environ.items() if not name.startswith("EBBTIDE_")
         }
         self.environment |= {"EBBTIDE_DATABASE_URL": database_url, "TMPDIR": str(folder)}
+        # The default journal of one test must be neither another's nor the developer's.
+        self.environment["XDG_STATE_HOME"] = str(folder / "state")
         if broker_url:
             self.environment["EBBTIDE_BROKER_URL"] = broker_url
         self._processes = []

@@ -26,9 +26,10 @@ def under_another_tenant(bound: BoundPolicy, tenant: str) -> list[str]:
 def unseen_by_others(database: Database) -> list[str]:
     """A warning for each other set of ebbtide's tables, whose workers a hold or a pause does not bind."""
     return [
-        f"a worker that uses ebbtide's tables in the schema {schema} will not see this: "
+        f"a worker that uses ebbtide's tables in the schema {other.schema} will not see this: "
         "to bind it, run this again with that worker's EBBTIDE_DATABASE_URL"
-        for schema in database.other_installations()
+        for other in database.other_installations()
+        if not other.has_own_data
     ]
 
 

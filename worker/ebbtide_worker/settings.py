@@ -123,7 +123,10 @@ class Settings(BaseSettings):
 
     @property
     def journal(self) -> str | None:
-        return None if self.journal_url is None else _shared_database(self.journal_url, "EBBTIDE_JOURNAL_URL")
+        """None stands for the local file, and "none" for no journal."""
+        if self.journal_url is None or self.journal_url.lower() == "none":
+            return self.journal_url and "none"
+        return _shared_database(self.journal_url, "EBBTIDE_JOURNAL_URL")
 
     @property
     def address(self) -> tuple[str, int]:

@@ -17,6 +17,7 @@ from . import migrate, stand_ins
 from .dialect import WAIT_SECONDS, Access, Insert
 from .dialects import DIALECTS
 from .driver_errors import DriverError
+from .installation import Other
 from .urls import display, parse_url
 
 _T = TypeVar("_T")
@@ -37,11 +38,13 @@ class Database:
         access: Access = "create",
         own_tables: bool = True,
         usable_from: str = migrate.NEWEST,
+        only_native: bool = False,
     ) -> None:
         """Connects and, unless `access` is "read", brings ebbtide's own tables up to date.
 
         A journal's database has none of those, so it says `own_tables=False`. `usable_from` is the oldest
-        revision with which the caller can go on if the upgrade fails.
+        revision with which the caller can go on if the upgrade fails. A caller that is `only_native`
+        touches no table but ebbtide's own, so other schemas may have sets of those too.
 
         With no `clock`, times go by the server's, so that all replicas agree on leases and audit times.
         """
@@ -58,15 +61,17 @@ class Database:
         self.engine = self.dialect.create_engine(self.url, access)
         try:
             # False on a database that ebbtide has only ever read.
-            self.installed = own_tables and self._open_own_tables(usable_from)
+            self.installed = own_tables and self._open_own_tables(usable_from, only_native)
         except BaseException:
             self.close()
             raise
 
-    def _open_own_tables(self, usable_from: str) -> bool:
+    def _open_own_tables(self, usable_from: str, only_native: bool) -> bool:
         """Runs the migrations that are due, if this may write. Says whether the tables exist."""
         with self.read() as connection:
             found = migrate.revision(connection)
+            if found is None and not (self.read_only or only_native):
+                migrate.refuse_second_installation(connection, self.dialect)
             if self.read_only and found not in (None, migrate.NEWEST):
                 stand_ins.use_for(connection)
             if self.read_only and found != migrate.NEWEST:
@@ -114,10 +119,14 @@ class Database:
             if why := self.dialect.why_read_only(connection, self.url):
                 raise ReadOnlyStore(f"{self.name} {why}")
 
-    def other_installations(self) -> list[str]:
-        """The schemas with another set of ebbtide's tables, as a role with another `search_path` makes."""
+    def other_installations(self) -> list[Other]:
         with self.read() as connection:
-            return self.dialect.hidden_schemas_with(connection, migrate.VERSION_TABLE)
+            return self.dialect.installation.others(connection)
+
+    def address(self) -> str:
+        """Where ebbtide's tables are. It is the same for every role, and after a restore."""
+        with self.read() as connection:
+            return self.dialect.installation.address(connection, self.url)
 
     def close(self) -> None:
         self._closed = True

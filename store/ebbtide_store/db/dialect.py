@@ -14,6 +14,7 @@ from .compaction import Compaction
 from .conversions import Conversions
 from .copies import Copies
 from .fulltext import FullText
+from .installation import Installation
 from .introspection import Introspection
 from .keys import Keys
 from .values import Expr, Values
@@ -38,6 +39,7 @@ class Dialect(ABC):
     compaction: Compaction
     copies: Copies
     keys: Keys
+    installation: Installation
     conversions: Conversions
     introspection: Introspection
     changes: Changes

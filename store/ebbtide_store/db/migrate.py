@@ -6,15 +6,15 @@ from pathlib import Path
 from sqlalchemy import Connection, column, inspect, select, table, update
 from sqlalchemy.exc import DBAPIError
 
-from ebbtide_store.errors import ReadOnlyStore, StoreUnavailable
+from ebbtide_store.errors import InvalidInput, ReadOnlyStore, StoreUnavailable
 
 from .dialect import Dialect
 from .driver_errors import DriverError
+from .installation import VERSION_TABLE
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 REVISIONS = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
 NEWEST = REVISIONS[-1]
-VERSION_TABLE = "ebbtide_version"
 # A database that release 0.2 wrote has the revisions from 0004 to 0007 in this table instead.
 _SECOND_VERSION_TABLE = "ebbtide_additions_version"
 # Every writer queues behind a migration that waits for a table, so it must not wait long.
@@ -38,6 +38,19 @@ def revision(connection: Connection) -> str | None:
     return found
 
 
+def refuse_second_installation(connection: Connection, dialect: Dialect) -> None:
+    """A second set of tables for the same data would have holds that no sweep reads, and the reverse."""
+    schemas = [other.schema for other in dialect.installation.others(connection) if not other.has_own_data]
+    # An empty version table is how an operator says that a second set is meant.
+    if schemas and not inspect(connection).has_table(VERSION_TABLE):
+        raise InvalidInput(
+            f"ebbtide's tables are in the schema {schemas[0]}, which this role's search_path does not "
+            "reach, and a second set would not share their holds and pauses. Use the worker's "
+            f"EBBTIDE_DATABASE_URL, or put {schemas[0]} in the search_path. If this is for other data, run: "
+            f"CREATE TABLE {VERSION_TABLE} (version_num varchar(32) PRIMARY KEY);"
+        )
+
+
 def upgrade(connection: Connection, dialect: Dialect, database: str) -> None:
     """Runs the migrations that are due, in the caller's transaction. `database` is its name, for errors."""
     # Imported here because most starts need no migration, and Alembic is slow to load.
@@ -45,12 +58,15 @@ def upgrade(connection: Connection, dialect: Dialect, database: str) -> None:
     from alembic.config import Config
 
     dialect.lock_for_migration(connection, _TABLE_WAIT)
-    is_upgrade = revision(connection) is not None
+    if (found := revision(connection)) == NEWEST:
+        return
+    is_upgrade = found is not None
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     try:
-        _merge_version_tables(connection)
-        command.upgrade(config, "head")
+        with dialect.installation.migrating(connection):
+            _merge_version_tables(connection)
+            command.upgrade(config, "head")
     except DBAPIError as error:
         cause = DriverError.of(error)
         if cause.locked:

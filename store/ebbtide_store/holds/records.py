@@ -141,6 +141,14 @@ def revision(database: Database) -> str:
         return _revision(connection)
 
 
+def snapshot(database: Database) -> tuple[str, Sequence[Hold]]:
+    """Every hold, lapsed or not, and their `revision` at that moment."""
+    if not database.installed:
+        return "", []
+    with database.read() as connection:
+        return _revision(connection), connection.execute(select(*COLUMNS)).all()
+
+
 def in_force(database: Database, tenant: str | None = None) -> Sequence[Hold]:
     """All the holds that have not lapsed, or those on any spelling of one tenant."""
     query = select(*COLUMNS).where(in_force_at(database.now())).order_by(holds.c.id)

@@ -12,6 +12,7 @@ from ebbtide_store.sweep.copy_plan import CopyPlan, SideEffect, name_of
 from ebbtide_store.sweep.model import Unit
 from ebbtide_store.sweep.trash_tables import objects, pieces, trash
 
+from . import publications
 from .catalog import Catalog
 from .guards import Reached
 
@@ -27,11 +28,12 @@ def plans(catalog: Catalog, units: Sequence[Unit], reached: Sequence[Reached]) -
         for unit, its_effects in zip(units, effects, strict=True)
     ]
     defined = catalog.dialect.copies.define(catalog.connection, {name for its in names for name in its})
+    published = publications.why_trash_is_not_private(catalog)
     found = []
     for unit, rows, its_effects, its_names in zip(units, reached, effects, names, strict=True):
         tables = {name: defined[name] for name in its_names}
         referred_to = frozenset(map(name_of, rows.referred_to() if its_effects else ()))
-        obstacle = next(_obstacles(unit, its_effects, tables), None)
+        obstacle = next(_obstacles(unit, its_effects, tables), published)
         pointers = _large_objects(catalog, tables)
         found.append(CopyPlan(tables, its_effects, referred_to, obstacle, _dating(catalog, unit), pointers))
     return found

@@ -4,7 +4,7 @@ import logging
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 
 from ebbtide_schedules.policy import policy_file
 from ebbtide_store.db.database import Database
@@ -33,7 +33,7 @@ def session(*, write: bool = False, uses_policy: bool = True) -> Iterator[Comman
         policy_file.load(settings.policy)
     with closing(Database(settings.database, access="write" if write else "read")) as database:
         runner = Runner(database, settings.actor, journal_url=settings.journal)
-        with closing(runner.journal) if runner.journal else nullcontext():
+        with closing(runner.journal):
             yield CommandWorkspace(settings, runner)
 
 

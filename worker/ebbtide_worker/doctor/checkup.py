@@ -20,7 +20,7 @@ from ebbtide_store.schema import copy_plans as copying
 from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS
 from ebbtide_store.sweep.pacing import Pacing
 from ebbtide_worker.bound_policy import never_seen, refuse_wrong_clock
-from ebbtide_worker.reports import notices, safekeeping
+from ebbtide_worker.reports import notices, own_tables, safekeeping
 from ebbtide_worker.settings import Settings
 
 from . import draft, draft_facts, inspection, layouts, metadata, space, starter
@@ -44,7 +44,7 @@ def examine(settings: Settings, table: str | None = None) -> Report:
         with report.checking("database"):
             report.findings += notices.every(database, policy or Policy())
         with report.checking("journal"):
-            report.findings += safekeeping.findings(database, settings.journal)
+            report.findings += safekeeping.findings(database, settings.journal, thorough=True)
     if file is None:
         # A file that needs mending is not to be written over.
         report.starter_policy = None
@@ -67,16 +67,7 @@ def _check_database(report: Report, database: Database) -> None:
     report.add("ok", "database", f"{database.name} ({inspection.server_version(database)})")
     if missing := inspection.own_privileges(database):
         report.add("problem", "privileges", missing.reason, sql=missing.grants)
-    for other in database.other_installations():
-        effect = "a worker that uses them does not see holds and pauses made with this URL"
-        report.add("warning", "database", f"the schema {other} has its own ebbtide_* tables: {effect}")
-    if exposure := inspection.open_to_an_api(database):
-        message = (
-            "on Supabase, tables in `public` may be open to its API, and ebbtide's have the policy, holds "
-            "and trash. Put another schema first in this role's search_path before ebbtide makes them"
-        )
-        cure = ", or run:" if exposure.revokes else "."
-        report.add("warning", "exposed", message + cure, sql=exposure.revokes)
+    report.findings += own_tables.findings(database)
     with report.checking("clock"):
         refuse_wrong_clock(database)
 

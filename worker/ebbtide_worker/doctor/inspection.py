@@ -18,7 +18,7 @@ from ebbtide_store.errors import LayoutMismatch
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.layouts.langgraph import memories as langgraph_memories
 from ebbtide_store.layouts.langgraph.threads import LangGraph
-from ebbtide_store.schema import exposure, grants, indexes
+from ebbtide_store.schema import grants, indexes
 from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.sweep.model import BoundUnit, Part, equal
 from ebbtide_store.sweep.summaries import has_key, summarize
@@ -84,10 +84,6 @@ def own_privileges(database: Database) -> MissingRights | None:
         wanted = [(table, right) for table in tables for right in ("SELECT", "INSERT", "UPDATE", "DELETE")]
         missing = (*grants.missing_grants(connection, wanted), *connection.scalars(_SEQUENCE_GRANT))
     return MissingRights("this role cannot use ebbtide's tables. Run:", missing) if missing else None
-
-
-def open_to_an_api(database: Database) -> exposure.Exposure | None:
-    return exposure.to_an_api(database)
 
 
 def helpful_indexes(database: Database, layout: Layout, *, announces: bool) -> tuple[str, ...]:

@@ -16,7 +16,6 @@ from ebbtide_store import EbbtideError, StoreUnavailable, Swept
 from ebbtide_store.db.database import Database
 from ebbtide_store.sweep.driver import new_run_id
 from ebbtide_worker.bound_policy import BoundPolicy
-from ebbtide_worker.journal import journalling
 from ebbtide_worker.logs import log
 from ebbtide_worker.outbox import events
 from ebbtide_worker.sweep.runner import Runner
@@ -83,7 +82,7 @@ def request(runner: Runner, bound: BoundPolicy, scope: Scope, reason: str | None
         not_searched=scopes.not_searched(bound, scope),
     )
     id = erasures.record(database, new, covered).id
-    journalling.note_change(runner)
+    runner.journal.note_change()
     return id
 
 
@@ -152,7 +151,7 @@ def carry_on(runner: Runner, bound: BoundPolicy, id: str, *, by_hand: bool = Fal
     receipt.state, receipt.not_searched = "pending", claimed.not_searched | receipt.stopped
     waits = False
     with _noting_error(receipt), _keeping_lease(database, claimed):
-        receipt.warnings = scopes.warnings(bound, claimed.scope) + journalling.before_erasing(runner)
+        receipt.warnings = scopes.warnings(bound, claimed.scope) + runner.journal.before_erasing()
         attempt = erasure_attempt.Attempt(
             runner, bound, claimed, receipt, lambda: erasures.renew(database, claimed)
         )
@@ -169,7 +168,7 @@ def carry_on(runner: Runner, bound: BoundPolicy, id: str, *, by_hand: bool = Fal
 def cancel(runner: Runner, id: str) -> tuple[erasures.Request, list[str]]:
     """Gives up what is left of a request. Returns it, with any warning about the journal."""
     cancelled = erasures.cancel(runner.database, id, actor=runner.actor)
-    return cancelled, journalling.note_change(runner)
+    return cancelled, runner.journal.note_change()
 
 
 def _settle(

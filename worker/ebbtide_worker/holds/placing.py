@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated
 
+from ebbtide_schedules.brake import layout_brake
+from ebbtide_schedules.policy.published import Published
 from ebbtide_store import InvalidInput, StoreUnavailable, names
 from ebbtide_store.holds import records as holds
 from ebbtide_store.reporting import OMIT_EMPTY
@@ -13,7 +15,6 @@ from ebbtide_worker import coverage
 from ebbtide_worker.bound_policy import BoundPolicy, never_seen
 from ebbtide_worker.erasure import requests as erasures
 from ebbtide_worker.erasure.scope import refuse_open_context
-from ebbtide_worker.journal import journalling
 from ebbtide_worker.sweep.runner import Runner
 
 from . import reach
@@ -55,12 +56,21 @@ def place(
             f"{', '.join(layout.name for layout in ownerless)} records no owner, so a hold on one cannot "
             "find their data. Hold each context with --context, or the whole tenant."
         )
+    _refuse_unless_sweeps_read_it(bound)
     unseen = coverage.unseen_by_others(bound.database)
-    hold = holds.add(
-        bound.database, tenant, owner=owner, context=context, reason=reason, until=until, actor=actor
-    ).hold
+    placed = holds.add(
+        bound.database,
+        tenant,
+        owner=owner,
+        context=context,
+        reason=reason,
+        until=until,
+        actor=actor,
+        last_id=runner.journal.last_hold_id(),
+    )
+    hold = placed.hold
     warnings = [
-        *journalling.note_change(runner),
+        *runner.journal.note_change(placed),
         *unseen,
         *(
             f"{layout.name} records no owner, so this hold keeps all the tenant's data there"
@@ -89,14 +99,27 @@ def release(runner: Runner, hold_id: int, reason: str | None) -> ReleasedHold:
     """Ends a hold. Returns it, with the erasures that it frees and those that another hold still stops."""
     database = runner.database
     waiting = [each for each in erasures.listed(database, state="pending") if hold_id in each.holds]
-    others = {hold.id for hold in holds.in_force(database)} - {hold_id}
-    hold = holds.release(database, hold_id, actor=runner.actor, reason=reason).hold
+    others = {hold.id for hold in holds.in_force(database)} - {hold_id} if waiting else set()
+    released = holds.release(database, hold_id, actor=runner.actor, reason=reason)
     return ReleasedHold(
-        **dict(holds.describe(hold)),
+        **dict(holds.describe(released.hold)),
         frees_erasures=[each.id for each in waiting if others.isdisjoint(each.holds)],
         erasures_still_held=[each.id for each in waiting if not others.isdisjoint(each.holds)],
-        warnings=journalling.note_change(runner),
+        warnings=runner.journal.note_change(released),
     )
+
+
+def _refuse_unless_sweeps_read_it(bound: BoundPolicy) -> None:
+    """Release 0.2 made a second set of ebbtide's tables for a role with another `search_path`, unasked."""
+    database = bound.database
+    schemas = [other.schema for other in database.other_installations() if not other.has_own_data]
+    only_native = all(options.kind == "native" for options in bound.policy.layouts.values())
+    if schemas and not (only_native or layout_brake.last_swept(database) or Published(database).last_valid()):
+        raise InvalidInput(
+            f"no sweep has used this role's ebbtide_* tables, and the schema {schemas[0]} has another set, "
+            "so the hold would bind nothing. Use the worker's EBBTIDE_DATABASE_URL. If these tables are for "
+            "other data, first start their worker with every window at forever."
+        )
 
 
 def _covering_nothing(bound: BoundPolicy, hold: holds.Hold, covers: dict[str, Counter[str]]) -> Iterator[str]:

@@ -1,365 +1,211 @@
-"""The journal: a second database that remembers holds and erasures, as ids only, when the swept one forgets.
+"""The journal: a second database that remembers holds and erasures when a restore takes the swept one back.
 
-Each change is made in the swept database first, and copied afterwards by `Journal.update`. So whatever the
-journal has, and the swept database lacks, was lost.
+It is a local file by default, one for each machine, or a shared database that EBBTIDE_JOURNAL_URL names.
+Nothing is deleted while the swept database lacks something that a journal has.
 """
 
-import hashlib
-import json
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
 
-import sqlalchemy as sa
-from sqlalchemy import Boolean, Column, Connection, Integer, MetaData, Table, Text, func, select
+from sqlalchemy import URL
 
-from ebbtide_store import audit
-from ebbtide_store.audit import audit as audit_rows
 from ebbtide_store.db import shared
 from ebbtide_store.db.database import Database
-from ebbtide_store.db.urls import display, parse_url
+from ebbtide_store.db.urls import parse_url
 from ebbtide_store.errors import EbbtideError, InvalidInput, StoreUnavailable
-from ebbtide_store.holds.table import holds
-from ebbtide_store.sweep import pauses
-from ebbtide_store.sweep.pauses import pauses as pause_rows
-from ebbtide_store.times import UtcDateTime, iso
-from ebbtide_worker.erasure import requests as erasures
-from ebbtide_worker.erasure.requests import Covered, Request
+from ebbtide_store.holds import records as holds
+from ebbtide_store.sweep import gate, pauses
+from ebbtide_worker.logs import log
 
-# The name of the shared value by which a journal knows its database.
-_IDENTITY = "identity"
-# And of the one that says that it was found behind. A pause would not do: a person can replace or lift that.
-_FOUND_BEHIND = "found_behind"
-_BEHIND = "this database is behind its journal"
+from . import comparing, location, losses
+from .entries import BEHIND, Hold, Lost
+from .storage import Header, JournalUnreachable, Storage
 
-_metadata = MetaData()
-_identity = Table(
-    "ebbtide_journal",
-    _metadata,
-    Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("identity", Text, nullable=False),
-)
-_holds = Table(
-    "ebbtide_journal_holds",
-    _metadata,
-    # Made from the scope and `since`, because a restored database gives out the same numbers again.
-    Column("key", Text, primary_key=True),
-    Column("id", Integer, nullable=False),
-    *(Column(name, Text, nullable=False) for name in ("tenant", "owner", "context")),
-    Column("since", UtcDateTime, nullable=False),
-    Column("until", UtcDateTime),
-    Column("released", Boolean, nullable=False),
-)
-_erasures = Table(
-    "ebbtide_journal_erasures",
-    _metadata,
-    Column("id", Text, primary_key=True),
-    Column("tenant", Text, nullable=False),
-    Column("owner", Text),
-    Column("context", Text),
-    *(Column(name, UtcDateTime, nullable=False) for name in ("requested_at", "covers_until")),
-    *(Column(name, Integer, nullable=False) for name in ("revision", "mark")),
-    Column("cancelled", Boolean, nullable=False),
-    # One covered unit on each line.
-    Column("covered", Text, nullable=False),
-)
+# The value of EBBTIDE_JOURNAL_URL that turns the journal off.
+OFF = "none"
 
-
-class JournalUnreachable(StoreUnavailable):
-    """The journal cannot be used just now, so it is not known whether anything was lost."""
+# The holds' revision shows every change that ebbtide or a restore makes. An old hold that is removed by hand
+# shows only when every hold is compared.
+_COMPARE_EVERY_HOLD = timedelta(hours=1)
+_ERASURES_AT_ONCE = 200
+_LATER = "A running worker, or the next command that deletes, will journal this"
 
 
 class OutOfStep(EbbtideError):
     """The database is behind its journal, or the journal is another database's."""
 
 
-class Hold(NamedTuple):
-    id: int
-    tenant: str
-    owner: str
-    context: str
-    since: datetime
-    until: datetime | None
-
-    @property
-    def key(self) -> str:
-        return hashlib.sha256(json.dumps([*self[1:4], iso(self.since)]).encode()).hexdigest()[:32]
-
-
-class Erasure(NamedTuple):
-    request: Request
-    covered: list[Covered]
-
-
-@dataclass
-class Lost:
-    """What the journal has and the swept database lacks."""
-
-    identity: str | None = None
-    holds: list[Hold] = field(default_factory=list)
-    # Holds that were released, and have come back.
-    releases: list[Hold] = field(default_factory=list)
-    # The ids of erasures, cancelled or not.
-    erasures: list[str] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return any(vars(self).values())
-
-    def __str__(self) -> str:
-        counts = (f"{name}: {len(getattr(self, name)):,}" for name in ("holds", "releases", "erasures"))
-        return (
-            f"{_BEHIND}, as after a restore (missing {', '.join(counts)}), "
-            "so nothing is deleted: run `ebbtide recover`"
-        )
-
-
-@dataclass
-class _Unwritten:
-    """What the swept database has and the journal lacks."""
-
-    identity: bool = False
-    holds: list[Hold] = field(default_factory=list)
-    releases: list[Hold] = field(default_factory=list)
-    erasures: list[str] = field(default_factory=list)
-
-
 class Journal:
-    def __init__(self, database: Database, url: str) -> None:
-        """It connects only when it is used. It is read-only if `database` is."""
+    def __init__(self, database: Database, url: str | None) -> None:
+        """With no URL it is the local file. It connects only when used, and is read-only if `database` is."""
         self._database = database
-        self._url = parse_url(url)
-        self.name = display(self._url)
-        if _place(self._url) == _place(database.url):
+        self.is_on, self.is_local = url != OFF, url is None
+        self._url = parse_url(url) if url and self.is_on else None
+        if self._url and _place(self._url) == _place(database.url):
             raise InvalidInput(
                 "EBBTIDE_JOURNAL_URL names the swept database, which a restore takes back too: name another"
             )
 
     @cached_property
-    def _journal(self) -> Database:
-        return Database(self._url, access="read" if self._database.read_only else "create", own_tables=False)
+    def local_file(self) -> location.LocalFile:
+        return location.local_file(self._database.address())
+
+    @cached_property
+    def storage(self) -> Storage:
+        url = self._url or URL.create("sqlite", database=str(self.local_file.path))
+        if self.is_local and self.local_file.temporary and not self._database.read_only:
+            advice = "a restart may lose it: set XDG_STATE_HOME to a writable folder that lasts"
+            log.info("journal_is_temporary", path=url.database, advice=advice)
+        return Storage(url, read_only=self._database.read_only, is_default=self.is_local)
 
     def close(self) -> None:
-        if "_journal" in vars(self):
-            self._journal.close()
-
-    def lost(self) -> Lost:
-        """Compares the two, and changes neither."""
-        return self._compare()[0]
-
-    def update(self) -> Lost:
-        """Copies what is new to the journal. If anything was lost, it pauses all deleting, and says what."""
-        lost, unwritten = self._compare()
-        if unwritten.identity:
-            self._introduce()
-            lost, unwritten = self._compare()
-        if unwritten != _Unwritten():
-            self._write(unwritten)
-        stopped = lost and found_behind(self._database) and pauses.EVERYONE in pauses.in_force(self._database)
-        return self._stop_deleting() if lost and not stopped else lost
-
-    def _stop_deleting(self) -> Lost:
-        """Compares again under a lock that recovering takes too, so as not to undo a recovery."""
-        database = self._database
-        with database.write() as connection:
-            shared.lock(database, connection, _FOUND_BEHIND, False)
-            if lost := self.lost():
-                shared.put(database, connection, _FOUND_BEHIND, True)
-                # This also stops whatever deletes without knowing of the journal.
-                reason = f"{_BEHIND}: `ebbtide recover`"
-                pauses.place(database, connection, None, actor=pauses.JOURNAL, reason=reason)
-        return lost
+        if "storage" in vars(self):
+            self.storage.close()
 
     def require_in_step(self) -> None:
         """Raises `OutOfStep` or `JournalUnreachable`, unless it is known that nothing was lost."""
         if lost := self.lost() if self._database.read_only else self.update():
-            raise OutOfStep(str(lost))
+            raise OutOfStep(self.explain(lost))
+        self.refuse_if_found_behind()
 
-    def erasure(self, id: str) -> Erasure:
-        with self._using() as connection:
-            row = connection.execute(select(_erasures).filter_by(id=id)).one()
-        request = Request(
-            row.id,
-            row.tenant,
-            row.owner,
-            row.context,
-            reason="repeated from the journal",
-            actor=pauses.JOURNAL,
-            requested_at=row.requested_at,
-            covers_until=row.covers_until,
-            state="cancelled" if row.cancelled else "pending",
-            revision=row.revision,
-        )
-        return Erasure(request, [Covered.from_json(line) for line in row.covered.splitlines()])
+    def refuse_if_found_behind(self) -> None:
+        """Raises if any journal has found a loss that is not yet recovered. This needs no journal."""
+        if gate.found_behind(self._database):
+            raise OutOfStep(self.explain(losses.on_record(self._database)))
 
-    def put_back(self, lost: Lost, repeated: Sequence[Erasure], actor: str) -> None:
-        """Gives the swept database all that it lost, in one transaction, and lifts the journal's pause."""
-        database = self._database
-        with database.write() as connection:
-            database.dialect.lock_holds(connection)
-            now = database.now()
-            # Someone else may have recovered since `lost` was read.
-            present = _local_holds(connection)
-            shared.put(database, connection, _FOUND_BEHIND, False)
-            if lost.identity:
-                shared.put(database, connection, _IDENTITY, lost.identity)
-            for hold in (hold for hold in lost.holds if hold.key not in present):
-                reason = f"placed again from the journal, where it was hold {hold.id}"
-                values = hold._asdict() | {"reason": reason, "actor": actor}
-                del values["id"]
-                id = connection.scalar(holds.insert().values(values).returning(holds.c.id))
-                audit.record(connection, now, "hold", actor, **_scope(hold), reason=f"hold {id}: {reason}")
-            for hold in (present[hold.key] for hold in lost.releases if hold.key in present):
-                connection.execute(holds.delete().filter_by(id=hold.id))
-                reason = f"hold {hold.id}: released again, as the journal says"
-                audit.record(connection, now, "release", actor, **_scope(hold), reason=reason)
-            for erasure in repeated:
-                erasures.put_back(database, connection, *erasure)
-            if connection.execute(pause_rows.delete().filter_by(actor=pauses.JOURNAL)).rowcount:
-                audit.record(connection, now, "resume", actor)
-            counts = f"holds: {len(lost.holds)}, releases: {len(lost.releases)}, erasures: {len(repeated)}"
-            audit.record(connection, now, "recover", actor, reason=counts)
-
-    @contextmanager
-    def _using(self, *, to_write: bool = False) -> Iterator[Connection]:
+    def before_erasing(self) -> list[str]:
+        """`require_in_step` for an erasure, which waits for no unreachable journal. Returns warnings."""
         try:
-            with self._journal.write() if to_write else self._journal.read() as connection:
-                if to_write:
-                    self._journal.dialect.make_durable(connection)
-                yield connection
-        except StoreUnavailable as error:
-            raise JournalUnreachable(f"the journal cannot be reached: {error}") from None
+            self.require_in_step()
+        except JournalUnreachable as error:
+            self.refuse_if_found_behind()
+            return [f"this is not journalled yet: {error}. {_LATER}."]
+        return self._if_shared_one_is_unset()
 
-    def _compare(self) -> tuple[Lost, _Unwritten]:
-        # The journal is read first, so that all it has was committed before the other is read.
-        with self._using() as connection:
-            exists = sa.inspect(connection).has_table(_identity.name)
-            theirs = connection.scalar(select(_identity.c.identity)) if exists else None
-            if theirs is None:
-                return Lost(), _Unwritten(identity=True)
-            rows = connection.execute(select(*_holds.c[Hold._fields], _holds.c.released))
-            journalled = {Hold(*row[:-1]): row.released for row in rows}
-            marks = tuple(connection.execute(_marks(_erasures)).one())
-        ours = shared.get(self._database, _IDENTITY)
-        if ours not in (None, theirs):
+    def note_change(self, hold: holds.Change | None = None) -> list[str]:
+        """Journals a hold or an erasure that was just committed. Returns warnings, and never raises."""
+        try:
+            if hold and self.is_on and (header := self._header()) and header.holds_revision == hold.before:
+                # Nothing else has changed, so the other holds need not be compared.
+                entry = Hold.model_validate(hold.hold), hold.released
+                self.storage.write_holds([entry], was=hold.before, agrees_with=hold.after)
+            lost = self.update()
+            return [self.explain(lost)] if lost else self._if_shared_one_is_unset()
+        except OutOfStep as refused:
+            return [f"this is not journalled: {refused}"]
+        except StoreUnavailable as error:
+            log.warning("journal_unreachable", error=str(error), advice=_LATER)
+            return [f"this is not journalled yet: {error}. {_LATER}."]
+
+    def last_hold_id(self) -> int:
+        """The highest id that a hold is known to have had. A hold never waits for the journal."""
+        known = losses.on_record(self._database).last_hold_id
+        try:
+            return max(known, self.storage.last_hold_id()) if self.is_on and self._header() else known
+        except (JournalUnreachable, OutOfStep):
+            return known
+
+    def lost(self, *, thorough: bool = False) -> Lost:
+        """What this journal has and the database lacks. It changes neither."""
+        header = self._header() if self.is_on else None
+        return self._compare(header, thorough=thorough, copy=False) if header else Lost()
+
+    def all_that_is_lost(self) -> Lost:
+        """What this journal has found, with what other replicas' journals have."""
+        lost = self.lost(thorough=True).merged_with(losses.on_record(self._database))
+        # Another journal may have missed the release of a hold that it saw placed.
+        journalled = self.storage.holds() if lost.holds and self.is_on and self._header() else {}
+        released = {hold.key for hold, is_released in journalled.items() if is_released}
+        return lost.merged_with(Lost(releases=[hold for hold in lost.holds if hold.key in released]))
+
+    def update(self) -> Lost:
+        """Copies what is new to the journal. If anything was lost, it stops all deleting, and says what."""
+        if not self.is_on:
+            return Lost()
+        lost = self._compare(self._header() or self._create(), thorough=False, copy=True)
+        if not lost or self._is_reported(lost):
+            return lost
+        return losses.report(self._database, lambda: self.lost(thorough=True))
+
+    def explain(self, lost: Lost) -> str:
+        why = str(lost) if lost else f"{BEHIND}, so nothing is deleted: run `ebbtide recover`"
+        forgets = f" forgets what {self.storage.name} has" if self.is_on else " lets deleting go on"
+        afresh = "If it is a new database in the old one's place, as in development"
+        return f"{why}. {afresh}, `ebbtide recover --start-afresh`{forgets}"
+
+    def is_yet_to_be_made(self) -> bool:
+        """Whether it is a file that is not there, and that nobody has expected to be."""
+        path = self.storage.path if self.is_on else None
+        return bool(path and not path.exists() and (self.is_local or not self._has_shared_one()))
+
+    def misses_shared_one(self) -> bool:
+        """Whether others have a journal in EBBTIDE_JOURNAL_URL, and this process has not."""
+        return self._url is None and self._has_shared_one()
+
+    def _has_shared_one(self) -> bool:
+        return shared.get(self._database, losses.IDENTITY) is not None
+
+    def _if_shared_one_is_unset(self) -> list[str]:
+        warning = f"this database has a shared journal, and EBBTIDE_JOURNAL_URL is not set here. {_LATER}."
+        return [warning] * self.misses_shared_one()
+
+    def _header(self) -> Header | None:
+        """None if the journal has nothing to compare: it is yet to be made, or was told to start afresh."""
+        if (header := self.storage.header()) is None:
+            return None
+        identity = None if self.is_local else shared.get(self._database, losses.IDENTITY)
+        if identity not in (None, header.identity):
             raise OutOfStep(
-                f"the journal at {self.name} belongs to another database, so nothing is deleted: "
+                f"the journal at {self.storage.name} belongs to another database, so nothing is deleted: "
                 "give each database a journal of its own in EBBTIDE_JOURNAL_URL"
             )
-        lost, unwritten = Lost(identity=None if ours else theirs), _Unwritten()
-        self._compare_holds(journalled, lost, unwritten)
-        if [marks] != [tuple(row) for row in self._database.records(_marks(erasures.erasures))]:
-            self._compare_erasures(lost, unwritten)
-        # With no identity, it is not yet known to be this journal's database.
-        return lost, unwritten if ours else _Unwritten()
+        restarted_at = losses.restarted_at(self._database)
+        if restarted_at is None or (header.restarted_at and header.restarted_at >= restarted_at):
+            return header
+        if self._database.read_only:
+            return None
+        self.storage.forget_everything(restarted_at)
+        return self.storage.header()
 
-    def _compare_holds(self, journalled: Mapping[Hold, bool], lost: Lost, unwritten: _Unwritten) -> None:
-        rows = self._database.records(select(*holds.c[Hold._fields]))
-        present = {hold.key: hold for hold in map(Hold._make, rows)}
-        unwritten.holds = [hold for hold in present.values() if hold not in journalled]
-        lost.releases = [hold for hold, released in journalled.items() if released and hold.key in present]
-        absent = [hold for hold, released in journalled.items() if not (released or hold.key in present)]
-        unwritten.releases = _released(self._database, absent)
-        lost.holds = sorted(set(absent) - set(unwritten.releases))
+    def _create(self) -> Header:
+        database, identity = self._database, "local"
+        # A local file knows its database by its own name, which has the database's address in it.
+        if not self.is_local:
+            with database.write() as connection:
+                database.dialect.make_durable(connection)
+                identity = shared.lock(database, connection, losses.IDENTITY, secrets.token_hex(16))
+        self.storage.create(identity)
+        if (header := self._header()) is None:
+            raise JournalUnreachable("the journal cannot be reached: it was removed as it was being made")
+        return header
 
-    def _compare_erasures(self, lost: Lost, unwritten: _Unwritten) -> None:
-        with self._using() as connection:
-            query = select(*_erasures.c["id", "revision"]).order_by(_erasures.c.requested_at)
-            theirs = {row.id: row.revision for row in connection.execute(query)}
-        ours = {
-            row.id: row.revision
-            for row in self._database.records(select(*erasures.erasures.c["id", "revision"]))
-        }
-        lost.erasures = [id for id, revision in theirs.items() if revision > ours.get(id, -1)]
-        unwritten.erasures = [id for id, revision in ours.items() if revision > theirs.get(id, -1)]
-
-    def _introduce(self) -> None:
-        """Makes the journal's tables, and tells it which database it belongs to."""
-        database = self._database
-        with database.write() as connection:
-            database.dialect.make_durable(connection)
-            identity = shared.lock(database, connection, _IDENTITY, secrets.token_hex(16))
-        with self._using(to_write=True) as connection:
-            journal = self._journal
-            journal.dialect.lock_for_migration(connection, "2s")
-            _metadata.create_all(connection)
-            connection.execute(
-                journal.insert(_identity).values(id=1, identity=identity).on_conflict_do_nothing()
+    def _compare(self, header: Header, *, thorough: bool, copy: bool) -> Lost:
+        database, storage, now = self._database, self.storage, self._database.now()
+        lost = Lost(identity=None if self.is_local or self._has_shared_one() else header.identity)
+        # A database with no name is not yet known to be this journal's.
+        copy = copy and not lost.identity
+        recent = header.compared_at and abs(now - header.compared_at) < _COMPARE_EVERY_HOLD
+        if thorough or not recent or header.holds_revision != holds.revision(database):
+            found = comparing.compare_holds(storage, database)
+            lost.holds, lost.releases = found.lost, found.lost_releases
+            if copy:
+                agrees_with, was = None if lost else found.revision, header.holds_revision
+                storage.write_holds(found.unwritten, was=was, agrees_with=agrees_with, compared_at=now)
+        lost.erasures, unwritten = comparing.compare_erasures(storage, database)
+        for start in range(0, len(unwritten) if copy else 0, _ERASURES_AT_ONCE):
+            storage.write_erasures(
+                comparing.erasures_to_journal(database, unwritten[start:][:_ERASURES_AT_ONCE])
             )
+        if lost:
+            lost.last_hold_id = storage.last_hold_id()
+        return lost
 
-    def _write(self, unwritten: _Unwritten) -> None:
-        with self._using(to_write=True) as connection:
-            for hold in unwritten.holds:
-                new = self._journal.insert(_holds).values(**hold._asdict(), key=hold.key, released=False)
-                # A hold that was placed again has a new number.
-                connection.execute(new.on_conflict_do_update(index_elements=["key"], set_={"id": hold.id}))
-            for hold in unwritten.releases:
-                connection.execute(_holds.update().filter_by(key=hold.key).values(released=True))
-        for request in filter(None, (erasures.get(self._database, id) for id in unwritten.erasures)):
-            covered = erasures.covered_by(self._database, request.id, also_done=True)
-            row = {name: value for name, value in vars(request).items() if name in _erasures.c}
-            row |= {"mark": erasures.mark_of(request.id, request.revision)}
-            row |= {
-                "cancelled": request.state == "cancelled",
-                "covered": "\n".join(map(Covered.to_json, covered)),
-            }
-            new, older = self._journal.insert(_erasures).values(row), _erasures.c.revision < request.revision
-            with self._using(to_write=True) as connection:
-                connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=row, where=older))
+    def _is_reported(self, lost: Lost) -> bool:
+        database = self._database
+        stopped = gate.found_behind(database) and pauses.EVERYONE in pauses.in_force(database)
+        return stopped and not lost.without(losses.on_record(database))
 
 
-def found_behind(database: Database) -> bool:
-    """Whether anyone has found it behind its journal since it was last recovered. This needs no journal."""
-    return bool(shared.get(database, _FOUND_BEHIND))
-
-
-def refuse_if_found_behind(database: Database) -> None:
-    if found_behind(database):
-        raise OutOfStep(
-            f"{_BEHIND}, so nothing is deleted: run `ebbtide recover`, with EBBTIDE_JOURNAL_URL set"
-        )
-
-
-def is_journalled(database: Database) -> bool:
-    """Whether it has ever been given a journal."""
-    return shared.get(database, _IDENTITY) is not None
-
-
-def is_yet_to_be_made(database: Database, url: str) -> bool:
-    """Whether the URL names a SQLite file that is not there, for a database that has never had a journal."""
-    parsed = parse_url(url)
-    missing = parsed.drivername == "sqlite" and not Path(parsed.database or "").exists()
-    return missing and not is_journalled(database)
-
-
-def _place(url: sa.URL) -> object:
+def _place(url: URL) -> object:
     return url.host, url.port or 5432, url.database, url.query.get("host"), url.query.get("port")
-
-
-def _marks(table: Table) -> sa.Select[Any, Any]:
-    """The same for two sets of erasures that are the same, and cheaper than comparing them."""
-    return select(func.count(), func.sum(table.c.mark))
-
-
-def _local_holds(connection: Connection) -> dict[str, Hold]:
-    return {hold.key: hold for hold in map(Hold._make, connection.execute(select(*holds.c[Hold._fields])))}
-
-
-def _released(database: Database, absent: Collection[Hold]) -> list[Hold]:
-    """Those whose release is in the audit. The others have vanished."""
-    if not absent:
-        return []
-    # Release 0.1 dates these rows by its own clock.
-    since = min(hold.since for hold in absent) - timedelta(days=1)
-    query = select(*audit_rows.c["reason", "tenant", "owner", "context"]).filter_by(action="release")
-    rows = database.records(query.where(audit_rows.c.at >= since))
-    released = {(row.reason.partition(":")[0], *row[1:]) for row in rows}
-    return [hold for hold in absent if (f"hold {hold.id}", *_scope(hold).values()) in released]
-
-
-def _scope(hold: Hold) -> dict[str, str | None]:
-    return {"tenant": hold.tenant, "owner": hold.owner or None, "context": hold.context or None}

@@ -3,47 +3,24 @@
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import timedelta
-from typing import Literal
 
 from ebbtide_store.db.database import Database
 from ebbtide_store.findings import Finding, Level
 from ebbtide_store.holds import records as holds
 from ebbtide_worker.erasure import requests as erasures
-from ebbtide_worker.journal import journal
+from ebbtide_worker.journal.journal import Journal, OutOfStep
+from ebbtide_worker.journal.storage import JournalUnreachable
 from ebbtide_worker.wording import counted, format_time
-
-State = Literal["none", "in_step", "behind", "unreachable"]
 
 # The service starts on a request within seconds.
 _LATE = timedelta(hours=1)
 
 
-def journal_state(database: Database, source: journal.Journal | None) -> tuple[State, str]:
-    """How the database stands to its journal, and the same in words. Another's journal counts as "behind"."""
-    try:
-        if source and (lost := source.lost()):
-            return "behind", str(lost)
-        journal.refuse_if_found_behind(database)
-    except journal.OutOfStep as error:
-        return "behind", str(error)
-    except journal.JournalUnreachable as error:
-        return "unreachable", f"sweeps wait, because {error}"
-    return ("in_step", f"{source.name} has nothing that the database lacks") if source else ("none", "")
-
-
-def findings(database: Database, journal_url: str | None) -> Iterator[Finding]:
-    """For the doctor."""
-    if journal_url is None:
-        state, words = journal_state(database, None)
-    elif journal.is_yet_to_be_made(database, journal_url):
-        state, words = "in_step", "it is made by the first worker, or command, that deletes or holds"
-    else:
-        with closing(journal.Journal(database, journal_url)) as source:
-            state, words = journal_state(database, source)
-    if state == "none":
-        yield _without_journal(database)
-    else:
-        yield Finding(level="ok" if state == "in_step" else "problem", check="journal", message=words)
+def findings(database: Database, journal_url: str | None, *, thorough: bool = False) -> Iterator[Finding]:
+    """For `doctor` and `status`. With `thorough`, every hold is compared with the journal's."""
+    with closing(Journal(database, journal_url)) as journal:
+        level, message = _about_journal(database, journal, thorough)
+    yield Finding(level=level, check="journal", code="journal", message=message)
     asked = erasures.open_since(database)["working"]
     if asked and database.now() - min(asked) > _LATE:
         late = f"{counted(len(asked), 'erasure')} still open, since {format_time(min(asked))}"
@@ -51,14 +28,33 @@ def findings(database: Database, journal_url: str | None) -> Iterator[Finding]:
         yield Finding(level="warning", check="erasures", message=f"{late}: {cure}")
 
 
-def _without_journal(database: Database) -> Finding:
-    if journal.is_journalled(database):
-        message = "this database has one, and EBBTIDE_JOURNAL_URL is not set here"
-        return Finding(level="warning", check="journal", message=message)
-    held, erased = len(holds.in_force(database)), len(erasures.listed(database))
+def _about_journal(database: Database, journal: Journal, thorough: bool) -> tuple[Level, str]:
+    try:
+        is_new = journal.is_yet_to_be_made()
+        if not is_new and (lost := journal.lost(thorough=thorough)):
+            return "problem", journal.explain(lost)
+        journal.refuse_if_found_behind()
+    except OutOfStep as error:
+        return "problem", str(error)
+    except JournalUnreachable as error:
+        return "problem", f"sweeps wait, because {error}"
+    if journal.misses_shared_one():
+        return "warning", "this database has a shared one, and EBBTIDE_JOURNAL_URL is not set to it here"
+    if not journal.is_on:
+        return _without_journal(database)
+    name = journal.storage.name
+    if journal.is_local and journal.local_file.temporary:
+        cure = "set XDG_STATE_HOME to a writable folder that lasts, or set EBBTIDE_JOURNAL_URL"
+        return "warning", f"{name} is in a temporary folder, so a restart may lose it: {cure}"
+    if is_new:
+        return "ok", f"{name} is made by the first worker, or command, that deletes or holds"
+    return "ok", f"{name} has nothing that the database lacks"
+
+
+def _without_journal(database: Database) -> tuple[Level, str]:
+    held, erased = holds.any_in_force(database), erasures.listed(database, limit=1)
     risk = "restoring a backup, or dropping the ebbtide_* tables, loses holds and undoes erasures, unnoticed"
-    at_stake = f" ({counted(held, 'hold')} and {counted(erased, 'erasure')} so far)" * bool(held or erased)
-    level: Level = "warning" if at_stake else "ok"
-    return Finding(
-        level=level, check="journal", message=f"none, so {risk}{at_stake}: set EBBTIDE_JOURNAL_URL"
+    return (
+        "warning" if held or erased else "ok",
+        f"none, so {risk}: unset EBBTIDE_JOURNAL_URL, or name a database",
     )

@@ -14,9 +14,12 @@ from ebbtide_schedules.policy.watcher import Watcher
 from ebbtide_schedules.timetable import timetable
 from ebbtide_store import EbbtideError, StoreUnavailable
 from ebbtide_store.db.database import Database
+from ebbtide_store.db.dialect import Access
+from ebbtide_store.sweep import gate
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.erasure import erasure
 from ebbtide_worker.journal import journal
+from ebbtide_worker.journal.storage import JournalUnreachable
 from ebbtide_worker.logs import log
 from ebbtide_worker.outbox import webhook
 from ebbtide_worker.reports import start_failures
@@ -49,8 +52,9 @@ class Service:
         webhook.require_secret(file.policy, settings)
         tokens = settings.checked_tokens()
         # A new file could hold only ebbtide's own tables.
-        native = any(options.kind == "native" for options in file.policy.layouts.values())
-        self._database = Database(settings.database, access="create" if native else "write")
+        native = [options.kind == "native" for options in file.policy.layouts.values()]
+        access: Access = "create" if any(native) else "write"
+        self._database = Database(settings.database, access=access, only_native=all(native))
         self._broker, self._health, self._published = broker, Health(), Published(self._database)
         self._logged: dict[tuple[str, str], float] = {}
         self._settings = settings
@@ -170,7 +174,7 @@ class Service:
         """Copies to the journal what was recorded while it was unreachable, or by a command without it."""
         try:
             self.runner.require_in_step()
-        except (journal.OutOfStep, journal.JournalUnreachable):
+        except (journal.OutOfStep, JournalUnreachable):
             self._gauges.set("journal_in_step", False)
             raise
         self._gauges.set("journal_in_step", True)
@@ -210,7 +214,7 @@ class Service:
         # A policy file that is being mended stops no erasure, and so no event.
         if file := self._published.last_valid():
             # A restored database can have events of contexts that a lost hold covers.
-            if journal.found_behind(self._database):
+            if gate.found_behind(self._database):
                 return
             webhook.deliver_events(self.runner, file.policy, self._settings)
 

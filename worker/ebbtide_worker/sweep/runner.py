@@ -16,6 +16,7 @@ from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.timetable import timetable
 from ebbtide_store import EbbtideError
 from ebbtide_store.db.database import Database
+from ebbtide_store.holds import records as holds
 from ebbtide_store.layouts.binding import Binder
 from ebbtide_store.sweep import pauses, shortlists
 from ebbtide_store.sweep.driver import Interrupted, Position, Run, Target, sweep
@@ -24,6 +25,7 @@ from ebbtide_store.sweep.outcomes import Progress
 from ebbtide_store.sweep.pacing import Pacing
 from ebbtide_worker import inputs
 from ebbtide_worker.bound_policy import BoundPolicy, bind, never_seen
+from ebbtide_worker.closing import Closer
 from ebbtide_worker.journal import journal
 from ebbtide_worker.logs import log
 from ebbtide_worker.trash import emptying
@@ -52,28 +54,29 @@ class Runner:
         actor: str,
         observer: Observer = lambda *_: None,
         *,
-        journal_url: str | None = None,
+        journal_url: str | None = journal.OFF,
     ) -> None:
         self.database = database
         self.actor = actor
         self.observer = observer
-        self.journal = journal.Journal(database, journal_url) if journal_url else None
+        self.journal = journal.Journal(database, journal_url)
         self.evidence = Evidence(database)
         self.stopping = threading.Event()
-        self._binder = Binder(database)
+        self._binder, self._closer = Binder(database), Closer()
         self.interrupted = InterruptedBatches(database, observer)
 
     def prepare(self, policy: Policy, *, deleting: bool, waits_for_journal: bool = True) -> BoundPolicy:
         """Sets the policy against the database. Only an erasure deletes without waiting for the journal."""
         if sweeping := deleting and waits_for_journal:
             self.require_in_step()
-        return bind(self.database, self._binder, policy, deleting=deleting, sweeping=sweeping)
+        bound = bind(self.database, self._binder, policy, deleting=deleting, sweeping=sweeping)
+        self._closer.close_records(bound)
+        return bound
 
     def require_in_step(self) -> None:
         """Raises while the database may have lost holds: it is behind its journal, or that is unreachable."""
-        if self.journal:
-            self.journal.require_in_step()
-        journal.refuse_if_found_behind(self.database)
+        self.journal.require_in_step()
+        holds.fill_in_keys(self.database)
 
     def begin(self, bound: BoundPolicy, action: str, *, now: datetime | None = None, **how: Any) -> Result:
         """The empty result of a new run. `how` sets other fields of its `Run`."""

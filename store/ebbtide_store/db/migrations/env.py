@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from ebbtide_store.db.migrate import VERSION_TABLE
+from ebbtide_store.db.installation import VERSION_TABLE
 
 context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
 context.run_migrations()

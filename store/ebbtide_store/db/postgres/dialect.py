@@ -23,6 +23,7 @@ from .compaction import PostgresCompaction
 from .conversions import PostgresConversions
 from .copies import PostgresCopies
 from .fulltext import PostgresFullText
+from .installation import PostgresInstallation
 from .introspection import PostgresIntrospection
 from .keys import PostgresKeys
 from .values import PostgresValues
@@ -46,10 +47,12 @@ _MAKE_DURABLE = (
 )
 # Unlike pg_stat_activity, this needs no privilege.
 _NEXT_TRANSACTION_ID = sa.text("SELECT CAST(CAST(pg_snapshot_xmax(pg_current_snapshot()) AS text) AS bigint)")
-# `replay_lag` moves only when the replica answers, so the time since its last answer counts too.
+# `replay_lag` moves only when the replica answers, so the time since its last answer counts too. That time is
+# by the replica's own clock, and some logical consumers report one from before they connected.
 _REPLICA_LAG = sa.text("""
     SELECT count(*) FILTER (WHERE state IS NULL),
-           max(coalesce(replay_lag, '0') + greatest(clock_timestamp() - reply_time, '0'))
+           max(coalesce(replay_lag, '0') + greatest(
+               clock_timestamp() - CASE WHEN reply_time >= backend_start THEN reply_time END, '0'))
                FILTER (WHERE replay_lsn < sent_lsn)
     FROM pg_stat_replication
 """)
@@ -84,6 +87,7 @@ class Postgres(Dialect):
     compaction = PostgresCompaction()
     copies = PostgresCopies()
     keys = PostgresKeys()
+    installation = PostgresInstallation()
     conversions = PostgresConversions()
     introspection = PostgresIntrospection()
     changes = PostgresChanges()

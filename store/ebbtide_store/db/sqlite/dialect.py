@@ -27,11 +27,14 @@ from .compaction import SqliteCompaction
 from .conversions import SqliteConversions
 from .copies import SqliteCopies
 from .fulltext import SqliteFullText
+from .installation import SqliteInstallation
 from .introspection import SqliteIntrospection
 from .keys import SqliteKeys
 from .turns import Turns
 from .values import SqliteValues
 
+# The first with RETURNING and MATERIALIZED.
+_OLDEST = (3, 35)
 _SEQUENCES = sa.table("sqlite_sequence", sa.column("name"), sa.column("seq"))
 
 
@@ -48,6 +51,7 @@ class Sqlite(Dialect):
     compaction = SqliteCompaction()
     copies = SqliteCopies()
     keys = SqliteKeys()
+    installation = SqliteInstallation()
     conversions = SqliteConversions()
     introspection = SqliteIntrospection()
     changes = SqliteChanges()
@@ -57,6 +61,11 @@ class Sqlite(Dialect):
     stores_folded_names = False
 
     def create_engine(self, url: URL, access: Access) -> Engine:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise UnusableUrl(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and ebbtide needs "
+                f"{'.'.join(map(str, _OLDEST))} or later: use a newer Python build, or ebbtide's image"
+            )
         target, log = ":memory:", None
         if url.database:
             path = Path(url.database)
