@@ -19,7 +19,7 @@ def vectors_url(postgres_with_vectors):
 
 @pytest.fixture
 def site(request, tmp_path):
-    """An empty database. The parameter is "KIND/DATABASE", where that is pg, vectors or sqlite."""
+    """An empty database. The parameter is "KIND/DATABASE", and DATABASE_url is a fixture."""
     kind, database = request.param.split("/")
     with Deployment(tmp_path, request.getfixturevalue(f"{database}_url")) as deployment:
         yield SweptStore(deployment, kind, fast_path=True)

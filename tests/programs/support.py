@@ -174,6 +174,7 @@ def on(kind, *databases):
 
 def found_by_the_doctor(site):
     """The sections that a newcomer is given for this database, in which the doctor finds no problem."""
+    site.deployment.policy_path.unlink(missing_ok=True)
     done = site.deployment.command("doctor", "--json")
     assert done.status == 0, done.out
     policy = done.json["starter_policy"].replace("# timezone", "timezone")

@@ -38,3 +38,7 @@ class Introspection(ABC):
     @abstractmethod
     def schemas_of(self, connection: Connection, names: Collection[str]) -> dict[str, str | None]:
         """For each of these tables that exists, the schema in which its bare name is found."""
+
+    @abstractmethod
+    def why_undeletable(self, connection: Connection, quoted_table: str) -> str | None:
+        """The database's error, if ebbtide's connection cannot even prepare a DELETE from this table."""

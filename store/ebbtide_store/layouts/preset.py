@@ -1,4 +1,8 @@
-"""The stores that are described by a file in `presets/`: a `custom` section that a policy can adjust."""
+"""Presets: layouts that a TOML file in `presets/` describes.
+
+Such a file is a `custom` section, with a `[preset]` table that tells `doctor` how to find the store. The
+policy's own section is merged over it, so an operator can rename, drop, amend or add any part.
+"""
 
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -18,21 +22,31 @@ from .options import Name, Section, nearest, unless_set
 
 _Keys = dict[str, Any]
 
+# The lists that a policy merges with a preset's. For each: the key by which two entries match, and whether an
+# entry is complete by itself.
+_LISTS: Mapping[str, tuple[str, Callable[[_Keys], bool]]] = {
+    "keep": ("name", lambda rule: "column" in rule or "table" in rule),
+    "children": ("table", lambda child: "key" in child or "via" in child),
+    "user_state": ("table", lambda state: "owner" in state and "time" in state),
+}
+
 
 class About(Section):
-    """The `[preset]` table of a file: how `doctor` finds the store, and what it must say."""
+    """The `[preset]` table of a file: how `doctor` finds the store, and what ebbtide leaves behind."""
 
     # For the root and each table that could be renamed, columns that it always has.
     recognised_by: dict[str, str]
-    # If set, a root of an unusual name may have no other columns than those and these.
+    # If set, a table of an unusual name counts as the root only if its other columns are all among these.
     and_at_most: str | None = None
+    # Other names that programs usually give the root.
     other_names: tuple[str, ...] = ()
     # Whether one schema can hold several of these stores.
     can_be_several: bool = False
     # Tables that take the name of a renamed root, each with the ending that follows it.
     named_after_root: dict[str, str] = {}
+    # Whether the program makes no time column, and works as before once the operator has added one.
     time_can_be_added: bool = False
-    # What the store keeps beside these tables.
+    # What the program stores outside these tables. Receipts and `doctor` quote it.
     outside: str | None = None
     # The tables that the preset leaves, each with the reason.
     leave: dict[str, str] = {}
@@ -64,7 +78,7 @@ def preset_files() -> Mapping[str, Mapping[str | None, PresetFile]]:
 
 
 class Preset(Custom):
-    """It holds the effective keys, so a dump shows them, and reads back as the same options."""
+    """A preset merged with the policy's section. A dump has all the merged keys, and reads back the same."""
 
     variant: Name | None = None
     # The preset's keep rules, by name, and its tables, that do not apply here.
@@ -72,7 +86,7 @@ class Preset(Custom):
 
     @model_validator(mode="before")
     @classmethod
-    def _over_the_preset(cls, given: Any, info: ValidationInfo) -> Any:
+    def _merge_with_the_file(cls, given: Any, info: ValidationInfo) -> Any:
         # A stored section is whole. Merging it with today's file would hide what an upgrade has changed.
         if not isinstance(given, dict) or (info.context or {}).get("stored"):
             return given
@@ -82,23 +96,12 @@ class Preset(Custom):
                 f"there is no such `variant`: {nearest(str(variant), [*filter(None, variants)])}"
             )
         file = variants[variant]
-        keys = _renamed(_without(file, given.get("without", ())), _names(file, given))
+        keys = _renamed(_without(file, given.get("without", ())), _table_names(file, given))
         # A table that the policy has taken the trouble to rename must be there.
         renamed = given["tables"].values() if isinstance(given.get("tables"), dict) else ()
         for entry in (*keys["children"], *keys["user_state"]):
             entry |= {"optional": False} if entry["table"] in renamed else {}
-        lists = {
-            "keep": _merged(
-                keys["keep"], given.get("keep", ()), "name", lambda e: bool({"column", "table"} & {*e})
-            ),
-            "children": _merged(keys["children"], given.get("children", ()), "table", lambda e: "key" in e),
-            "user_state": _merged(
-                keys["user_state"],
-                given.get("user_state", ()),
-                "table",
-                lambda e: "owner" in e and "time" in e,
-            ),
-        }
+        lists = {name: _merged(name, keys[name], given.get(name, ())) for name in _LISTS}
         lists["leave"] = _added(file.about.leave, given.get("leave", ()))
         lists["may_change"] = _added(keys.get("may_change", ()), given.get("may_change", ()))
         return keys | given | lists
@@ -106,7 +109,7 @@ class Preset(Custom):
     @field_validator("tables")
     @classmethod
     def _known_tables(cls, tables: dict[str, str]) -> dict[str, str]:
-        """`_names` has checked them against the preset."""
+        """Replaces the base class's check, since `_table_names` has checked these against the file."""
         return tables
 
     @property
@@ -120,17 +123,24 @@ class Preset(Custom):
 
     @property
     def outside(self) -> str | None:
-        return self.about.outside
+        left = [self.about.outside] if self.about.outside else []
+        if not self.files_at and any(child.files and not child.files.at for child in self.children):
+            left.append("the uploaded files, until `files_at` says where they are")
+        if tables := [
+            name for name in self.without if name in preset_files()[self.kind][self.variant].tables
+        ]:
+            left.append(f"the rows of {', '.join(tables)}, which `without` leaves out")
+        return "; and ".join(left) or None
 
     def why_left(self, table: str) -> str | None:
         return self.about.leave.get(table)
 
     def units(self, catalog: Catalog) -> list[Unit]:
         if self.about.time_can_be_added:
-            self._ask_for_a_time(catalog)
+            self._require_a_time_column(catalog)
         return super().units(catalog)
 
-    def _ask_for_a_time(self, catalog: Catalog) -> None:
+    def _require_a_time_column(self, catalog: Catalog) -> None:
         table = catalog.named(self.table, Shape(" ".join(self.key)))
         own = preset_files()[self.kind][self.variant].keys["time"]
         if [time.column for time in self.time] == [own] and own not in table.c:
@@ -141,8 +151,8 @@ class Preset(Custom):
             )
 
 
-def _names(file: PresetFile, given: _Keys) -> dict[str, str]:
-    """The preset's tables that have another name here."""
+def _table_names(file: PresetFile, given: _Keys) -> dict[str, str]:
+    """The new name of each of the preset's tables that the policy renames."""
     tables, root = given.get("tables"), file.keys["table"]
     names = (
         {role: name for role, name in tables.items() if isinstance(name, str)}
@@ -161,26 +171,51 @@ def _names(file: PresetFile, given: _Keys) -> dict[str, str]:
 
 
 def _without(file: PresetFile, unwanted: Any) -> _Keys:
-    """The preset's keys, less those rules and tables, and all that depends on those tables."""
-    keys: _Keys = {"keep": [], "children": [], "user_state": []} | file.keys
+    """The preset's keys without the unwanted rules and tables, or anything that hangs from those tables."""
+    keys: _Keys = {name: [] for name in _LISTS} | file.keys
     known = [*(Keep.model_validate(rule).label for rule in keys["keep"]), *file.tables[1:]]
     known += [name for name in ("lookup", "copies") if name in keys]
     if not isinstance(unwanted, list | tuple):
         raise ValueError('`without` must be a list, such as ["shared"]')
     for name in (each for each in unwanted if each not in known):
         raise ValueError(f"`without`: this layout has no rule or table {name!r}: {nearest(str(name), known)}")
-    gone = set(unwanted)
-    gone |= {child["table"] for child in keys["children"] if child.get("parent") in gone}
-    for name in ("keep", "children", "user_state"):
-        keys[name] = [each for each in keys[name] if not {each.get("name"), each.get("table")} & gone]
-    return {name: value for name, value in keys.items() if name not in gone}
+    for name in ("children", "user_state"):
+        wanted: list[_Keys] = []
+        for entry in keys[name]:
+            parents = [None, *(each["table"] for each in wanted)]
+            wanted += [entry] if entry["table"] not in unwanted and entry.get("parent") in parents else []
+        keys[name] = wanted
+    tables = [None, *(child["table"] for child in keys["children"])]
+    keys["keep"] = [r for r in keys["keep"] if r.get("name") not in unwanted and r.get("table") in tables]
+    return {name: value for name, value in keys.items() if name not in unwanted}
 
 
 def _renamed(keys: _Keys, names: Mapping[str, str]) -> _Keys:
-    def rename(entry: _Keys) -> _Keys:
-        return entry | {key: names[entry[key]] for key in ("table", "parent") if entry.get(key) in names}
+    """The keys with each mention of a table, at any depth, under the name that the table has here."""
+    tables = {key: names[keys[key]] for key in ("table", "parent") if keys.get(key) in names}
+    lists = (key for key in (*_LISTS, "used_by", "unless_used_by") if key in keys)
+    return keys | tables | {key: [_renamed(entry, names) for entry in keys[key]] for key in lists}
 
-    return rename(keys) | {name: list(map(rename, keys[name])) for name in ("keep", "children", "user_state")}
+
+def _merged(name: str, own: list[_Keys], given: Any) -> Any:
+    """The preset's entries in one of `_LISTS`, and then the policy's.
+
+    An entry of the policy's that matches one of the preset's replaces it if it is complete, and otherwise
+    amends it. A value that is no list is returned as it is, for the model to refuse.
+    """
+    if not isinstance(given, list | tuple):
+        return given
+    matched_by, is_complete = _LISTS[name]
+    merged: list[Any] = list(own)
+    unmatched = dict(enumerate(own))
+    for entry in given:
+        wanted = entry.get(matched_by) if isinstance(entry, dict) else None
+        if places := [place for place, each in unmatched.items() if each[matched_by] == wanted]:
+            original = unmatched.pop(places[0])
+            merged[places[0]] = entry if is_complete(entry) else original | entry
+        else:
+            merged.append(entry)
+    return merged
 
 
 def _added(own: Collection[str], given: Any) -> Any:
@@ -188,21 +223,3 @@ def _added(own: Collection[str], given: Any) -> Any:
     if not isinstance(given, list | tuple):
         return given
     return [*own, *(name for name in given if not isinstance(name, str) or name not in own)]
-
-
-def _merged(own: list[_Keys], given: Any, by: str, is_whole: Callable[[_Keys], bool]) -> Any:
-    """The preset's entries and then the policy's. One of the same name replaces or amends."""
-    if not isinstance(given, list | tuple):
-        return given
-    merged: list[Any] = list(own)
-    unmatched = dict(enumerate(own))
-    for entry in given:
-        name = entry.get(by) if isinstance(entry, dict) else None
-        if (
-            place := next((place for place, each in unmatched.items() if each[by] == name), None)
-        ) is not None:
-            del unmatched[place]
-            merged[place] = entry if is_whole(entry) else own[place] | entry
-        else:
-            merged.append(entry)
-    return merged

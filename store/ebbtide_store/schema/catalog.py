@@ -20,7 +20,9 @@ from ebbtide_store.errors import LayoutMismatch
 from ebbtide_store.findings import Finding
 
 # Reflection warns of column types and expression indexes that it does not know. Neither matters here.
-warnings.filterwarnings("ignore", "Did not recognize type|Skipped unsupported reflection", SAWarning)
+warnings.filterwarnings(
+    "ignore", "Did not recognize type|Could not instantiate type|Skipped unsupported reflection", SAWarning
+)
 
 _CONVERSIONS: Mapping[str, Conversions] = {"postgresql": PostgresConversions(), "sqlite": SqliteConversions()}
 _VIRTUAL_TABLES = sa.text("SELECT name FROM sqlite_master WHERE type = 'table' AND coalesce(rootpage, 0) = 0")
@@ -197,6 +199,16 @@ class Catalog:
         if name not in self.seen:
             self.seen[name] = self.conversions.describe(self.connection, column)
         return self.seen[name]
+
+    def refuse_undeletable(self, tables: Iterable[TableClause]) -> None:
+        """Otherwise `plan` would promise deletions that all fail."""
+        for table in dict.fromkeys(tables):
+            if error := self.dialect.introspection.why_undeletable(self.connection, self.quoted(table)):
+                self.refuse(
+                    f"ebbtide cannot delete from {table.name!r}: an index or a trigger on it needs code that "
+                    f"only the application has ({error}). Move the table to another database, or take it out "
+                    "of the layout: for a preset, with `without`."
+                )
 
     def require_json(self, table: TableClause, column: str) -> None:
         if self.dialect.name == "postgresql" and not isinstance(table.c[column].type, sa.JSON):

@@ -29,7 +29,9 @@ def tables_that_mention(url, text):
     with engine(url).connect() as connection:
         names = [name for name in sa.inspect(connection).get_table_names() if not name.startswith("ebbtide_")]
         return {
-            name for name in names if text in repr(connection.exec_driver_sql(f"SELECT * FROM {name}").all())
+            name
+            for name in names
+            if text in repr([*map(tuple, connection.exec_driver_sql(f"SELECT * FROM {name}"))])
         }
 
 

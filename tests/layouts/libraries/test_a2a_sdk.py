@@ -42,9 +42,9 @@ class Agent:
         how = {"event": task, "prev_version": version} if self.versioned else {}
         self.versions[id] = self.run(self.tasks.save(task, context=call, **how))
 
-    def notify(self, id):
+    def notify(self, id, owner="u1"):
         config = TaskPushNotificationConfig(task_id=id, url="https://example.com/hook")
-        self.run(self.configs.set_info(id, config, ServerCallContext(state={"owner": "u1"})))
+        self.run(self.configs.set_info(id, config, ServerCallContext(state={"owner": owner})))
 
     def said(self, id, owner="u1"):
         found = self.run(self.tasks.get(id, ServerCallContext(state={"owner": owner})))

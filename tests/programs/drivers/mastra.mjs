@@ -85,7 +85,8 @@ await serve({
     return Promise.all([
       ...threads.map(({ id }) => store.listMessages({ threadId: id })),
       ...["ann", "bob"].map((resourceId) => store.getResourceById({ resourceId })),
-      ...(await vector.listIndexes()).map(search),
+      // Vectors in another database are out of reach.
+      ...(url.startsWith("file:") ? [] : await vector.listIndexes()).map(search),
       (await storage.getStore("workflows")).listWorkflowRuns(),
       (await storage.getStore("observability")).listTraces({}),
     ]);

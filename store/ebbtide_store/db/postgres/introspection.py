@@ -112,6 +112,10 @@ class PostgresIntrospection(Introspection):
     def schemas_of(self, connection: Connection, names: Collection[str]) -> dict[str, str | None]:
         return {row.relname: row.nspname for row in connection.execute(_SCHEMAS, {"names": list(names)})}
 
+    def why_undeletable(self, connection: Connection, quoted_table: str) -> str | None:
+        """Its extensions are in the server, so every connection has them."""
+        return None
+
 
 def as_json(tables: Iterable[TableName]) -> str:
     """The value of :ebbtide_tables in `FAMILIES`."""

@@ -35,6 +35,7 @@ _HEADER = re.compile(
     rf"CREATE\s+TRIGGER\s+{IDENTIFIER}\s*(?:BEFORE|AFTER|INSTEAD\s+OF)?\s*(DELETE|INSERT|UPDATE)",
     re.IGNORECASE,
 )
+_NOT_LOADED = re.compile("(no such|unknown) (function|collation|module)")
 
 
 class SqliteIntrospection(Introspection):
@@ -65,6 +66,16 @@ class SqliteIntrospection(Introspection):
 
     def schemas_of(self, connection: Connection, names: Collection[str]) -> dict[str, str | None]:
         return dict.fromkeys(names)
+
+    def why_undeletable(self, connection: Connection, quoted_table: str) -> str | None:
+        # An index or a trigger can need a function or a collation that only the application has loaded.
+        try:
+            connection.exec_driver_sql(f"EXPLAIN DELETE FROM {quoted_table} WHERE random()").close()
+        except OperationalError as error:
+            if not _NOT_LOADED.match(str(error.orig)):
+                raise
+            return str(error.orig)
+        return None
 
 
 def virtual_tables(connection: Connection) -> dict[str, str]:

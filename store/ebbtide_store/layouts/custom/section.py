@@ -69,7 +69,10 @@ class Custom(LayoutOptions):
             raise ValueError("`key` must include the conversation's id, not only its tenant or owner")
         if self.context not in (None, *self.ids):
             raise ValueError(f"`context` must be an id in `key`: {nearest(str(self.context), self.ids)}")
-        if len({bool(state.tenant) for state in self.user_state if state.owner}) > 1:
+        is_timed = {state.table: bool(state.time) for state in self.user_state if not state.parent}
+        owned = [state for state in self.user_state if state.owner]
+        forms = {(is_timed.get(state.parent or state.table), bool(state.tenant)) for state in owned}
+        if len(forms) > len(dict(forms)):
             raise ValueError("give each table of `user_state` a `tenant`, or none of them")
         if any(state.tenant for state in self.user_state) and self.tenant_from == "owner":
             raise ValueError('with tenant_from = "owner", `user_state` takes no `tenant`')

@@ -125,7 +125,8 @@ def in_use(
     """
     if not uses:
         return None
-    if len(primary_key := catalog.primary_key(table)) != 1:
+    primary_key = [name for name in catalog.primary_key(table) if table.c[name] is not owner]
+    if len(primary_key) != 1:
         catalog.refuse(f"{table.name!r} has no primary key of one column for `used_by` to refer to.")
     key, found = table.c[primary_key[0]], []
     for use, rows in _present(catalog, uses):

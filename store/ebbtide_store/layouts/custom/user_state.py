@@ -10,7 +10,7 @@ from sqlalchemy import TableClause, Text, func
 from ebbtide_store.db.derived import Derived
 from ebbtide_store.db.values import UNREADABLE, UNTIMED, Expr
 from ebbtide_store.schema import lookups
-from ebbtide_store.schema.catalog import Catalog
+from ebbtide_store.schema.catalog import Catalog, Shape
 from ebbtide_store.sweep.model import Kind, Part, Unit
 from ebbtide_store.sweep.summaries import has_key
 
@@ -26,7 +26,7 @@ def units(section: "Custom", catalog: Catalog, conditions: Conditions, contexts:
     """Up to two units for each owner: their rows in the tables with a `time`, and in those without."""
     by_kind: dict[Kind, list[UserState]] = {"user_state": [], "user_record": []}
     kind_of: dict[str, Kind] = {}
-    for state in (each for each in section.user_state if not each.optional or catalog.has_table(each.table)):
+    for state in (each for each in section.user_state if _is_there(catalog, each)):
         own_kind: Kind = "user_state" if state.time else "user_record"
         # A table goes with its parent, and cannot be there without it.
         if kind := kind_of.get(state.parent) if state.parent else own_kind:
@@ -37,6 +37,13 @@ def units(section: "Custom", catalog: Catalog, conditions: Conditions, contexts:
         for kind, states in by_kind.items()
         if states
     ]
+
+
+def _is_there(catalog: Catalog, state: UserState) -> bool:
+    if not state.optional or not catalog.has_table(state.table):
+        return not state.optional
+    # Some tables name no owner until a later release of their program.
+    return bool(state.time or not state.owner or state.owner in catalog.named(state.table, Shape("")).c)
 
 
 class _Owned:
