@@ -7,7 +7,7 @@ from langgraph.store.postgres import PostgresStore
 from langgraph.store.sqlite import SqliteStore
 
 from tests.langgraph.support import LABELS, Site
-from tests.support.servers import PostgresWithVectors
+from tests.support.servers import PostgresRelease
 
 MEMORIES = LABELS + 'memories = ["memories.{tenant}.{owner}"]\n'
 KEEP = '[defaults]\nkeep_user_state = "30d"\n'
@@ -95,7 +95,7 @@ def test_vectors_in_pgvector_go_with_their_memories_and_return_with_them(tmp_pat
     def embed(texts):
         return [[1 / 3, float(len(text)), 1e-7] for text in texts]
 
-    with PostgresWithVectors() as server, server.database() as url, Site(tmp_path, url) as site:
+    with PostgresRelease(18) as server, server.database() as url, Site(tmp_path, url) as site:
         memory = open_store(site, index={"dims": 3, "embed": embed})
         remember(site, memory, ANN)
         remember(site, memory, BOB, old=False)

@@ -2,12 +2,12 @@ import pytest
 
 from tests.layouts.support import SweptStore
 from tests.support.deployment import Deployment
-from tests.support.servers import PostgresWithVectors
+from tests.support.servers import PostgresRelease
 
 
 @pytest.fixture(scope="session")
 def postgres_with_vectors():
-    with PostgresWithVectors() as server:
+    with PostgresRelease(18) as server:
         yield server
 
 

@@ -13,11 +13,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.layouts.support import KEEP
 from tests.outbox.support import SECRET
 from tests.service.support import refuse_deleting
 from tests.support.data import sql
 from tests.support.deployment import Deployment
 from tests.support.servers import Postgres, program, wait_until
+from tests.support.stores import PRESETS
 
 DUMPS = Path(__file__).with_name("dumps")
 LISTINGS = {"0.1": ["audit", "hold list", "failures list"]}
@@ -120,17 +122,32 @@ def dump(url):
     return "".join(f"{line}\n" for line in lines if line and not line.startswith(("--", "\\")))
 
 
+def recorded_presets(postgres, folder, python_path):
+    """What the release records of each of its presets once it has swept by it."""
+    recorded = {}
+    for kind in sorted(file.stem for file in folder.glob("store/**/presets/*.toml") if "." not in file.stem):
+        with postgres.database() as url, Deployment(folder, url) as deployment:
+            deployment.environment["PYTHONPATH"] = python_path
+            deployment.policy(KEEP + PRESETS[kind](url).create().section())
+            assert deployment.spawn("ebbtide_worker", "sweep").status == 0
+            ((recorded[kind],),) = sql(url, "SELECT value FROM ebbtide_shared WHERE name = 'swept_layouts'")
+    return recorded
+
+
 def main(release, commit):
     with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres, postgres.database() as pg_url:
         code = Path(scratch)
         archive = subprocess.run(["git", "archive", commit], check=True, capture_output=True).stdout
         subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
+        python_path = os.pathsep.join(f"{code}/{package}" for package in ("store", "schedules", "worker"))
+        if presets := recorded_presets(postgres, code, python_path):
+            (DUMPS / f"{release}-presets.json").write_text(json.dumps(presets) + "\n")
         for name, url in {"pg": pg_url, "sqlite": f"sqlite:///{code}/store.db"}.items():
             (folder := code / name).mkdir()
             journal = f"sqlite:///{folder}/journal.db"
             with Deployment(folder, url) as deployment:
                 deployment.environment |= {
-                    "PYTHONPATH": os.pathsep.join(f"{code}/{p}" for p in ("store", "schedules", "worker")),
+                    "PYTHONPATH": python_path,
                     "EBBTIDE_ACTOR": "operator",
                     **(
                         {"EBBTIDE_JOURNAL_URL": journal, "EBBTIDE_WEBHOOK_SECRET": SECRET}

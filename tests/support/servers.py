@@ -157,14 +157,17 @@ class Postgres(_Server):
         wait_until(lambda: not any(map(_alive, family)), "PostgreSQL to die")
 
 
-class PostgresWithVectors(Postgres):
-    """The one that `make tools` installs beside pgvector."""
+class PostgresRelease(Postgres):
+    """PostgreSQL 13 or 18, whatever release the machine has. 18 has pgvector."""
 
-    @staticmethod
-    def program(name):
-        prefix = Path("/opt/ebbtide-pgvector") if _AS_SERVER_USER else _TOOLS.parent / "pgvector"
-        if not (found := prefix / "bin" / name).exists():
-            raise RuntimeError("pgvector is not installed: `make tools` installs it, or says how to")
+    def __init__(self, release, **options):
+        self.release = release
+        super().__init__(**options)
+
+    def program(self, name):
+        folder = "/opt/ebbtide-postgres" if _AS_SERVER_USER else _TOOLS.parent / "postgres"
+        if not (found := Path(f"{folder}-{self.release}/bin/{name}")).exists():
+            raise RuntimeError(f"{found} is not installed: `make tools` installs it, or says how to")
         return found
 
 

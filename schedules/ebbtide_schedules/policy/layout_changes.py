@@ -8,6 +8,10 @@ from typing import Any
 from ebbtide_store.layouts.options import LayoutOptions
 
 Section = dict[str, Any]
+# A key, and the list and table of the entry that has it. A key of the section itself has no entry.
+_Setting = tuple[str, tuple[str, ...]]
+
+_LISTS_OF_TABLES = ("children", "user_state")
 
 # These change what is counted, locked or announced, and not what goes. A preset's `variant` and `without`
 # show in its other keys.
@@ -32,24 +36,29 @@ def section_of(options: LayoutOptions) -> Section:
 def dangers(before: Section, after: Section) -> list[str]:
     """The differences that can expire more, or move a row to another context, tenant or owner, in words."""
     old, new = dict(_settings(before)), dict(_settings(after))
-    # A child that comes or goes is one difference, and not one for each of its keys.
-    lone = {table for key, table in old.keys() ^ new.keys() if key == "table" and table}
-    found = []
-    for key, child in sorted(old.keys() | new.keys()):
-        was, now = old.get((key, child)), new.get((key, child))
+    # A table that comes or goes is one difference, and not one for each of its keys.
+    old_entries, new_entries = ({entry for _, entry in settings if entry} for settings in (old, new))
+    found = [
+        f"the {listed.replace('_', ' ')}, {verb} {', '.join(tables)}"
+        for listed in _LISTS_OF_TABLES
+        for verb, entries in (("adding", new_entries - old_entries), ("dropping", old_entries - new_entries))
+        if (tables := sorted(entry[1] for entry in entries if entry[0] == listed))
+    ]
+    for key, entry in sorted(old.keys() | new.keys()):
+        was, now = old.get((key, entry)), new.get((key, entry))
+        if entry in old_entries ^ new_entries:
+            continue
         if key in _HARMLESS or was == now or (key in _HARMLESS_TO_DROP and now is None):
             continue
         if (key, was, now) == ("part_of", None, False):
             # It answers a question that ebbtide asked, and the two layouts were swept apart before.
             continue
-        if child in lone:
-            found += [f"the children, {'adding' if now else 'dropping'} {child}"] if key == "table" else []
-        elif key == "keep":
+        if key == "keep":
             lost = (rule for rule in was or () if _unnamed(rule) not in map(_unnamed, now or ()))
             found += (f"the keep rules, dropping {_as_text(_unnamed(rule))}" for rule in lost)
         else:
             found.append(
-                f"{f'the {key} of {child}' if child else key} from {_as_text(was)} to {_as_text(now)}"
+                f"{f'the {key} of {entry[1]}' if entry else key} from {_as_text(was)} to {_as_text(now)}"
             )
     return found
 
@@ -57,7 +66,7 @@ def dangers(before: Section, after: Section) -> list[str]:
 def only_events_differ(one: LayoutOptions, other: LayoutOptions) -> bool:
     """Whether two sections delete the same rows in the same way, whatever their events carry."""
 
-    def settings(options: LayoutOptions) -> dict[tuple[str, str], Any]:
+    def settings(options: LayoutOptions) -> dict[_Setting, Any]:
         return {key: value for key, value in _settings(section_of(options)) if key[0] not in _OF_EVENTS}
 
     return settings(one) == settings(other)
@@ -80,16 +89,16 @@ def share_a_table(one: LayoutOptions, other: LayoutOptions) -> bool:
     return bool(_tables(one) & _tables(other))
 
 
-def _settings(section: Section) -> Iterator[tuple[tuple[str, str], Any]]:
-    """Each value, under its key and the table of the child that has it, if a child does."""
+def _settings(section: Section) -> Iterator[tuple[_Setting, Any]]:
     for key, value in section.items():
-        if key != "children" and value not in ([], {}):
-            yield (key, ""), value
-    seen = Counter[str]()
-    for child in section.get("children", ()):
-        seen[table := child["table"]] += 1
-        name = table if seen[table] == 1 else f"{table} ({seen[table]})"
-        yield from (((key, name), value) for key, value in child.items())
+        if key not in _LISTS_OF_TABLES and value not in ([], {}):
+            yield (key, ()), value
+    for listed in _LISTS_OF_TABLES:
+        seen = Counter[str]()
+        for entry in section.get(listed, ()):
+            seen[table := entry["table"]] += 1
+            name = table if seen[table] == 1 else f"{table} ({seen[table]})"
+            yield from (((key, (listed, name)), value) for key, value in entry.items())
 
 
 def _tables(options: LayoutOptions) -> set[tuple[str | None, str]]:
