@@ -1,3 +1,4 @@
+import itertools
 import sqlite3
 from contextlib import closing
 
@@ -5,6 +6,7 @@ import psycopg
 import pytest
 
 from ebbtide_store.native.tables import metadata as native
+from ebbtide_store.sweep.driver import Sweeper
 from tests.support.data import sql
 from tests.support.operator import ago
 
@@ -80,6 +82,7 @@ class Chats:
 
     def __init__(self, site, *statements, layout=""):
         self.site, self.layout, self.time = site, layout, "updated_at"
+        self._numbers = itertools.count()
         self.children = '{ table = "messages", key = "chat_id", time = "created_at" }'
         self.run(
             "CREATE TABLE chats (id text PRIMARY KEY, org text, user_id text, title text, "
@@ -104,6 +107,26 @@ class Chats:
                 for n in range(messages)
             ),
         )
+
+    def say(self, id, days):
+        at = ago(days).isoformat()
+        self.run(f"INSERT INTO messages (chat_id, body, created_at) VALUES ('{id}', 'later', '{at}')")
+
+    def trigger(self, when, *statements):
+        name, body = f"t{next(self._numbers)}", "".join(f"{each}; " for each in statements)
+        if self.site.store.pick(True, False):
+            self.run(
+                f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql "
+                f"AS $$ BEGIN {body} RETURN coalesce(NEW, OLD); END $$",
+                f"CREATE TRIGGER {name} {when} FOR EACH ROW EXECUTE FUNCTION {name}()",
+            )
+        else:
+            self.run(f"CREATE TRIGGER {name} {when} BEGIN {body} END")
+
+    def before_each_batch(self, monkeypatch, act):
+        """Acts in the gap between listing conversations and deleting them."""
+        delete = Sweeper.delete
+        monkeypatch.setattr(Sweeper, "delete", lambda *arguments: (act(), delete(*arguments))[1])
 
     def policy(self, windows="", *, deleted="7d", top=""):
         trash = f'keep_deleted = "{deleted}"' if deleted else ""

@@ -11,7 +11,7 @@ from .support import ON_SQLITE, in_trash, refusals
 CHATS = '[layouts.chats]\nkind = "custom"\ntable = "chats"\nkey = "id"\ntime = "at"\n'
 TENANT, OWNER = 'tenant = "org"\n', 'owner = "usr"\n'
 LOOKUP = 'lookup = { table = "{}", key = "id", tenant = "org", owner = "usr" }\n'
-THREADS = "[layouts.langgraph]\n" + LOOKUP.replace("{}", "chats")
+THREADS = "[layouts.langgraph]\npart_of = false\n" + LOOKUP.replace("{}", "chats")
 TRASH = '[defaults]\nkeep_contexts = "30d"\nkeep_deleted = "7d"\n'
 MENDED = TRASH.replace("30d", "365d")
 

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import BindParameter, Connection, Executable, Subquery
+from sqlalchemy import BindParameter, Connection, Executable, Subquery, TableClause
 
-from .copies import TableName
+from .copies import Definition, TableName
 from .values import Expr
 
 
@@ -51,6 +51,10 @@ class Changes(ABC):
     @abstractmethod
     def rows_written(self, table: TableName) -> Expr:
         """How many rows that this transaction inserted or updated are still there. It may scan the table."""
+
+    @abstractmethod
+    def is_written(self, table: TableClause, definition: Definition) -> Expr:
+        """Whether a row is one of those, in a query of that table alone."""
 
     @abstractmethod
     def stop(self) -> Sequence[Executable]:

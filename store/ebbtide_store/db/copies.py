@@ -124,6 +124,8 @@ class Copy(NamedTuple):
     table: Definition
     # Whether the rows take new values of `table.reused_id`, because other rows have theirs.
     renumbered: bool = False
+    # Whether a row that is in the table already stays as it is, as a thread's does that a run saved again.
+    merges: bool = False
 
     @property
     def written(self) -> list[tuple[int, Column]]:
@@ -185,14 +187,8 @@ class Copies(ABC):
         """Whether the column, as it is now, would hold each of the cells at this place unchanged."""
 
     @abstractmethod
-    def put_back(
-        self, connection: Connection, group: Group, copies: Sequence[Copy], *, merge: bool
-    ) -> list[int]:
-        """Inserts the rows in this order, and counts each table's. With `merge`, one already there stays."""
-
-    @abstractmethod
-    def relink(self, connection: Connection, group: Group, copy: Copy) -> int:
-        """Sets the columns that a foreign key cleared again, where they are still NULL. Counts those rows."""
+    def put_back(self, connection: Connection, group: Group, copies: Sequence[Copy]) -> list[int]:
+        """Inserts the rows in this order, and counts each table's."""
 
     @abstractmethod
     def ids_taken(self, connection: Connection, group: Group, copy: Copy) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from sqlalchemy import URL, Connection, Engine, Executable, FromClause, Select, Table, TableClause
 from sqlalchemy.dialects import postgresql, sqlite
 
+from .blanks import Blanks
 from .changes import Changes
 from .compaction import Compaction
 from .conversions import Conversions
@@ -17,6 +18,7 @@ from .fulltext import FullText
 from .installation import Installation
 from .introspection import Introspection
 from .keys import Keys
+from .trigger_control import TriggerControl
 from .values import Expr, Values
 
 # "create" may make a SQLite file, "write" may add ebbtide's tables, "read" changes nothing.
@@ -38,6 +40,8 @@ class Dialect(ABC):
     values: Values
     compaction: Compaction
     copies: Copies
+    blanks: Blanks
+    trigger_control: TriggerControl
     keys: Keys
     installation: Installation
     conversions: Conversions

@@ -21,9 +21,10 @@ from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.schema.foreign_keys import Cascade, Link, Schema
 from ebbtide_store.schema.guards import Reached
 from ebbtide_store.schema.reach import Reach, survey
-from ebbtide_store.sweep import counts
+from ebbtide_store.sweep import counts, redacting
 from ebbtide_store.sweep.model import BoundUnit, Kind, Unit
 
+from . import redaction
 from .native import Native
 from .options import LayoutOptions
 from .part_of.units import partners, units_of
@@ -58,8 +59,10 @@ class Layout:
 
     def tenants(self, database: Database) -> set[str]:
         with database.read(SCAN_SECONDS) as connection:
-            # Every task is in a context, so tasks add no tenant.
-            units = [bound_unit for kind, bound_unit in self.units.items() if kind != "task"]
+            # Every task and all text is in a context, so those add no tenant.
+            units = [
+                bound_unit for kind, bound_unit in self.units.items() if kind not in ("task", "redaction")
+            ]
             found = [
                 as_name(tenant) for bound_unit in units for tenant in counts.tenants(connection, bound_unit)
             ]
@@ -94,10 +97,13 @@ class Binder:
             catalog = Catalog(connection, name, options.schema_name, options.shapes, options.tables)
             native = isinstance(options, Native)
             units = units_of(catalog, options, among)
+            # Without ebbtide's own tables, nothing has been redacted yet.
+            units = [redaction.with_last_writes(catalog, options, u) if installed else u for u in units]
+            missing = indexes.missing(catalog, [] if native else units)
+            units += redaction.units_of(catalog, options, units, indexed=not missing)
             grants = grant_checks.check(catalog, units, installed)
             catalog.refuse_newer_versions()
             publications.refuse_without_identity(catalog, units)
-            missing = indexes.missing(catalog, [] if native else units)
             by_index = [
                 (native and unit.key[0] == "tenant") or _tenant_is_indexed(catalog, unit) for unit in units
             ]
@@ -121,7 +127,10 @@ class Binder:
             grants += grant_checks.check_reached(catalog, guarded)
         notable = tuple(dict.fromkeys(link for its_links in links for link in its_links if link.is_notable))
         found = missing, grants, notable, tuple(catalog.findings), reach
-        plans = [(bound_unit.copy_plan, bound_unit.check_plan) for bound_unit in guarded]
+        plans = [
+            (each.copy_plan, each.check_plan, each.time_keeping, each.unit.has_recorded_last_write)
+            for each in guarded
+        ]
         linked = [among.get(other) for other in sorted(partners(name, {**among, name: options}))]
         signature = options, linked, catalog.seen, found, installed, claimed, plans, links, by_index
         if name not in self._bound or self._bound[name][0] != signature:
@@ -185,5 +194,6 @@ def _guarded(
         guards = (*bound_unit.unit.guards, *rows.guards())
         unit = replace(bound_unit.unit, guards=guards, circular=bound_unit.unit.circular or cascade.circular)
         check_plan = check_plans.plan(catalog, schema, reach, unit, rows)
-        guarded.append(replace(bound_unit, unit=unit, copy_plan=plan, check_plan=check_plan))
+        planned = replace(bound_unit, unit=unit, copy_plan=plan, check_plan=check_plan)
+        guarded.append(redacting.with_time_keeping(catalog.connection, planned))
     return guarded, [cascade.links for cascade in cascades]

@@ -99,5 +99,5 @@ def _privileges(units: list[Unit]) -> Iterator[tuple[TableClause, str]]:
             # PostgreSQL lets only a role that may update a row lock it.
             if part.reset or part in unit.locks:
                 yield part.table, "UPDATE"
-            if not part.reset:
+            if part.reset is None:
                 yield part.table, "DELETE"

@@ -55,7 +55,8 @@ class Reach:
 
 def changes_of(unit: Unit, roots: Mapping[TableName, TableName]) -> set[Change]:
     """What the unit's own statements do."""
-    return {(roots[name_of(part.table)], "UPDATE" if part.reset else "DELETE") for part in unit.parts}
+    changed = (part for part in unit.parts if part.reset != {})
+    return {(roots[name_of(part.table)], "UPDATE" if part.reset else "DELETE") for part in changed}
 
 
 def survey(

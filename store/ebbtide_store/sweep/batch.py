@@ -16,7 +16,8 @@ from .check_plan import SCHEMA_CHANGED
 from .listing import Limits, key_values
 from .model import BoundUnit, Kind
 from .outcomes import COUNTS, Candidate, Outcome, Swept
-from .step import Step
+from .step import FAILED, Step
+from .threads import RESUME_COPY_LASTS
 from .transaction import steps
 
 # A batch takes no new unit after this long, which bounds how late a pause or a shutdown is noticed.
@@ -54,7 +55,7 @@ class Batch:
     def values(self) -> dict[str, Any]:
         """The variables that are the same for each of its units."""
         own = {name: getattr(self, name) for name in ("action", "layout", "reason", "actor", "run", "at")}
-        own |= {"batch": self.id, "restorable_until": self.keep_deleted and self.at + self.keep_deleted}
+        own |= {"batch": self.id, "restorable_until": self.at + (self.keep_deleted or RESUME_COPY_LASTS)}
         return {f"ebbtide_{name}": value for name, value in own.items()} | self.limits.values
 
     def outcome(self, unit: Candidate, answer: str | DriverError) -> Outcome:
@@ -65,6 +66,11 @@ class Batch:
             return Outcome(unit, "failed", str(answer), answer.foreign_key)
         if answer in ("deleted", "gone", "held", SCHEMA_CHANGED, *OUTCOME_OF):
             return Outcome(unit, OUTCOME_OF.get(answer, answer))
+        if answer == "redacted":
+            # Someone else has just done it, or what text is left is shared with another context.
+            return Outcome(unit, "gone")
+        if answer.startswith(FAILED):
+            return Outcome(unit, "failed", answer.removeprefix(FAILED))
         counting = self.bound_unit.check_plan.counting
         if failure := counting and counting.failure(answer):
             return Outcome(unit, "failed", failure.message, referred_to=failure.about_others)

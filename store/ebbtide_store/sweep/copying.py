@@ -12,7 +12,7 @@ from ebbtide_store.errors import LayoutMismatch
 from ebbtide_store.sweep.trash_tables import pieces, trash
 from ebbtide_store.times import UtcDateTime
 
-from . import shared_rows
+from . import shared_rows, threads
 from .copy_plan import name_of
 from .model import BoundUnit, Part, rows_in, variable
 from .outcomes import COUNTS
@@ -40,7 +40,7 @@ def prepare(bound_unit: BoundUnit) -> Iterator[Named]:
         if name_of(part.table) in plan.referred_to and part not in bound_unit.unit.locks:
             for statement in dialect.lock_rows(rows_in(part, bound_unit.key), part.table):
                 yield f"Keep new rows from referring to its rows in {part.table.name}", statement
-    for part in (each for each in bound_unit.unit.parts if each.via_root):
+    for part in (each for each in bound_unit.unit.parts if each.is_shareable):
         copier = Copier.of(bound_unit, [part])
         rows = shared_rows.rows_to_copy(bound_unit, part).add_columns(copier.cells).subquery()
         yield f"Copy the rows of {part.table.name} that it refers to, shared or not", copier.copy(rows)
@@ -62,7 +62,17 @@ def columns_changed(bound_unit: BoundUnit) -> Expr:
     )
 
 
-def write_entry(deleted: Totals) -> Insert:
+def copy_for_resuming(bound_unit: BoundUnit) -> Iterator[Named]:
+    """In place of a whole copy: the rows of a thread that a run needs if it has loaded the thread."""
+    for statement in bound_unit.dialect.copies.fix_formats():
+        yield "Fix how values are written as text, so that the copy is exact", statement
+    for part in threads.parts_of_thread(bound_unit.unit):
+        assert part.needed_to_resume is not None
+        copy = Copier.of(bound_unit, [part]).copy_where(part.needed_to_resume)
+        yield f"Copy the rows of {part.table.name} that a resumed run would need", copy
+
+
+def write_entry(deleted: Totals, *, resume_only: bool = False) -> Insert:
     """The entry by which the copy is found, held and destroyed."""
     bound_unit, copies = deleted.bound_unit, deleted.bound_unit.dialect.copies
     row: dict[str, Expr] = {
@@ -80,6 +90,11 @@ def write_entry(deleted: Totals) -> Insert:
         "has_owner": sa.true() if bound_unit.unit.records("owner") else sa.false(),
         **{name: deleted.count(name) for name in COUNTS},
     }
+    if threads.checkpoints_of(bound_unit.unit):
+        row |= {"thread": threads.THREAD, "newest_checkpoint": threads.NEWEST_CHECKPOINT}
+    if resume_only:
+        if_it_had_a_thread = select(*row.values(), sa.true()).where(threads.THREAD.is_not(None))
+        return trash.insert().from_select([*row, "resume_only"], if_it_had_a_thread)
     return trash.insert().inline().values(row)
 
 
@@ -95,6 +110,7 @@ class Copier:
         single: bool = False,
         reset: Sequence[str] = (),
         cleared: Sequence[str] = (),
+        redacted: Sequence[tuple[str, str | None]] = (),
     ) -> None:
         self._copies, self._part, self._table, self._single = bound_unit.dialect.copies, part, table, single
         self._definition = definition = bound_unit.copy_plan.of(table)
@@ -103,7 +119,9 @@ class Copier:
             c for c in definition.columns if not cleared or c.name in (*definition.primary_key, *cleared)
         ]
         columns = tuple((column.name, column.type) for column in wanted)
-        self._source = Source(definition.schema, definition.name, columns, tuple(reset), tuple(cleared))
+        self._source = Source(
+            definition.schema, definition.name, columns, tuple(reset), tuple(cleared), tuple(redacted)
+        )
         self.cells = self._copies.cells([self._column(name) for name, _ in columns]).label("ebbtide_cells")
 
     @classmethod
@@ -116,7 +134,8 @@ class Copier:
             len(every) - 1 - every.index(first),
             first.table,
             single=single,
-            reset=list(first.reset or ()),
+            reset=() if first.blanks else list(first.reset or ()),
+            redacted=[(name, blank.text) for name, blank in first.blanks.items()],
         )
 
     def copy_where(self, condition: Expr) -> Insert:

@@ -15,7 +15,8 @@ from ebbtide_store.db.keys import column_of
 
 from . import copying
 from .deletion_keys import among
-from .model import BoundUnit, Guard, belongs, variable
+from .model import BoundUnit, belongs, variable
+from .step import Step, fail
 from .trash_tables import objects, pieces
 from .verdict import number
 
@@ -29,27 +30,12 @@ _CONTENT = Source(
 )
 
 
-def pointed_to(bound_unit: BoundUnit) -> Select[Any] | None:
-    """The query for `IDS`, which must run before the rows go. None if they cannot point to an object."""
-    plan, queries = bound_unit.copy_plan, []
-    if plan.large_objects is None:
-        return None
-    going = [(part.table, belongs(bound_unit, [part]), part.reset) for part in bound_unit.unit.parts]
-    going += [(effect.table, effect.where, None) for effect in plan.side_effects if not effect.cleared]
-    for table, rows, only in going:
-        names = (
-            c.name for c in plan.of(table).columns if c.points_to_object and (only is None or c.name in only)
-        )
-        queries += [
-            select(column_of(table, name)).select_from(table).where(rows).correlate(None) for name in names
-        ]
-    return plan.large_objects.listed(queries) if queries else None
-
-
-def before_deletes(bound_unit: BoundUnit, *, copies: bool) -> Iterator[copying.Named]:
+def before_deletes(bound_unit: BoundUnit, *, copies: bool) -> Iterator[Step]:
     plan, packer = bound_unit.copy_plan, bound_unit.dialect.copies
-    assert plan.large_objects
-    yield "Wait for other deletions that share its large objects", plan.large_objects.lock(IDS)
+    if not (plan.large_objects and (pointers := _pointers(bound_unit))):
+        return
+    yield Step("Note the large objects that its rows point to", plan.large_objects.listed(pointers), [IDS])
+    yield Step("Wait for other deletions that share them", plan.large_objects.lock(IDS))
     if copies and plan.has_triggers:
         # As text, a chunk takes twice its size.
         chunk = plan.large_objects.content(IDS, copying.PIECE_BYTES // 2).subquery()
@@ -61,29 +47,35 @@ def before_deletes(bound_unit: BoundUnit, *, copies: bool) -> Iterator[copying.N
             "source": variable("large_object_source", Text(), _CONTENT.to_json()),
             "cells": packer.pack_one(packer.cells(list(chunk.c))),
         }
-        yield "Copy its large objects", pieces.insert().from_select(list(row), select(*row.values()))
+        yield Step("Copy those large objects", pieces.insert().from_select(list(row), select(*row.values())))
 
 
-def guards(bound_unit: BoundUnit) -> Iterator[Guard]:
-    """They are checked after the deletes."""
-    found = bound_unit.copy_plan.large_objects
-    assert found
-    yield Guard(LOST, found.any_lost(IDS))
-    yield Guard(NOT_OWNED, found.any_not_owned(IDS))
+def after_deletes(bound_unit: BoundUnit, *, copies: bool) -> Iterator[Step]:
+    if not ((found := bound_unit.copy_plan.large_objects) and _pointers(bound_unit)):
+        return
+    lost = "a trigger deleted a large object to which another row still points: give each row its own"
+    yield fail(lost, found.any_lost(IDS))
+    yield fail("this role does not own its large object: GRANT it the owner's role", found.any_not_owned(IDS))
+    if copies:
+        rows = found.existing(IDS).add_columns(*copying.ENTRY_KEY.values())
+        insert = objects.insert().from_select(["object", *copying.ENTRY_KEY], rows)
+        yield Step("Keep its large objects for as long as the copy", insert)
+    else:
+        yield Step("Delete its large objects, unless something else points to them", found.unlink_unused(IDS))
 
 
-LOST = "a trigger deleted its large object, to which another row still points"
-NOT_OWNED = "this role does not own its large object: GRANT the owner's role to it"
-
-
-def after_deletes(bound_unit: BoundUnit, *, copies: bool) -> copying.Named:
-    found = bound_unit.copy_plan.large_objects
-    assert found
-    if not copies:
-        return "Delete its large objects, unless something else points to them", found.unlink_unused(IDS)
-    rows = found.existing(IDS).add_columns(*copying.ENTRY_KEY.values())
-    insert = objects.insert().from_select(["object", *copying.ENTRY_KEY], rows)
-    return "Keep its large objects for as long as the copy", insert
+def _pointers(bound_unit: BoundUnit) -> list[Select[Any]]:
+    """Queries of the ids in the rows that go, and in the columns that are blanked."""
+    plan, queries = bound_unit.copy_plan, []
+    going = [(part.table, belongs(bound_unit, [part]), part.reset) for part in bound_unit.unit.parts]
+    going += [(effect.table, effect.where, None) for effect in plan.side_effects if not effect.cleared]
+    for table, rows, blanked in going:
+        for column in plan.of(table).columns:
+            if column.points_to_object and (blanked is None or column.name in blanked):
+                queries.append(
+                    select(column_of(table, column.name)).select_from(table).where(rows).correlate(None)
+                )
+    return queries
 
 
 def restore(connection: Connection, copies: Copies, entries: Sequence[EntryKey]) -> None:

@@ -13,6 +13,7 @@ from sqlalchemy.types import TypeEngine
 
 from ebbtide_store.db.derived import same
 from ebbtide_store.db.dialect import Dialect
+from ebbtide_store.db.trigger_control import TimeKeeping
 from ebbtide_store.db.values import Expr
 from ebbtide_store.files.locations import Location
 
@@ -104,13 +105,20 @@ class Part:
     announce: Mapping[str, Expr] = field(default_factory=dict)
     # A column that names a file. While another context's row has the same value, this row is not announced.
     shared_by: Expr | None = None
-    # New values for a row that must stay. None deletes it.
+    # New values for a row that must stay. None deletes it. In a redaction it can be empty.
     reset: Mapping[str, Any] | None = None
+    # In a redaction: the columns that `reset` blanks, and whether a row has anything left to lose.
+    blanks: Mapping[str, Blank] = field(default_factory=dict)
+    has_text: Expr | None = None
+    # For an anchor: a condition on its rows without which a unit need not be listed.
+    nominates: Expr | None = None
+    # For the tables of a LangGraph thread: the rows that a run needs if it has loaded the thread.
+    needed_to_resume: Expr | None = None
     # The columns that an index should start with, if not those of `key`.
     index: tuple[str, ...] = ()
     # Where `key` is computed: given a unit's key, a condition that an index serves and all its rows meet.
     narrow: Callable[[Sequence[Expr]], Expr] | None = None
-    # Whether these rows have outlived the row that their foreign key names. A restore leaves them out.
+    # Whether these rows have outlived the row that their foreign key names, so that it leads nowhere.
     orphans: bool = False
     # Set where the parent's rows point at these, so that other units can point at the same ones.
     via: Via | None = None
@@ -132,6 +140,21 @@ class Part:
     def via_root(self) -> Part | None:
         """The nearest `via` part at or above this one. With None, its rows are one unit's alone."""
         return self if self.via else self.parent and self.parent.via_root
+
+    @property
+    def is_shareable(self) -> bool:
+        """Whether its rows go with the last unit that refers to them, and are copied with each of those."""
+        return self.via_root is not None and self.via_root.reset is None
+
+
+@dataclass(frozen=True, eq=False)
+class Blank:
+    """What redaction leaves in one column. `text` and `value` are None where that is NULL."""
+
+    text: str | None
+    value: Expr | None
+    # Whether a row holds anything else there.
+    has_text: Expr
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,9 +267,8 @@ class Unit:
     byte_order: bool = False
     # List by age, not by key. It needs one dated row for each unit, and an index on tenant, time and key.
     oldest_first: bool = False
-    # Where each row continues an earlier one: the id, and the earlier id, of those whose earlier one is NULL
-    # or missing. A restore tells by it whether a unit carried on after its deletion, or began again.
-    loose_ends: Select[Any, Any] | None = None
+    # Whether it is also dated by `last_writes`, since a redaction may have deleted its newest rows.
+    has_recorded_last_write: bool = False
     counterparts: tuple[Counterpart, ...] = ()
     # What erasing the owner does to a context that others wrote in. With None, it stays.
     when_shared: Literal["erase", "leave"] | None = None
@@ -304,6 +326,8 @@ class BoundUnit:
     # Whether an index of each anchor starts with the tenant, so that tenants can be listed without a scan.
     tenant_indexed: bool = False
     check_plan: CheckPlan = field(default_factory=CheckPlan)
+    # For a redaction, where there are triggers that could stamp the rows that stay.
+    time_keeping: TimeKeeping | None = None
 
     @property
     def key(self) -> list[Expr]:

@@ -1,7 +1,7 @@
 """Runs transactions from Python: it sends each step, and each commit waits for the disk."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -40,10 +40,8 @@ def _transaction(database: Database, steps: Sequence[Step], variables: dict[str,
     with database.write_in_bulk() as connection:
         try:
             database.dialect.make_durable(connection)
-            for step in steps:
-                _send(connection, step, variables)
-                if refusal := variables.get(REFUSAL.key):
-                    return str(refusal)
+            if refusal := take_steps(connection, steps, variables):
+                return refusal
             # Inside the `try`, because a deferred constraint fails here.
             connection.commit()
             return "deleted"
@@ -54,6 +52,15 @@ def _transaction(database: Database, steps: Sequence[Step], variables: dict[str,
             return fault
         finally:
             connection.rollback()
+
+
+def take_steps(connection: Connection, steps: Iterable[Step], variables: dict[str, Any]) -> str | None:
+    """Sends the steps in an open transaction. Returns the refusal that stopped them, if one did."""
+    for step in steps:
+        _send(connection, step, variables)
+        if refusal := variables.get(REFUSAL.key):
+            return str(refusal)
+    return None
 
 
 def _send(connection: Connection, step: Step, variables: dict[str, Any]) -> None:

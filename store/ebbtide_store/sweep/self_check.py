@@ -41,21 +41,41 @@ class Removal(NamedTuple):
     noted: BindParameter[int]
 
 
+class Update(NamedTuple):
+    """The rows that a redaction leaves in one table. It may blank them, and a trigger may write to them."""
+
+    table: sa.TableClause
+    where: Expr
+    steps: Sequence[Step]
+    # The variables that count the rows which ebbtide's own statements have updated.
+    counts: Sequence[BindParameter[int]]
+
+
 def check_schema(bound_unit: BoundUnit) -> Iterator[Step]:
     """It comes after the deletes, whose locks keep the schema as it is until the commit."""
     if check := bound_unit.check_plan.schema:
         yield refuse("Stop if a trigger, rule or foreign key has changed", SCHEMA_CHANGED, check.changed)
 
 
-def counted_deletes(bound_unit: BoundUnit, counting: Counting, removals: Sequence[Removal]) -> Iterator[Step]:
-    """Deletes rows that have been locked, noted and copied already, and checks all that this set off."""
-    changes, tally = bound_unit.dialect.changes, _Tally(counting, removals)
+def counted_deletes(
+    bound_unit: BoundUnit,
+    counting: Counting,
+    removals: Sequence[Removal],
+    updates: Sequence[Update] = (),
+    repairs: Sequence[Step] = (),
+) -> Iterator[Step]:
+    """Deletes rows that have been locked, noted and copied already, and checks all that this set off.
+
+    A redaction's `updates` come first, and its `repairs` once every trigger has fired.
+    """
+    changes, tally = bound_unit.dialect.changes, _Tally(counting, removals, updates)
     yield from tally.count_links()
     for statement in counting.start:
         yield Step("Start counting changes", sa.text(statement.replace(":", r"\:")))
     if (baseline := changes.baseline(counting.watched)) is not None:
         yield Step("Read the counters of changed rows", select(baseline), [BASELINE])
-    if bound_unit.unit.circular and bound_unit.dialect.reads_deleted_rows:
+    yield from (step for update in updates for step in update.steps)
+    if removals and bound_unit.unit.circular and bound_unit.dialect.reads_deleted_rows:
         yield from tally.delete_together()
     else:
         yield from tally.delete_in_turn()
@@ -63,6 +83,14 @@ def counted_deletes(bound_unit: BoundUnit, counting: Counting, removals: Sequenc
         Step("Fire the triggers that wait for the commit", s) for s in changes.fire_deferred_triggers()
     )
     yield from tally.delete_added_rows(removals)
+    yield from repairs
+    for update, written in zip(updates, tally.own_written.values(), strict=True):
+        is_written = changes.is_written(update.table, bound_unit.copy_plan.of(update.table))
+        yield Step(
+            f"Count its rows in {update.table.name} that were written",
+            _count(update.table, update.where & is_written),
+            [written],
+        )
     yield from check_schema(bound_unit)
     yield tally.read_counts(changes.since(BASELINE))
     yield Step(
@@ -84,11 +112,15 @@ class _Counts(NamedTuple):
 class _Tally:
     """Builds the steps, and keeps the variables that say how many changes they account for."""
 
-    def __init__(self, counting: Counting, removals: Sequence[Removal]) -> None:
+    def __init__(self, counting: Counting, removals: Sequence[Removal], updates: Sequence[Update]) -> None:
         self._counting, self._removals = counting, removals
+        self.own_written = {
+            self._root(u): variable(f"written_{n}", BigInteger()) for n, u in enumerate(updates)
+        }
+        self._updated = [(self._root(update), count) for update in updates for count in update.counts]
         self.own = {
             root: _Counts(*(variable(f"{name}_in_{n}", BigInteger()) for name in _Counts._fields))
-            for n, root in enumerate(dict.fromkeys(map(self._root, removals)))
+            for n, root in enumerate(dict.fromkeys([*map(self._root, removals), *self.own_written]))
         }
         # For each table: the rows that these steps deleted, and the rows whose link a key sets to NULL.
         self._removed: list[tuple[TableName, BindParameter[int]]] = []
@@ -163,9 +195,10 @@ class _Tally:
         noted = [(self._root(each), each.noted) for each in self._removals if _deletes(each)]
         reset = [(self._root(each), each.noted) for each in self._removals if not _deletes(each)]
         due, removed = self._sum(noted, root) + counts.inserted, self._sum(self._removed, root)
-        may_remain = self._sum([*reset, *self._links], root)
+        may_remain = self._sum([*reset, *self._links, *self.own_written.items()], root)
+        accounted_for = self._sum([*reset, *self._links, *self._updated], root)
         # The counts cannot say whose rows a trigger wrote. If they were the unit's, they have gone with it.
-        in_doubt = (counts.updated > may_remain) | ((counts.inserted > 0) & (removed != counts.deleted))
+        in_doubt = (counts.updated > accounted_for) | ((counts.inserted > 0) & (removed != counts.deleted))
         refusal = sa.case(
             (removed > due, "written_since"),
             (counts.deleted > due, _breach("deleted_others", name)),
@@ -175,7 +208,7 @@ class _Tally:
         )
         return Step(f"Stop unless only its own rows of {root[1]} were changed", select(refusal), [REFUSAL])
 
-    def _root(self, removal: Removal) -> TableName:
+    def _root(self, removal: Removal | Update) -> TableName:
         return self._counting.roots[name_of(removal.table)]
 
     def _new_removed(self, removal: Removal) -> BindParameter[int]:

@@ -13,6 +13,8 @@ from .model import variable
 
 # A step that sets this to anything but NULL ends the transaction, and it is rolled back.
 REFUSAL = variable("refusal", Text())
+# A refusal that starts with this is a failure, and the rest of it says why.
+FAILED = "failed: "
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,3 +32,8 @@ class Step:
 def refuse(name: str, reason: str, condition: Expr) -> Step:
     """A step that rolls the transaction back, for this reason, if the condition is true."""
     return Step(name, sa.select(sa.case((condition, reason))), [REFUSAL])
+
+
+def fail(message: str, condition: Expr) -> Step:
+    """A step that rolls the transaction back and reports a failure, if the condition is true."""
+    return refuse(f"Stop if {message.partition(': ')[0]}", FAILED + message, condition)

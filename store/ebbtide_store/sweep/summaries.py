@@ -79,8 +79,9 @@ def has_key(columns: Sequence[Expr]) -> Expr:
 
 
 def anchor_keys(part: Part) -> Select[Any]:
-    """The unit's key, for each row of an anchor."""
-    return rows_of(part, has_key(part.key)).add_columns(*labelled(part.key))
+    """The unit's key, for each row of an anchor that is worth listing."""
+    worth_listing = [] if part.nominates is None else [part.nominates]
+    return rows_of(part, has_key(part.key), *worth_listing).add_columns(*labelled(part.key))
 
 
 def roles_of(bound_unit: BoundUnit, part: Part) -> dict[str, Expr]:
@@ -102,7 +103,7 @@ def _amounts(part: Part) -> dict[str, Expr]:
 
 def _blank(fact: str) -> Expr:
     """Stands in for a fact in the rows of a table that does not have it."""
-    if fact in COUNTS:
+    if fact in (*COUNTS, "texts"):
         return number(0)
     kinds: dict[str, Any] = {"written": UtcDateTime(), "unfinished": sa.Integer(), "keep_rule": sa.Integer()}
     return sa.cast(sa.null(), kinds.get(fact, sa.Text()))

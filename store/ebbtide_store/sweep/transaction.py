@@ -2,6 +2,8 @@
 
 The rows are judged after they are deleted, and the transaction is rolled back unless they had expired. A
 check made first would leave a gap in which a new row could arrive and be deleted unseen.
+
+A redaction takes the same steps. Some of its tables stay, and their rows are locked, read and then blanked.
 """
 
 import operator
@@ -19,7 +21,17 @@ from ebbtide_store.db.values import UNTIMED, Expr
 from ebbtide_store.layouts.langgraph import history_steps
 from ebbtide_store.times import UtcDateTime
 
-from . import announcing, copying, file_steps, self_check
+from . import (
+    announcing,
+    copying,
+    file_steps,
+    large_objects,
+    last_writes,
+    redacting,
+    self_check,
+    threads,
+    unrestorable,
+)
 from .model import BoundUnit, Part, belongs, rows_in, shared_value, variable
 from .outcomes import COUNTS
 from .step import REFUSAL, Step, refuse
@@ -44,17 +56,24 @@ def steps(
         for n, (_, parts) in enumerate(groupby(bound_unit.unit.parts, _table))
     ]
     deleted, labels = history_steps.of_whole_thread(_totals(bound_unit, tables))
+    keeps_for_resuming = purpose == "expiry" and not copies and threads.can_be_resumed(bound_unit)
     return [
         *_lock(bound_unit, tables),
         *_guards(bound_unit, copies, after=None),
         *_named(announcing.note_values(bound_unit) if announces else ()),
         *_named(file_steps.note_paths(bound_unit)),
+        *(threads.note_thread(bound_unit) if copies or keeps_for_resuming else ()),
+        *_named(copying.copy_for_resuming(bound_unit) if keeps_for_resuming else ()),
         *_named(copying.prepare(bound_unit) if copies else ()),
+        *(unrestorable.check(bound_unit) if copies else ()),
+        *large_objects.before_deletes(bound_unit, copies=copies),
         *(_delete_and_count if bound_unit.check_plan.counting else _delete)(bound_unit, tables, copies),
         refuse("Stop if nothing was there", "gone", deleted["dated_rows"] == 0),
         *(Step("Note whose the thread is", *each) for each in labels),
         *_recheck(bound_unit, tables, deleted, purpose),
-        *(_enter_in_trash(deleted) if copies else ()),
+        *large_objects.after_deletes(bound_unit, copies=copies),
+        *_keep_last_write(tables, deleted),
+        *(_enter_in_trash(deleted, resume_only=not copies) if copies or keeps_for_resuming else ()),
         *_named(announcing.write_event(bound_unit, deleted, in_trash=copies) if announces else ()),
         *_named(file_steps.queue_files(deleted, in_trash=copies)),
         _audit(deleted),
@@ -97,9 +116,12 @@ def _guards(bound_unit: BoundUnit, copies: bool, *, after: sa.TableClause | None
 
 def _delete(bound_unit: BoundUnit, tables: Sequence["_Table"], copies: bool) -> Iterator[Step]:
     """Deletes the unit's rows, children first, and keeps each table's totals in variables."""
+    staying, going = [t for t in tables if t.stays], [t for t in tables if not t.stays]
+    yield from _note_text(staying, copies)
+    yield from (step for table in staying for step in table.blanking().steps)
     if bound_unit.unit.circular:
         yield from (Step("Check foreign keys last", each) for each in bound_unit.dialect.defer_foreign_keys())
-    for group in [tables] if bound_unit.unit.circular else [[table] for table in tables]:
+    for group in [going] if bound_unit.unit.circular and going else [[table] for table in going]:
         first, names = group[0], ", ".join(table.name for table in group)
         into = [each for table in group for each in (table.rows, *table.totals.values())]
         returns = bound_unit.dialect.reads_deleted_rows and all(
@@ -131,17 +153,45 @@ def _delete_and_count(bound_unit: BoundUnit, tables: Sequence["_Table"], copies:
     """Where a trigger fires, it could change a row before that row's turn, so all are read first."""
     dialect, counting = bound_unit.dialect, bound_unit.check_plan.counting
     assert counting
-    for table in (each for each in reversed(tables) if not set(each.parts) <= set(bound_unit.unit.locks)):
+    staying, going = [t for t in tables if t.stays], [t for t in tables if not t.stays]
+    for table in (each for each in reversed(going) if not set(each.parts) <= set(bound_unit.unit.locks)):
         for statement in dialect.lock_rows(select().select_from(table.table).where(table.where), table.table):
             yield Step(f"Lock its rows in {table.name}", statement)
-    for table in tables:
+    yield from _note_text(staying, copies)
+    for table in going:
         yield from _note_and_copy([table], copies)
     if bound_unit.unit.circular:
         yield from (Step("Check foreign keys last", each) for each in dialect.defer_foreign_keys())
-    removals = [self_check.Removal(table.table, table.where, table.removal, table.rows) for table in tables]
-    yield from self_check.counted_deletes(bound_unit, counting, removals)
-    for table in tables:
+    removals = [self_check.Removal(table.table, table.where, table.removal, table.rows) for table in going]
+    updates, repairs = [table.blanking() for table in staying], list(redacting.after_changes(bound_unit))
+    yield from redacting.before_changes(bound_unit)
+    yield from self_check.counted_deletes(bound_unit, counting, removals, updates, repairs)
+    yield from redacting.check_no_text_is_left(bound_unit)
+    for table in going:
         yield from _guards(bound_unit, copies, after=table.table)
+
+
+def _note_text(staying: Sequence["_Table"], copies: bool) -> Iterator[Step]:
+    """Locks the rows that a redaction will blank, and then reads the totals of all that stay."""
+    for table in reversed(staying):
+        yield from redacting.lock_text(table.bound_unit, table.parts, table.number)
+    for table in (each for each in staying if each.totals or each.must_match_lock or each.is_dated):
+        yield from _note_and_copy([table], copies=False)
+    for table in staying if copies else ():
+        yield from redacting.copy_text(table.bound_unit, table.parts)
+
+
+def _keep_last_write(tables: Sequence["_Table"], deleted: Totals) -> Iterator[Step]:
+    """A context whose newest rows a redaction deletes must not look older for that."""
+    bound_unit = deleted.bound_unit
+    if not bound_unit.unit.has_recorded_last_write:
+        return
+    if bound_unit.unit.kind != "redaction":
+        yield last_writes.forget(bound_unit)
+        return
+    staying = [table.totals["newest"] for table in tables if table.stays and "newest" in table.totals]
+    was_deleted = deleted["newest"] > bound_unit.dialect.values.greatest(staying)
+    yield last_writes.record(bound_unit, deleted["newest"], only_if=was_deleted)
 
 
 def _note_and_copy(tables: Sequence["_Table"], copies: bool) -> Iterator[Step]:
@@ -177,15 +227,17 @@ def _recheck(
         yield refuse("Stop if that layout has a row with this id now", "written_since", other.exists)
 
 
-def _enter_in_trash(deleted: Totals) -> Iterator[Step]:
+def _enter_in_trash(deleted: Totals, *, resume_only: bool) -> Iterator[Step]:
     yield refuse(
         "Stop if the copy lacks a new column", "written_since", copying.columns_changed(deleted.bound_unit)
     )
-    yield Step("Enter the copy in the trash", copying.write_entry(deleted))
+    yield Step("Enter the copy in the trash", copying.write_entry(deleted, resume_only=resume_only))
 
 
 def _audit(deleted: Totals) -> Step:
     values: dict[str, Expr] = {name: INPUTS[name] for name in audit.c.keys() & INPUTS.keys()}
+    if deleted.bound_unit.unit.kind == "redaction":
+        values["action"] = sa.literal("redact", Text)
     row = sa.insert(audit).inline().values(values | {name: deleted.count(name) for name in COUNTS})
     return Step("Write the audit row", row)
 
@@ -205,9 +257,12 @@ class _Table:
         self.removal = change.where(self.where)
         self.rows, self.locked = (variable(f"{name}_{number}", BigInteger()) for name in ("rows", "locked"))
         # Rows that other units can share are copied before the deletes, whether they go or stay.
-        self.shareable = part.via_root is not None
+        self.shareable = part.is_shareable
+        # Whether a redaction leaves these rows in place.
+        self.stays = unit.kind == "redaction" and part.reset is not None
+        self.is_dated = part.time is not None
         has_children = any(other.parent and other.parent.table is part.table for other in unit.parts)
-        has_children_or_values = has_children or bool(part.announce or part.files) or self.shareable
+        has_children_or_values = has_children or bool(part.announce or part.files or part.via_root)
         locks = part in unit.locks and bound_unit.dialect.lock_rows(select(), part.table)
         self.must_match_lock = has_children_or_values and bool(locks)
         # What is the same for every row needs no reading: the number of rows says it all.
@@ -225,6 +280,9 @@ class _Table:
 
     def copier(self) -> copying.Copier:
         return copying.Copier.of(self.bound_unit, self.parts)
+
+    def blanking(self) -> self_check.Update:
+        return redacting.blank(self.bound_unit, self.parts, self.number)
 
     def remove_and_fold(self, copies: bool) -> sa.Select[Any]:
         """One statement that deletes the rows, and folds and copies the very rows that it deleted."""

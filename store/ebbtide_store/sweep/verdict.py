@@ -34,6 +34,7 @@ def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
     if purpose == "expiry":
         reasons = {
             "recent": totals["newest"] >= cutoff,
+            "redacted": is_redacted(totals),
             "held": is_held(totals),
             "unfinished": totals.any_row("unfinished"),
             "kept": is_kept(totals),
@@ -46,6 +47,11 @@ def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
         reasons = {"shared": totals.mixed_tenant | others_own_it, "held": is_held(totals)}
     possible = [(applies, reason) for reason, applies in reasons.items() if not applies.compare(sa.false())]
     return case(*possible, else_="expired") if possible else sa.literal("expired")
+
+
+def is_redacted(totals: "Totals") -> Expr:
+    """Whether a redaction would find nothing left to take."""
+    return func.coalesce(totals["texts"], 0) == 0 if "texts" in totals.folded else sa.false()
 
 
 def is_kept(totals: "Totals") -> Expr:
@@ -89,6 +95,8 @@ def facts_of(unit: Unit, part: Part) -> dict[str, Expr]:
         facts["written"] = part.time
     if part.state is not None:
         facts["unfinished"] = case((is_unfinished(part), number(1)))
+    if part.has_text is not None:
+        facts["texts"] = case((part.has_text, number(1)))
     if part.keep:
         numbered = (
             (part.keep[name], number(n)) for n, name in enumerate(unit.keep_rules) if name in part.keep
@@ -111,6 +119,7 @@ def folds(unit: Unit, facts: Collection[str]) -> dict[str, tuple[str, str]]:
         "oldest": ("min", "written"),
         "unfinished": ("max", "unfinished"),
         "keep_rule": ("min", "keep_rule"),
+        "texts": ("sum", "texts"),
         **{role: ("max", role) for role in unit.attributes},
         **{f"least_{role}": ("min", role) for role in varying},
         **{name: ("sum", name) for name in COUNTS},

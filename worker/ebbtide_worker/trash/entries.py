@@ -1,7 +1,7 @@
 """The trash: copies of swept units, each kept until its date. This is the only place that holds content."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from threading import Event
@@ -117,7 +117,7 @@ def entries(database: Database, selection: Selection, *, held_at: datetime | Non
         page = database.records(query.where(earlier)) if len(page) == _PAGE else []
 
 
-def rows(database: Database, entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
+def rows(database: Database, entry: Entry) -> Generator[tuple[str, dict[str, Any]], None, None]:
     """The entry's own rows, each with its table's name. Only one piece is in memory at a time."""
     mine = select(pieces.c.part, pieces.c.number, pieces.c.source).where(among(pieces, [entry.id]))
     with database.read(SCAN_SECONDS) as connection:

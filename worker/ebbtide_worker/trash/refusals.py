@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Select, func, select
 
 from ebbtide_store.audit import audit
 from ebbtide_store.layouts.langgraph.history_reading import whole_threads
+from ebbtide_store.sweep import threads
 from ebbtide_store.sweep.listing import Limits, examine, key_values
 from ebbtide_store.sweep.model import BoundUnit, rows_in
 from ebbtide_store.sweep.trash_tables import trash
@@ -45,17 +46,23 @@ def check_before(connection: Connection, entry: Entry, bound_unit: BoundUnit) ->
     """Refuses to mix the entry into a newer unit. Returns the live thread's loose ends, for `check_after`."""
     if entry.kind != "context" and entry.context is not None and _context_deleted_since(connection, entry):
         raise Refused("conversation_gone", _CONVERSATION_GONE)
-    if bound_unit.unit.loose_ends is None:
+    checkpoints = threads.checkpoints_of(bound_unit.unit)
+    # A thread can have rows again and still be the same one. Any other unit cannot.
+    if not (checkpoints and checkpoints.anchor):
         exists = connection.scalar(_exists(bound_unit), key_values(entry.key))
         if entry.kind == "redaction" and not exists:
             raise Refused("conversation_gone", _CONVERSATION_GONE)
         if entry.kind != "redaction" and exists:
             raise Refused("in_use", _IN_USE)
-        return {}
+    return check_thread(connection, entry, bound_unit)
+
+
+def check_thread(connection: Connection, entry: Entry, bound_unit: BoundUnit) -> LooseEnds:
+    """The part of `check_before` that is about the entry's thread, if it has one."""
     ends = loose_ends(connection, entry, bound_unit)
-    if entry.kind == "context" and None in ends.values():
+    if entry.kind != "history" and None in ends.values():
         raise Refused("in_use", _IN_USE)
-    if entry.kind != "context" and not ends:
+    if entry.kind == "history" and not ends:
         raise Refused("conversation_gone", _CONVERSATION_GONE)
     if entry.kind == "history" and _trimmed_since(connection, entry):
         raise Refused("trimmed_since", _TRIMMED_SINCE)
@@ -67,7 +74,7 @@ def check_after(connection: Connection, entry: Entry, bound_unit: BoundUnit, bef
     if not before:
         return
     after = loose_ends(connection, entry, bound_unit)
-    if entry.kind == "context":
+    if entry.kind != "history":
         unjoined = bool(before.keys() & after.keys())
     else:
         # History can have gaps, where older entries are gone. But none of it is from before the beginning.
@@ -90,8 +97,12 @@ def check_same_owner(connection: Connection, entry: Entry, bound_unit: BoundUnit
 
 
 def loose_ends(connection: Connection, entry: Entry, bound_unit: BoundUnit) -> LooseEnds:
-    assert bound_unit.unit.loose_ends is not None
-    return {row[0]: row[1] for row in connection.execute(bound_unit.unit.loose_ends, key_values(entry.key))}
+    checkpoints = threads.checkpoints_of(bound_unit.unit)
+    # An entry of release 0.2 has no `thread`. Its key is that.
+    thread = entry.thread or (entry.key[0] if checkpoints and checkpoints.anchor else None)
+    if checkpoints is None or thread is None:
+        return {}
+    return {row[0]: row[1] for row in connection.execute(threads.loose_ends(checkpoints.table, thread))}
 
 
 @lru_cache(maxsize=64)

@@ -13,6 +13,7 @@ from pydantic import Field
 from ebbtide_store import EbbtideError, InvalidInput, Swept
 from ebbtide_store.db.database import Database
 from ebbtide_store.reporting import NOT_IN_JSON, OMIT_EMPTY, Report
+from ebbtide_store.sweep import threads
 from ebbtide_store.sweep.driver import new_run_id
 from ebbtide_store.sweep.model import BoundUnit, Kind
 from ebbtide_worker.bound_policy import BoundPolicy
@@ -221,7 +222,7 @@ class _Restore:
 
     def _predict(self, entry: Entry, bound_unit: BoundUnit) -> None:
         unit, conversation = (entry.layout, entry.kind, entry.key), (entry.layout, entry.context)
-        merges = bound_unit.unit.loose_ends is not None or entry.kind == "redaction"
+        merges = threads.checkpoints_of(bound_unit.unit) or entry.kind == "redaction"
         if unit in self._would_return and not merges:
             raise Refused("in_use", "a newer entry with the same id would be restored instead")
         try:

@@ -1,10 +1,11 @@
 """The transaction that puts entries back. A unit is always whole: in its tables, or else in the trash."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, literal, select, true
 from sqlalchemy.exc import DBAPIError
 
 from ebbtide_store import audit
@@ -12,14 +13,19 @@ from ebbtide_store.db.copies import Copy, Definition, Group, Source, TableName
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.derived import columns_read_by
 from ebbtide_store.db.driver_errors import DriverError
+from ebbtide_store.db.trigger_control import NotExact
 from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.native.tables import task_counts, tasks
-from ebbtide_store.sweep import large_objects, shared_rows
+from ebbtide_store.sweep import large_objects, last_writes, redacting, shared_rows, threads
+from ebbtide_store.sweep.copy_plan import name_of
 from ebbtide_store.sweep.deletion_keys import among
+from ebbtide_store.sweep.listing import key_values
 from ebbtide_store.sweep.model import BoundUnit
+from ebbtide_store.sweep.plain_runner import take_steps
+from ebbtide_store.sweep.step import FAILED
 from ebbtide_store.sweep.trash_tables import pieces, trash
-from ebbtide_store.times import iso
+from ebbtide_store.times import UtcDateTime, iso
 from ebbtide_worker.outbox import queue
 
 from . import refusals
@@ -46,6 +52,7 @@ class Deviations(NamedTuple):
 class Restorer:
     def __init__(self, database: Database, *, actor: str, run: str) -> None:
         self._database, self._copies, self._actor, self._run = database, database.dialect.copies, actor, run
+        self._dialect = database.dialect
         self._tables: dict[TableName, Definition] = {}
 
     def check(self, entry: Entry, bound_unit: BoundUnit) -> None:
@@ -57,7 +64,7 @@ class Restorer:
 
     def has_newer_checkpoints(self, entry: Entry, bound_unit: BoundUnit) -> bool:
         """Whether it is a thread that a run carried on after its deletion."""
-        if entry.kind != "context" or bound_unit.unit.loose_ends is None:
+        if entry.kind != "context" or not threads.checkpoints_of(bound_unit.unit):
             return False
         with self._database.read(SCAN_SECONDS) as connection:
             return bool(refusals.loose_ends(connection, entry, bound_unit))
@@ -66,12 +73,33 @@ class Restorer:
         self, entries: Sequence[Entry], layout: Layout, last_check: LastCheck | None = None
     ) -> Deviations:
         """Moves different units of one batch back to their tables: all of them, or none and `Refused`."""
+
+        def work(connection: Connection) -> Deviations:
+            deviations = self.put_back(connection, entries, layout)
+            for entry in entries if last_check else ():
+                assert last_check
+                last_check(connection, entry, layout.units[entry.kind])
+            return deviations
+
+        return self._commit(entries, work)
+
+    def restore_thread(self, entry: Entry, layout: Layout) -> None:
+        """Gives a resumed run its thread. The rest of the conversation returns with it, where it can."""
+        if entry.kind not in layout.units:
+            raise Refused("no_layout", f"[layouts.{layout.name}] no longer has the setting that deleted it")
+        if not entry.resume_only:
+            try:
+                self.restore([entry], layout)
+                return
+            except Refused as refused:
+                if refused.reason == "gone" or entry.kind == "history":
+                    raise
+        self._commit([entry], lambda connection: self._put_back_thread(connection, entry, layout))
+
+    def _commit(self, entries: Sequence[Entry], work: Callable[[Connection], Deviations]) -> Deviations:
         with self._database.write_in_bulk() as connection:
             try:
-                deviations = self.put_back(connection, entries, layout)
-                for entry in entries if last_check else ():
-                    assert last_check
-                    last_check(connection, entry, layout.units[entry.kind])
+                deviations = work(connection)
                 # Inside the `try`, because a deferred constraint fails here.
                 connection.commit()
                 return deviations
@@ -111,25 +139,90 @@ class Restorer:
         loose_ends = [refusals.check_before(connection, entry, bound_unit) for entry in entries]
         parts = self._renumbered(connection, entries, bound_unit, parts)
         large_objects.restore(connection, self._copies, ids)
-        deviations = self._write_rows(connection, entries, bound_unit, parts)
+        deviations = self._write_rows(connection, entries, layout, parts)
         for entry, its_loose_ends in zip(entries, loose_ends, strict=True):
             refusals.check_after(connection, entry, bound_unit, its_loose_ends)
             if layout.options.lookup or entry.kind == "redaction":
                 refusals.check_same_owner(connection, entry, bound_unit)
+            if entry.kind == "context" and bound_unit.unit.has_recorded_last_write:
+                self._record_last_write(connection, entry, bound_unit)
         connection.execute(pieces.delete().where(among(pieces, ids)))
         queue.cancel(connection, ids)
-        rows = (_audit_row(entry) | {"run": self._run} for entry in entries)
-        audit.record_each(connection, self._database.now(), "restore", self._actor, rows)
+        self._audit(connection, entries)
         return deviations
 
+    def _put_back_thread(self, connection: Connection, entry: Entry, layout: Layout) -> Deviations:
+        """Inserts only the thread's rows. An entry that has more than those stays in the trash."""
+        bound_unit, its_entry = layout.units[entry.kind], among(trash, [entry.id])
+        self._fix_formats(connection)
+        taken = trash.delete() if entry.resume_only else trash.update().values(needed_grants=None)
+        if not connection.execute(taken.where(its_entry)).rowcount:
+            raise Refused("gone", "it has just been restored or destroyed by someone else")
+        tables = {part.table.name for part in threads.parts_of_thread(bound_unit.unit)}
+        parts = {copy: n for copy, n in self._parts(connection, [entry]).items() if copy.table.name in tables}
+        loose_ends = refusals.check_thread(connection, entry, bound_unit)
+        deviations = self._write_rows(connection, [entry], layout, parts)
+        refusals.check_after(connection, entry, bound_unit, loose_ends)
+        if entry.resume_only:
+            connection.execute(pieces.delete().where(among(pieces, [entry.id])))
+        self._audit(connection, [entry._replace(resume_only=True)])
+        return deviations
+
+    def _audit(self, connection: Connection, entries: Sequence[Entry]) -> None:
+        rows = (_audit_row(entry) | {"run": self._run} for entry in entries)
+        audit.record_each(connection, self._database.now(), "restore", self._actor, rows)
+
+    def _record_last_write(self, connection: Connection, entry: Entry, bound_unit: BoundUnit) -> None:
+        """If it was redacted before it was deleted, its own rows may not say when it was last written."""
+        if entry.dating == bound_unit.copy_plan.dating:
+            step = last_writes.record(bound_unit, literal(entry.last_write, UtcDateTime), only_if=true())
+            take_steps(connection, [step], key_values(entry.key))
+
     def _write_rows(
-        self, connection: Connection, entries: Sequence[Entry], bound_unit: BoundUnit, parts: Parts
+        self, connection: Connection, entries: Sequence[Entry], layout: Layout, parts: Parts
     ) -> Deviations:
-        group, merge = _group(entries), bound_unit.unit.loose_ends is not None
-        removed = [copy for copy in parts if not copy.source.cleared]
-        counts = self._copies.put_back(connection, group, removed, merge=merge)
+        """Inserts the rows that were deleted, and writes back into those that stayed."""
+        bound_unit = layout.units[entries[0].kind]
+        if bound_unit.time_keeping and len(entries) > 1:
+            raise Refused("failed", "triggers can be kept from the times of only one context at a time")
+        # Triggers changed the rows that a redaction left, and may now change them back.
+        stayed = (layout.reach.own[name_of(its[0].table)] for its in redacting.staying_tables(bound_unit))
+        changeable, variables = {*layout.reach.changeable, *stayed}, key_values(entries[0].key)
+        try:
+            take_steps(connection, redacting.before_changes(bound_unit), variables)
+            self._insert(connection, entries, bound_unit, parts, changeable)
+            missed = self._write_back(connection, entries, bound_unit, parts, changeable)
+        except NotExact as error:
+            line = layout.reach.policy_line("may_change", error.changed)
+            cure = f". To allow that, put this in [layouts.{layout.name}]: {line}" if error.changed else ""
+            raise Refused("not_exact", f"{error}{cure}") from None
+        if refusal := take_steps(connection, redacting.after_changes(bound_unit), variables):
+            raise Refused("not_exact", refusal.removeprefix(FAILED))
+        return Deviations(
+            links_lost=sum(count for copy, count in missed.items() if copy.source.cleared),
+            rows_rewritten=sum(count for copy, count in missed.items() if copy.source.redacted),
+            rows_renumbered=sum(count for copy, count in parts.items() if copy.renumbered),
+        )
+
+    def _insert(
+        self,
+        connection: Connection,
+        entries: Sequence[Entry],
+        bound_unit: BoundUnit,
+        parts: Parts,
+        changeable: Collection[TableName],
+    ) -> None:
+        of_thread = {part.table.name for part in threads.parts_of_thread(bound_unit.unit)}
+        removed = [copy for copy in parts if not (copy.source.cleared or copy.source.redacted)]
+        copies = [copy._replace(merges=copy.table.name in of_thread) for copy in removed]
+        if not copies:
+            return
+        if any(copy.table.triggers for copy in copies):
+            counts = self._dialect.trigger_control.put_back(connection, _group(entries), copies, changeable)
+        else:
+            counts = self._copies.put_back(connection, _group(entries), copies)
         for copy, count in zip(removed, counts, strict=True):
-            if count != parts[copy] and not merge:
+            if count != parts[copy] and copy.table.name not in of_thread:
                 raise Refused("failed", f"a trigger on {copy.table.name} dropped some of its rows")
             if copy.table.name == tasks.name:
                 # The cap on a tenant's tasks trusts this never to be below their number.
@@ -138,12 +231,26 @@ class Restorer:
                     task_counts.update().where(theirs).values(at_most=task_counts.c.at_most + count)
                 )
         self._allow_dangling_keys(connection, entries, bound_unit, removed)
-        cleared = (copy for copy in parts if copy.source.cleared)
-        return Deviations(
-            links_lost=sum(parts[copy] - self._copies.relink(connection, group, copy) for copy in cleared),
-            rows_rewritten=0,
-            rows_renumbered=sum(count for copy, count in parts.items() if copy.renumbered),
-        )
+
+    def _write_back(
+        self,
+        connection: Connection,
+        entries: Sequence[Entry],
+        bound_unit: BoundUnit,
+        parts: Parts,
+        changeable: Collection[TableName],
+    ) -> Parts:
+        """Fills in cleared links and blanked columns. Counts the rows that have changed or gone since."""
+        stayed = [copy for copy in parts if copy.source.cleared or copy.source.redacted]
+        tables, missed = [copy.table for copy in stayed], {}
+        confined = self._dialect.trigger_control.confined(connection, tables, changeable)
+        with confined if any(table.triggers for table in tables) else nullcontext():
+            for copy in stayed:
+                blanks = dict(copy.source.redacted) or dict.fromkeys(copy.source.cleared)
+                same = _identifying_columns(bound_unit, copy)
+                written = self._dialect.blanks.write_back(connection, _group(entries), copy, blanks, same)
+                missed[copy] = parts[copy] - written
+        return missed
 
     def _renumbered(
         self, connection: Connection, entries: Sequence[Entry], bound_unit: BoundUnit, parts: Parts
@@ -246,6 +353,16 @@ class CannotRestore(ReadOnlyStore):
 
     def __init__(self, layout: str, grants: Sequence[str]) -> None:
         super().__init__(f"this role cannot restore to [layouts.{layout}]. Run: {' '.join(grants)}")
+        self.grants = grants
+
+
+def _identifying_columns(bound_unit: BoundUnit, copy: Copy) -> list[str]:
+    """The primary key and, because SQLite can give that to a newer row, what ties a row to its context."""
+    parts = (
+        part for part in bound_unit.unit.parts if part.table.name == copy.table.name and copy.source.redacted
+    )
+    links = {name for part in parts for column in part.key for _, name in columns_read_by(column)}
+    return [*copy.table.primary_key, *sorted(links & {*copy.source.names} if copy.table.reused_id else ())]
 
 
 def _linking_columns(bound_unit: BoundUnit, parts: Parts) -> set[tuple[str, str | None]]:

@@ -8,10 +8,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import BigInteger, Connection, Executable, Subquery, Text, cast, func
+from sqlalchemy import BigInteger, Connection, Executable, Subquery, TableClause, Text, cast, func
 
 from ebbtide_store.db.changes import Changes, SchemaCheck
-from ebbtide_store.db.copies import TableName, quoted
+from ebbtide_store.db.copies import Definition, TableName, quoted
 from ebbtide_store.db.values import Expr
 
 from .introspection import FAMILIES, as_json
@@ -48,16 +48,19 @@ _SINCE = f"""
 """
 # A visible row whose writer has not committed is this transaction's. `age` counts back from this
 # transaction's id, and its subtransactions come shortly after it.
-_WRITTEN_HERE = sa.text("""
+WRITTEN_HERE = """
     CASE WHEN age(xmin) BETWEEN -10000000 AND 0 THEN 'in progress' = pg_xact_status(
         CAST(CAST(CAST(CAST(pg_current_xact_id() AS text) AS bigint) - age(xmin) AS text) AS xid8)) END
-""")
-# A foreign key is a trigger on the table that it refers to. Any change to a catalog row gives it a new xmin.
+"""
+# A foreign key is a trigger on the table that it refers to. One that is disabled and enabled
+# again in one transaction, as a restore or a redaction may do, has not changed.
 _KNOWN_TABLES = "ANY (CAST(CAST(:ebbtide_known_tables AS regclass[]) AS oid[]))"
 _FINGERPRINT = f"""
-    SELECT CAST(coalesce(sum(CAST(CAST(xmin AS text) AS bigint)), 0) AS text) FROM (
-        SELECT xmin FROM pg_trigger WHERE tgrelid = {_KNOWN_TABLES}
-        UNION ALL SELECT xmin FROM pg_rewrite WHERE ev_class = {_KNOWN_TABLES}
+    SELECT CAST(coalesce(sum(hashtext(CAST(fired AS text))), 0) AS text) FROM (
+        SELECT ROW(oid, tgfoid, tgtype, tgenabled) AS fired FROM pg_trigger WHERE tgrelid = {_KNOWN_TABLES}
+        UNION ALL
+        SELECT ROW(oid, CAST(hashtext(CAST(ev_action AS text)) AS oid), CAST(0 AS smallint), ev_enabled)
+        FROM pg_rewrite WHERE ev_class = {_KNOWN_TABLES}
     ) AS triggers_and_rules
 """
 _OIDS = sa.text(f"{FAMILIES} SELECT CAST(member AS text) FROM family ORDER BY member")
@@ -98,7 +101,10 @@ class PostgresChanges(Changes):
 
     def rows_written(self, table: TableName) -> Expr:
         rows = sa.table(table[1], schema=table[0]).alias("written")
-        return sa.select(func.count()).select_from(rows).where(_WRITTEN_HERE).scalar_subquery()
+        return sa.select(func.count()).select_from(rows).where(sa.text(WRITTEN_HERE)).scalar_subquery()
+
+    def is_written(self, table: TableClause, definition: Definition) -> Expr:
+        return sa.literal_column(WRITTEN_HERE, sa.Boolean)
 
     def stop(self) -> Sequence[Executable]:
         return []

@@ -210,24 +210,8 @@ class PostgresCopies(Copies):
             connection.exec_driver_sql("ROLLBACK TO ebbtide_fits")
             return False
 
-    def put_back(
-        self, connection: Connection, group: Group, copies: Sequence[Copy], *, merge: bool
-    ) -> list[int]:
-        return list(connection.exec_driver_sql(_inserts(copies, merge), group._asdict()).one())
-
-    def relink(self, connection: Connection, group: Group, copy: Copy) -> int:
-        values = cell_values(copy)
-        cleared = copy.source.cleared
-        changes = ", ".join(f"{sql_name(name)} = {values[name]}" for name in cleared)
-        same_row = [
-            f"stayed.{sql_name(name)} = {value}" for name, value in values.items() if name not in cleared
-        ]
-        still_null = [f"stayed.{sql_name(name)} IS NULL" for name in cleared]
-        return connection.exec_driver_sql(
-            f"UPDATE {sql_name(copy.table.schema, copy.table.name)} AS stayed SET {changes} "
-            f"FROM {copied_rows(copy)} WHERE {' AND '.join(same_row + still_null)}",
-            group._asdict(),
-        ).rowcount
+    def put_back(self, connection: Connection, group: Group, copies: Sequence[Copy]) -> list[int]:
+        return list(connection.exec_driver_sql(_inserts(copies), group._asdict()).one())
 
     def ids_taken(self, connection: Connection, group: Group, copy: Copy) -> bool:
         # A sequence never hands a value out twice.
@@ -269,16 +253,14 @@ class PostgresCopies(Copies):
         return list(connection.scalars(_REVOKES, {"names": [quoted(t.schema, t.name) for t in tables]}))
 
 
-def _inserts(copies: Sequence[Copy], merge: bool) -> str:
+def _inserts(copies: Sequence[Copy]) -> str:
     """One statement for all the tables. Foreign keys are checked at its end, so circles go back too."""
-    inserts = ", ".join(
-        f"part{copy.part:d} AS ({insert_statement(copy, merge)} RETURNING 1)" for copy in copies
-    )
+    inserts = ", ".join(f"part{copy.part:d} AS ({insert_statement(copy)} RETURNING 1)" for copy in copies)
     counts = ", ".join(f"(SELECT count(*) FROM part{copy.part:d})" for copy in copies)
     return f"WITH {inserts} SELECT {counts}"
 
 
-def insert_statement(copy: Copy, merge: bool) -> str:
+def insert_statement(copy: Copy) -> str:
     names = ", ".join(sql_name(column.name) for _, column in copy.written)
     values = ", ".join(cell_values(copy).values())
     insert = (
@@ -289,7 +271,7 @@ def insert_statement(copy: Copy, merge: bool) -> str:
         changes = ", ".join(f"{sql_name(name)} = excluded.{sql_name(name)}" for name in copy.source.reset)
         key = ", ".join(map(sql_name, copy.table.primary_key))
         return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {changes}"
-    return f"{insert} ON CONFLICT DO NOTHING" if merge else insert
+    return f"{insert} ON CONFLICT DO NOTHING" if copy.merges else insert
 
 
 def copied_rows(copy: Copy) -> str:

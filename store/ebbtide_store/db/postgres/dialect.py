@@ -18,6 +18,7 @@ from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.times import utc
 
 from . import folding
+from .blanks import PostgresBlanks
 from .changes import PostgresChanges
 from .compaction import PostgresCompaction
 from .conversions import PostgresConversions
@@ -26,6 +27,7 @@ from .fulltext import PostgresFullText
 from .installation import PostgresInstallation
 from .introspection import PostgresIntrospection
 from .keys import PostgresKeys
+from .trigger_control import PostgresTriggerControl
 from .values import PostgresValues
 
 # The keys of two advisory locks. Every release must use the same ones.
@@ -86,6 +88,8 @@ class Postgres(Dialect):
     values = PostgresValues()
     compaction = PostgresCompaction()
     copies = PostgresCopies()
+    blanks = PostgresBlanks()
+    trigger_control = PostgresTriggerControl()
     keys = PostgresKeys()
     installation = PostgresInstallation()
     conversions = PostgresConversions()

@@ -75,7 +75,7 @@ _ACTIONS: Mapping[str, Action] = {
 }
 
 
-class _NamedType(sa.types.UserDefinedType[Any]):
+class NamedType(sa.types.UserDefinedType[Any]):
     """A type as the server's catalog spells it."""
 
     cache_ok = True
@@ -121,7 +121,7 @@ class PostgresKeys(Keys):
         columns = []
         for name, (kind, collation) in zip(key.columns, key.compared_as, strict=True):
             column = column_of(child, name)
-            column = sa.cast(column, _NamedType(kind)) if kind else column
+            column = sa.cast(column, NamedType(kind)) if kind else column
             columns.append(column.op("COLLATE")(sa.literal_column(collation)) if collation else column)
         return sa.tuple_(*columns).in_(sa.select(*(parents.c[name] for name in key.referred)))
 

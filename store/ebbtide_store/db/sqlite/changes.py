@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 
 import sqlalchemy as sa
-from sqlalchemy import BindParameter, Connection, Executable, Subquery, Text, func
+from sqlalchemy import BindParameter, Connection, Executable, Subquery, TableClause, Text, func
 
 from ebbtide_store.db.changes import Changes, SchemaCheck
 from ebbtide_store.db.copies import Definition, TableName, quoted
@@ -19,7 +19,7 @@ from .introspection import virtual_tables
 
 _COUNTERS = sa.table("ebbtide_changes", *map(sa.column, ("table_name", "inserted", "updated", "deleted")))
 # The rows that the transaction has inserted or updated, and that are still there.
-_WRITTEN = sa.table("ebbtide_written", sa.column("table_name"))
+_WRITTEN = sa.table("ebbtide_written", sa.column("table_name"), sa.column("row"))
 _TEMP_TABLES = (
     "CREATE TEMP TABLE IF NOT EXISTS ebbtide_changes "
     "(table_name PRIMARY KEY, inserted DEFAULT 0, updated DEFAULT 0, deleted DEFAULT 0)",
@@ -74,6 +74,10 @@ class SqliteChanges(Changes):
     def rows_written(self, table: TableName) -> Expr:
         return sa.select(func.count()).where(_WRITTEN.c.table_name == table[1]).scalar_subquery()
 
+    def is_written(self, table: TableClause, definition: Definition) -> Expr:
+        row = sa.literal_column(_row_id(definition, quoted(table.name)), Text)
+        return row.in_(sa.select(_WRITTEN.c.row).where(_WRITTEN.c.table_name == definition.name))
+
     def stop(self) -> Sequence[Executable]:
         return [sa.text(f"DELETE FROM {table.name}") for table in (_COUNTERS, _WRITTEN)]
 
@@ -94,13 +98,11 @@ class SqliteChanges(Changes):
 
 
 def _counting_triggers(table: Definition) -> Iterator[str]:
-    name, columns = _literal(table.name), filter(None, [table.insertion_order])
-    key = list(columns) or list(table.primary_key)
-    old, new = (" || ',' || ".join(f"quote({row}.{quoted(c)})" for c in key) for row in ("OLD", "NEW"))
+    name, old, new = _literal(table.name), _row_id(table, "OLD"), _row_id(table, "NEW")
     forget = f"DELETE FROM ebbtide_written WHERE table_name = {name} AND row = {old};"
     counting = f"FROM ebbtide_changes WHERE table_name = {name}"
     note = f"INSERT INTO ebbtide_written SELECT table_name, {new} {counting};"
-    digest = hashlib.sha256(repr((table.name, key)).encode()).hexdigest()[:12]
+    digest = hashlib.sha256(repr((table.name, new)).encode()).hexdigest()[:12]
     for event, counter, rows in (
         ("INSERT", "inserted", note),
         ("UPDATE", "updated", f"{forget} {note}"),
@@ -111,6 +113,11 @@ def _counting_triggers(table: Definition) -> Iterator[str]:
             f"AFTER {event} ON main.{quoted(table.name)} BEGIN "
             f"UPDATE ebbtide_changes SET {counter} = {counter} + 1 WHERE table_name = {name}; {rows} END"
         )
+
+
+def _row_id(table: Definition, row: str) -> str:
+    key = [table.insertion_order] if table.insertion_order else table.primary_key
+    return " || ',' || ".join(f"quote({row}.{quoted(column)})" for column in key)
 
 
 def _literal(text: str) -> str:

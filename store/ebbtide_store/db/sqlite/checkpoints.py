@@ -7,6 +7,7 @@ import ormsgpack
 
 # The key of a checkpoint's metadata that names the delta channels which it does not store.
 DELTA_COUNTERS = "counters_since_delta_snapshot"
+JAVASCRIPT_DELTAS = "delta_writes_versioned"
 # The MessagePack extension in which LangGraph wraps a snapshot of one.
 _SNAPSHOT_EXTENSION = 7
 _SNAPSHOT, _OTHER_OBJECT = object(), object()

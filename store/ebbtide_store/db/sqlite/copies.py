@@ -49,12 +49,16 @@ _TRIGGERS = sa.text("""
     SELECT name, sql FROM sqlite_master
     WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE ORDER BY rowid
 """)
+_HAS_CONFLICT_CLAUSE = sa.text("""
+    SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name = :name COLLATE NOCASE
+        AND sql LIKE '%ON%CONFLICT%'
+""")
 _PIECES = """
     SELECT cells FROM ebbtide_trash_pieces
     WHERE batch = ? AND position IN (SELECT value FROM json_each(?)) AND part = ? ORDER BY position, number
 """
-# Takes the two parameters that `_bound` gives.
-_VALUE = "coalesce(CAST(? AS TEXT), ?)"
+# Takes the two parameters that `as_parameters` gives.
+VALUE = "coalesce(CAST(? AS TEXT), ?)"
 _READERS: dict[str, Callable[[str], Any]] = {"t": str, "r": float, "b": bytes.fromhex}
 
 
@@ -100,10 +104,12 @@ class SqliteCopies(Copies):
         with closing(sqlite3.connect(":memory:")) as scratch:
             scratch.text_factory = lambda text: text.decode(errors="surrogateescape")
             scratch.execute(f"CREATE TABLE trial (cell {quoted(column.type)})")
-            for rows in self._pieces(connection, group, copy):
+            for rows in copied_rows(connection, group, copy):
                 cells = [row[place] for row in rows]
                 scratch.execute("DELETE FROM trial")
-                scratch.executemany(f"INSERT INTO trial VALUES ({_VALUE})", (_bound([c]) for c in cells))
+                scratch.executemany(
+                    f"INSERT INTO trial VALUES ({VALUE})", (as_parameters([c]) for c in cells)
+                )
                 pairs = zip(cells, scratch.execute("SELECT cell FROM trial ORDER BY rowid"), strict=True)
                 if any(cell != stored and str(cell) != str(stored) for cell, (stored,) in pairs):
                     return False
@@ -111,31 +117,22 @@ class SqliteCopies(Copies):
                     return False
         return True
 
-    def put_back(
-        self, connection: Connection, group: Group, copies: Sequence[Copy], *, merge: bool
-    ) -> list[int]:
+    def put_back(self, connection: Connection, group: Group, copies: Sequence[Copy]) -> list[int]:
         connection.exec_driver_sql("PRAGMA defer_foreign_keys = ON")
-        return [
-            self._write(connection, group, copy, _insert(copy, merge), [place for place, _ in copy.written])
-            for copy in copies
-        ]
-
-    def relink(self, connection: Connection, group: Group, copy: Copy) -> int:
-        names, cleared = copy.source.names, copy.source.cleared
-        key = [name for name in names if name not in cleared]
-        changes = ", ".join(f"{quoted(name)} = {_VALUE}" for name in cleared)
-        tests = [f"{quoted(name)} = {_VALUE}" for name in key] + [
-            f"{quoted(name)} IS NULL" for name in cleared
-        ]
-        update = f"UPDATE OR ABORT {quoted(copy.table.name)} SET {changes} WHERE {' AND '.join(tests)}"
-        return self._write(connection, group, copy, update, [names.index(name) for name in (*cleared, *key)])
+        counts = [0] * len(copies)
+        for number, copy in enumerate(copies):
+            insert, places = _insert(connection, copy), [place for place, _ in copy.written]
+            for rows in copied_rows(connection, group, copy):
+                parameters = [as_parameters([row[place] for place in places]) for row in rows]
+                counts[number] += connection.exec_driver_sql(insert, parameters).rowcount
+        return counts
 
     def ids_taken(self, connection: Connection, group: Group, copy: Copy) -> bool:
         if (id := copy.table.reused_id) is None or id not in copy.source.names:
             return False
         place, table = copy.source.names.index(id), quoted(copy.table.name)
         query = f"SELECT 1 FROM {table} WHERE {quoted(id)} IN (SELECT value FROM json_each(?)) LIMIT 1"
-        ids = [json.dumps([row[place] for row in rows]) for rows in self._pieces(connection, group, copy)]
+        ids = [json.dumps([row[place] for row in rows]) for rows in copied_rows(connection, group, copy)]
         return any(connection.exec_driver_sql(query, (some,)).first() for some in ids)
 
     def forgive_dangling_keys(self, connection: Connection) -> None:
@@ -146,12 +143,12 @@ class SqliteCopies(Copies):
         if not {*copy.source.names} >= {*key.columns}:
             return False
         places = [copy.source.names.index(name) for name in key.columns]
-        pieces = self._pieces(connection, group, copy)
+        pieces = copied_rows(connection, group, copy)
         values = {tuple(row[place] for place in places) for rows in pieces for row in rows}
-        same = " AND ".join(f"{quoted(name)} = {_VALUE}" for name in key.referred)
+        same = " AND ".join(f"{quoted(name)} = {VALUE}" for name in key.referred)
         query = f"SELECT 1 FROM {quoted(key.parent[1])} WHERE {same}"
         return any(
-            None not in each and not connection.exec_driver_sql(query, _bound(each)).first()
+            None not in each and not connection.exec_driver_sql(query, as_parameters(each)).first()
             for each in values
         )
 
@@ -176,20 +173,19 @@ class SqliteCopies(Copies):
         # Whoever can read the file can read the swept tables too.
         return []
 
-    def _write(
-        self, connection: Connection, group: Group, copy: Copy, sql: str, places: Sequence[int]
-    ) -> int:
-        """Runs the statement for each row, with the cells at these places. Counts the rows changed."""
-        changed = 0
-        for rows in self._pieces(connection, group, copy):
-            parameters = [_bound([row[place] for place in places]) for row in rows]
-            changed += connection.exec_driver_sql(sql, parameters).rowcount
-        return changed
 
-    def _pieces(self, connection: Connection, group: Group, copy: Copy) -> Iterator[list[list[Any]]]:
-        parameters = group.batch, json.dumps(group.positions), copy.part
-        with connection.exec_driver_sql(_PIECES, parameters) as pieces:
-            yield from (self.unpack(piece) for (piece,) in pieces)
+def copied_rows(connection: Connection, group: Group, copy: Copy) -> Iterator[list[list[Any]]]:
+    """The rows of each piece in turn."""
+    with connection.exec_driver_sql(_PIECES, (group.batch, json.dumps(group.positions), copy.part)) as pieces:
+        yield from (SqliteCopies().unpack(piece) for (piece,) in pieces)
+
+
+def abort_on_conflict(connection: Connection, table: Definition) -> str:
+    """Overrules a table's own ON CONFLICT REPLACE, which would overwrite a newer row.
+
+    It is left out where it can be, because it also overrules the OR IGNORE of every trigger that fires.
+    """
+    return "OR ABORT" if connection.scalar(_HAS_CONFLICT_CLAUSE, {"name": table.name}) else ""
 
 
 def _define(connection: Connection, name: str) -> Definition | None:
@@ -235,20 +231,20 @@ def _text(constant: str) -> Expr:
     return sa.literal_column(f"'{constant}'", Text)
 
 
-def _bound(values: Sequence[Any]) -> tuple[Any, ...]:
+def as_parameters(values: Sequence[Any]) -> tuple[Any, ...]:
     """Two parameters for each value. Text is bound as bytes, because it may not be UTF-8."""
     pairs = ((v.encode(errors="surrogateescape"), None) if isinstance(v, str) else (None, v) for v in values)
     return tuple(parameter for pair in pairs for parameter in pair)
 
 
-def _insert(copy: Copy, merge: bool) -> str:
+def _insert(connection: Connection, copy: Copy) -> str:
     names = ", ".join(quoted(column.name) for _, column in copy.written)
-    values = ", ".join([_VALUE] * len(copy.written))
-    # OR ABORT overrules a table's own ON CONFLICT REPLACE, which would overwrite a newer row.
-    insert = f"INSERT OR ABORT INTO {quoted(copy.table.name)} ({names}) VALUES ({values})"
+    values = ", ".join([VALUE] * len(copy.written))
+    verb = f"INSERT {abort_on_conflict(connection, copy.table)}"
+    insert = f"{verb} INTO {quoted(copy.table.name)} ({names}) VALUES ({values})"
     if copy.source.reset:
         changes = ", ".join(f"{quoted(name)} = excluded.{quoted(name)}" for name in copy.source.reset)
         return (
             f"{insert} ON CONFLICT ({', '.join(map(quoted, copy.table.primary_key))}) DO UPDATE SET {changes}"
         )
-    return f"{insert} ON CONFLICT DO NOTHING" if merge else insert
+    return f"{insert} ON CONFLICT DO NOTHING" if copy.merges else insert

@@ -22,6 +22,7 @@ from ebbtide_store.db.values import Expr
 from ebbtide_store.times import system_clock
 
 from . import functions, text
+from .blanks import SqliteBlanks
 from .changes import SqliteChanges
 from .compaction import SqliteCompaction
 from .conversions import SqliteConversions
@@ -30,6 +31,7 @@ from .fulltext import SqliteFullText
 from .installation import SqliteInstallation
 from .introspection import SqliteIntrospection
 from .keys import SqliteKeys
+from .trigger_control import SqliteTriggerControl
 from .turns import Turns
 from .values import SqliteValues
 
@@ -50,6 +52,8 @@ class Sqlite(Dialect):
     values = SqliteValues()
     compaction = SqliteCompaction()
     copies = SqliteCopies()
+    blanks = SqliteBlanks()
+    trigger_control = SqliteTriggerControl()
     keys = SqliteKeys()
     installation = SqliteInstallation()
     conversions = SqliteConversions()

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Select, TableClause, bindparam, case, func, s
 
 from ebbtide_store.db.checkpoints import READERS, channel_versions
 from ebbtide_store.db.sizes import SIZES
-from ebbtide_store.db.sqlite.checkpoints import DELTA_COUNTERS
+from ebbtide_store.db.sqlite.checkpoints import DELTA_COUNTERS, JAVASCRIPT_DELTAS
 from ebbtide_store.db.values import UNTIMED, Expr, as_text
 from ebbtide_store.sweep.model import BoundUnit
 from ebbtide_store.sweep.summaries import summarize
@@ -27,7 +27,6 @@ THREADS_AT_ONCE = 200
 _ROWS_AT_ONCE = 2000
 _VERSIONS = {str(version): version for version in (1, 2, 3, 4)}
 # LangGraph for JavaScript marks its delta threads so, and rebuilds them by rules of its own.
-_JAVASCRIPT_DELTAS = "delta_writes_versioned"
 
 _Query = Select[*tuple[Any, ...]]
 _IDS: sa.BindParameter[Any] = bindparam("ids", expanding=True)
@@ -110,7 +109,7 @@ def _outlines_query(bound_unit: BoundUnit, delta_channels: frozenset[str]) -> _Q
     anchor, reader = bound_unit.unit.anchors[0], READERS[bound_unit.dialect.name]
     row, values = anchor.table.c, bound_unit.dialect.values
     counters = values.json_text(row.metadata, DELTA_COUNTERS)
-    familiar = values.json_text(row.metadata, _JAVASCRIPT_DELTAS).is_(None) & func.coalesce(
+    familiar = values.json_text(row.metadata, JAVASCRIPT_DELTAS).is_(None) & func.coalesce(
         counters, "{"
     ).like("{%")
     assert anchor.time is not None

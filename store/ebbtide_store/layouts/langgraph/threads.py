@@ -1,18 +1,20 @@
 """LangGraph's checkpoints and long-term memory. A context is a thread, across all its namespaces."""
 
-from typing import Annotated, Any, ClassVar
+from dataclasses import replace
+from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator
-from sqlalchemy import Select, TableClause, Text, case, exists, func, select
+from sqlalchemy import TableClause, case, func
 
 from ebbtide_store.db.sqlite.values import uuid6_time
 from ebbtide_store.db.values import UNREADABLE, UNTIMED
 from ebbtide_store.layouts.options import LayoutOptions, Name
 from ebbtide_store.schema.catalog import Catalog, Shape
-from ebbtide_store.sweep.model import Part, Unit, variable
+from ebbtide_store.sweep.model import Part, Unit
 
 from .history_units import history
 from .memories import Patterns, memories
+from .resuming import needed_to_resume
 
 _NEWEST_MIGRATION = 9
 _METADATA = "metadata:"
@@ -95,6 +97,10 @@ class LangGraph(LayoutOptions):
         untimed = [Part(other, (other.c.thread_id,), time=UNTIMED) for other in others]
         # In the order that the saver writes them, which a table lock must follow.
         parts = (*untimed[:-1], checkpoints, untimed[-1])
+        if _has_history(table):
+            parts = tuple(
+                replace(p, needed_to_resume=needed_to_resume(values, table, p.table)) for p in parts
+            )
         return Unit(
             "context",
             ("context",),
@@ -102,23 +108,9 @@ class LangGraph(LayoutOptions):
             open_to_inserts=parts,
             attributes_vary=True,
             owner_expected=bool(self.owner_from),
-            loose_ends=_loose_ends(table) if _has_history(table) else None,
             **self.tenancy,
         )
 
 
 def _has_history(checkpoints: TableClause) -> bool:
     return all(name in checkpoints.c for name in ("checkpoint_id", "parent_checkpoint_id", "type"))
-
-
-def _loose_ends(checkpoints: TableClause) -> Select[Any, Any]:
-    """Only those of the graph itself, since each call of a subgraph begins anew."""
-    row, parent = checkpoints.c, checkpoints.alias("parent").c
-    has_parent = exists().where(
-        parent.thread_id == row.thread_id,
-        parent.checkpoint_ns == "",
-        parent.checkpoint_id == row.parent_checkpoint_id,
-    )
-    own = (row.thread_id == variable("key0", Text())) & (row.checkpoint_ns == "")
-    # As a value, and not a join, it is sure to be one look-up by the primary key for each row.
-    return select(row.checkpoint_id, row.parent_checkpoint_id).where(own, has_parent.is_(False))

@@ -32,8 +32,8 @@ def upgrade() -> None:
     op.create_index("ebbtide_trash_objects_object", "ebbtide_trash_objects", ["object"])
     op.create_table(
         "ebbtide_last_writes",
-        sa.Column("layout", sa.Text(), nullable=False),
+        sa.Column("root", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("last_write", sa.DateTime(timezone=True), nullable=False),
-        sa.PrimaryKeyConstraint("layout", "key"),
+        sa.PrimaryKeyConstraint("root", "key"),
     )
