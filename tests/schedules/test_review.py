@@ -94,7 +94,7 @@ def test_a_cut_measured_while_the_table_is_rewritten_is_braked(running, monkeypa
 def test_a_cut_whose_count_times_out_is_braked_until_it_can_be_counted(running, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(measuring, "SCAN_SECONDS", 0.05)
-        patched.setattr(measuring.counts, "ages", lambda c, *_: c.exec_driver_sql("SELECT pg_sleep(5)"))
+        patched.setattr(measuring.counts, "by_tenant", lambda c, *_: c.exec_driver_sql("SELECT pg_sleep(5)"))
         assert braked(running.sweep(keep("190d") + CHATS)) == [("acme", "190d", None)]
     assert running.left() == younger_than(365)
     assert running.sweep().ok

@@ -1,134 +1,151 @@
-"""Counts over many tenants at once, for gauges, plans and the brake. Nothing here writes."""
+"""Counts units by tenant and verdict, for plans, gauges and the brake. Nothing here writes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, func, literal, select
+from sqlalchemy import CTE, Connection, FromClause, func, literal, select
+from sqlalchemy.sql import visitors
 
+from ebbtide_store.db.sizes import SIZES
 from ebbtide_store.db.values import UNTIMED, Expr
 from ebbtide_store.layouts.langgraph import history_counts
+from ebbtide_store.layouts.langgraph.history_counts import WITH_THREAD, Moment
 from ebbtide_store.times import EARLIEST, UtcDateTime
 
-from .listing import Limits
 from .model import DEFAULT_TENANT, UNLABELLED, BoundUnit, Part
 from .outcomes import COUNTS, Swept
-from .summaries import among, anchor_keys, has_key, roles_of, summarize
-from .verdict import tenant_of, verdict
+from .summaries import Match, Summary, among, anchor_keys, has_key, roles_of, summarize
+from .verdict import HOLDS_AT, UNLABELLED_CUTOFF, number, tenant_of, verdict
+
+__all__ = ["WITH_THREAD", "Group", "Moment", "by_tenant", "groups", "of_history", "tenants", "unlabelled"]
 
 
 @dataclass(frozen=True)
-class Tally:
-    """A tenant's units that share a verdict."""
+class Group:
+    """A tenant's units that are alike."""
 
     tenant: str
-    verdict: str
+    # One for each moment. Where the tenant has no cutoff, it is "forever".
+    verdicts: tuple[str, ...]
     # The name of a keep rule that matches them, if one does.
     keep_rule: str | None
     # Whether they are under the default tenant only because their own cannot be read.
     unlabelled: bool
+    # They were last written at or after `edges[band]`. None: no time can be read.
+    band: int | None
     units: int
+    # The last write of the one that has been idle for longest.
     idlest: datetime
+    # These two are filled in only if the units are weighed. The bytes are an estimate: their rows as they
+    # are stored, and an equal share of the indexes for each row.
     size: Swept
+    bytes: int
 
 
-def tally(
+def groups(
     connection: Connection,
     bound_unit: BoundUnit,
-    cutoffs: Mapping[str, datetime],
-    holds_at: datetime,
+    moments: Sequence[Moment] = (),
+    edges: Sequence[datetime] = (),
     *,
-    counted: bool = False,
-    limit: int | None = None,
-) -> list[Tally]:
-    """Judges every unit that has a row from before its tenant's cutoff, or `limit` of them.
+    only_old: bool = False,
+    weighed: bool = False,
+) -> list[Group]:
+    """Judges every unit at each moment, in one read of its tables.
 
-    Unlabelled units must also pass the cutoff under the key `UNLABELLED`. With none, they are kept.
+    The edges go newest first, and the band after them is older than all. `only_old` passes over the units
+    that are plainly recent at the first moment, which an index can do without reading them.
     """
-    of_tenants = {tenant: cutoff for tenant, cutoff in cutoffs.items() if tenant != UNLABELLED}
-    if not of_tenants:
+    if only_old and not moments[0].cutoffs.keys() - {UNLABELLED}:
         return []
-    if bound_unit.unit.kind == "history":
-        return _tally_checkpoints(connection, bound_unit, cutoffs, holds_at)
-    windows = bound_unit.dialect.values.cutoffs(of_tenants)
+    if bound_unit.unit.kind == "history" and moments:
+        return of_history(connection, bound_unit, moments, weighed=weighed)
+    sizes = SIZES[bound_unit.dialect.name]
 
-    def old_keys(part: Part) -> sa.Select[Any]:
-        assert part.time is not None
-        theirs = tenant_of(bound_unit, roles_of(bound_unit, part)) == windows.c.tenant
-        return anchor_keys(part).join(windows, sa.and_(theirs, part.time < windows.c.cutoff))
+    def sums(part: Part) -> dict[str, Expr]:
+        # Rows are measured and not averaged, because one conversation can be larger than all the others.
+        weights = {"bytes": sizes.of_row(part.table), "rows": number(1)} if weighed else {}
+        return weights | ({"anchors": number(1)} if part.anchor else {})
 
-    pooled = sa.union_all(*map(old_keys, bound_unit.unit.anchors)).subquery()
-    keys = select(pooled).distinct().limit(limit).cte("ebbtide_keys")
-    summary = summarize(bound_unit, among(keys), counted=counted)
-    judged = (
-        select(
-            windows.c.tenant,
-            verdict(summary, "expiry", windows.c.cutoff).label("verdict"),
-            summary.keep_rule.label("keep_rule"),
-            summary.unlabelled.label("unlabelled"),
-            summary.last_write.label("newest"),
-            *(summary.count(name).label(name) for name in COUNTS),
-        )
-        .join_from(summary.table, windows, summary.tenant == windows.c.tenant)
-        .subquery()
-    )
-    idlest = sa.type_coerce(func.min(judged.c.newest), UtcDateTime)
-    groups = list(judged.c["tenant", "verdict", "keep_rule", "unlabelled"])
-    query = select(*groups, func.count(), idlest, *(func.sum(judged.c[name]) for name in COUNTS))
-    limits = Limits("expiry", holds_at, unlabelled_cutoff=cutoffs.get(UNLABELLED, EARLIEST))
+    windows = [_windows(bound_unit, moment, position) for position, moment in enumerate(moments)]
+    match = _has_old_row(bound_unit, windows[0]) if only_old else has_key
+    summary = summarize(bound_unit, match, counted=weighed, sums=sums)
+    source: FromClause = summary.table
+    for each in windows:
+        source = source.outerjoin(each, summary.tenant == each.c.tenant)
+    verdicts = [_verdict_at(m, summary, each.c.cutoff) for m, each in zip(moments, windows, strict=True)]
+    alike = [summary.tenant, summary.keep_rule, summary.unlabelled, _band(summary, edges), *verdicts]
+    amounts = [summary.count(name) for name in ("bytes", "rows", *COUNTS)]
+    columns = [column.label(f"c{n}") for n, column in enumerate([*alike, summary.last_write, *amounts])]
+    # Rows with no anchor are only the remains of a unit.
+    judged = select(*columns).select_from(source).where(summary["anchors"] > 0).subquery()
+    keys, (last_write, *summed) = list(judged.c)[: len(alike)], list(judged.c)[len(alike) :]
+    query = select(*keys, func.min(last_write), func.count(), *map(func.sum, summed)).group_by(*keys)
+    rows = [
+        (row[: len(keys)], row[len(keys)], [*map(int, row[len(keys) + 1 :])])
+        for row in connection.execute(query)
+    ]
+
+    tables = {part.table for part in bound_unit.unit.parts} if weighed else ()
+    index_bytes = sum(size.indexes for table in tables if (size := sizes.of_table(connection, table)))
+    all_rows = sum(own_rows for *_, (_, _, own_rows, *_) in rows) or 1
     names = dict(enumerate(bound_unit.unit.keep_rules))
     return [
-        Tally(tenant, found, names.get(rule), bool(unlabelled), units, oldest, Swept(*map(int, size)))
-        for tenant, found, rule, unlabelled, units, oldest, *size in connection.execute(
-            query.group_by(*groups), limits.values
+        Group(
+            tenant=tenant,
+            verdicts=tuple(found),
+            keep_rule=names.get(rule),
+            unlabelled=bool(no_label),
+            band=band,
+            units=units,
+            idlest=idlest,
+            size=Swept(*size),
+            bytes=own_bytes + index_bytes * own_rows // all_rows,
         )
+        for (tenant, rule, no_label, band, *found), idlest, (units, own_bytes, own_rows, *size) in rows
     ]
 
 
-def _tally_checkpoints(
-    connection: Connection, bound_unit: BoundUnit, cutoffs: Mapping[str, datetime], holds_at: datetime
-) -> list[Tally]:
-    """History is counted in checkpoints, since a shorter window takes more of the same threads."""
-    amounts = history_counts.amounts(connection, bound_unit, [history_counts.Moment(holds_at, cutoffs)])
+def of_history(
+    connection: Connection,
+    bound_unit: BoundUnit,
+    moments: Sequence[Moment],
+    threads: Sequence[str] | None = None,
+    *,
+    weighed: bool = True,
+) -> list[Group]:
+    """The checkpoints of every thread, or of these, in groups. Each checkpoint counts as a unit."""
+    amounts = history_counts.amounts(connection, bound_unit, moments, weighed=weighed, ids=threads)
     return [
-        Tally(tenant, found, None, unlabelled, its.checkpoints, its.oldest, Swept(messages=its.checkpoints))
-        for (tenant, unlabelled, (found,)), its in amounts.items()
-        if found != "forever"
+        Group(
+            tenant=tenant,
+            verdicts=verdicts,
+            keep_rule=None,
+            unlabelled=no_label,
+            band=None,
+            units=its.checkpoints,
+            idlest=its.oldest,
+            size=Swept(messages=its.checkpoints),
+            bytes=its.bytes,
+        )
+        for (tenant, no_label, verdicts), its in amounts.items()
     ]
 
 
-def ages(
-    connection: Connection, bound_unit: BoundUnit, edges: Sequence[datetime]
-) -> Iterable[tuple[str, int, int]]:
-    """Counts every unit, as (tenant, band, units). Band n was last written at or after `edges[n]`.
-
-    The edges go newest first. The band after them is older than every edge, and the last has no usable time.
-    """
-    if bound_unit.unit.kind == "history":
-        assert not edges, "checkpoints are not counted by age"
-        return [
-            (tenant, 0, count) for tenant, count in history_counts.by_tenant(connection, bound_unit).items()
-        ]
-    summary = summarize(bound_unit, lambda _: sa.true())
-    newest = summary["newest"]
-    bands = [(newest >= literal(edge, UtcDateTime), number) for number, edge in enumerate(edges)]
-    band = sa.case(*bands, (newest > UNTIMED, len(edges)), else_=len(edges) + 1)
-    banded = select(summary.tenant.label("tenant"), band.label("band")).select_from(summary.table).subquery()
-    return connection.execute(select(*banded.c, func.count()).group_by(*banded.c)).all()  # type: ignore[return-value]
+def by_tenant(connection: Connection, bound_unit: BoundUnit) -> list[Group]:
+    """Every unit, unjudged. Only the tables that say whose a unit is are read."""
+    parts = tuple(part for part in bound_unit.unit.parts if part.anchor or part.attributes)
+    return groups(connection, replace(bound_unit, unit=replace(bound_unit.unit, parts=parts)))
 
 
 def unlabelled(connection: Connection, bound_unit: BoundUnit) -> int:
     """How many units, of any age, should name a tenant and do not."""
-    unit = bound_unit.unit
-    if not unit.may_be_unlabelled:
+    if not bound_unit.unit.may_be_unlabelled:
         return 0
-    # Only these tables say whose a unit is, so the others need not be read.
-    parts = tuple(part for part in unit.parts if part.anchor or part.attributes)
-    summary = summarize(replace(bound_unit, unit=replace(unit, parts=parts)), has_key)
-    query = select(func.count()).select_from(summary.table).where(summary.unlabelled)
-    return connection.execute(query).scalar_one()
+    return sum(group.units for group in by_tenant(connection, bound_unit) if group.unlabelled)
 
 
 def tenants(connection: Connection, bound_unit: BoundUnit) -> Iterator[str]:
@@ -154,3 +171,38 @@ def _distinct_by_index(column: Expr) -> Expr:
     values = select(func.min(column).label("value")).cte("ebbtide_values", recursive=True)
     following = select(func.min(column)).where(column > values.c.value).scalar_subquery()
     return values.union_all(select(following).where(values.c.value.is_not(None))).c.value
+
+
+def _windows(bound_unit: BoundUnit, moment: Moment, position: int) -> CTE:
+    """A table of each tenant's cutoff."""
+    windows = bound_unit.dialect.values.cutoffs(moment.cutoffs).element.cte(f"ebbtide_cutoffs_{position}")
+    # Otherwise SQLite would search the whole list of tenants for each unit.
+    return windows.prefix_with("MATERIALIZED")
+
+
+def _has_old_row(bound_unit: BoundUnit, windows: CTE) -> Match:
+    def old_keys(part: Part) -> sa.Select[Any]:
+        assert part.time is not None
+        theirs = tenant_of(bound_unit, roles_of(bound_unit, part)) == windows.c.tenant
+        return anchor_keys(part).join(windows, sa.and_(theirs, part.time < windows.c.cutoff))
+
+    pooled = sa.union_all(*map(old_keys, bound_unit.unit.anchors)).subquery()
+    return among(select(pooled).distinct().cte("ebbtide_keys"))
+
+
+def _verdict_at(moment: Moment, summary: Summary, cutoff: Expr) -> Expr:
+    times = {HOLDS_AT.key: moment.at, UNLABELLED_CUTOFF.key: moment.cutoffs.get(UNLABELLED, EARLIEST)}
+
+    def own_value(element: Any, **_: Any) -> Any:
+        """The moments share one statement, so they cannot share the verdict's variables."""
+        is_time = isinstance(element, sa.BindParameter) and element.key in times
+        return literal(times[element.key], UtcDateTime) if is_time else None
+
+    judged = visitors.replacement_traverse(verdict(summary, "expiry", cutoff), {}, own_value)
+    return sa.case((cutoff.is_(None), "forever"), else_=judged)
+
+
+def _band(summary: Summary, edges: Sequence[datetime]) -> Expr:
+    newest = summary["newest"]
+    bands = [(newest >= literal(edge, UtcDateTime), number(band)) for band, edge in enumerate(edges)]
+    return sa.case(*bands, (newest > UNTIMED, number(len(edges))))

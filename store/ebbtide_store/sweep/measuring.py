@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.reading import read_latest
+from ebbtide_store.layouts.langgraph import history_counts
 
 from . import counts
 from .model import DEFAULT_TENANT, UNLABELLED, BoundUnit
@@ -25,9 +26,10 @@ def expired(
     def add(
         connection: Connection, bound_unit: BoundUnit, limits: Mapping[str, datetime], apart: bool
     ) -> None:
-        for tally in counts.tally(connection, bound_unit, {**limits, UNLABELLED: now}, now):
-            if tally.verdict in ("expired", "held") and (tally.unlabelled or not apart):
-                found[UNLABELLED if apart else tally.tenant] += tally.units
+        moment = counts.Moment(now, {**limits, UNLABELLED: now})
+        for group in counts.groups(connection, bound_unit, [moment], only_old=True):
+            if group.verdicts[0] in ("expired", "held") and (group.unlabelled or not apart):
+                found[UNLABELLED if apart else group.tenant] += group.units
 
     with read_latest(database, SCAN_SECONDS) as connection:
         for bound_unit in kinds:
@@ -39,11 +41,17 @@ def expired(
 
 def present(database: Database, kinds: Sequence[BoundUnit]) -> Counter[str]:
     """How many units each tenant has. Unlabelled ones count for the default tenant, and for `UNLABELLED`."""
-    found = Counter({UNLABELLED: unlabelled(database, kinds)})
+    found = Counter({UNLABELLED: 0})
     with read_latest(database, SCAN_SECONDS) as connection:
         for bound_unit in kinds:
-            for tenant, _, units in counts.ages(connection, bound_unit, []):
-                found[tenant] += units
+            groups = counts.by_tenant(connection, bound_unit)
+            found[UNLABELLED] += sum(group.units for group in groups if group.unlabelled)
+            if bound_unit.unit.kind == "history":
+                # A shorter window takes more of the same threads, so history is counted in checkpoints.
+                found.update(history_counts.by_tenant(connection, bound_unit))
+            else:
+                for group in groups:
+                    found[group.tenant] += group.units
     return found
 
 

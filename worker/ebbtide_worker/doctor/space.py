@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.layouts.binding import Layout
-from ebbtide_store.sweep import forecast
+from ebbtide_store.sweep import counts
 from ebbtide_store.sweep.model import UNLABELLED
 from ebbtide_store.times import cutoff, format_duration
 from ebbtide_worker.reports import sizes
@@ -34,9 +34,9 @@ def check(report: Report, database: Database, layout: Layout) -> None:
 def _check_history(report: Report, database: Database, layout: Layout) -> None:
     """How much is superseded checkpoints, which is the most that any `keep_history` could free."""
     now = database.now()
-    everything = forecast.Moment(now, dict.fromkeys([*layout.tenants(database), UNLABELLED], now))
+    everything = counts.Moment(now, dict.fromkeys([*layout.tenants(database), UNLABELLED], now))
     with database.read(SCAN_SECONDS) as connection:
-        groups = forecast.of_history(connection, layout.units["history"], [everything])
+        groups = counts.of_history(connection, layout.units["history"], [everything])
     if old := [group for group in groups if group.verdicts[0] in ("expired", "held")]:
         size, checkpoints = sum(group.bytes for group in old), sum(group.units for group in old)
         message = f"{format_bytes(size)} is history, in {counted(checkpoints, 'superseded checkpoint')}"
@@ -52,7 +52,7 @@ def _idle_bytes(database: Database, layout: Layout) -> dict[timedelta, int]:
         return {}
     edges = [cutoff(database.now(), age) for age in _IDLE_AGES]
     with database.read(SCAN_SECONDS) as connection:
-        groups = forecast.groups(connection, layout.units["context"], [], edges)
+        groups = counts.groups(connection, layout.units["context"], [], edges, weighed=True)
     idle = {
         age: sum(group.bytes for group in groups if group.band is not None and group.band > band)
         for band, age in enumerate(_IDLE_AGES)

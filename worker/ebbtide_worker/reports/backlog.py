@@ -31,14 +31,15 @@ def backlogs(bound: BoundPolicy, in_force: review.InForce, now: datetime) -> dic
     cutoffs = in_force.cutoffs("keep_contexts", now)
     with bound.database.read(SCAN_SECONDS) as connection:
         for bound_unit in filter(None, (layout.units.get("context") for layout in bound.layouts)):
-            for tally in counts.tally(connection, bound_unit, cutoffs, now):
-                if tally.verdict in BLOCKED_REASONS:
-                    found[tally.tenant].blocked[tally.verdict] += tally.units
-                elif tally.verdict == "expired":
+            for group in counts.groups(connection, bound_unit, [counts.Moment(now, cutoffs)], only_old=True):
+                (verdict,) = group.verdicts
+                if verdict in BLOCKED_REASONS:
+                    found[group.tenant].blocked[verdict] += group.units
+                elif verdict == "expired":
                     # An unlabelled context expired only when the later of its two windows had passed.
-                    limits = [tally.tenant, UNLABELLED] if tally.unlabelled else [tally.tenant]
-                    late = min(cutoffs[each] for each in limits) - tally.idlest
-                    backlog = found[tally.tenant]
-                    backlog.overdue += tally.units
+                    limits = [group.tenant, UNLABELLED] if group.unlabelled else [group.tenant]
+                    late = min(cutoffs[each] for each in limits) - group.idlest
+                    backlog = found[group.tenant]
+                    backlog.overdue += group.units
                     backlog.overdue_seconds = max(backlog.overdue_seconds, late.total_seconds())
     return dict(found)

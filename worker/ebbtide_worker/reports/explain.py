@@ -16,7 +16,7 @@ from ebbtide_store.db.database import SCAN_SECONDS
 from ebbtide_store.holds.records import HoldReport
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.reporting import NOT_IN_JSON, OMIT_NONE, Duration, Report, Window
-from ebbtide_store.sweep import forecast, pauses
+from ebbtide_store.sweep import counts, pauses
 from ebbtide_store.sweep import listing as candidates
 from ebbtide_store.sweep.outcomes import Candidate
 from ebbtide_store.times import EARLIEST, LATEST, cutoff
@@ -205,9 +205,9 @@ def _history(
     window = in_force.windows.get(thread.tenant, {}).get("keep_history")
     if not (window and "history" in layout.units):
         return None
-    moment = forecast.Moment(now, in_force.cutoffs("keep_history", now))
+    moment = counts.Moment(now, in_force.cutoffs("keep_history", now))
     with bound.database.read(SCAN_SECONDS) as connection:
-        groups = forecast.of_history(connection, layout.units["history"], [moment], [thread.key[0]])
+        groups = counts.of_history(connection, layout.units["history"], [moment], [thread.key[0]])
     going = [group for group in groups if group.verdicts[0] == "expired"]
     reasons = {group.verdicts[0] for group in groups} - {"expired", "recent", "needed"}
     checkpoints, size = sum(group.units for group in going), sum(group.bytes for group in going)

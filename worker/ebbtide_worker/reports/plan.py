@@ -14,7 +14,7 @@ from ebbtide_store import Swept
 from ebbtide_store.db.database import SCAN_SECONDS
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.reporting import NOT_IN_JSON, OMIT_EMPTY, OMIT_NONE, Duration, Report, Window
-from ebbtide_store.sweep import forecast, pauses
+from ebbtide_store.sweep import counts, pauses
 from ebbtide_store.sweep.model import GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
 from ebbtide_store.times import cutoff
 from ebbtide_worker.bound_policy import BoundPolicy
@@ -54,7 +54,7 @@ class Effect(Expiring):
     in_force: Annotated[Expiring | None, OMIT_NONE] = None
     """What the policy in force does, when another policy is compared with it."""
 
-    def add(self, group: forecast.Group) -> None:
+    def add(self, group: counts.Group) -> None:
         verdict_now = group.verdicts[0]
         self.total += group.units
         for horizon, verdict in zip(HORIZONS, group.verdicts, strict=False):
@@ -206,14 +206,12 @@ class _Forecast:
                 if name in OPTIONAL_WINDOWS and name not in bound.policy.windows_set:
                     # Each would cost more passes over the tables, for a window that takes nothing.
                     continue
-                moments = [
-                    forecast.Moment(at, cutoffs(name, at), cutoffs("keep_contexts", at)) for at in times
-                ]
+                moments = [counts.Moment(at, cutoffs(name, at), cutoffs("keep_contexts", at)) for at in times]
                 if in_force.delayed(name):
                     delayed = in_force.cutoffs_after_delay(name, now)
-                    moments.append(forecast.Moment(now, delayed, cutoffs("keep_contexts", now)))
+                    moments.append(counts.Moment(now, delayed, cutoffs("keep_contexts", now)))
                 for layout in (each for each in bound.layouts if kind in each.units):
-                    groups = forecast.groups(connection, layout.units[kind], moments, edges)
+                    groups = counts.groups(connection, layout.units[kind], moments, edges, weighed=True)
                     self._add(layout, name, [each for each in groups if each.tenant in self.effects])
 
     def after_delay(self) -> AfterDelay | None:
@@ -226,7 +224,7 @@ class _Forecast:
             swept_by_name=self._later_by_name,
         )
 
-    def _add(self, layout: Layout, window: str, groups: list[forecast.Group]) -> None:
+    def _add(self, layout: Layout, window: str, groups: list[counts.Group]) -> None:
         for group in groups:
             self.effects[group.tenant][window].add(group)
         if window in WINDOWS_OF["sweep"]:

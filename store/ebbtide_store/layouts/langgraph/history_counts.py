@@ -23,7 +23,10 @@ WITH_THREAD = "in_expired_threads"
 
 
 class Moment(NamedTuple):
-    """A time at which to judge, and the cutoffs that hold then, in the form that `counts.tally` takes."""
+    """A time at which to judge, and the cutoffs that hold then, by tenant.
+
+    Unlabelled units must also pass the cutoff under the key `UNLABELLED`. With none, they are kept.
+    """
 
     at: datetime
     cutoffs: Mapping[str, datetime]
