@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.servers import Postgres
 
-from . import costs, history, nights, service, sqlite, sweeps, task_store, undo
+from . import costs, history, nights, releases, service, sqlite, sweeps, task_store, undo
 from .backlogs import connect
 from .report import Report
 
@@ -23,6 +23,7 @@ _PARTS = (
     costs.idle_with_held_work,
     sweeps.rates,
     sweeps.frameworks,
+    releases.releases,
     sweeps.scale,
     undo.undo,
     history.history,

@@ -1,13 +1,14 @@
 """Databases full of contexts, every second one expired, and the SQL that ebbtide is measured against."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 
 from ebbtide_store import Store
 from tests.support.stores import STORES
 
-_ONE = "= %(id)s"
+_ONE = "= context"
 CUTOFF = "now() - interval '30 days'"
 TEXT = "json_build_object('role', 'user', 'text', repeat(md5(id), 6))::text"
 
@@ -68,7 +69,9 @@ class Native:
 
     @staticmethod
     def fill(url, contexts, *, tenant="acme", expired_if="n % 2 = 0", messages=12):
-        Store.open(url).close()
+        # An earlier release may have made the tables, to be measured on them.
+        if not scalar(url, "SELECT to_regclass('ebbtide_contexts')"):
+            Store.open(url).close()
         t = f"'{tenant}'"
         execute(
             url,
@@ -85,12 +88,10 @@ class Native:
 
     @staticmethod
     def statements(chosen):
-        """The seven of the baseline. The second only counts."""
         theirs = f"WHERE tenant = 'acme' AND context_id {chosen}"
         return [
             "DELETE FROM ebbtide_push_configs WHERE tenant = 'acme' "
             f"AND task_id IN (SELECT id FROM ebbtide_tasks {theirs})",
-            f"SELECT count(*) FROM ebbtide_messages {theirs}",
             *(
                 f"DELETE FROM ebbtide_{table} {theirs}"
                 for table in ("messages", "tasks", "digests", "context_state")
@@ -148,7 +149,6 @@ class A2aRs:
         history = either_way if chosen == _ONE else f"task_id IN ({tasks})"
         return [
             f"DELETE FROM push_notification_configs WHERE task_id IN ({tasks})",
-            f"SELECT count(*) FROM task_history WHERE message IS NOT NULL AND ({history})",
             f"DELETE FROM task_history WHERE {history}",
             f"DELETE FROM tasks WHERE context_id {chosen}",
             f"DELETE FROM context_digests WHERE context_id {chosen}",
@@ -184,20 +184,36 @@ class Custom:
         )
 
 
-def baseline(layout, url):
-    """List the ids, then seven statements and a commit for each. No lock, recheck, hold check or audit."""
-    statements = layout.statements(_ONE)
-    with connect(url) as connection:
-        for (context,) in connection.execute(layout.listing).fetchall():
-            with connection.transaction():
-                for statement in statements:
-                    connection.execute(statement, {"id": context})
-
-
-def limit(layout, url):
+def bulk_delete(layout, url):
     """The same rows in one transaction, one statement for each table."""
     with connect(url) as connection, connection.transaction():
         connection.execute(f"CREATE TEMP TABLE expired AS {layout.listing}; ANALYZE expired")
         for statement in layout.statements("IN (SELECT id FROM expired)"):
-            if statement.startswith("DELETE"):
-                connection.execute(statement)
+            connection.execute(statement)
+
+
+def bare_loop(layout, url):
+    """A transaction for each context, in a loop in the server, on two connections.
+
+    It has no lock, recheck, hold check or audit, so the gap between it and ebbtide is what those cost.
+    """
+
+    def delete(contexts):
+        with connect(url) as connection:
+            connection.execute("SET synchronous_commit = off; SET plan_cache_mode = force_generic_plan")
+            connection.execute("SELECT set_config('bench.contexts', %s::text[]::text, false)", [contexts])
+            connection.execute(f"""
+                DO $$ DECLARE context text; BEGIN
+                    FOREACH context IN ARRAY current_setting('bench.contexts')::text[] LOOP
+                        {"; ".join(layout.statements(_ONE))};
+                        COMMIT;
+                    END LOOP;
+                END $$
+            """)
+
+    with connect(url) as connection:
+        expired = sorted(context for (context,) in connection.execute(layout.listing))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(delete, [expired[: len(expired) // 2], expired[len(expired) // 2 :]]))
+    # Like ebbtide, it ends with a commit that waits for the disk.
+    execute(url, "CREATE TABLE flushed ()")

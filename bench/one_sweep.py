@@ -24,12 +24,17 @@ class Measured(NamedTuple):
     started: float
 
 
-def sweep(url, layout, defaults="", options=""):
+def sweep(url, layout, defaults="", options="", *, python=None):
+    """`python` runs the interpreter with some arguments, for another release than this one."""
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as policy:
         policy.write(f'[defaults]\nkeep_contexts = "30d"\n{defaults}\n[layouts.{layout}]\n{options}')
         policy.flush()
-        output = subprocess.check_output([sys.executable, "-m", __name__, url, policy.name])
+        output = (python or _this_release)("-m", __name__, url, policy.name)
     return Measured(*json.loads(output))
+
+
+def _this_release(*arguments):
+    return subprocess.check_output([sys.executable, *arguments])
 
 
 def _measure(url, path):

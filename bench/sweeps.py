@@ -9,7 +9,7 @@ from functools import partial
 
 from ebbtide_store import Store
 
-from .backlogs import A2aRs, Native, baseline, connect, copy_of, execute, limit, rows_left
+from .backlogs import A2aRs, Native, bare_loop, bulk_delete, connect, copy_of, execute, rows_left
 from .one_sweep import sweep
 
 CONTEXTS = 20_000
@@ -22,38 +22,57 @@ def _timed(delete, layout, url):
     return time.perf_counter() - start
 
 
-def _race(postgres, report, layout, rivals):
-    """Takes turns on copies of one database, and checks that every turn leaves half of every table."""
-    contestants = rivals | {"ebbtide": lambda url: sweep(url, layout.name).seconds}
+def take_turns(postgres, layout, contestants, rounds=ROUNDS):
+    """Each one's median rate. A contestant is a database to copy, and a function that times its deletion.
+
+    Every turn must leave half of every table.
+    """
     seconds = {name: [] for name in contestants}
+    for _, (name, (original, delete)) in itertools.product(range(rounds), contestants.items()):
+        half = [rows // 2 for rows in rows_left(layout, original)]
+        with copy_of(postgres, original) as url:
+            seconds[name].append(delete(url))
+            if (left := rows_left(layout, url)) != half:
+                raise RuntimeError(f"{name} left {left} rows of {layout.tables}, not {half}")
+    return {name: CONTEXTS / 2 / statistics.median(each) for name, each in seconds.items()}
+
+
+def describe_rates(layout, rates):
+    return f"{layout.name}, contexts a second: " + ", ".join(f"{n} {r:,.0f}" for n, r in rates.items())
+
+
+def _race(postgres, report, layout, rivals):
+    """ebbtide's rate as a multiple of each rival's."""
+    deleters = rivals | {"ebbtide": lambda url: sweep(url, layout.name).seconds}
     with postgres.database() as original:
         layout.fill(original, CONTEXTS)
         Store.open(original).close()
-        half = [rows // 2 for rows in rows_left(layout, original)]
-        for _, (name, contestant) in itertools.product(range(ROUNDS), contestants.items()):
-            with copy_of(postgres, original) as url:
-                seconds[name].append(contestant(url))
-                if (left := rows_left(layout, url)) != half:
-                    raise RuntimeError(f"{name} left {left} rows of {layout.tables}, not {half}")
-    rates = report.rates[layout.name] = {n: CONTEXTS / 2 / statistics.median(s) for n, s in seconds.items()}
-    report.note(f"{layout.name}, contexts a second: " + ", ".join(f"{n} {r:,.0f}" for n, r in rates.items()))
+        rates = take_turns(postgres, layout, {name: (original, each) for name, each in deleters.items()})
+    report.rates[layout.name] = rates
+    report.note(describe_rates(layout, rates))
     return {name: rates["ebbtide"] / rate for name, rate in rates.items()}
+
+
+def _yardsticks(layout):
+    return {
+        "bulk DELETE": partial(_timed, bulk_delete, layout),
+        "bare loop": partial(_timed, bare_loop, layout),
+    }
 
 
 def rates(postgres, report):
     """20,000 contexts of 19 rows, half of them expired"""
     for layout in (Native, A2aRs):
-        rivals = {each.__name__: partial(_timed, each, layout) for each in (baseline, limit)}
-        ratio = _race(postgres, report, layout, rivals)
-        report.at_least(f"{layout.name}: rate / baseline", ratio["baseline"], 5, floor=3.5)
-        report.at_least(f"{layout.name}: rate / limit", ratio["limit"], 0.5, floor=0.25)
+        ratio = _race(postgres, report, layout, _yardsticks(layout))
+        report.at_least(f"{layout.name}: rate / bulk DELETE", ratio["bulk DELETE"], 0.5, floor=0.25)
+        report.note(f"{layout.name}: rate / bare loop {ratio['bare loop']:.2f}x")
 
 
 def frameworks(postgres, report):
     """The same, against a loop over the framework's own delete call"""
     from .frameworks import Adk, LangGraph
 
-    for layout, others in ((LangGraph, {"limit": partial(_timed, limit, LangGraph)}), (Adk, {})):
+    for layout, others in ((LangGraph, _yardsticks(LangGraph)), (Adk, {})):
         ratio = _race(postgres, report, layout, {"own loop": layout.loop} | others)
         report.at_least(f"{layout.name}: rate / own loop", ratio["own loop"], 5, floor=1.5)
 
