@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psycopg
 
-from ebbtide_schedules.timetable.timetable import LEASE
+from ebbtide_schedules.timetable import LEASE
 from tests.outbox import support as events
 from tests.support.data import sql
 from tests.support.deployment import Deployment

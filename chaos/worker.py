@@ -2,7 +2,7 @@
 
 import os
 
-from ebbtide_schedules.timetable import timetable as _timetable
+from ebbtide_schedules import timetable
 from ebbtide_store.sweep import transaction
 from ebbtide_worker.erasure import requests as erasures
 from ebbtide_worker.outbox import queue
@@ -10,8 +10,8 @@ from ebbtide_worker.outbox import queue
 
 def hasten(factor):
     """Shorter waits, so that sweeps are under way again when the next fault comes."""
-    _timetable.LEASE /= factor
-    _timetable.SOON /= factor
+    timetable.LEASE /= factor
+    timetable.SOON /= factor
     erasures.LEASE /= factor
     queue.LEASE /= factor
     # Other modules copy these values as they are imported.

@@ -3,12 +3,11 @@
 from collections import deque
 from datetime import timedelta
 
-from ebbtide_schedules.failures import retrying as _failures
+from ebbtide_schedules import failures, timetable
 from ebbtide_schedules.policy import policy_file
 from ebbtide_schedules.policy.published import Published
 from ebbtide_schedules.policy.watcher import Watcher
-from ebbtide_schedules.timetable import timetable as _timetable
-from ebbtide_schedules.timetable.timetable import Claim
+from ebbtide_schedules.timetable import Claim
 from ebbtide_store import Store
 from ebbtide_store.db.database import Database
 from ebbtide_worker.service.gauges import Gauges
@@ -61,10 +60,10 @@ class Replica:
         return jobs
 
     def row(self, tenant, operation="sweep"):
-        return next((r for r in _timetable.everything(self.database) if r[:2] == (tenant, operation)), None)
+        return next((r for r in timetable.everything(self.database) if r[:2] == (tenant, operation)), None)
 
     def failures(self):
-        return {row.context: dict(_failures.describe(row)) for row in _failures.listed(self.database)}
+        return {row.context: dict(failures.describe(row)) for row in failures.listed(self.database)}
 
     def scrape(self):
         policy = Published(self.database).last_valid().policy

@@ -5,9 +5,9 @@ from unittest.mock import patch
 
 import pytest
 
-from ebbtide_schedules.failures import retrying as _failures
+from ebbtide_schedules import failures
 from ebbtide_schedules.policy.model import Retry
-from ebbtide_schedules.timetable.timetable import LEASE, SOON
+from ebbtide_schedules.timetable import LEASE, SOON
 from ebbtide_store import StoreUnavailable
 from ebbtide_store.holds import records as holds
 from ebbtide_store.sweep import shortlists
@@ -81,7 +81,7 @@ def test_a_quarantined_context_blocks_no_other_and_waits_to_be_retried(failed_on
     assert (contexts(url), worker.failures()["bad"]["state"]) == ({"bad"}, "quarantined")
 
     ready = worker.runner.prepare(worker.watcher.current(), deleting=True)
-    assert retries.retry(worker.runner, ready, _failures.revive(worker.database)).swept.contexts == 1
+    assert retries.retry(worker.runner, ready, failures.revive(worker.database)).swept.contexts == 1
     assert (contexts(url), worker.failures()) == (set(), {})
 
 
@@ -121,7 +121,7 @@ def test_a_lost_retry_job_costs_no_attempt_and_a_duplicate_costs_one(failed_once
 
 
 def test_many_failures_put_one_retry_job_in_the_queue_at_a_time(replica, seed, clock, url, monkeypatch):
-    monkeypatch.setattr(_failures, "_MOST_PER_JOB", 1)
+    monkeypatch.setattr(failures, "_MOST_PER_JOB", 1)
     seed("acme", "bad1", "bad2", "bad3")
     refuse_deleting(url, "bad_")
     worker = replica(POLICY)
@@ -158,7 +158,7 @@ def test_a_retry_job_is_bounded_and_leaves_the_rest_their_attempts(replica, seed
     worker = replica(POLICY)
     worker.turn()
     ready = worker.runner.prepare(worker.watcher.current(), deleting=True)
-    retries.retry(worker.runner, ready, _failures.listed(worker.database), seconds=0)
+    retries.retry(worker.runner, ready, failures.listed(worker.database), seconds=0)
     assert sorted(failure["attempts"] for failure in worker.failures().values()) == [1, 2]
 
 
@@ -180,9 +180,9 @@ def test_no_run_is_a_success_while_a_context_cannot_be_deleted(replica, seed, cl
 def test_backoff_doubles_with_jitter_up_to_its_limit():
     retry = Retry(attempts=1000, first_delay="30s", max_delay="1h")
     for attempts, seconds in (1, 30), (2, 60), (3, 120), (8, 3600), (999, 3600):
-        waits = {_failures.backoff(retry, attempts).total_seconds() for _ in range(20)}
+        waits = {failures.backoff(retry, attempts).total_seconds() for _ in range(20)}
         assert seconds <= min(waits) < max(waits) <= 1.2 * seconds
-    assert _failures.backoff(retry, 1000) is None
+    assert failures.backoff(retry, 1000) is None
 
 
 @on_postgres

@@ -4,8 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from ebbtide_schedules.timetable import timetable as _timetable
-from ebbtide_schedules.timetable.timetable import LEASE, MOST_QUEUED, Claim
+from ebbtide_schedules import timetable
+from ebbtide_schedules.timetable import LEASE, MOST_QUEUED, Claim
 from tests.service.support import audited, contexts
 from tests.support.data import sql
 
@@ -63,13 +63,13 @@ def test_a_dead_workers_run_is_taken_over_where_it_was(replica, seed, clock, url
     dead.tick()
     dead.do(dead.queue.popleft())
     claim = Claim(**dead.queue.popleft()[1])
-    assert _timetable.start(dead.database, claim)
+    assert timetable.start(dead.database, claim)
     assert other.turn() == []
     clock.now += LEASE
     assert other.tick() == ["acme"]
 
     # Were it only slow, it could no longer end the run.
-    _timetable.finish(dead.database, dead.watcher.current(), [claim])
+    timetable.finish(dead.database, dead.watcher.current(), [claim])
     assert other.row("acme").last_success_at is None
     other.drain()
     assert audited(url) == ["a1", "a2", "a3"]

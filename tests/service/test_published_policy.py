@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from ebbtide_schedules.policy.policy_file import PolicyInvalid
-from ebbtide_schedules.timetable.timetable import LEASE
+from ebbtide_schedules.timetable import LEASE
 from ebbtide_store import StoreUnavailable
 from ebbtide_store.sweep import listing as candidates
 from ebbtide_worker.bound_policy import ClockAhead

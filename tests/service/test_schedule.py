@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from ebbtide_schedules.timetable.timetable import SOON
+from ebbtide_schedules.timetable import SOON
 from ebbtide_store.sweep import pauses
 from tests.service.support import HOURLY, NIGHTLY, contexts, parts
 from tests.support.data import DAY, NOW, sql

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Path
 
-from ebbtide_schedules.failures import retrying
+from ebbtide_schedules import failures
 from ebbtide_store.audit import Action
 from ebbtide_store.holds import records as holds
 from ebbtide_store.reporting import Report
@@ -65,10 +65,10 @@ def explain_context(id: Text, tenant: Text, workspace: AsViewer) -> Reply:
     return Reply(explain(workspace.bind_last_valid().refuse_mismatch(), workspace.file, tenant, id, now))
 
 
-@router.get("/failures", response_model=list[retrying.FailureReport])
+@router.get("/failures", response_model=list[failures.FailureReport])
 def list_failures(workspace: AsViewer, tenant: Text | None = None) -> Reply:
     """The contexts that could not be deleted."""
-    return Reply([retrying.describe(row) for row in retrying.listed(workspace.database, tenant=tenant)])
+    return Reply([failures.describe(row) for row in failures.listed(workspace.database, tenant=tenant)])
 
 
 @router.get("/audit", response_model=audit.AuditPage)

@@ -2,7 +2,7 @@
 
 import typer
 
-from ebbtide_schedules.failures import retrying
+from ebbtide_schedules import failures
 from ebbtide_worker.sweep import retries
 
 from .options import AnyTenant, Context, Json, OnceEach
@@ -17,7 +17,7 @@ app = typer.Typer(no_args_is_help=True, help="Contexts that could not be deleted
 def list_(tenant: AnyTenant = None, json: Json = False) -> None:
     """Show the contexts that wait for a retry or are quarantined."""
     with session(uses_policy=False) as workspace:
-        rows = [retrying.describe(row) for row in retrying.listed(workspace.database, tenant=tenant)]
+        rows = [failures.describe(row) for row in failures.listed(workspace.database, tenant=tenant)]
     if json:
         print_json(rows)
     else:
@@ -33,7 +33,7 @@ def retry(tenant: AnyTenant = None, context: Context = None, json: Json = False)
             workspace.workers.require_not_paused()
         bound = workspace.bind(deleting=True).refuse_mismatch()
         stop_cleanly_on_signal(workspace)
-        rows = retrying.revive(workspace.database, tenant=tenant, context=context)
+        rows = failures.revive(workspace.database, tenant=tenant, context=context)
         result = retries.retry(workspace.runner, bound, rows)
         if workspace.runner.stopping.is_set():
             result.error = "told to stop before all were retried: run it again to finish"

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, computed_field
 
+from ebbtide_schedules import failures
 from ebbtide_schedules.brake import review as brake
 from ebbtide_schedules.brake.decision import Cut
 from ebbtide_schedules.brake.in_force import InForce, Origin
-from ebbtide_schedules.failures import retrying
 from ebbtide_schedules.policy.policy_file import PolicyFile
 from ebbtide_store import Swept
 from ebbtide_store.db.database import SCAN_SECONDS
@@ -63,7 +63,7 @@ class Found(Report):
     unlabelled: bool
     blocking_tasks: list[BlockingTask]
     holds: list[HoldReport]
-    failure: retrying.FailureReport | None
+    failure: failures.FailureReport | None
     history: Annotated[History | None, OMIT_NONE]
 
     @property
@@ -181,7 +181,7 @@ def _describe(
     if soon and soon.pending and soon.applies_at and unit.last_write:
         # The tenant has chosen a shorter window, which will apply by itself.
         expires = min(max(soon.applies_at, later(unit.last_write, soon.pending)), expires or LATEST)
-    failed = retrying.listed(bound.database, id=retrying.identity(layout.name, "context", unit.key))
+    failed = failures.listed(bound.database, id=failures.identity(layout.name, "context", unit.key))
     return Found(
         layout=layout.name,
         kind=layout.options.kind,
@@ -194,7 +194,7 @@ def _describe(
         unlabelled=unit.unlabelled,
         blocking_tasks=[BlockingTask(task=task, state=state) for task, state in blocking],
         holds=holds,
-        failure=retrying.describe(failed[0]) if failed else None,
+        failure=failures.describe(failed[0]) if failed else None,
         history=_history(bound, layout, unit, in_force, now),
     )
 

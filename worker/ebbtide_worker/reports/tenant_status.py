@@ -8,13 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, computed_field
 
+from ebbtide_schedules import failures, timetable
 from ebbtide_schedules.brake import approvals
 from ebbtide_schedules.brake import review as brake
 from ebbtide_schedules.brake.decision import Cut
 from ebbtide_schedules.brake.in_force import Origin
-from ebbtide_schedules.failures import retrying as failures
 from ebbtide_schedules.policy.model import Windows
-from ebbtide_schedules.timetable import timetable
 from ebbtide_store.findings import Finding, Level
 from ebbtide_store.holds import records as holds
 from ebbtide_store.reporting import NOT_IN_JSON, OMIT_EMPTY, OMIT_NONE, Report

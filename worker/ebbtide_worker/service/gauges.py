@@ -7,11 +7,10 @@ from datetime import datetime
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from ebbtide_schedules import failures, timetable
 from ebbtide_schedules.brake import review as brake
-from ebbtide_schedules.failures import retrying as failures
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.policy.published import Published
-from ebbtide_schedules.timetable import timetable
 from ebbtide_store.db.database import Database
 from ebbtide_store.layouts import discovery
 from ebbtide_store.layouts.kinds import KINDS

@@ -8,14 +8,13 @@ from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from ebbtide_schedules import failures, timetable
 from ebbtide_schedules.absent_tenants import forget_absent
 from ebbtide_schedules.brake import review as brake
-from ebbtide_schedules.failures import retrying
 from ebbtide_schedules.policy import windows_table
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.policy.policy_file import PolicyInvalid
-from ebbtide_schedules.timetable import timetable
-from ebbtide_schedules.timetable.timetable import Claim
+from ebbtide_schedules.timetable import Claim
 from ebbtide_store import EbbtideError, audit
 from ebbtide_store.reporting import to_plain
 from ebbtide_store.sweep import batches, listing
@@ -94,7 +93,7 @@ class Scheduler:
     def retry(self, lease: str) -> None:
         with self._counting_failure(None, "sweep"):
             bound = self._runner.prepare(self._policy(), deleting=True)
-            rows = retrying.take(self._database, lease)
+            rows = failures.take(self._database, lease)
             # Well inside the lease, so that no second job starts on the same rows.
             result = retries.retry(self._runner, bound, rows, seconds=timetable.LEASE.total_seconds() / 3)
         log.info("retried", run=result.run.id, **vars(result.swept), failed=len(result.failed))
@@ -209,7 +208,7 @@ class Scheduler:
                 self._send("ebbtide.scheduled", vars(claim))
 
     def _dispatch_retries(self) -> None:
-        if not self._runner.stopping.is_set() and (lease := retrying.claim(self._database)):
+        if not self._runner.stopping.is_set() and (lease := failures.claim(self._database)):
             self._send("ebbtide.retry", {"lease": lease})
 
     def _slice(self, bound: BoundPolicy, claim: Claim, so_far: dict[str, Any]) -> None:
@@ -256,7 +255,7 @@ class Scheduler:
         targets = self._runner.targets(bound, result.run.action, in_force)
         cursor = cursors.checked(cursor, bound.policy, targets, result.run.now)
         targets = cursors.narrowed(cursor, targets)
-        if retrying.any_for(self._database, tenant):
+        if failures.any_for(self._database, tenant):
             targets = [failed_units.leaving_failures(self._database, target) for target in targets]
         stopped = self._runner.sweep_slices(bound, result, targets, lambda: False, cursors.position(cursor))
         if stopped is None and tenant not in result.paused:
@@ -275,12 +274,12 @@ class Scheduler:
         timetable.enrol(database, policy, tenants, reschedule=True)
         batches.prune(database)
         layouts, gone = {layout.name: layout for layout in bound.layouts}, []
-        for row in retrying.some_quarantined(database):
+        for row in failures.some_quarantined(database):
             if row.layout in layouts and (bound_unit := layouts[row.layout].units.get(row.unit)):
                 with database.read() as connection:
                     if not listing.examine(connection, bound_unit, row.key, listing.Limits("expiry", now)):
                         gone.append(row.id)
-        retrying.forget(database, gone)
+        failures.forget(database, gone)
 
     def _prune_audit(self, keep: timedelta) -> None:
         now, deadline = self._database.now(), time.monotonic() + 1

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from ebbtide_schedules import timetable
 from ebbtide_schedules.policy import policy_file
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.policy.policy_file import PolicyInvalid
 from ebbtide_schedules.policy.published import Published
 from ebbtide_schedules.policy.watcher import Watcher
-from ebbtide_schedules.timetable import timetable
 from ebbtide_store import EbbtideError, StoreUnavailable
 from ebbtide_store.db.database import Database
 from ebbtide_store.db.dialect import Access

@@ -5,7 +5,7 @@ from typing import Any
 
 from celery import Celery
 
-from ebbtide_schedules.timetable.timetable import Claim
+from ebbtide_schedules.timetable import Claim
 from ebbtide_store import EbbtideError, InvalidInput
 from ebbtide_store.layouts.options import nearest
 from ebbtide_worker import inputs as _inputs

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from ebbtide_schedules.policy.model import Policy, Windows
-from ebbtide_schedules.timetable.records import Problem
+from ebbtide_schedules.timetable import Problem
 from ebbtide_store import audit
 from ebbtide_store.db.database import Database
 from ebbtide_store.sweep import pauses

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ebbtide_schedules.failures import records as stored_failures
-from ebbtide_schedules.failures import retrying as failures
+from ebbtide_schedules import failures
 from ebbtide_store.db.database import Database
 from ebbtide_store.sweep.driver import Run, Target
 from ebbtide_store.sweep.model import Key
@@ -33,7 +32,7 @@ def record(bound: BoundPolicy, run: Run, progress: Progress, *, has_failures: bo
 
 def outstanding(database: Database, tenant: str, operation: str) -> int:
     """How many units wait for a retry or are quarantined. A run that passes them over is no success."""
-    return stored_failures.count_of(database, tenant, operation)
+    return failures.count_of(database, tenant, operation)
 
 
 def leaving_failures(database: Database, target: Target) -> Target:

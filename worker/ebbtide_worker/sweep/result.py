@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from ebbtide_schedules.brake.decision import Cut
-from ebbtide_schedules.timetable.records import Problem
+from ebbtide_schedules.timetable import Problem
 from ebbtide_store import Swept
 from ebbtide_store.reporting import OMIT_EMPTY, Report, to_plain
 from ebbtide_store.sweep.driver import Run

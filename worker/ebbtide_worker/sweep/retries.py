@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ebbtide_schedules import failures
 from ebbtide_schedules.brake import review as brake
-from ebbtide_schedules.failures import retrying as failures
 from ebbtide_store.sweep.driver import Target
 from ebbtide_store.sweep.model import JOB_OF
 from ebbtide_worker.bound_policy import BoundPolicy

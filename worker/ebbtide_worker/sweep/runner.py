@@ -9,11 +9,10 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from ebbtide_schedules import failures, timetable
 from ebbtide_schedules.brake import layout_brake
 from ebbtide_schedules.brake import review as brake
-from ebbtide_schedules.failures import retrying as failures
 from ebbtide_schedules.policy.model import Policy
-from ebbtide_schedules.timetable import timetable
 from ebbtide_store import EbbtideError
 from ebbtide_store.db.database import Database
 from ebbtide_store.holds import records as holds

@@ -1,28 +1,20 @@
-"""The units that could not be deleted, and when each is tried again."""
+"""Contexts that could not be deleted. Each is retried on a clock of its own, and at last quarantined."""
 
 import hashlib
 import json
-import secrets
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import (
-    JSON,
-    Column,
-    Index,
-    Integer,
-    Row,
-    Table,
-    Text,
-    delete,
-    func,
-    select,
-    update,
-)
+from sqlalchemy import JSON, Column, Index, Integer, Row, Table, Text, delete, func, select, update
 
+from ebbtide_schedules.policy.model import Retry
+from ebbtide_schedules.timetable import LEASE
+from ebbtide_store.db import leases
 from ebbtide_store.db.database import Database, chunks
+from ebbtide_store.db.leases import Leases
 from ebbtide_store.db.tables import metadata
+from ebbtide_store.reporting import Report
 from ebbtide_store.sweep import pauses, stored_keys
 from ebbtide_store.sweep.model import JOB_OF, Key, Kind
 from ebbtide_store.sweep.outcomes import Progress
@@ -47,6 +39,8 @@ failures = Table(
 )
 
 _row = failures.c
+_LEASES = Leases(_row.retry_at, _row.lease)
+_MOST_PER_JOB = 200
 
 
 class Failure(NamedTuple):
@@ -71,13 +65,38 @@ class Count(NamedTuple):
     quarantined: int
 
 
+class FailureReport(Report):
+    """A context, or another unit, that could not be deleted."""
+
+    tenant: str
+    layout: str
+    context: str | None
+    owner: str | None
+    error: str
+    attempts: int
+    failed_at: datetime
+    retry_at: datetime | None
+    kind: str
+    state: Literal["retrying", "quarantined"]
+
+
+def describe(failure: Failure) -> FailureReport:
+    state = "retrying" if failure.retry_at else "quarantined"
+    return FailureReport.model_validate(failure._asdict() | {"kind": failure.unit, "state": state})
+
+
+def backoff(retry: Retry, attempts: int) -> timedelta | None:
+    """The wait after this many failed attempts; None once they are used up."""
+    return leases.backoff(attempts, retry.first_delay, retry.max_delay) if attempts < retry.attempts else None
+
+
 def identity(layout: str, kind: str, key: Key) -> str:
     """The id of a unit's failure."""
     return hashlib.sha256(json.dumps([layout, kind, stored_keys.dump(key)]).encode()).hexdigest()[:32]
 
 
-def record(database: Database, progress: Progress, backoff: Callable[[int], timedelta | None]) -> None:
-    """Counts an attempt for each failure. `backoff` gives the wait after so many, or None to quarantine."""
+def record(database: Database, retry: Retry, progress: Progress) -> None:
+    """Counts an attempt for each failure, and schedules its retry or quarantines it."""
     now = database.now()
     with database.write() as connection:
         for failure in progress.failures:
@@ -96,7 +115,7 @@ def record(database: Database, progress: Progress, backoff: Callable[[int], time
             again = new.on_conflict_do_update(
                 index_elements=["id"], set_=latest | {"attempts": _row.attempts + 1}
             )
-            wait = backoff(connection.execute(again.returning(_row.attempts)).scalar_one())
+            wait = backoff(retry, connection.execute(again.returning(_row.attempts)).scalar_one())
             connection.execute(update(failures).filter_by(id=row_id).values(retry_at=wait and now + wait))
 
 
@@ -106,13 +125,13 @@ def any_for(database: Database, tenant: str) -> bool:
 
 def count_of(database: Database, tenant: str, job: str) -> int:
     """How many of the tenant's units this job has failed to delete, and are still there."""
-    kinds = [kind for kind, its_job in JOB_OF.items() if its_job == job]
+    kinds = [kind for kind, job_of_kind in JOB_OF.items() if job_of_kind == job]
     query = select(func.count()).where(_row.tenant == tenant, _row.unit.in_(kinds))
     return sum(count for (count,) in database.records(query))
 
 
 def recorded(database: Database, ids: Collection[str]) -> set[str]:
-    """Those of the ids that have a failure."""
+    """The ids, among these, that have a failure on record."""
     return {
         row.id for some in chunks(ids) for row in database.records(select(_row.id).where(_row.id.in_(some)))
     }
@@ -124,29 +143,30 @@ def forget(database: Database, ids: Collection[str]) -> None:
             connection.execute(delete(failures).where(_row.id.in_(some)))
 
 
-def claim(database: Database, most: int, length: timedelta) -> str | None:
-    """Leases some failures that are due, and returns the lease."""
-    now, lease = database.now(), secrets.token_hex(8)
-    until = now + length
-    due = select(_row.id).where(_row.retry_at <= now, ~pauses.stop(_row.tenant)).order_by(_row.retry_at)
-    chosen = due.limit(most).with_for_update(skip_locked=True).cte("chosen")
-    taken = update(failures).where(_row.id.in_(select(chosen))).values(lease=lease, retry_at=until)
+def claim(database: Database) -> str | None:
+    """Leases some failures that are due, and returns the lease. A lost job costs them no attempt."""
+    now = database.now()
+    until = now + LEASE
     queued = select(_row.id).where(_row.lease.is_not(None), _row.retry_at > now, _row.retry_at <= until)
     with database.write() as connection:
         # One job in the queue at a time, so that a flood of failures cannot crowd out the scheduled runs.
         if connection.execute(queued.limit(1)).first():
             return None
-        return lease if connection.execute(taken.returning(_row.id)).all() else None
+        due = _row.retry_at <= now, ~pauses.stop(_row.tenant)
+        rows = _LEASES.claim(connection, until, *due, most=_MOST_PER_JOB, order_by=[_row.retry_at])
+    return str(rows[0].lease) if rows else None
 
 
-def take(database: Database, lease: str, length: timedelta) -> list[Failure]:
-    mine = update(failures).filter_by(lease=lease).values(lease=None, retry_at=database.now() + length)
+def take(database: Database, lease: str) -> list[Failure]:
+    """The failures under this lease. A duplicate of the job gets none."""
+    until = database.now() + LEASE
     with database.write() as connection:
-        return _typed(connection.execute(mine.returning(failures)))
+        return _typed(_LEASES.renew(connection, until, _row.lease == lease, also={"lease": None}))
 
 
-def revive(database: Database, length: timedelta, **only: str | None) -> list[Failure]:
-    fresh = update(failures).values(attempts=0, lease=None, retry_at=database.now() + length)
+def revive(database: Database, **only: str | None) -> list[Failure]:
+    """Gives failures a fresh set of attempts. Workers leave them to the caller for the length of a lease."""
+    fresh = update(failures).values(attempts=0, lease=None, retry_at=database.now() + LEASE)
     with database.write() as connection:
         return _typed(connection.execute(fresh.filter_by(**_given(only)).returning(failures)))
 
@@ -156,8 +176,8 @@ def listed(database: Database, **only: str | None) -> list[Failure]:
     return _typed(database.records(query))
 
 
-def some_quarantined(database: Database, most: int) -> list[Failure]:
-    query = select(failures).filter_by(retry_at=None).order_by(func.random()).limit(most)
+def some_quarantined(database: Database) -> list[Failure]:
+    query = select(failures).filter_by(retry_at=None).order_by(func.random()).limit(_MOST_PER_JOB)
     return _typed(database.records(query))
 
 

@@ -1,1 +1,0 @@
-"""Contexts that could not be deleted: retried, and at last quarantined."""
