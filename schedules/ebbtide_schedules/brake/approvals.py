@@ -14,7 +14,7 @@ from . import records as stored
 from .decision import Cut
 from .records import Record
 from .review import Review
-from .sizes import Measure
+from .sizes import Measurer
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Request:
 def request(
     database: Database, policy: Policy, layouts: Sequence[Layout], tenants: Collection[str]
 ) -> Request:
-    """What the policy needs approved for these tenants. A cut that a tenant chose alone needs nothing."""
+    """What the policy needs approved for these tenants. A cut that one tenant chose needs no approval."""
     review = Review(database, policy, layouts, tenants)
     in_force, cuts, withdrawn = review.in_force.as_approved(), [], []
     for key, record in sorted(review.before.items()):
@@ -39,15 +39,16 @@ def request(
             withdrawn.append(Cut.of(key, record.applied, record.approved))
         step = review.steps.get(key)
         among = step.choice.among if step else None
-        its_own = step and not among and wanted in (step.choice.allowed, step.record.applied)
-        if wanted and is_shorter(wanted, record.applied) and wanted != record.approved and not its_own:
+        chosen_by_tenant = step and not among and wanted in (step.choice.allowed, step.record.applied)
+        if wanted and is_shorter(wanted, record.applied) and wanted != record.approved and not chosen_by_tenant:
             cuts.append(Cut.of(key, record.applied, wanted, among=among, renamed_from=record.renamed_from))
-    sizes = Measure(database, layouts).cuts(cuts)
+    sizes = Measurer(database, layouts).cuts(cuts)
     cuts = [replace(cut, share=sizes[cut.key].share) if cut.key in sizes else cut for cut in cuts]
     return Request([cut for cut in cuts if not (cut.unlabelled and cut.share == 0)], withdrawn)
 
 
 def grant(database: Database, asked: Request, actor: str) -> None:
+    """Approves the requested cuts, and withdraws the approvals that the policy does not ask for."""
     everything = [*asked.withdrawn, *asked.cuts]
     records = stored.records(database, {cut.key[0] for cut in everything})
     updates: dict[stored.Key, stored.Update] = {}

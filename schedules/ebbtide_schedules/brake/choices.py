@@ -1,4 +1,4 @@
-"""When a window that a tenant chose in the application's table applies. Nothing here reads or writes."""
+"""Decides when a window that a tenant chose in `[windows_from]` applies. Nothing here reads or writes."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -18,14 +18,14 @@ _FEWEST_SUSPECT = 5
 
 @dataclass
 class Step:
-    """What becomes of one window of one tenant."""
+    """The outcome for one window of one tenant."""
 
     choice: Choice
-    # The brake's record, with the tenant's own cut applied if its time has come.
+    # The brake's record, with the tenant's own cut applied if its delay has ended.
     record: Record
-    # Whether the earlier window holds for now.
+    # Whether the earlier window still applies.
     waits: bool = False
-    # Whether the delay has just begun for a cut that the operator's edit brought about.
+    # Whether the delay has just begun for a cut that the operator's edit caused.
     is_new_edit: bool = False
     audited: list[str] = field(default_factory=list)
 
@@ -33,7 +33,8 @@ class Step:
 def changed(
     policy: Policy, table: Table, wanted: Mapping[Key, Wanted], before: Mapping[Key, Choice]
 ) -> list[Key]:
-    return [key for key, choice in _seen(policy, table, wanted).items() if _changed(before.get(key), choice)]
+    """The windows whose value in the table differs from the one on record."""
+    return [key for key, choice in _current_choices(policy, table, wanted).items() if _differs(before.get(key), choice)]
 
 
 def follow(
@@ -46,16 +47,16 @@ def follow(
 ) -> dict[Key, Step]:
     """A longer window applies at once, and a shorter one after the delay. Any change restarts the delay.
 
-    If one that has `changed` is shorter, it must be given every tenant, to tell how many are cut at once.
+    If any changed window is shorter, the caller must pass every tenant, to tell how many are cut at once.
     """
     if not policy.windows_from:
         return {}
     steps, any_cut = {}, False
-    for key, choice in _seen(policy, table, wanted).items():
+    for key, choice in _current_choices(policy, table, wanted).items():
         step = steps[key] = Step(before.get(key, choice), records[key])
-        if _changed(before.get(key), choice):
+        if _differs(before.get(key), choice):
             if choice.value != OVERRULED and is_shorter(wanted[key].window, step.record.applied):
-                allowed = _allowed(
+                allowed = _chosen_by_tenant(
                     before.get(key), choice, table.values.get(key, NOT_CHOSEN), wanted[key], step
                 )
                 choice = choice._replace(applies_at=now + policy.windows_from.delay, allowed=allowed)
@@ -71,8 +72,8 @@ def follow(
     return steps
 
 
-def _seen(policy: Policy, table: Table, wanted: Mapping[Key, Wanted]) -> dict[Key, Choice]:
-    """What the table says now of each window that it has a column for."""
+def _current_choices(policy: Policy, table: Table, wanted: Mapping[Key, Wanted]) -> dict[Key, Choice]:
+    """The table's current value for each window that it has a column for."""
     if not (settings := policy.windows_from):
         return {}
     sources = {name: _source(settings, name) for name in settings.columns}
@@ -84,7 +85,7 @@ def _seen(policy: Policy, table: Table, wanted: Mapping[Key, Wanted]) -> dict[Ke
     return found
 
 
-def _changed(before: Choice | None, now: Choice) -> bool:
+def _differs(before: Choice | None, now: Choice) -> bool:
     return before[:2] != now[:2] if before else now.value not in (NOT_CHOSEN, OVERRULED)
 
 
@@ -94,16 +95,16 @@ def _source(settings: WindowsFrom, name: str) -> str:
     )
 
 
-def _allowed(
+def _chosen_by_tenant(
     before: Choice | None, choice: Choice, value: timedelta | str | None, wanted: Wanted, step: Step
 ) -> timedelta | None:
-    """How much of a cut is the tenant's own. A cut that the operator's edit brings about must pass the brake.
+    """How much of a cut the tenant chose. A cut that the operator's edit causes must pass the brake.
 
     Such edits are adding `[windows_from]`, changing its table, column or unit, and removing a section.
     """
     if step.record.waiting or not before or before.source != choice.source or before.value == OVERRULED:
         return None
-    # A bound below the chosen value is such an edit too.
+    # Setting `at_most` below the chosen value is also the operator's edit.
     return wanted.window if isinstance(value, str) else longest(wanted.window, value)
 
 

@@ -59,10 +59,10 @@ class Cut:
 class Size(NamedTuple):
     """How much a cut expires, together with the recent cuts that nobody approved."""
 
-    # The units that are there, and those of them that only the cuts expire.
+    # All the units that the window governs, and those that would not have expired without the cuts.
     present: int
     newly_expired: int
-    # The units that the earlier cuts expired, and that have gone.
+    # The units that the earlier cuts expired, and that have been deleted.
     already_deleted: int
 
     @property
@@ -75,19 +75,19 @@ class Size(NamedTuple):
 
 
 def needs_measuring(record: Record, wanted: timedelta | None, max_share: float) -> bool:
-    # A braked cut is not measured again, so that new data cannot make it look small.
+    # A braked cut is not measured again, so that new data cannot make its share look small.
     braked = record.waiting == wanted and (record.waiting_share or 0) > _allowed_share(record, max_share)
     return is_shorter(wanted, record.applied) and wanted != record.approved and not braked
 
 
 def decide(record: Record, wanted: timedelta | None, max_share: float, size: Size | None) -> Record:
-    """The record once a policy has asked for `wanted`. Its `applied` is the window to delete by."""
+    """The new record after a policy asks for `wanted`. The record's `applied` is the window to delete by."""
     if wanted is not None and wanted == record.approved:
         return Record(wanted)
     if not is_shorter(wanted, record.applied):
         return Record(wanted, record.approved)
     if size is None:
-        # It is braked already, or it cannot be measured.
+        # The cut is braked already, or cannot be measured.
         return record
     if size.share <= _allowed_share(record, max_share):
         return Record(wanted, record.approved)

@@ -1,4 +1,4 @@
-"""The answer of a review: each tenant's windows, where they come from, and what waits."""
+"""The result of a review: each tenant's windows, where they come from, and what waits."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -62,7 +62,7 @@ class InForce:
     suspended: dict[str, str] = field(default_factory=dict)
 
     def add(self, other: "InForce") -> None:
-        """Takes in the answer for other tenants."""
+        """Adds the result of a review of other tenants."""
         self.windows |= other.windows
         self.braked = sorted([*self.braked, *other.braked], key=lambda cut: (cut.tenant, cut.window))
         self.wanted |= other.wanted
@@ -76,14 +76,14 @@ class InForce:
         return {name: self.wanted.get((tenant, name), window) for name, window in applied.items()}
 
     def upcoming(self, tenant: str, name: str) -> Origin | None:
-        """The origin of a window that will become shorter by itself."""
+        """The origin of a window that will become shorter when its delay ends."""
         origin = self.origins.get(tenant, {}).get(name)
         return origin if origin and origin.applies_at and not origin.needs_approval else None
 
     def cutoffs(self, name: str, at: datetime, *, looking_ahead: bool = False) -> dict[str, datetime]:
         """One window's cutoffs, in the form that `counts.tally` takes. A tenant with forever has none.
 
-        `looking_ahead` takes the windows whose delay will have ended by then as applied.
+        `looking_ahead` also applies the windows whose delay will have ended by `at`.
         """
         windows = {tenant: each[name] for tenant, each in self.windows.items()}
         for tenant in self.origins if looking_ahead else ():
@@ -106,7 +106,7 @@ class InForce:
         return cutoffs
 
     def as_approved(self) -> "InForce":
-        """As it would be with no cut braked. For looking ahead, never for deleting."""
+        """The windows as they would be if every braked cut were approved. For reports, never for deleting."""
         windows = {tenant: dict(each) for tenant, each in self.windows.items()}
         for cut in self.braked:
             if not (cut.unlabelled or cut.tenant in self.suspended):

@@ -1,4 +1,8 @@
-"""The brake on layouts. A change that can expire more waits for approval, and a new layout is a cut."""
+"""The brake on changes to layouts.
+
+A change that could expire more data waits for approval. A new layout is measured as if each of its windows
+were being cut from forever, and waits if that expires too large a share of any tenant's data.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from ebbtide_schedules.policy.layout_changes import (
     as_first_release_recorded,
     dangers,
-    roles_read_otherwise,
+    roles_read_differently,
     section_of,
     share_a_table,
 )
@@ -23,8 +27,8 @@ from . import layout_records
 from . import records as stored
 from .decision import Cut
 from .layout_records import Entry, Records, Settings
-from .review import Remember, Review
-from .sizes import Measure
+from .review import Recording, Review
+from .sizes import Measurer
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Change:
     after: LayoutOptions
     # What happened to it, such as "changed key from ... to ...".
     what: str
-    # Whether the layout is new, so that it is only its windows that wait.
+    # Whether the layout is new. Its settings are then not in doubt, only how much its windows expire.
     is_new: bool = False
     # Whether contexts with no tenant belonged to the default tenant before the change.
     was_claimed: bool = False
@@ -47,7 +51,7 @@ class Change:
 
 @dataclass
 class Decision:
-    """Which of a policy's layouts wait, and the records as they are if it is the database's policy."""
+    """Which of a policy's layouts wait for approval, and what to record if the policy is the one in force."""
 
     policy: Policy
     records: Records
@@ -90,8 +94,8 @@ def decide(database: Database, policy: Policy, layouts: Sequence[Layout]) -> Dec
     return decision
 
 
-def remember(database: Database, decision: Decision, what: Remember, job: str) -> None:
-    """Makes what was accepted the thing that later policies are compared to, if this is the database's."""
+def record(database: Database, decision: Decision, what: Recording, job: str) -> None:
+    """Records the accepted layouts, as the baseline that later policies are compared with."""
     policy, records = decision.policy, decision.records
     if what == "nothing":
         return
@@ -99,7 +103,7 @@ def remember(database: Database, decision: Decision, what: Remember, job: str) -
         each for each in decision.small_cuts if what == "everything" or each[0][1] in WINDOWS_OF[job]
     ]:
         stored.add_small_cuts(database, cuts)
-    # Tables that have left the policy stay on record. An earlier reading of those still in it does not.
+    # A layout that left the policy stays on record, for erasures, unless another layout now has its tables.
     dropped = [
         replace(each, in_policy=False, waiting=None, waiting_share=None)
         for each in records.entries
@@ -108,7 +112,7 @@ def remember(database: Database, decision: Decision, what: Remember, job: str) -
     ]
     entries = [each for each in (*dropped, *decision.entries.values()) if each != Entry(each.name)]
     after = replace(records, entries=entries, webhook=policy.webhook.url if policy.webhook else None)
-    # Should another process have written first, the next review decides again.
+    # If another process wrote first, nothing is saved, and the next review decides again.
     if what == "everything" and after != records and not Published(database).other_than(policy):
         layout_records.save(database, after, [])
 
@@ -119,7 +123,7 @@ def withdrawn(database: Database, policy: Policy) -> list[str]:
 
 
 def approve(database: Database, policy: Policy, changes: Sequence[Change], actor: str) -> None:
-    """Approves the changes, each for exactly these settings. The old ones go on until they are deployed."""
+    """Approves each change, for exactly its settings. The old settings apply until the new are deployed."""
     records = layout_records.load(database)
     audited = []
     for entry in _unused_approvals(policy, records):
@@ -142,9 +146,12 @@ def approve(database: Database, policy: Policy, changes: Sequence[Change], actor
 
 
 def mark_trash_ownership_unknown(database: Database, changes: Sequence[tuple[Entry, Settings]]) -> None:
-    """What is in the trash was filed by the old settings. Holds and erasures must not trust those names."""
+    """Marks the tenant or owner of a layout's trash entries as unknown, if the layout now reads it elsewhere.
+
+    The entries were filed under the names that the old settings read. Holds and erasures must not trust them.
+    """
     for entry, settings in changes:
-        if entry.applied and (roles := roles_read_otherwise(entry.applied.current, settings.section)):
+        if entry.applied and (roles := roles_read_differently(entry.applied.current, settings.section)):
             trash_tables.mark_ownership_unknown(database, entry.name, roles)
 
 
@@ -155,7 +162,7 @@ def recorded(database: Database) -> list[tuple[str, LayoutOptions]]:
 
 
 def last_swept(database: Database) -> Policy | None:
-    """A policy with no windows, and the layouts and webhook of the last one that was swept by."""
+    """The layouts and webhook of the last policy that was applied, as a policy with no windows."""
     records = layout_records.load(database)
     applied = {each.name: each.applied for each in records.entries if each.applied and each.in_policy}
     layouts = {name: options for name, settings in applied.items() if (options := settings.options)}
@@ -168,7 +175,10 @@ def _settings_of(policy: Policy, name: str) -> Settings:
 
 
 def _match(entries: Sequence[Entry], policy: Policy) -> dict[str, Entry]:
-    """The entry that each layout answers for. Neither a new name nor new tables are a way round it."""
+    """Pairs each layout with the record of its earlier self, so that a rename cannot bypass the brake.
+
+    In order of preference, that record has the same settings, a table in common, the name, or the kind.
+    """
     tests: list[Callable[[Entry, str, LayoutOptions], bool]] = [
         lambda entry, _, options: any(
             settings and not _dangers(entry, settings, section_of(options))
@@ -205,9 +215,9 @@ def _is_approved(entry: Entry, settings: Settings, policy: Policy) -> bool:
     if not approved or _dangers(entry, approved, settings.section) or settings.claimed > approved.claimed:
         return False
     if not (entry.applied and entry.in_policy):
-        # What a new layout loses depends on the windows.
+        # What a new layout expires depends on the windows, so its approval is for those windows.
         return approved.windows == policy.windows_digest
-    # Settings that need no approval do not use one up.
+    # A change that needs no approval leaves the approval unused.
     return bool(_dangers(entry, entry.applied, settings.section)) or settings.claimed > entry.applied.claimed
 
 
@@ -225,7 +235,7 @@ def _what_changed(
         others = (
             each.name for each in records.entries if each.applied and _shares_a_table(each, layout.options)
         )
-        return next((f"is a second reading of a table of [layouts.{name}]" for name in others), None)
+        return next((f"describes a table that [layouts.{name}] already sweeps" for name in others), None)
     found = _dangers(entry, entry.applied, settings.section)
     kinds = [bound_unit for kind, bound_unit in layout.units.items() if kind in ("context", "user_state")]
     if settings.claimed > entry.applied.claimed and measuring.unlabelled(database, kinds):
@@ -241,7 +251,7 @@ def _judge_new(database: Database, decision: Decision, layouts: Sequence[Layout]
     }
     workers = Published(database).other_than(policy)
     max_share = min(each.brake.max_share for each in (policy, workers or policy))
-    # One that is braked is not measured again, so that new data cannot make it look small.
+    # A braked layout is not measured again, so that new data cannot make its share look small.
     share = min(
         (entries[name].waiting_share or 0) if entries[name].waiting == asked[name] else 0 for name in asked
     )
@@ -265,7 +275,7 @@ def _judge_new(database: Database, decision: Decision, layouts: Sequence[Layout]
 def _share_of_new(
     database: Database, decision: Decision, layouts: Sequence[Layout], new: list[Layout]
 ) -> float | None:
-    """The largest share of any tenant's data, under any window, that they expire."""
+    """The largest share of any tenant's data that the new layouts expire. None if it cannot be measured."""
     tenants = {tenant for layout in new for tenant in layout.tenants(database)}
     review = Review(database, decision.policy, layouts, tenants)
     if any(each.source == "unknown" for each in review.wanted.values()):
@@ -279,10 +289,10 @@ def _share_of_new(
         for name, window in windows[tenant].items()
         if window
     ]
-    measure = Measure(database, layouts)
-    sizes = measure.cuts(cuts, only_in=new)
+    measurer = Measurer(database, layouts)
+    sizes = measurer.cuts(cuts, only_in=new)
     if len(sizes) < len(cuts):
         return None
     large = [(cut, sizes[cut.key]) for cut in cuts if sizes[cut.key].newly_expired]
-    decision.small_cuts = [(cut.key, measure.small_cut(cut, size, new[0].name)) for cut, size in large]
+    decision.small_cuts = [(cut.key, measurer.small_cut(cut, size, new[0].name)) for cut, size in large]
     return max((size.share for _, size in large), default=0)

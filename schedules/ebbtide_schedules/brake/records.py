@@ -1,4 +1,4 @@
-"""What the brake remembers of each tenant's windows."""
+"""Reads and writes the brake's records of each tenant's windows."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -18,8 +18,10 @@ from . import tables
 _LOCK = "brake"
 _ENROLLED = select(tables.windows.c.tenant).where(tables.windows.c.tenant != UNLABELLED)
 
-# Values of a `Choice`: NULL or no row; and a window that the tenant's section sets, whatever the table says.
-NOT_CHOSEN, OVERRULED = "default", "overruled"
+# The value of a `Choice` where the table has NULL, or no row, for the tenant.
+NOT_CHOSEN = "default"
+# The value where the tenant's section sets the window, so that the table does not count.
+OVERRULED = "overruled"
 
 # A tenant, and the name of a window.
 Key = tuple[str, str]
@@ -30,9 +32,9 @@ class Record(NamedTuple):
 
     # The window last applied. None is forever.
     applied: timedelta | None
-    # A shorter one that `approve` has allowed, and that no policy has used yet.
+    # A shorter window that `approve` has allowed, and that no policy has used yet.
     approved: timedelta | None = None
-    # A shorter one that is braked, and the share that it was found to expire.
+    # A shorter window that is braked, and the share that it was found to expire.
     waiting: timedelta | None = None
     waiting_share: float | None = None
     # A protected tenant that vanished as this one appeared. A cut that expires anything then needs approval.
@@ -42,7 +44,7 @@ class Record(NamedTuple):
 class SmallCut(NamedTuple):
     """A cut that applied without approval, and how many units it expired."""
 
-    # The name of the layout, if it was the adding of one.
+    # The layout's name, if the cut consisted of adding a layout.
     layout: str
     shorter: timedelta
     longer: timedelta | None
@@ -51,7 +53,7 @@ class SmallCut(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """What a tenant's row in the application's table last said, and the wait that this began."""
+    """The last value seen in a tenant's row of `[windows_from]`, and the delay that the value started."""
 
     value: str
     # Which table and column it was read from.
@@ -73,13 +75,13 @@ class Update:
     record: Record
     choice: Choice | None
     small_cut: SmallCut | None = None
-    # Whether the small cuts so far no longer count.
+    # Whether the small cuts so far stop counting, because an approval was used.
     resets: bool = False
     audited: list[str] = field(default_factory=list)
 
 
 def records(database: Database, tenants: Collection[str] | None) -> dict[Key, Record]:
-    """Of these tenants, or of all."""
+    """The records of these tenants, or of all tenants."""
     return {
         (row[0], row[1]): _record(row)
         for query in _of_tenants(database, tables.windows, tenants)
@@ -132,8 +134,8 @@ def save(database: Database, updates: Sequence[Update], action: str, actor: str)
         chosen = [(each.key, each.choice) for each in updates if each.choice and each.choice != each.was[1]]
         _put(database, connection, tables.choices, chosen)
         if reset := [{"tenant": each.key[0], "name": each.key[1]} for each in updates if each.resets]:
-            theirs = delete(tables.small_cuts).filter_by(tenant=bindparam("tenant"), name=bindparam("name"))
-            connection.execute(theirs, reset)
+            removal = delete(tables.small_cuts).filter_by(tenant=bindparam("tenant"), name=bindparam("name"))
+            connection.execute(removal, reset)
         _put(database, connection, tables.small_cuts, [(u.key, u.small_cut) for u in updates if u.small_cut])
         common = {"at": database.now(), "batch": audit.new_batch(), "action": action, "actor": actor}
         if reasons := [{"tenant": u.key[0] or None, "reason": why} for u in updates for why in u.audited]:

@@ -1,4 +1,8 @@
-"""Says which windows apply now: reads the brake's records, puts each cut before it, and records that."""
+"""Works out which windows apply now.
+
+A review compares the windows that the policy asks for with those last applied, measures each cut, and lets
+`decision.py` say whether the cut applies or waits for approval. It then records the outcome.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
@@ -18,15 +22,15 @@ from . import records as stored
 from .decision import Cut
 from .in_force import InForce, Origin
 from .records import Record
-from .sizes import Measure
+from .sizes import Measurer
 from .suspicions import Suspicions
 from .wanted import Wanted, wanted_window
 
-# What a review may write down. With "cuts" it is only how much a small cut is about to delete, which is
-# all that a file may do that is not the database's policy.
-Remember = Literal["nothing", "cuts", "everything"]
+# What a review may record. "cuts" is only the size of each small cut that is about to be applied. A command
+# whose file is not the workers' policy records no more than that.
+Recording = Literal["nothing", "cuts", "everything"]
 
-__all__ = ["InForce", "Remember", "Review", "enrolled", "review"]
+__all__ = ["InForce", "Recording", "Review", "enrolled", "review"]
 
 enrolled = stored.enrolled
 
@@ -39,7 +43,7 @@ def review(
     policy: Policy,
     layouts: Sequence[Layout],
     tenants: Collection[str],
-    remember: Remember,
+    recording: Recording,
     *,
     job: str | None = None,
     actor: str = "worker",
@@ -50,7 +54,7 @@ def review(
         while True:
             decided = Review(database, policy, layouts, some)
             # If another replica recorded its decision first, this one is made again from that.
-            if remember == "nothing" or decided.save(remember, job, actor):
+            if recording == "nothing" or decided.save(recording, job, actor):
                 return decided.in_force
 
     names = list(tenants)
@@ -67,12 +71,12 @@ class Review:
         self, database: Database, policy: Policy, layouts: Sequence[Layout], tenants: Collection[str]
     ) -> None:
         self._database, self._policy, self._layouts, self._tenants = database, policy, layouts, set(tenants)
-        # The workers' policy, if this is another.
+        # The workers' policy, if it differs from this one.
         self._published = Published(database).other_than(policy)
         self._max_share = min(each.brake.max_share for each in (policy, self._published or policy))
         self._suspicions = Suspicions(database, policy, layouts)
         self.in_force = InForce({tenant: dict.fromkeys(GOVERNS) for tenant in tenants})
-        # The records before this decision, where a new tenant's are those that it starts from, and after it.
+        # The records before and after this decision. A new tenant is given a starting record.
         self.before: dict[stored.Key, Record] = {}
         self._after: dict[stored.Key, Record] = {}
         self._small_cuts: dict[stored.Key, stored.SmallCut] = {}
@@ -90,7 +94,7 @@ class Review:
         self.in_force.braked.sort(key=lambda cut: (cut.tenant, cut.window))
 
     def _has_unlabelled(self) -> bool:
-        """Whether the review is of units that may be any tenant's. They are listed under the default one."""
+        """Whether the review covers unlabelled units, which are listed under the default tenant."""
         units = (bound_unit.unit for layout in self._layouts for bound_unit in layout.units.values())
         unclaimed = DEFAULT_TENANT in self._tenants and not self._policy.claims_unlabelled
         return unclaimed and any(unit.may_be_unlabelled for unit in units)
@@ -101,12 +105,12 @@ class Review:
         return any(is_shorter(window, self._record(key, window).applied) for key, window in asked)
 
     def _read(self, tenants: Collection[str] | None) -> None:
-        """Reads what is known of these tenants, or of all, and works out what the policy asks for them."""
+        """Reads the records and choices of these tenants, or of all, and works out their wanted windows."""
         database, policy = self._database, self._policy
         self._stored = stored.records(database, tenants)
         self._enrolled = {tenant for tenant, _ in self._stored} - {UNLABELLED}
         self._choices = stored.choices(database, tenants) if policy.windows_from else {}
-        # Last, so that it is never older than what another replica has recorded of it.
+        # The table is read last, so that it is never older than the choices that another replica recorded.
         self._table = windows_table.read(database, policy, tenants)
         self.wanted = {
             (tenant, name): wanted_window(policy, self._table, tenant, name)
@@ -118,7 +122,7 @@ class Review:
             self.wanted |= {(str(problem.tenant), name): suspended for name in GOVERNS}
 
     def _record(self, key: stored.Key, wanted: timedelta | None) -> Record:
-        """What is remembered of a window. A new tenant starts from the database's policy as it is."""
+        """The stored record of a window. For a new tenant, a record that starts from the policy in force."""
         tenant, name = key
         if key in self._stored or tenant in self._enrolled:
             return self._stored.get(key) or Record(None)
@@ -127,11 +131,11 @@ class Review:
         if workers := self._published:
             from_file = tenant != UNLABELLED and not workers.leaves_to_table(tenant, name)
             return Record(workers.of(tenant).windows[name] if from_file else None)
-        # Until they have a record of their own, unlabelled units have gone by the default tenant's.
+        # Unlabelled units with no record of their own start from the default tenant's record.
         return self._record((DEFAULT_TENANT, name), wanted) if tenant == UNLABELLED else Record(wanted)
 
     def _judge_tenants(self) -> None:
-        # Nothing is decided about a tenant while one of its windows cannot be told.
+        # Nothing is decided about a tenant while one of its windows is unknown.
         unknown = {tenant for (tenant, _), each in self.wanted.items() if each.source == "unknown"}
         known = {key: each for key, each in self.wanted.items() if key[0] not in unknown}
         self.before = {key: self._record(key, each.window) for key, each in known.items()}
@@ -144,9 +148,9 @@ class Review:
         self._judge_delayed_edits(delayed)
 
         in_force = self.in_force
-        theirs = [(key, wanted) for key, wanted in self.wanted.items() if key[0] in self._tenants]
-        in_force.suspended = {tenant: str(each.note) for (tenant, _), each in theirs if each.suspends}
-        for (tenant, name), wanted in theirs:
+        reviewed = [(key, wanted) for key, wanted in self.wanted.items() if key[0] in self._tenants]
+        in_force.suspended = {tenant: str(each.note) for (tenant, _), each in reviewed if each.suspends}
+        for (tenant, name), wanted in reviewed:
             applied = None if tenant in in_force.suspended else self._after[tenant, name].applied
             in_force.windows[tenant][name] = applied
             if applied != wanted.window:
@@ -155,7 +159,7 @@ class Review:
                 in_force.origins.setdefault(tenant, {})[name] = self._origin((tenant, name))
 
     def _judge_delayed_edits(self, delayed: Mapping[stored.Key, choices.Step]) -> None:
-        """Measures a cut that the operator's edit brought about at once, and not only when its delay ends."""
+        """Brakes a cut that the operator's edit caused as soon as its delay begins, so that it shows early."""
         cuts = {
             key: Cut.of(key, step.record.applied, window)
             for key, step in delayed.items()
@@ -173,25 +177,25 @@ class Review:
         return self._measurer.cuts(cuts) if cuts and can_count else {}
 
     @cached_property
-    def _measurer(self) -> Measure:
-        return Measure(self._database, self._layouts)
+    def _measurer(self) -> Measurer:
+        return Measurer(self._database, self._layouts)
 
     def _origin(self, key: stored.Key) -> Origin:
         """Where a window that the tenant may choose comes from. A cut that needs approval is noted too."""
         settings, wanted, step = self._policy.windows_from, self.wanted[key], self.steps.get(key)
         assert settings
-        said = wanted.source, f"{settings.table}.{settings.columns[key[1]]}", wanted.note
+        source = wanted.source, f"{settings.table}.{settings.columns[key[1]]}", wanted.note
         if not (step and step.waits and wanted.window):
-            return Origin(*said)
+            return Origin(*source)
         choice, record = step.choice, self._after[key]
         is_braked = bool(choice.among) or record.waiting == wanted.window
         if needs_approval := is_braked and record.approved != wanted.window:
             cut = Cut.of(key, record.applied, wanted.window, share=record.waiting_share, among=choice.among)
             self.in_force.braked.append(cut)
-        return Origin(*said, wanted.window, choice.applies_at, needs_approval)
+        return Origin(*source, wanted.window, choice.applies_at, needs_approval)
 
     def _judge_unlabelled(self) -> None:
-        """An unlabelled unit may be anyone's, so its window is the longest that any has or asks for."""
+        """An unlabelled unit may be any tenant's, so it gets the longest window, applied or wanted, of all."""
         policy, table = self._policy, self._table
         if any(each.suspends for each in self.wanted.values()):
             return
@@ -201,7 +205,7 @@ class Review:
             key = UNLABELLED, name
             wanted = (wanted_window(policy, table, tenant, name).window for tenant in anyone)
             self.in_force.wanted[key] = longest(*wanted)
-            applied = (record.applied for (_, its), record in self._after.items() if its == name)
+            applied = (record.applied for (_, window), record in self._after.items() if window == name)
             asked[key] = longest(self.in_force.wanted[key], *applied)
             self.before[key] = self._record(key, asked[key])
         self._judge(self.before, asked)
@@ -210,7 +214,7 @@ class Review:
     def _judge(
         self, records: Mapping[stored.Key, Record], asked: Mapping[stored.Key, timedelta | None]
     ) -> None:
-        """Puts each window before the brake, measuring the cuts that need it."""
+        """Decides for each window whether it applies or waits, measuring the cuts that need it."""
         cuts = {
             key: Cut.of(key, records[key].applied, wanted)
             for key, wanted in asked.items()
@@ -227,10 +231,10 @@ class Review:
             elif key in sizes and sizes[key].units:
                 self._small_cuts[key] = self._measurer.small_cut(cuts[key], sizes[key])
 
-    def save(self, remember: Remember, job: str | None, actor: str) -> bool:
-        """Records the decision. False if another process changed the records first, and nothing was."""
+    def save(self, recording: Recording, job: str | None, actor: str) -> bool:
+        """Records the decision. Returns False, and writes nothing, if another process wrote first."""
         database = self._database
-        if remember != "everything" or self._published:
+        if recording != "everything" or self._published:
             used = [
                 (key, cut)
                 for key, cut in self._small_cuts.items()
@@ -247,7 +251,7 @@ class Review:
                 choice, audited = (step.choice, step.audited) if step else (None, [])
                 small_cut = self._small_cuts.get(key)
                 updates.append(stored.Update(key, was, record, choice, small_cut, used_approval, audited))
-        # The first policy to set a window is not braked, so nothing is remembered before it.
+        # The first policy to set a window is not braked, so nothing is recorded before it.
         if not updates or not (self._policy.windows_set or stored.any_enrolled(database)):
             return True
         return stored.save(database, updates, "window", actor)

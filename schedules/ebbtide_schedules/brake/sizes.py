@@ -1,4 +1,7 @@
-"""Measures cuts for the brake. By the clock, never a run's `now`, which could make any cut look small."""
+"""Measures how much data a cut newly expires.
+
+The database's clock is used, and never a run's `now`, with which any cut could be made to look small.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,15 +19,15 @@ from . import records as stored
 from .decision import ADD_UP_FOR, Cut, Size
 
 
-class Measure:
-    """Sizes as they are at one moment, each including the small cuts of the last days."""
+class Measurer:
+    """Measures cuts at one moment. Each size includes the small cuts of the last `ADD_UP_FOR`."""
 
     def __init__(self, database: Database, layouts: Sequence[Layout]) -> None:
         self._database, self._layouts, self._now = database, layouts, database.now()
         self._earlier = stored.small_cuts(database, self._now - ADD_UP_FOR)
 
     def cuts(self, cuts: Sequence[Cut], only_in: Sequence[Layout] | None = None) -> dict[stored.Key, Size]:
-        """The size of each cut that can be measured. With `only_in`, they apply to those layouts alone."""
+        """The size of each cut that can be measured. With `only_in`, only those layouts are cut."""
         sizes: dict[stored.Key, Size] = {}
         for name in {cut.window for cut in cuts}:
             try:
@@ -35,7 +38,7 @@ class Measure:
         return sizes
 
     def small_cut(self, cut: Cut, size: Size, layout: str = "") -> stored.SmallCut:
-        """What to remember of a cut that passed: the units that no other remembered cut accounts for."""
+        """The record of a cut that needed no approval. It counts the units that no earlier record counts."""
         others = (each for each in self._earlier.get(cut.key, ()) if each[:2] != (layout, cut.wanted))
         units = max(size.units - sum(each.units for each in others), 0)
         return stored.SmallCut(layout, cut.wanted, cut.wanted if layout else cut.applied, units, self._now)
@@ -49,18 +52,18 @@ class Measure:
 
         earlier = {cut.key[0]: self._earlier.get(cut.key, []) for cut in cuts}
         wanted = {cut.key[0]: cut.wanted for cut in cuts}
-        spent = {tenant: sum(each.units for each in its) for tenant, its in earlier.items()}
+        spent = {tenant: sum(each.units for each in small_cuts) for tenant, small_cuts in earlier.items()}
         if only_in is not None:
             newly, deleted = expired(only_in, wanted), spent
         else:
-            # From the window before the first of the small cuts. They are counted in this order so that
-            # a sweep running meanwhile makes a cut look larger, never smaller.
+            # The cut is measured from the window before the first small cut. The counts are made in this
+            # order so that a sweep running meanwhile makes the cut look larger, never smaller.
             start = {c.key[0]: longest(c.applied, *(e.longer for e in earlier[c.key[0]])) for c in cuts}
-            reached = {tenant: min(each.shorter for each in its) for tenant, its in earlier.items() if its}
+            reached = {tenant: min(each.shorter for each in small_cuts) for tenant, small_cuts in earlier.items() if small_cuts}
             by_wanted, by_earlier = expired(self._layouts, wanted), expired(self._layouts, reached)
             by_start = expired(self._layouts, start)
             newly = by_wanted - by_start
-            # What they expired has gone, but for what is still there.
+            # What the small cuts expired has been deleted, except for the part that is still counted.
             deleted = Counter(spent) - (by_earlier - by_start)
         present = measuring.present(self._database, _governed(self._layouts, name))
         return {(t, name): Size(present[t], newly[t], deleted[t]) for t in wanted}

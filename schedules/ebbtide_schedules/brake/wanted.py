@@ -13,10 +13,10 @@ from ebbtide_store.times import format_duration
 
 class Wanted(NamedTuple):
     window: timedelta | None
-    # "section", "table" or "defaults". The other two keep everything: "invalid" is a value in the table
-    # that is no window, and "unknown" is a window that cannot be told for now.
+    # Where the window comes from. The last two keep everything: "invalid" means that the table's value is
+    # not a duration, and "unknown" that the window cannot be determined for now.
     source: Literal["section", "table", "defaults", "invalid", "unknown"]
-    # What is amiss, or why the window is not the value that the tenant chose.
+    # What is wrong, or why the window is not the value that the tenant chose.
     note: str | None = None
 
     @property
@@ -32,11 +32,11 @@ def wanted_window(policy: Policy, table: Table, tenant: str, name: str) -> Wante
         return own
     others = {*policy.other_spellings(tenant), *table.names.get(fold(tenant), ())} - {tenant}
     for other in sorted(others):
-        theirs = _own_window(policy, table, other, name)
-        if theirs.suspends:
-            return theirs
-        if theirs.source != "defaults" and is_shorter(own.window, theirs.window):
-            own = Wanted(theirs.window, own.source, f"{other!r}, a spelling of the same name, keeps longer")
+        of_other = _own_window(policy, table, other, name)
+        if of_other.suspends:
+            return of_other
+        if of_other.source != "defaults" and is_shorter(own.window, of_other.window):
+            own = Wanted(of_other.window, own.source, f"{other!r}, a spelling of the same name, keeps longer")
     return own
 
 

@@ -42,6 +42,8 @@ class Strictest(Policy):
 
 
 class _BesideWorkers(Policy):
+    """A command's own policy, whose copies stay in the trash at least as long as the workers' would."""
+
     own: Policy
     workers: Policy
 
@@ -59,7 +61,7 @@ class _BesideWorkers(Policy):
 
 
 def strictest(policies: Sequence[Policy]) -> Policy:
-    """What keeps all that any of these keeps. Where keeping is not at stake, the first one decides."""
+    """A policy that keeps whatever any of these keeps. The first one supplies the other settings."""
     distinct = list({each.digest: each for each in policies}.values())
     first = distinct[0]
     if len(distinct) == 1:

@@ -167,7 +167,7 @@ class WindowsFrom(Section):
 
     @cached_property
     def columns(self) -> dict[str, str]:
-        """By the name of the window."""
+        """The column of each window that tenants may choose."""
         return {name: column for name in GOVERNS if (column := getattr(self, name))}
 
 
@@ -283,7 +283,7 @@ class Policy(Section):
 
     @cached_property
     def digest(self) -> str:
-        """The same for two files that differ only in comments, order or spelling."""
+        """A hash of the meaning: equal for two files that differ only in comments, order or spelling."""
         settings = [getattr(self, name) for name in Policy.model_fields if name not in ("tenants", "layouts")]
         return _digest(
             settings, self.windows_digest, sorted(self._merged.items()), sorted(self.layouts.items())
@@ -291,7 +291,7 @@ class Policy(Section):
 
     @cached_property
     def windows_digest(self) -> str:
-        """The same for two files that give every tenant the same windows.
+        """A hash that is equal for two files that give every tenant the same windows.
 
         Approvals store it, so a window that is added in a later release counts only once it is set.
         """

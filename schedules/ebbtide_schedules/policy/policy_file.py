@@ -188,7 +188,7 @@ def _report(name: str | None, text: str, problems: list[_Problem]) -> str:
     numbers = _line_numbers(text)
 
     def line_of(place: _Place) -> int:
-        """What is missing has no line, so its section's will do."""
+        """A missing key has no line of its own, so it is reported at its section's line."""
         return numbers.get(tuple(place)) or (line_of(place[:-1]) if place else 0)
 
     lines = [f"{name} is not a valid policy:"]
