@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: help demo test lint tools sql bench chaos image-check
+.PHONY: help demo test test-slow test-all lint tools sql bench chaos image-check
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -9,8 +10,15 @@ help: ## list these targets
 demo: .venv-demo/installed ## watch a real worker sweep sample data; needs only Python 3.11+
 	@PYTHONDONTWRITEBYTECODE= .venv-demo/bin/ebbtide demo
 
-test: tools lint ## lint, types and every test
-	$(BIN)/pytest -n 3 --dist worksteal
+test: lint ## lint, types and the everyday tests; needs only Debian's packages and pip
+	@scripts/install-tools postgresql redis-server pgbouncer openssl
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed tools ## the full matrix, real programs, a browser, chaos, packaging and the cluster
+	@scripts/install-programs
+	$(PYTEST) -m slow
+
+test-all: test test-slow ## both tiers
 
 lint: .venv/installed ## style, types and the direction of imports
 	$(BIN)/ruff check
@@ -18,7 +26,7 @@ lint: .venv/installed ## style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-tools: ## install the servers that the tests start, or say what to install
+tools: ## install every server that the tests start, or say what to install
 	@scripts/install-tools
 
 sql: .venv/installed ## write docs/sql again, after a change to a layout or to the transaction
