@@ -8,7 +8,6 @@ from .errors import (
     OwnerMismatch,
     ReadOnlyStore,
     StoreUnavailable,
-    SweepFailed,
     TaskAlreadyExists,
     TaskLimitReached,
     TaskNotFound,
@@ -16,7 +15,7 @@ from .errors import (
 from .native.listing import ALL_TENANTS
 from .native.records import Digest, Message, PushConfig, Recap, Task, TaskPage
 from .native.tenant import Tenant
-from .retention import Retention, RetentionPolicy
+from .retention import Retention, RetentionPolicy, SweepFailed
 from .store import Store
 from .sweep.outcomes import Swept
 

@@ -1,11 +1,4 @@
-"""Every error that ebbtide raises on purpose. None carries conversation content or a password."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ebbtide_store.sweep.outcomes import Swept
+"""The errors that ebbtide raises on purpose. None carries conversation content or a password."""
 
 
 class EbbtideError(Exception):
@@ -46,15 +39,3 @@ class OwnerMismatch(EbbtideError):
 
 class TaskLimitReached(EbbtideError):
     """The tenant holds `max_tasks` tasks."""
-
-
-class SweepFailed(EbbtideError):
-    """One context could not be deleted. It is whole; `swept` counts what went before it."""
-
-    def __init__(self, message: str, context: str, swept: Swept) -> None:
-        super().__init__(message, context, swept)
-        self.context = context
-        self.swept = swept
-
-    def __str__(self) -> str:
-        return str(self.args[0])

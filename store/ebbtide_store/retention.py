@@ -11,11 +11,23 @@ from ebbtide_store.sweep.driver import Run, Target, sweep
 from ebbtide_store.sweep.model import WINDOW_OF
 from ebbtide_store.sweep.outcomes import Progress, Swept
 
-from .errors import InvalidInput, SweepFailed
+from .errors import EbbtideError, InvalidInput
 from .store import Store
 from .times import utc
 
 _log = logging.getLogger("ebbtide")
+
+
+class SweepFailed(EbbtideError):
+    """One context could not be deleted. It is whole; `swept` counts what went before it."""
+
+    def __init__(self, message: str, context: str, swept: Swept) -> None:
+        super().__init__(message, context, swept)
+        self.context = context
+        self.swept = swept
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 @dataclass(frozen=True)

@@ -94,10 +94,10 @@ class Chats(Operator):
     def left(self):
         return {id for (id,) in sql(self.url, "SELECT id FROM chats")}
 
-    def deliver(self):
+    def deliver(self, **options):
         """Does what the service does each second. Gives the data of each event that it sent."""
         before = len(self.receiver.requests)
-        with self.runner() as (runner, policy):
+        with self.runner(**options) as (runner, policy):
             queue.GateWatcher(runner.database).unpark_outbox()
             webhook.deliver_events(runner, policy, Settings(webhook_secret=SECRET))
         return [event["data"] for _, _, event in self.receiver.requests[before:]]

@@ -86,10 +86,12 @@ class Operator:
         publish(self.url, policy_file.load(self.deployment.policy_path))
 
     @contextlib.contextmanager
-    def runner(self, **options):
+    def runner(self, journal_url="none", **options):
         """What a command or a worker runs on, with the policy. Unlike a command, it can go in a thread."""
         with contextlib.closing(Database(self.url, **options)) as database:
-            yield Runner(database, "test"), policy_file.load(self.deployment.policy_path).policy
+            runner = Runner(database, "test", journal_url=journal_url)
+            with contextlib.closing(runner.journal):
+                yield runner, policy_file.load(self.deployment.policy_path).policy
 
     def on_terminal(self, *arguments):
         """The bytes that a real terminal of 80 by 24 receives."""

@@ -34,5 +34,9 @@ class Conversions(ABC):
         """`value` as a value of `key`. `own` describes it, or is None for text that is no column."""
 
     @abstractmethod
+    def compares_exactly(self, connection: Connection, column: ColumnClause[Any]) -> bool:
+        """Whether two of its values are equal only if they are the same text. In `citext` they are not."""
+
+    @abstractmethod
     def json_key(self, document: Expr, name: str) -> Expr:
         """A key of a JSON column as text, in a form that the application's database can index."""

@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from ebbtide_store.schema import lookups
+from ebbtide_store.schema import lookups, tenant_columns
 from ebbtide_store.schema.catalog import Catalog, Shape
 from ebbtide_store.sweep.model import Unit
 
@@ -154,7 +154,8 @@ class LayoutOptions(Section):
     def bound_units(self, catalog: Catalog) -> list[Unit]:
         """`units`, with the tenant and owner that `lookup` gives them."""
         units = self.units(catalog)
-        return lookups.apply(catalog, self.lookup, units) if self.lookup else units
+        units = lookups.apply(catalog, self.lookup, units) if self.lookup else units
+        return [tenant_columns.read_exactly(catalog, unit) for unit in units]
 
     def why_left(self, table: str) -> str | None:
         """The reason that a preset gives for an entry of `leave`."""

@@ -194,6 +194,12 @@ class Catalog:
         except Unrelated as error:
             self.refuse(f"{value if isinstance(value, ColumnClause) else 'text'} and {key} {error}.")
 
+    def compares_exactly(self, column: ColumnClause[Any]) -> bool:
+        name = f"whether {column} compares exactly"
+        if name not in self.seen:
+            self.seen[name] = self.conversions.compares_exactly(self.connection, column)
+        return bool(self.seen[name])
+
     def _describe(self, column: ColumnClause[Any]) -> Any:
         name = f"the storage of {column}"
         if name not in self.seen:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import sqlalchemy as sa
 from sqlalchemy import TableClause, func
@@ -16,14 +16,23 @@ from ebbtide_store.sweep.rewriting import with_keep_rule, with_roles
 
 from .catalog import Catalog, Shape
 
-if TYPE_CHECKING:
-    from ebbtide_store.layouts.options import Lookup
-
 # The name of the keep rule on units that nothing can be looked up for.
 NOT_LOOKED_UP = "whose it is cannot be told"
 
 
-def apply(catalog: Catalog, lookup: "Lookup", units: list[Unit]) -> list[Unit]:
+class Lookup(Protocol):
+    """What a layout's `lookup` says. `layouts/options.py` describes each key."""
+
+    by: str
+    table: str
+    schema_name: str | None
+    key: str
+
+    @property
+    def columns(self) -> dict[str, str]: ...
+
+
+def apply(catalog: Catalog, lookup: Lookup, units: list[Unit]) -> list[Unit]:
     """A unit with no matching row, or several, has a tenant and owner that cannot be read."""
     table = _table(catalog, lookup)
     contexts = next(unit for unit in units if unit.kind == "context")
@@ -79,7 +88,7 @@ def _sources(catalog: Catalog, name: str) -> set[str]:
     return found
 
 
-def _table(catalog: Catalog, lookup: "Lookup") -> TableClause:
+def _table(catalog: Catalog, lookup: Lookup) -> TableClause:
     schemas = [lookup.schema_name] if lookup.schema_name else dict.fromkeys([catalog.schema, None])
     holding = [schema for schema in schemas if catalog.in_schema(schema).has_table(lookup.table)]
     found = [catalog.in_schema(schema).named(lookup.table, Shape("")) for schema in holding or list(schemas)]
@@ -91,7 +100,7 @@ def _table(catalog: Catalog, lookup: "Lookup") -> TableClause:
 
 
 class _Looker:
-    def __init__(self, catalog: Catalog, lookup: "Lookup", table: TableClause, contexts: Unit) -> None:
+    def __init__(self, catalog: Catalog, lookup: Lookup, table: TableClause, contexts: Unit) -> None:
         self._catalog, self._lookup, self._table, self._contexts = catalog, lookup, table, contexts
 
     def can_match(self, unit: Unit) -> bool:
@@ -125,7 +134,10 @@ class _Looker:
         rows = self._table.alias("ebbtide_lookup")
         found: dict[str, Expr] = {}
         for role, column in self._lookup.columns.items():
-            only = sa.case((func.count() == 1, func.max(as_text(rows.c[column]))))
+            name = as_text(rows.c[column])
+            if role == "tenant" and not self._catalog.compares_exactly(self._table.c[column]):
+                name = self._catalog.values.exact(name)
+            only = sa.case((func.count() == 1, func.max(name)))
             query = sa.select(only).where(rows.c[self._lookup.key] == key).correlate_except(rows)
             found[role] = query.scalar_subquery()
             if unit.attributes_vary:

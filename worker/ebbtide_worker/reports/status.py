@@ -11,7 +11,9 @@ from ebbtide_store.reporting import NOT_IN_JSON, Duration, Report
 from ebbtide_store.sweep import pauses
 from ebbtide_store.sweep.model import GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
 from ebbtide_store.sweep.pacing import Pacing
+from ebbtide_worker import closing
 from ebbtide_worker.bound_policy import BoundPolicy
+from ebbtide_worker.holds import reach
 from ebbtide_worker.outbox.queue import EVENTS, FILES, Backlog
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.workspace import Workspace
@@ -78,6 +80,8 @@ def status(workspace: Workspace, only: str | None = None) -> Status:
     found = [
         *obstacles.every(workspace, bound),
         *_warnings(not_named, pacing),
+        *reach.covering_nothing(bound),
+        *closing.findings(bound),
         *notices.every(database, policy),
     ]
     return Status(

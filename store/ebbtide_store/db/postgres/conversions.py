@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import ColumnClause, Connection, Text, cast, func
+from sqlalchemy.dialects.postgresql import CITEXT, DOMAIN
 from sqlalchemy.types import TypeEngine
 
 from ebbtide_store.db.conversions import Conversion, Conversions, Unrelated
@@ -32,6 +33,10 @@ class PostgresConversions(Conversions):
         if source == "text" and target in ("uuid", "number"):
             return Conversion(_parsed(value, key.type), lambda given: value.in_(_spellings(given, target)))
         raise Unrelated(f"cannot be compared: one is {source}, and the other {target}")
+
+    def compares_exactly(self, connection: Connection, column: ColumnClause[Any]) -> bool:
+        # A domain may have a collation of its own, and as numerics 1.0 and 1.00 are equal.
+        return not isinstance(column.type, CITEXT | DOMAIN | sa.Numeric) and self.describe(connection, column)
 
     def json_key(self, document: Expr, name: str) -> Expr:
         return PostgresValues().json_value(document, name)

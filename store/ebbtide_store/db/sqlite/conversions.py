@@ -44,6 +44,9 @@ class SqliteConversions(Conversions):
         narrow = found.narrow if target.collation == "BINARY" else None
         return Conversion(found.value.collate(target.collation), narrow, found.loses_key)
 
+    def compares_exactly(self, connection: Connection, column: ColumnClause[Any]) -> bool:
+        return _collation(connection, column) == "BINARY"
+
     def json_key(self, document: Expr, name: str) -> Expr:
         # An index serves an expression only if it has no parameters.
         assert re.fullmatch(r"[A-Za-z0-9_-]+", name)

@@ -94,9 +94,16 @@ class SqliteValues(Values):
         return column.in_(query)
 
     def cutoffs(self, by_tenant: Mapping[str, datetime]) -> CTE:
-        stored = {tenant: f"{time:%Y-%m-%d %H:%M:%S.%f}" for tenant, time in by_tenant.items()}
+        # SQLite's JSON functions end a text at a NUL, so it travels as a percent escape.
+        stored = {
+            tenant.replace("%", "%25").replace("\0", "%00"): f"{time:%Y-%m-%d %H:%M:%S.%f}"
+            for tenant, time in by_tenant.items()
+        }
         rows = func.json_each(json.dumps(stored)).table_valued("key", "value")
-        return sa.select(rows.c.key.label("tenant"), rows.c.value.label("cutoff")).cte("ebbtide_cutoffs")
+        tenant = func.replace(func.replace(rows.c.key, "%00", func.char(0)), "%25", "%")
+        return sa.select(cast(tenant, Text).label("tenant"), rows.c.value.label("cutoff")).cte(
+            "ebbtide_cutoffs"
+        )
 
 
 def uuid6_time(value: Expr) -> Expr:

@@ -1,0 +1,3 @@
+from tests.outbox.conftest import chats, receiver
+
+__all__ = ["chats", "receiver"]
