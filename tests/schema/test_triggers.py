@@ -1,13 +1,16 @@
 """A deletion changes only what the policy names, whatever triggers and rules it sets off."""
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from ebbtide_store.db.database import Database
 from ebbtide_store.schema.watching import watch
+from ebbtide_store.sweep.driver import Sweeper
 from tests.layouts.support import OLD, RECENT, SWEEP, only
 from tests.schema.support import (
     CHATS,
@@ -21,6 +24,8 @@ from tests.schema.support import (
     trigger,
     why_stopped,
 )
+from tests.support.operator import before_audit_row
+from tests.support.servers import wait_until
 from tests.trash.support import everything
 
 ALL = {"old", "other", "live"}
@@ -60,6 +65,81 @@ def test_a_trigger_may_update_the_chat_that_goes_and_no_other(site, db):
     assert "hook on messages wrote rows of chats that are not its own" in failures(result)["old"]
     restore_all(site)
     assert everything(site.url) == before
+
+
+@only("custom", "fast")
+@pytest.mark.parametrize(
+    ("where", "scans", "left"),
+    [
+        ("id = OLD.chat_id", False, {"live"}),
+        ("coalesce(NEW.chat_id, OLD.chat_id) = chats.id AND (size > 0 OR size < 0)", False, {"live"}),
+        ("id IN (OLD.chat_id)", True, {"live"}),
+        ("id = OLD.chat_id AND false OR id = 'live'", True, ALL),
+        ("id = OLD.quoted_in", True, ALL),
+        ("NOT id = OLD.chat_id AND org = 'bank'", True, ALL),
+        ("OLD.id = OLD.chat_id AND id = 'live'", True, ALL),
+    ],
+)
+def test_a_plain_counter_costs_no_scan_of_the_chats_and_any_other_update_does(site, db, where, scans, left):
+    db.run(
+        "ALTER TABLE chats ADD size integer DEFAULT 1",
+        "ALTER TABLE messages ADD quoted_in text DEFAULT 'live'",
+    )
+    db.run(f"INSERT INTO chats SELECT n, 'bank2', '{RECENT}' FROM generate_series(1, 1000) n", "ANALYZE")
+    on_delete(
+        db,
+        "messages",
+        f"UPDATE chats SET size = (SELECT count(*) FROM jobs WHERE true) WHERE {where}",
+        name="counts",
+    )
+    counter = "pg_stat_get_xact_tuples_returned(CAST('chats' AS regclass))"
+    db.run("CREATE TABLE readings (rows bigint)")
+    before_audit_row(site.url, f"IF NEW.contexts = 1 THEN INSERT INTO readings VALUES ({counter}); END IF;")
+
+    site.run(section=CHATS)
+
+    assert ids(db) & ALL == left
+    if left != ALL:
+        first, second = (rows for (rows,) in db.query("SELECT rows FROM readings ORDER BY rows"))
+        assert (second - first >= 1000) == scans
+
+
+@only("custom", "fast")
+@pytest.mark.parametrize(
+    "hidden",
+    ["EXECUTE 'UPDATE ch' || 'ats SET size = 0'", "UPDATE every_chat SET size = 0", "PERFORM zero()"],
+)
+def test_a_counter_that_updates_nothing_hides_no_other_update(site, db, hidden):
+    db.run(
+        "ALTER TABLE chats ADD size integer DEFAULT 1",
+        "INSERT INTO messages SELECT id || n, id, at FROM chats, generate_series(1, 5) n",
+        "CREATE VIEW every_chat AS SELECT * FROM chats",
+        "CREATE FUNCTION zero() RETURNS void LANGUAGE sql AS 'UPDATE every_chat SET size = 0'",
+    )
+    on_delete(db, "messages", "UPDATE chats SET size = 2 WHERE id = OLD.chat_id AND size > 5", name="counts")
+    on_delete(db, "jobs", hidden)
+
+    assert failures(site.run(section=CHATS)).keys() == {"old", "other"}
+    assert db.query("SELECT size FROM chats") == [(1,)] * 3
+
+
+@only("custom", "fast", "plain")
+def test_a_row_that_a_writer_holds_is_not_read_early_and_deleted_late(site, db):
+    on_delete(db, "chats", "NULL")
+
+    with psycopg.connect(site.url) as writer:
+        writer.execute(f"UPDATE messages SET at = '{RECENT}' WHERE id = 'old'")
+        # It lets the write commit between the reading of the rows and their deletion, if a sweep gets so far.
+        on_delete(db, "jobs", "PERFORM pg_advisory_xact_lock(7) WHERE OLD.id = 'old'", name="waits")
+        db.run("ALTER FUNCTION waits SET lock_timeout = 0")
+        writer.execute("SELECT pg_advisory_xact_lock(7)")
+        with ThreadPoolExecutor() as threads:
+            sweeping = threads.submit(site.run, section=CHATS)
+            waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory'"
+            wait_until(lambda: sweeping.done() or db.query(waiting), "the sweep to end or wait")
+            writer.commit()
+
+    assert (sweeping.result().kept["locked"], ids(db, "messages")) == (1, {"old", "live"})
 
 
 @only("custom")
@@ -248,8 +328,6 @@ def test_a_cascade_into_an_unnamed_table_stops_the_layout_until_the_policy_names
 def test_a_change_of_schema_in_the_middle_of_a_run_is_noticed_before_the_next_commit(
     site, db, change, monkeypatch
 ):
-    from ebbtide_store.sweep.driver import Sweeper
-
     db.run("CREATE TABLE invoices (id text)", "INSERT INTO invoices VALUES ('old'), ('other')")
     statements = {
         "key": [

@@ -45,6 +45,8 @@ class Trigger:
     events: frozenset[Event]
     # Its text, followed by that of the functions that it calls.
     source: str
+    # Whether it may run statements that `source` does not show.
+    opaque: bool = False
 
     def __str__(self) -> str:
         return f"the {self.kind} {self.name} on {self.table[1]}"

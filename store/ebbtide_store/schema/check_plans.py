@@ -4,6 +4,7 @@ from ebbtide_store.findings import Finding
 from ebbtide_store.sweep.check_plan import CheckPlan, Counting
 from ebbtide_store.sweep.model import Unit
 
+from . import own_updates
 from .catalog import Catalog
 from .foreign_keys import Schema
 from .guards import Reached
@@ -48,6 +49,9 @@ def plan(catalog: Catalog, schema: Schema, reach: Reach, unit: Unit, reached: Re
                 for table in sorted(effects.tables)
             },
             cleared=tuple(each for each in reached.cleared_links() if each.root not in reach.changeable),
+            own_updates=tuple(
+                own_updates.find(unit, reach, effects) if changes.scans_for_written_rows else ()
+            ),
         ),
         reach.mirrors,
     )

@@ -26,6 +26,15 @@ class ClearedLinks(NamedTuple):
     where: Expr
 
 
+class OwnUpdates(NamedTuple):
+    """Statements in triggers that update a deleted row's own parent, and so no other unit's row."""
+
+    parent: TableName
+    child: TableName
+    # How many run for each deleted row of the child, at most.
+    statements: int
+
+
 class Failure(NamedTuple):
     message: str
     # Whether it is about rows of other contexts, which may themselves be about to go.
@@ -49,6 +58,7 @@ class Counting:
     causes: Mapping[TableName, tuple[str, ...]]
     triggers: Mapping[TableName, tuple[str, ...]]
     cleared: tuple[ClearedLinks, ...] = field(compare=False)
+    own_updates: tuple[OwnUpdates, ...] = ()
 
     def failure(self, refusal: str) -> Failure | None:
         """Explains a refusal of the check. None if it is another step's."""

@@ -55,14 +55,21 @@ WRITTEN_HERE = """
 # A foreign key is a trigger on the table that it refers to. One that is disabled and enabled
 # again in one transaction, as a restore or a redaction may do, has not changed.
 _KNOWN_TABLES = "ANY (CAST(CAST(:ebbtide_known_tables AS regclass[]) AS oid[]))"
+_XMIN = "CAST(CAST(xmin AS text) AS bigint)"
 _FINGERPRINT = f"""
-    SELECT CAST(coalesce(sum(hashtext(CAST(fired AS text))), 0) AS text) FROM (
-        SELECT ROW(oid, tgfoid, tgtype, tgenabled) AS fired FROM pg_trigger WHERE tgrelid = {_KNOWN_TABLES}
-        UNION ALL
-        SELECT ROW(oid, CAST(hashtext(CAST(ev_action AS text)) AS oid), CAST(0 AS smallint), ev_enabled)
-        FROM pg_rewrite WHERE ev_class = {_KNOWN_TABLES}
-    ) AS triggers_and_rules
+    SELECT CAST(coalesce(sum(version), 0) AS text) FROM (
+        SELECT {_XMIN}
+            + CASE WHEN tgisinternal THEN 0 ELSE (SELECT {_XMIN} FROM pg_proc WHERE oid = tgfoid) END
+        FROM pg_trigger WHERE tgrelid = {_KNOWN_TABLES}
+        UNION ALL SELECT {_XMIN} FROM pg_rewrite WHERE ev_class = {_KNOWN_TABLES}
+    ) AS triggers_and_rules (version)
 """
+_SCHEMA_VERSION = sa.text(f"""
+    SELECT sum(version) FROM (
+        SELECT {_XMIN} FROM pg_class WHERE relkind IN ('r', 'p', 'm') AND relpersistence <> 't'
+        UNION ALL SELECT {_XMIN} FROM pg_trigger
+    ) AS tables_and_triggers (version)
+""")
 _OIDS = sa.text(f"{FAMILIES} SELECT CAST(member AS text) FROM family ORDER BY member")
 
 
@@ -76,6 +83,11 @@ class _Tables(sa.types.UserDefinedType[str]):
 
 
 class PostgresChanges(Changes):
+    scans_for_written_rows = True
+
+    def schema_version(self, connection: Connection) -> str:
+        return str(connection.scalar(_SCHEMA_VERSION))
+
     def why_blind(self, connection: Connection) -> str | None:
         if connection.scalar(sa.select(func.current_setting("track_counts"))) == "on":
             return None

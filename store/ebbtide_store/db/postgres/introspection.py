@@ -59,12 +59,12 @@ _TABLES = sa.text(f"""
 # In `tgtype`, 4 is INSERT, 8 is DELETE and 16 is UPDATE. A partition's copy of a trigger adds nothing.
 _TRIGGERS = sa.text(f"""{FAMILIES}
     SELECT DISTINCT tgname AS name, 'trigger' AS kind, schema_name, table_name, tgtype & 28 AS events,
-           prosrc AS source
+           prosrc AS source, prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql') AS is_plpgsql
     FROM family JOIN pg_trigger ON tgrelid = member JOIN pg_proc ON pg_proc.oid = tgfoid
     WHERE tgenabled <> 'D' AND NOT starts_with(proname, 'RI_FKey_') AND proname <> 'unique_key_recheck'
     UNION ALL
     SELECT rulename, 'rule', schema_name, table_name,
-           CASE ev_type WHEN '2' THEN 16 WHEN '3' THEN 4 ELSE 8 END, pg_get_ruledef(pg_rewrite.oid)
+           CASE ev_type WHEN '2' THEN 16 WHEN '3' THEN 4 ELSE 8 END, pg_get_ruledef(pg_rewrite.oid), false
     FROM family JOIN pg_rewrite ON ev_class = member
     WHERE ev_type <> '1' AND ev_enabled <> 'D'
     ORDER BY schema_name, table_name, name
@@ -77,6 +77,7 @@ _FUNCTIONS = sa.text("""
     ORDER BY oid
 """)
 _CALL = re.compile(rf"({IDENTIFIER})\s*\(")
+_BUILDS_SQL = re.compile(r"\bEXECUTE\b", re.IGNORECASE)
 _SCHEMAS = sa.text("""
     SELECT relname, nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE relname = ANY (CAST(:names AS name[])) AND pg_table_is_visible(pg_class.oid)
@@ -98,15 +99,19 @@ class PostgresIntrospection(Introspection):
         ]
 
     def triggers_on(self, connection: Connection, roots: Collection[TableName]) -> list[Trigger]:
+        rows = connection.execute(_TRIGGERS, {"ebbtide_tables": as_json(roots)}).all()
+        sources = (_with_called_functions(connection, row.source) for row in rows)
         return [
             Trigger(
                 row.name,
                 row.kind,
                 (row.schema_name, row.table_name),
                 frozenset(event for event, bit in _EVENT_BITS.items() if row.events & bit),
-                _with_called_functions(connection, row.source),
+                source,
+                # A function that it calls can be replaced without the schema check's noticing.
+                opaque=not row.is_plpgsql or source != row.source or bool(_BUILDS_SQL.search(source)),
             )
-            for row in connection.execute(_TRIGGERS, {"ebbtide_tables": as_json(roots)}).all()
+            for row, source in zip(rows, sources, strict=True)
         ]
 
     def schemas_of(self, connection: Connection, names: Collection[str]) -> dict[str, str | None]:
