@@ -145,6 +145,7 @@ CASES = {
         ([series("journal_in_step", 1)], "1h", []),
     ],
     "EbbtideEventsUndelivered": age_cases("oldest_undelivered_event_seconds", HOUR),
+    "EbbtideFilesUndeleted": age_cases("oldest_undeleted_file_seconds", HOUR),
 }
 
 

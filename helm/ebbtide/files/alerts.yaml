@@ -192,3 +192,11 @@ groups:
         annotations:
           summary: A deletion event has waited {{ $value | humanizeDuration }} for the webhook to accept it.
           runbook_url: docs/runbook.md#ebbtideeventsundelivered
+
+      - alert: EbbtideFilesUndeleted
+        expr: max by (namespace, job) (ebbtide_oldest_undeleted_file_seconds{job=~"ebbtide.*"}) > 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A file is still there {{ $value | humanizeDuration }} after its row was deleted for good.
+          runbook_url: docs/runbook.md#ebbtidefilesundeleted

@@ -12,6 +12,7 @@ from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.sweep.result import Result
 from ebbtide_worker.workspace import Workspace
 
+from . import files
 from .output import amounts, console, print_json, records, say, table
 
 _MOST_NAMED = 10
@@ -23,6 +24,7 @@ def conclude(result: Result, json: bool, policy: Policy) -> None:
         print_json(result.report())
     else:
         show(result)
+        files.show(result.files)
         if not result.run.dry_run and any(policy.of(tenant).keep_deleted for tenant in result.by_tenant):
             say(f"To undo it: ebbtide restore --run {result.run.id}")
     if result.error:

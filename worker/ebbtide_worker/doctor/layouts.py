@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.layouts.binding import Layout, require_can_delete
+from ebbtide_worker.outbox import checks
 from ebbtide_worker.reports.unlabelled import Unlabelled
 from ebbtide_worker.wording import counted
 
@@ -28,7 +29,7 @@ def check_tables(report: Report, database: Database, layout: Layout) -> None:
     if layout.missing_indexes:
         message = "sweeps read a whole table for each context, until you run:"
         report.add("warning", "indexes", message, name, layout.missing_indexes)
-    report.findings += layout.findings
+    report.findings += [*layout.findings, *checks.of_files(database, layout)]
     if outside := layout.options.outside:
         message = (
             f"deleting its rows leaves {outside}. Deletion events can tell your application to take those."

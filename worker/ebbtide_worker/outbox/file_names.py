@@ -74,7 +74,9 @@ def still_named(
         not_ready = ~FILES.is_ready(database, database.server_time(connection))
         for origin, column in columns.items():
             meanings = _spellings(column, stored_as)
-            its_own = file_deletions.c.layout == origin.layout, files.c.source == origin.table
+            # A job of a layout that the policy no longer names may be this one's, under an earlier name.
+            others = {each.layout for each in columns} - {origin.layout}
+            its_own = file_deletions.c.layout.not_in(others), files.c.source == origin.table
             for paths in chunks(meanings):
                 live = select(sa.cast(column.column, sa.Text)).where(
                     database.dialect.values.is_spelt(column.column, paths)

@@ -15,9 +15,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ebbtide_store import EbbtideError
 from ebbtide_store.files.locations import Location, PathRefused
+
+if TYPE_CHECKING:
+    from obstore.store import ClientConfig
 
 _REQUESTS_AT_ONCE = 16
 _REQUEST_TIMEOUT = timedelta(seconds=5)
@@ -157,7 +162,7 @@ class Bucket(Storage):
         with self._as_unusable():
             self._store = S3Store(
                 location.bucket,
-                client_options={"timeout": _REQUEST_TIMEOUT},
+                client_options=_client_options(),
                 retry_config={"max_retries": 1, "retry_timeout": _REQUEST_TIMEOUT},
             )
 
@@ -213,6 +218,16 @@ class Bucket(Storage):
                 f"{self.location.url} cannot be used ({_cause(error)}): check the bucket's name, the AWS_* "
                 "variables, and the rights to list, read and delete"
             ) from None
+
+
+def _client_options() -> "ClientConfig":
+    """Given any option, the client stops reading the others from the environment, so that is done here."""
+    endpoints = (os.environ.get(f"AWS_{name}") for name in ("ENDPOINT_URL_S3", "ENDPOINT_URL", "ENDPOINT"))
+    is_plain = next(filter(None, endpoints), "").lower().startswith("http://")
+    options: ClientConfig = {"timeout": _REQUEST_TIMEOUT, "allow_http": is_plain}
+    if bundle := os.environ.get("AWS_CA_BUNDLE"):
+        options["root_certificate"] = Path(bundle).read_bytes()
+    return options
 
 
 def _cause(error: Exception) -> str:

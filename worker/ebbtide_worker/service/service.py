@@ -21,7 +21,8 @@ from ebbtide_worker.erasure import erasure
 from ebbtide_worker.journal import journal
 from ebbtide_worker.journal.storage import JournalUnreachable
 from ebbtide_worker.logs import log
-from ebbtide_worker.outbox import webhook
+from ebbtide_worker.outbox import files, webhook
+from ebbtide_worker.outbox.queue import FILES, GateWatcher
 from ebbtide_worker.reports import start_failures
 from ebbtide_worker.settings import Settings
 from ebbtide_worker.sweep.runner import Runner
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 
 THREADS = 4
 _REPEAT_ERROR_SECONDS = 60
+# After deleting files for this long, the policy and the journal are checked again.
+_FILES_SLICE_SECONDS = 10
 
 
 class Service:
@@ -95,6 +98,8 @@ class Service:
         self._every(1, self._refresh_backlog)
         # With no secret, all that it can do is to say so if the policy gains a webhook.
         self._every(1 if settings.webhook_secret else 60, self._deliver_events)
+        self._every(2, self._delete_files)
+        self._every(2, GateWatcher(self._database).unpark_outbox)
         self._every(2, self._carry_on_erasures)
         self._every(TICK_SECONDS, self._watch_journal)
         self._every(TICK_SECONDS, self._watch_broker)
@@ -217,6 +222,13 @@ class Service:
             if gate.found_behind(self._database):
                 return
             webhook.deliver_events(self.runner, file.policy, self._settings)
+
+    def _delete_files(self) -> None:
+        runner = self.runner
+        if FILES.any_due(self._database):
+            runner.require_in_step()
+            bound = runner.prepare(self.watcher.last_valid(), deleting=False)
+            files.delete_due(bound, runner.actor, runner.stopping, seconds=_FILES_SLICE_SECONDS)
 
     def _watch_broker(self) -> None:
         # While long runs ordered by hand fill every thread, ticks wait, and a restart would only harm.

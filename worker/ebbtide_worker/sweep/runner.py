@@ -27,6 +27,7 @@ from ebbtide_worker.bound_policy import BoundPolicy, bind, never_seen
 from ebbtide_worker.closing import Closer
 from ebbtide_worker.journal import journal
 from ebbtide_worker.logs import log
+from ebbtide_worker.outbox import file_names, files
 from ebbtide_worker.trash import emptying
 
 from . import failed_units
@@ -165,7 +166,9 @@ class Runner:
                 bound = self.prepare(policy(), deleting=True).refuse_mismatch()
                 result.stopped |= {layout: str(error) for layout, error in bound.stopped.items()}
             if operation == "sweep" and not dry_run:
+                file_names.note_trash(self.database, bound.as_approved().layouts)
                 result.trash_emptied = emptying.empty_due(self.database, tenant, self.actor, self.stopping)
+                result.files = files.delete_now(bound, self.actor, self.stopping, *files.of_tenant(tenant))
             if remember == "everything" and now is None:
                 problems, ran = result.problems(), {*tenants} - {*result.paused}
                 outcomes = {name: result.common_problem or problems.get(name) for name in ran}
