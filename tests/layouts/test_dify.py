@@ -80,6 +80,7 @@ def test_an_erasure_takes_runs_files_and_queries_but_nothing_of_a_held_conversat
         upload(free, "a workflow's input"),
         ("tool_files", {"id": ACME, "tenant_id": ACME, "user_id": ANN, "file_key": "a workflow's output"}),
         ("dataset_queries", {"id": ACME, "created_by": ANN}),
+        ("tool_model_invokes", {"id": ACME, "tenant_id": ACME, "user_id": ANN}),
     )
 
     def command(*arguments):
@@ -88,6 +89,7 @@ def test_an_erasure_takes_runs_files_and_queries_but_nothing_of_a_held_conversat
     hold = command("hold", "add", "--context", held.id, "--reason", "case 7").json
     assert not command("erase", "--owner", ANN, "--yes").json["complete"]
     assert chats.dump() == untouched
+    assert ids(chats, "dataset_queries") == set()
 
     assert site.command("hold", "release", hold["id"], "--reason", "closed", section=BOTH).status == 0
     done = command("erase", "--owner", ANN, "--yes")

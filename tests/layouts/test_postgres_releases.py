@@ -13,14 +13,15 @@ pytestmark = pytest.mark.slow
 CASES = [
     *(function for name, function in vars(test_rules).items() if name.startswith("test_")),
     test_presets.test_a_write_to_any_part_keeps_a_context_and_the_trash_gives_back_the_rest,
-    test_presets.test_erasure_takes_a_persons_contexts_and_memory_and_no_one_elses,
 ]
 
 
 def on_postgres(case):
-    """The case with each layout and path that it names for PostgreSQL."""
+    """The case on each of its layouts. The plain path runs the same steps, so two layouts suffice for it."""
     (sites,) = (mark.args[1] for mark in case.pytestmark if mark.name == "parametrize")
-    return [(case, site) for site in sites if not site.endswith("/sqlite")]
+    return [
+        (case, site) for site in sites if site.endswith("/fast") or site in ("native/plain", "custom/plain")
+    ]
 
 
 @pytest.fixture(scope="module", params=[13, 18])

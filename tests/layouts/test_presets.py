@@ -1,6 +1,7 @@
 """The presets: the rules of deleting and the trash on each, and then what is special to each store."""
 
 import json
+import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -14,6 +15,7 @@ from ebbtide_store.layouts.preset import Preset, preset_files
 from ebbtide_worker.outbox import webhook
 from ebbtide_worker.settings import Settings
 from ebbtide_worker.sweep.runner import Runner
+from tests.layouts import test_dify
 from tests.layouts import test_rules as bound_unit
 from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, kept, on, only
 from tests.outbox.support import SECRET, Receiver
@@ -102,7 +104,10 @@ def test_erasure_takes_a_persons_contexts_and_memory_and_no_one_elses(site, tabl
     for owner in ("u1", "u2") * tables.has_user_state:
         tables.add_user_state(owner, RECENT)
 
-    done = site.command("erase", "--tenant", tables.tenant, "--owner", "u1", "--yes", "--json")
+    erase = "erase", "--tenant", tables.tenant, "--owner", "u1", "--yes", "--json"
+
+    # An erasure is partial while one of Dify's two layouts is not in the policy.
+    done = site.command(*erase, section=test_dify.BOTH if tables.kind.startswith("dify") else None)
 
     assert (done.json["complete"], tables.dump()) == (True, theirs), done
     assert not tables.has_user_state or tables.user_states() == {"u2"}
@@ -202,6 +207,18 @@ def test_mastra_leaves_what_it_has_observed_of_a_person_to_their_own_window(site
     site.sweep(keep=keep)
     assert tables.query("SELECT id FROM mastra_observational_memory") == [("all",)]
     assert site.sweep(keep=keep, now=NOW + 6 * DAY).swept == Swept(state_keys=1)
+
+
+@only("mastra", "sqlite")
+def test_an_index_that_needs_the_applications_own_function_is_refused_before_any_promise(site, tables):
+    tables.add("idle", OLD)
+    with closing(sqlite3.connect(site.url.removeprefix("sqlite:///"))) as application:
+        application.create_function("vector_idx", 1, str, deterministic=True)
+        application.execute("CREATE INDEX vectors ON mastra_messages (vector_idx(id))")
+
+    done = site.command("plan")
+
+    assert (done.status > 0, "vector_idx" in done.out + done.err) == (True, True), done
 
 
 @only("chainlit", "fast")

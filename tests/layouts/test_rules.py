@@ -91,9 +91,11 @@ def test_each_tenant_has_its_own_window(site, tables):
     tenants = ["acme", "Acme", "it's 100%", "kept"]
     added = tables.add_many(Context(t if tables.kind == "custom" else "c", OLD, tenant=t) for t in tenants)
 
-    result = site.sweep(
-        keep=KEEP + '[tenants.kept]\nkeep_contexts = "forever"\n[tenants.Acme]\nkeep_contexts = "41d"\n'
-    )
+    # Two spellings are two tenants only if each has a section.
+    windows = {"kept": "forever", "Acme": "41d", "acme": "30d"}
+    sections = (f'[tenants.{tenant}]\nkeep_contexts = "{window}"\n' for tenant, window in windows.items())
+
+    result = site.sweep(keep=KEEP + "".join(sections))
 
     assert tables.keys() == {(c.tenant, c.owner, c.id) for c in added if c.tenant in ("Acme", "kept")}
     assert result.by_tenant == {"acme": tables.size, "it's 100%": tables.size}

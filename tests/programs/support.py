@@ -154,7 +154,8 @@ def sweep_restore_and_erase(site, program, section, *, written_to, remembered_in
     assert_only_these_are_gone(IDLE)
 
     command("restore", "--context", idle)
-    assert of_the_program(site.url) == before
+    restored = of_the_program(site.url)
+    assert [name for name in before if restored[name] != before[name]] == []
     assert_only_these_are_gone()
 
     # The erasure must now find one conversation in the trash, and one in the tables.

@@ -1,5 +1,6 @@
 """The Python frameworks, each put through the same story as the other programs."""
 
+import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 from uuid import NAMESPACE_OID, uuid5
@@ -40,7 +41,8 @@ def story(site, section, unrelated="", *, converse, read, remember=None, **expec
 
 
 @pytest.fixture
-def cleanup():
+def cleanup(run):  # noqa: F811
+    """It is emptied while the event loop still runs."""
     with ExitStack() as stack:
         yield stack
 
@@ -128,7 +130,8 @@ def test_the_real_agno(site):
     db._create_all_tables()
 
     def converse(id, owner, words):
-        db.upsert_session(AgentSession(id, agent_id="a", user_id=owner, session_data={"name": words}))
+        details = {"session_data": {"name": words}, "created_at": int(time.time())}
+        db.upsert_session(AgentSession(id, agent_id="a", user_id=owner, **details))
         answer = RunOutput(run_id=id, session_id=id, agent_id="a", status=RunStatus.completed, content=words)
         db.upsert_run(answer, session_id=id, user_id=owner)
         return id

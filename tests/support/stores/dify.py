@@ -15,6 +15,7 @@ _TABLES = {
     "end_users": "tenant_id ID, app_id ID, session_id text, external_user_id text",
     "documents": "data_source_info text, created_by ID",
     "dataset_queries": "content text, created_by ID",
+    "tool_model_invokes": "tenant_id ID, user_id ID, prompt_messages text",
     "conversations": f"""app_id ID NOT NULL, app_model_config_id ID, mode text, from_source text,
         from_end_user_id ID, from_account_id ID, name varchar(255) NOT NULL, summary text, introduction text,
         inputs json NOT NULL, {_TIMES}""",

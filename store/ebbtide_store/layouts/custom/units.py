@@ -26,7 +26,9 @@ def build(section: "Custom", catalog: Catalog) -> list[Unit]:
     root = real_table(catalog, section.table, section.key)
     conditions = Conditions(catalog, [root.c[column] for column in section.key])
     contexts = _Contexts(section, catalog, root, conditions).unit()
-    return [contexts, *user_state.units(section, catalog, conditions, contexts)]
+    units = [contexts, *user_state.units(section, catalog, conditions, contexts)]
+    catalog.refuse_undeletable(part.table for unit in units for part in unit.parts)
+    return units
 
 
 class _Contexts:
