@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 # Each list has the likeliest first.
 _TENANTS = (
@@ -19,6 +20,7 @@ _OWNERS = ("user", "owner", "usr", "end_user", "created_by", "author", "creator"
 _CONVERSATIONS = ("conversation", "chat", "thread", "session")
 
 
+@lru_cache(maxsize=65536)
 def words(name: str) -> str:
     """`userId` and `user-id` both give `user_id`."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", name).lower()
@@ -77,6 +79,7 @@ def refers_to(column: str, table: str) -> bool:
     )
 
 
+@lru_cache(maxsize=65536)
 def noun(table: str) -> str:
     """`ChatHistories` gives `chat_history`, and `Message_v2` gives `message`."""
     name = re.sub(r"_?v[0-9]+$", "", words(table))

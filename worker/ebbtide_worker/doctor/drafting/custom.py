@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from ebbtide_store import InvalidInput
-from ebbtide_store.layouts.custom.authors import likely_authors
+from ebbtide_store.people import People
 from ebbtide_store.schema import naming
 
-from . import hints, people
+from . import contents, hints, people
 from .children import Link, Via, family_of
 from .lines import ASK_FOR_A_ZONE, Section, comment, commented_out, offer, setting
 from .tables import Tables
@@ -29,7 +29,7 @@ def likely_tables(tables: Tables) -> list[str]:
 class Draft:
     def __init__(self, tables: Tables, root: str, now: datetime, taken: Collection[str]) -> None:
         """`taken` has the tables of other layouts."""
-        self._tables, self._root, self._now = tables, root, now
+        self._tables, self.root, self._now = tables, root, now
         columns = tables.column_names(root)
         self._key, self._why_key = self._choose_key()
         tenant, owner = naming.tenant_among(columns), naming.owner_among(columns) or self._owner_by_key()
@@ -49,8 +49,9 @@ class Draft:
         self._times = {table: self._times_of(table) for table in self._members[1:]}
 
     def section(self, name: str) -> Section:
-        section = Section(name)
-        section.keys += [*self._identity(), *self._dating(), *self._of_rows(self._root), *self._questions()]
+        section = Section(name, is_drafted=True)
+        section.questions = {link.table: _question(link) for link in self._family.questions}
+        section.keys += [*self._identity(), *self._dating(), *self._of_rows(self.root), *self._questions()]
         section.blocks += self._keep_rules(f"[[{section.heading}.keep]]")
         heading = f"[[{section.heading}.children]]"
         for link in self._family.children:
@@ -61,12 +62,11 @@ class Draft:
             section.blocks += ["", *doubt, *commented_out(lines)] if via.doubt else ["", *lines]
         return section
 
-    def people_section(self) -> list[str]:
-        accounts = people.accounts_of(self._tables, self._root, self._owner) if self._owner else None
-        return people.people_section(self._tables, accounts, self._tenant) if accounts else []
+    def people(self) -> People | None:
+        return people.accounts_of(self._tables, self.root, self._owner, self._tenant) if self._owner else None
 
     def _choose_key(self) -> tuple[tuple[str, ...], str]:
-        tables, root = self._tables, self._root
+        tables, root = self._tables, self.root
         primary_key, columns = tables.primary_key(root), tables.column_names(root)
         conversation = naming.conversation_among(columns)
         per_message = hints.holds_messages(root, columns) or not primary_key
@@ -91,13 +91,13 @@ class Draft:
         return primary_key, ""
 
     def _owner_by_key(self) -> str | None:
-        keys = self._tables.keys(self._root)
+        keys = self._tables.keys(self.root)
         return next((key.columns[-1] for key in keys if hints.holds_accounts(key.parent_root[1])), None)
 
     def _identity(self) -> Iterator[str]:
         yield from setting("kind", "custom")
         yield from setting("schema", self._tables.schema) if self._tables.schema else ()
-        yield from setting("table", self._root)
+        yield from setting("table", self.root)
         yield from setting("key", _one_or_list(self._key), self._why_key)
         if len(ids := self._ids) > 1:
             context = naming.conversation_among(ids) or ("id" if "id" in ids else ids[-1])
@@ -116,15 +116,15 @@ class Draft:
 
     @property
     def _root_has_messages(self) -> bool:
-        per_message = self._key != self._tables.primary_key(self._root)
-        return per_message and hints.holds_messages(self._root, self._tables.column_names(self._root))
+        per_message = self._key != self._tables.primary_key(self.root)
+        return per_message and hints.holds_messages(self.root, self._tables.column_names(self.root))
 
     def _tenant_lookup(self) -> list[str]:
         """Offers the tenant of a table that the conversation belongs to, such as its user's."""
         tables = self._tables
-        declared = {key.columns: tables.parent_of(key) for key in tables.keys(self._root)}
-        for column in tables.column_names(self._root):
-            for table in (each for each in tables.names if each != self._root):
+        declared = {key.columns: tables.parent_of(key) for key in tables.keys(self.root)}
+        for column in tables.column_names(self.root):
+            for table in (each for each in tables.names if each != self.root):
                 is_linked = declared.get((column,)) == table or naming.refers_to(column, table)
                 key = tables.primary_key(table)
                 if is_linked and len(key) == 1 and (tenant := naming.tenant_among(tables.column_names(table))):
@@ -147,21 +147,14 @@ class Draft:
 
     def _of_rows(self, table: str) -> Iterator[str]:
         """The keys that the root and a child have in common."""
-        columns = self._tables.columns(table)
-        if files := self._file_columns(table):
+        if files := contents.file_columns(self._tables, table):
             yield from setting("files", {"column": files[0]}, "guess: it names a stored file")
-        read = {*self._tables.primary_key(table), *self._key, self._tenant, self._owner, *files[:1]}
-        texts = (each.name for each in columns.values() if each.kind in ("text", "json"))
-        if words := [name for name in texts if hints.holds_words(name) and name not in read]:
+        if words := contents.text_columns(self._tables, table, {*self._key, self._tenant, self._owner}):
             yield from offer("redact", words, "what redact_after would empty")
-
-    def _file_columns(self, table: str) -> list[str]:
-        texts = [each.name for each in self._tables.columns(table).values() if each.kind == "text"]
-        return hints.file_columns(table, texts)
 
     def _questions(self) -> Iterator[str]:
         """What only the operator can know. Each is a comment, with the lines that answer it."""
-        if any(map(self._file_columns, self._members)):
+        if any(contents.file_columns(self._tables, table) for table in self._members):
             yield from comment("Files stay where they are until you say where that is, with file:// or s3://.")
             yield from offer("files_at", "file:///srv/uploads")
         if any(self._author(link.table) for link in self._family.children):
@@ -170,19 +163,9 @@ class Draft:
                 'rows, and "erase" takes it whole. Until you choose, such an erasure is partial.'
             )
             yield from offer("when_shared", "leave")
-        for link in self._family.questions:
-            effect = {
-                "CASCADE": " Its foreign key cascades, so nothing is swept until you change that or allow it.",
-                "RESTRICT": " Its foreign key keeps the conversations that it refers to.",
-                "NO ACTION": " Its foreign key keeps the conversations that it refers to.",
-            }.get(link.on_delete or "", "")
-            refers = f"{link.table} ({', '.join(link.key)}) refers to {link.parent}"
-            yield from comment(f"Open question: {refers}. It is not a child, since {link.doubt}.{effect}")
-        if left := [link.table for link in self._family.questions]:
-            yield from offer("leave", left, "or list each among the children")
 
     def _keep_rules(self, heading: str) -> Iterator[str]:
-        for column in self._tables.columns(self._root).values():
+        for column in self._tables.columns(self.root).values():
             rule = setting("column", column.name, "guess: people expect these to stay")
             if hints.is_keep_flag(column.name) and column.kind in ("boolean", "number"):
                 yield from ("", heading, *rule, *setting("is", True if column.kind == "boolean" else [1]))
@@ -194,11 +177,11 @@ class Draft:
     def _child(self, link: Link) -> Iterator[str]:
         yield from setting("table", link.table, f"guess: its rows go too ({link.because})")
         yield from setting("key", _one_or_list(link.key))
-        yield from setting("parent", link.parent) if link.parent != self._root else ()
+        yield from setting("parent", link.parent) if link.parent != self.root else ()
         yield from self._child_time(link.table)
         yield from () if self._holds_messages(link.table) else setting("counts", "nothing")
         if (author := self._author(link.table)) and self._owner:
-            programs = people.programs_among(self._tables, link.table, author, (self._root, self._owner))
+            programs = people.programs_among(self._tables, link.table, author, (self.root, self._owner))
             if programs:
                 yield from setting("author", {"column": author, "except": programs}, "guess: not people")
         yield from self._of_rows(link.table)
@@ -206,9 +189,7 @@ class Draft:
     def _author(self, table: str) -> str | None:
         if not self._owner or self._owner in self._key:
             return None
-        tables = self._tables
-        found = likely_authors(tables.catalog, tables.clause(table), tables.clause(self._root), self._owner)
-        return found[0] if len(found) == 1 else None
+        return people.author_of(self._tables, table, (self.root, self._owner))
 
     def _child_time(self, table: str) -> list[str]:
         times = self._times.get(table)
@@ -216,7 +197,7 @@ class Draft:
 
     def _via(self, via: Via) -> Iterator[str]:
         yield from setting("table", via.table, "guess: a row goes once nothing refers to it")
-        yield from setting("parent", via.parent) if via.parent != self._root else ()
+        yield from setting("parent", via.parent) if via.parent != self.root else ()
         yield from setting("via", via.column)
         if via.used_by:
             yield from setting("used_by", [{"table": table, "column": column} for table, column in via.used_by])
@@ -224,6 +205,16 @@ class Draft:
         if not any(table in self._members for table, _ in via.used_by):
             yield from self._child_time(via.table)
         yield from self._of_rows(via.table)
+
+
+def _question(link: Link) -> str:
+    effect = ""
+    if link.on_delete == "CASCADE":
+        effect = " Its foreign key cascades, so nothing is swept until you decide."
+    elif link.on_delete in ("RESTRICT", "NO ACTION"):
+        effect = " Its foreign key keeps the conversations that it refers to."
+    refers = f"{link.table} ({', '.join(link.key)}) refers to {link.parent}"
+    return f"{refers}. It is not a child, since {link.doubt}.{effect}"
 
 
 def _written(times: Sequence[TimeColumn]) -> Any:

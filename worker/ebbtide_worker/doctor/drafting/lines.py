@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ebbtide_store.layouts.options import LayoutOptions
 from ebbtide_store.toml_text import on_one_line, toml, toml_key
 
 _WIDTH = 80
@@ -19,6 +20,15 @@ class Section:
     # The lines under its heading. `blocks` are the `[[...]]` tables, which TOML wants after the plain keys.
     keys: list[str] = field(default_factory=list)
     blocks: list[str] = field(default_factory=list)
+    # Whether it describes an application's own tables, and not a store that ebbtide knows.
+    is_drafted: bool = False
+    # For each table that refers to a conversation and was not made a child, why not.
+    questions: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, options: LayoutOptions) -> "Section":
+        keys = {key: value for key, value in options.as_written.items() if (key, value) != ("kind", name)}
+        return cls(name, [line for key, value in keys.items() for line in setting(key, value)])
 
     @property
     def heading(self) -> str:

@@ -50,6 +50,9 @@ class Match(NamedTuple):
         return f"{self.found} of {self.sampled} sampled values match" if self.sampled else "no rows to check"
 
 
+NO_ROWS = Match(0, 0, small_numbers=False)
+
+
 class Tables:
     """A table that the role cannot read looks empty here, and is noted in `unread`."""
 
@@ -105,10 +108,13 @@ class Tables:
         name = key.parent_root[1]
         return name if name in self._tables and self._tables[name].name == key.parent_root else None
 
-    def can_read(self, table: str) -> bool:
-        if not self._tables[table].readable:
-            self.unread.add(table)
+    def is_readable(self, table: str) -> bool:
         return self._tables[table].readable
+
+    def _may_read(self, table: str) -> bool:
+        if not self.is_readable(table):
+            self.unread.add(table)
+        return self.is_readable(table)
 
     def clause(self, table: str) -> TableClause:
         return self.catalog.named(table, Shape(""))
@@ -123,7 +129,7 @@ class Tables:
 
     def rows(self, table: str, query: sa.Select[*tuple[Any, ...]]) -> list[sa.Row[*tuple[Any, ...]]]:
         """The first rows of a query that reads this table."""
-        return list(self._connection.execute(query.limit(_SAMPLED_ROWS))) if self.can_read(table) else []
+        return list(self._connection.execute(query.limit(_SAMPLED_ROWS))) if self._may_read(table) else []
 
     def has_nulls(self, table: str, column: str) -> bool:
         if not self.columns(table)[column].nullable:
@@ -137,8 +143,8 @@ class Tables:
             value = self.catalog.convert(own, theirs).value
         except LayoutMismatch:
             return None
-        if not (self.can_read(table) & self.can_read(parent)):
-            return Match(0, 0, small_numbers=False)
+        if not (self._may_read(table) & self._may_read(parent)):
+            return NO_ROWS
         first = select(as_text(own).label("text"), value.label("value")).where(own.is_not(None))
         sample = select(first.limit(_SAMPLED_ROWS).subquery()).distinct().subquery()
         texts = self._connection.scalars(select(sample.c.text)).all()

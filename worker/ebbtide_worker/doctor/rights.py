@@ -1,0 +1,51 @@
+"""The grants that a role needs beyond those for deleting, and all grants as one list."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from ebbtide_store.db.copies import TableName
+from ebbtide_store.db.database import Database
+from ebbtide_store.findings import Finding
+from ebbtide_store.layouts.binding import Layout
+from ebbtide_store.sweep.copy_plan import name_of
+
+_GRANT = re.compile(r"GRANT ([A-Z, ]+?) (ON .*)", re.DOTALL)
+_finding = partial(Finding, check="privileges")
+
+
+def for_the_trash(database: Database, layout: Layout) -> Iterator[Finding]:
+    """What keeping a copy needs, and then what putting it back does."""
+    plans = [bound_unit.copy_plan for bound_unit in layout.units.values()]
+    # PostgreSQL lets only a role that may update a row lock it.
+    locked = [name for plan in plans for name in (*plan.referred_to, *(name_of(e.table) for e in plan.side_effects))]
+    if grants := _missing(database, locked, "SELECT", "UPDATE"):
+        message = "this role cannot keep copies in the trash. Run:"
+        yield _finding(level="problem", layout=layout.name, message=message, sql=grants)
+    if grants := _missing(database, [name for plan in plans for name in plan.tables], "INSERT"):
+        message = "this role cannot restore from the trash. Run:"
+        yield _finding(level="warning", layout=layout.name, message=message, sql=grants)
+
+
+def for_reading(database: Database, tables: Sequence[TableName], consequence: str) -> Iterator[Finding]:
+    if tables:
+        names = ", ".join(sorted(table for _, table in tables))
+        message = f"this role cannot read all of {names}, so {consequence}."
+        grants = _missing(database, tables, "SELECT")
+        cure = " Run:" if grants else " Give the role BYPASSRLS, or a policy FOR ALL USING (true)."
+        yield _finding(level="warning", message=message + cure, sql=grants)
+
+
+def _missing(database: Database, tables: Iterable[TableName], *privileges: str) -> tuple[str, ...]:
+    with database.read() as connection:
+        return tuple(database.dialect.copies.grants_needed(connection, dict.fromkeys(tables, privileges)))
+
+
+def merged(statements: Iterable[str]) -> list[str]:
+    """One statement for each table, schema or sequence."""
+    wanted: dict[str, dict[str, None]] = {}
+    for statement in statements:
+        found = _GRANT.fullmatch(statement)
+        privileges, target = (found[1].split(", "), found[2]) if found else ([], statement)
+        wanted.setdefault(target, {}).update(dict.fromkeys(privileges))
+    return [f"GRANT {', '.join(names)} {target}" if names else target for target, names in wanted.items()]
