@@ -11,6 +11,9 @@ from ebbtide_store.findings import Finding, Level
 from ebbtide_store.schema.catalog import NeedsChange
 from ebbtide_store.schema.grants import CannotRead
 
+from . import rights
+from .related import InventoryRow
+
 
 class Report(reporting.Report):
     findings: list[Finding] = []
@@ -18,10 +21,20 @@ class Report(reporting.Report):
     found: dict[str, dict[str, Any]] = {}
     # For each layout that was checked, the bytes of each table with its indexes.
     sizes: dict[str, dict[str, int]] = {}
+    # Every table that concerns a conversation or a person.
+    inventory: list[InventoryRow] = []
     # Only where there is no policy, or it leaves out a layout that was found.
     starter_policy: str | None = None
     # Whether that is a whole file, and not sections to add to one.
     starter_is_whole: Annotated[bool, reporting.NOT_IN_JSON] = False
+    # Whether it was drafted from tables that this role cannot read in full, so that it must not be saved.
+    starter_is_partial: Annotated[bool, reporting.NOT_IN_JSON] = False
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def grants(self) -> list[str]:
+        """All that the findings ask for this role, with one statement for each table."""
+        return rights.merged(sql for each in self.findings if each.check == "privileges" for sql in each.sql)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

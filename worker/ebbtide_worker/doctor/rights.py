@@ -1,7 +1,7 @@
 """The grants that a role needs beyond those for deleting, and all grants as one list."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 
 from ebbtide_store.db.copies import TableName
@@ -27,7 +27,7 @@ def for_the_trash(database: Database, layout: Layout) -> Iterator[Finding]:
         yield _finding(level="warning", layout=layout.name, message=message, sql=grants)
 
 
-def for_reading(database: Database, tables: Sequence[TableName], consequence: str) -> Iterator[Finding]:
+def for_reading(database: Database, tables: Collection[TableName], consequence: str) -> Iterator[Finding]:
     if tables:
         names = ", ".join(sorted(table for _, table in tables))
         message = f"this role cannot read all of {names}, so {consequence}."

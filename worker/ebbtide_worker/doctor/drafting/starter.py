@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_store import InvalidInput, LayoutMismatch, ReadOnlyStore
+from ebbtide_store.db.copies import TableName
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.findings import Finding
 from ebbtide_store.layouts import discovery
@@ -57,8 +58,8 @@ class Starter:
         self.layouts = name_each(discovery.unnamed(database, self._named.values()), self._named)
         self._sections = {name: Section.of(name, options) for name, options in self.layouts.items()}
         self.people: People | None = None
-        # The tables that a draft needed to look into, and that this role cannot read. Each has its schema.
-        self.unread = set[tuple[str | None, str]]()
+        # The tables outside its section that a draft needed to look into, and that this role cannot read.
+        self.unread = set[TableName]()
 
     def draft(self, given: str) -> tuple[str, list[str]]:
         """Adds a section for TABLE or SCHEMA.TABLE. Returns its name, and the presets that it displaces."""
@@ -112,7 +113,7 @@ class Starter:
 
     def ask(self, findings: Iterable[Finding], inventory: Sequence[RelatedTable]) -> None:
         """Adds, as comments, the lines that answer what the checks of these sections left open."""
-        found = {(finding.layout, finding.code) for finding in findings}
+        found = {(each.layout, kind) for each in findings for kind in (each.code, each.check)}
         for name, section in self._sections.items():
             if (name, DATED_BY_CREATION) in found:
                 section.keys += comment("Open question: nothing here moves with a write, so all is kept.")
@@ -120,6 +121,15 @@ class Starter:
             if (name, "orphans") in found:
                 section.keys += offer("sweep_orphans", True, "rows whose conversation is gone expire too")
             _ask_about_tables(section, [each for each in inventory if each.layout == name])
+
+    def has_read_everything(self) -> bool:
+        """False if a missing grant or row-level security hid rows from which a line could have been guessed."""
+        with self._database.read() as connection:
+            for options in self.layouts.values():
+                tables = Tables(connection, options.schema_name)
+                if not all(tables.is_readable(each) for each in options.table_names if each in tables):
+                    return False
+        return not self.unread
 
     def text(self, *, with_trash: bool) -> str | None:
         """A whole file or, where there is a policy, the sections to add to it."""
@@ -144,7 +154,7 @@ class Starter:
         self.layouts[name] = _options_of([section])[name]
         self._sections = {name: section, **self._sections}
         self.people = None if self._policy and self._policy.people else draft.people()
-        self.unread |= {(tables.schema, table) for table in tables.unread}
+        self.unread |= {(tables.schema, table) for table in tables.unread - self.layouts[name].table_names}
         return name
 
     def _taken(self, schema: str | None, besides: Container[str] = ()) -> set[str]:
