@@ -113,7 +113,13 @@ def _show_inventory(rows: Sequence[InventoryRow]) -> None:
         return
     headers = ["table", "layout", "standing", "why", "settled by"]
     cells = [
-        [row.table, row.layout, row.standing_in_words, row.reason or "; ".join(row.related_by), row.settled_by]
+        [
+            row.table,
+            row.layout,
+            row.standing_in_words,
+            row.reason or "; ".join(row.related_by),
+            row.settled_by,
+        ]
         for row in sorted(rows, key=lambda row: (bool(row.policy_lines), row.standing != "layout"))
     ]
     shown = len(headers) if any(row.policy_lines for row in rows) else -1

@@ -1,25 +1,14 @@
 """Checks the policy, the broker and the database, and goes on past whatever is broken."""
 
-import shlex
-from collections.abc import Collection
 from contextlib import closing
-from itertools import islice
 
-from ebbtide_schedules.brake import layout_brake
-from ebbtide_schedules.brake.suspicions import Suspicions
-from ebbtide_schedules.policy import policy_file, windows_table
+from ebbtide_schedules.policy import policy_file
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.policy.policy_file import PolicyFile
 from ebbtide_schedules.policy.published import Published
-from ebbtide_store import LayoutMismatch, ReadOnlyStore
 from ebbtide_store.db.database import Database
-from ebbtide_store.layouts import discovery
-from ebbtide_store.layouts.binding import Binder, Layout
-from ebbtide_store.layouts.options import LayoutOptions
-from ebbtide_store.schema import copy_plans as copying
-from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS
 from ebbtide_store.sweep.pacing import Pacing
-from ebbtide_worker.bound_policy import never_seen, refuse_wrong_clock
+from ebbtide_worker.bound_policy import refuse_wrong_clock
 from ebbtide_worker.reports import notices, own_tables, safekeeping
 from ebbtide_worker.settings import Settings
 

@@ -72,7 +72,10 @@ def findings(inventory: Sequence[RelatedTable], layouts: Mapping[str, Layout]) -
         own = [each for each in inventory if each.layout == layout]
         if not (tables := [each for each in own if "leave" in each.policy_lines]):
             continue
-        lines = [f"[layouts.{toml_key(layout)}]", layouts[layout].reach.policy_line("leave", (t.table for t in tables))]
+        lines = [
+            f"[layouts.{toml_key(layout)}]",
+            layouts[layout].reach.policy_line("leave", (t.table for t in tables)),
+        ]
         if sections := [each.policy_lines["erase"] for each in tables if "erase" in each.policy_lines]:
             lines += ["# Or take a table out of that line, and have its rows deleted too:"]
             lines += [f"# {line}" for section in sections for line in section.splitlines()]

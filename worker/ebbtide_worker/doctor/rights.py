@@ -18,7 +18,9 @@ def for_the_trash(database: Database, layout: Layout) -> Iterator[Finding]:
     """What keeping a copy needs, and then what putting it back does."""
     plans = [bound_unit.copy_plan for bound_unit in layout.units.values()]
     # PostgreSQL lets only a role that may update a row lock it.
-    locked = [name for plan in plans for name in (*plan.referred_to, *(name_of(e.table) for e in plan.side_effects))]
+    locked = [
+        name for plan in plans for name in (*plan.referred_to, *(name_of(e.table) for e in plan.side_effects))
+    ]
     if grants := _missing(database, locked, "SELECT", "UPDATE"):
         message = "this role cannot keep copies in the trash. Run:"
         yield _finding(level="problem", layout=layout.name, message=message, sql=grants)

@@ -118,7 +118,11 @@ class _Checks:
 
     def _bind(self, name: str) -> Layout | None:
         """None if the role cannot read it. All that the role lacks is reported at once, even then."""
-        binder, options, claimed = Binder(self._database), self._sections[name], self._policy.claims_unlabelled
+        binder, options, claimed = (
+            Binder(self._database),
+            self._sections[name],
+            self._policy.claims_unlabelled,
+        )
         try:
             self._described[name] = binder.bind(name, options, claimed=claimed, among=self._sections)
         except CannotRead:
@@ -139,7 +143,9 @@ class _Checks:
         refused = {name: why for name, each in self._described.items() if (why := copy_plans.why_not(each))}
         for name, why in refused.items():
             if is_a_draft:
-                self._report.add("warning", "trash", f"the starter policy leaves out keep_deleted: {why}", name)
+                self._report.add(
+                    "warning", "trash", f"the starter policy leaves out keep_deleted: {why}", name
+                )
             elif self._policy.uses_trash:
                 self._report.add("problem", "trash", why, name)
         if (is_a_draft and not refused) or self._policy.uses_trash:

@@ -17,7 +17,9 @@ from .drafting.tables import Tables
 def for_section(database: Database, policy: Policy, name: str, section: Custom) -> Iterator[Finding]:
     with database.read(SCAN_SECONDS) as connection:
         tables = Tables(connection, section.schema_name)
-        members: list[Custom | Child] = [each for each in (section, *section.children) if each.table in tables]
+        members: list[Custom | Child] = [
+            each for each in (section, *section.children) if each.table in tables
+        ]
         finding = partial(Finding, layout=name)
         for member in (each for each in members if not each.files):
             for column in contents.file_columns(tables, member.table)[:1]:
@@ -32,7 +34,9 @@ def for_section(database: Database, policy: Policy, name: str, section: Custom) 
         if "redact_after" in policy.windows_set and not any(each.redact for each in members):
             identifying = {*section.key, section.tenant, section.owner}
             words = {each.table: contents.text_columns(tables, each.table, identifying) for each in members}
-            if lines := [f"redact = {toml(found)}  # for {toml(table)}" for table, found in words.items() if found]:
+            if lines := [
+                f"redact = {toml(found)}  # for {toml(table)}" for table, found in words.items() if found
+            ]:
                 message = "no column is named in `redact`. These seem to hold what was said:"
                 yield finding(level="warning", check="redact", message=message, policy_lines=tuple(lines))
         for child in (each for each in section.children if each.table in tables):

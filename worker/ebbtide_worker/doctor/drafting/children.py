@@ -137,7 +137,9 @@ class _Search:
                 yield replace(link, doubt=f"only {match}")
 
     def _is_named_after(self, column: str, parent: str, id: str) -> bool:
-        shares_name = naming.words(column) == naming.words(id) and naming.names_a_thread(id) and "_" in naming.words(id)
+        shares_name = (
+            naming.words(column) == naming.words(id) and naming.names_a_thread(id) and "_" in naming.words(id)
+        )
         return shares_name or naming.refers_to(column, parent)
 
     def _could_name_a_conversation(self, table: str, column: str) -> bool:
@@ -208,9 +210,16 @@ class _Search:
         # Where keys form a circle, those that only point give way.
         for table, key in sorted(keys, key=lambda each: each[1].on_delete.startswith("SET")):
             parent = self._tables.parent_of(key)
-            if parent in chosen and parent != table and _has_no_circle(after | {table: {*after[table], parent}}):
+            if (
+                parent in chosen
+                and parent != table
+                and _has_no_circle(after | {table: {*after[table], parent}})
+            ):
                 after[table].add(parent)
-        return [chosen[table] for table in TopologicalSorter({t: sorted(a) for t, a in after.items()}).static_order()]
+        return [
+            chosen[table]
+            for table in TopologicalSorter({t: sorted(a) for t, a in after.items()}).static_order()
+        ]
 
     def _vias(self, parent: str) -> Iterator[Via]:
         tables = self._tables
@@ -220,10 +229,18 @@ class _Search:
             if len(key) != 1 or not hints.holds_uploads_or_runs(table):
                 continue
             for column in tables.column_names(parent):
-                is_linked = declared.get((column,), table if naming.refers_to(column, table) else None) == table
+                is_linked = (
+                    declared.get((column,), table if naming.refers_to(column, table) else None) == table
+                )
                 match = tables.match(parent, column, table, key[0]) if is_linked else None
                 if match and (match.confirms or not match.sampled) and column not in self._keys[parent]:
-                    yield Via(table, parent, column, self._users(table, (parent, column)), self._via_doubt(table, parent, column))
+                    yield Via(
+                        table,
+                        parent,
+                        column,
+                        self._users(table, (parent, column)),
+                        self._via_doubt(table, parent, column),
+                    )
 
     def _users(self, table: str, besides: tuple[str, str]) -> tuple[tuple[str, str], ...]:
         tables, (key,) = self._tables, self._tables.primary_key(table)

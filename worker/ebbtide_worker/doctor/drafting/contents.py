@@ -22,4 +22,6 @@ def text_columns(tables: Tables, table: str, identifying: Container[str | None])
     needed = {*tables.primary_key(table), *file_columns(tables, table)}
     needed |= {column for key in tables.keys(table) for column in key.columns}
     texts = (each.name for each in tables.columns(table).values() if each.kind in ("text", "json"))
-    return [name for name in texts if hints.holds_words(name) and name not in needed and name not in identifying]
+    return [
+        name for name in texts if hints.holds_words(name) and name not in needed and name not in identifying
+    ]

@@ -58,7 +58,9 @@ class Draft:
             section.blocks += ["", heading, *self._child(link)]
         for via in self._family.vias:
             lines = [heading, *self._via(via)]
-            doubt = comment(f"Open question: {via.table} is left, since {via.doubt}. To delete what is unused:")
+            doubt = comment(
+                f"Open question: {via.table} is left, since {via.doubt}. To delete what is unused:"
+            )
             section.blocks += ["", *doubt, *commented_out(lines)] if via.doubt else ["", *lines]
         return section
 
@@ -73,7 +75,9 @@ class Draft:
         if conversation and per_message and primary_key != (conversation,):
             for key in (each for each in tables.keys(root) if conversation in each.columns):
                 parent = key.parent_root[1]
-                raise InvalidInput(f"--table: {root!r} hangs from {parent!r}: run `ebbtide doctor --table {parent}`")
+                raise InvalidInput(
+                    f"--table: {root!r} hangs from {parent!r}: run `ebbtide doctor --table {parent}`"
+                )
             return (conversation,), "guess: the rows that share it are one conversation"
         if not primary_key:
             raise InvalidInput(
@@ -127,12 +131,18 @@ class Draft:
             for table in (each for each in tables.names if each != self.root):
                 is_linked = declared.get((column,)) == table or naming.refers_to(column, table)
                 key = tables.primary_key(table)
-                if is_linked and len(key) == 1 and (tenant := naming.tenant_among(tables.column_names(table))):
+                if (
+                    is_linked
+                    and len(key) == 1
+                    and (tenant := naming.tenant_among(tables.column_names(table)))
+                ):
                     return offer("lookup", {"by": column, "table": table, "key": key[0], "tenant": tenant})
         return []
 
     def _times_of(self, table: str) -> list[TimeColumn]:
-        numbers = any(each.unit for each in self._root_times) and not self._tables.catalog.dialect.has_column_types
+        numbers = (
+            any(each.unit for each in self._root_times) and not self._tables.catalog.dialect.has_column_types
+        )
         times = time_columns(self._tables, table, self._now, numbers_elsewhere=numbers)[:_MOST_TIMES]
         # A row with no time keeps its conversation for ever, which is right only for a message.
         return times if self._holds_messages(table) or any(each.always_set for each in times) else []
@@ -155,7 +165,9 @@ class Draft:
     def _questions(self) -> Iterator[str]:
         """What only the operator can know. Each is a comment, with the lines that answer it."""
         if any(contents.file_columns(self._tables, table) for table in self._members):
-            yield from comment("Files stay where they are until you say where that is, with file:// or s3://.")
+            yield from comment(
+                "Files stay where they are until you say where that is, with file:// or s3://."
+            )
             yield from offer("files_at", "file:///srv/uploads")
         if any(self._author(link.table) for link in self._family.children):
             yield from comment(
@@ -200,7 +212,9 @@ class Draft:
         yield from setting("parent", via.parent) if via.parent != self.root else ()
         yield from setting("via", via.column)
         if via.used_by:
-            yield from setting("used_by", [{"table": table, "column": column} for table, column in via.used_by])
+            yield from setting(
+                "used_by", [{"table": table, "column": column} for table, column in via.used_by]
+            )
         # A table that several of the conversation's columns lead to cannot date it.
         if not any(table in self._members for table, _ in via.used_by):
             yield from self._child_time(via.table)

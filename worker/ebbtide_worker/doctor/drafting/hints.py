@@ -20,7 +20,9 @@ _CONTENT = (
     "output|outputs|transcript|history"
 )
 _OTHER_TEXT = "title|name|subject|summary|comment|description|reasoning|attachments|payload|data|excerpt"
-_POINTERS = "last|latest|first|current|active|default|source|origin|original|parent|previous|next|fork|from|to"
+_POINTERS = (
+    "last|latest|first|current|active|default|source|origin|original|parent|previous|next|fork|from|to"
+)
 _FILE_WORDS = "file|storage|object|blob|s3|gcs|bucket|upload|attachment|media|image|audio|video|document"
 _PLACE_WORDS = "key|path|url|uri|location"
 
@@ -62,7 +64,9 @@ def holds_uploads_or_runs(table: str) -> bool:
 
 
 def holds_accounts(table: str) -> bool:
-    return bool(re.fullmatch("((auth|app|end)_)?(user|account|person|people|member|profile)", naming.noun(table)))
+    return bool(
+        re.fullmatch("((auth|app|end)_)?(user|account|person|people|member|profile)", naming.noun(table))
+    )
 
 
 def finds_a_person(column: str) -> bool:

@@ -32,7 +32,9 @@ def _referred_to(tables: Tables, root: str, owner: str) -> tuple[str, str] | Non
     for key in (each for each in tables.keys(root) if owner in each.columns):
         parent = tables.parent_of(key)
         return (parent, key.referred[key.columns.index(owner)]) if parent else None
-    for table in (each for each in tables.names if hints.holds_accounts(each) or naming.refers_to(owner, each)):
+    for table in (
+        each for each in tables.names if hints.holds_accounts(each) or naming.refers_to(owner, each)
+    ):
         if len(primary_key := tables.primary_key(table)) != 1:
             continue
         # The accounts need no grant, so where they cannot be read their name must do.
@@ -45,7 +47,10 @@ def _referred_to(tables: Tables, root: str, owner: str) -> tuple[str, str] | Non
 def people_section(people: People) -> list[str]:
     notes = {"table": "guess: the accounts", "find_by": "what --person searches"}
     keys = people.model_dump(by_alias=True, exclude_defaults=True)
-    return ["[people]", *(line for key, value in keys.items() for line in setting(key, value, notes.get(key, "")))]
+    return [
+        "[people]",
+        *(line for key, value in keys.items() for line in setting(key, value, notes.get(key, ""))),
+    ]
 
 
 def author_of(tables: Tables, table: str, owners: tuple[str, str]) -> str | None:
@@ -66,7 +71,11 @@ def programs_among(tables: Tables, table: str, author: str, owners: tuple[str, s
     roles: dict[str, set[str]] = {}
     for name, its_role in tables.rows(table, query.where(as_text(rows.c[author]) != "")):
         roles.setdefault(name, set()).add(str(its_role).lower())
-    programs = sorted(name for name, its in roles.items() if hints.is_a_program(name) or its <= _PROGRAM_ROLES)
+    programs = sorted(
+        name for name, its in roles.items() if hints.is_a_program(name) or its <= _PROGRAM_ROLES
+    )
     owner = as_text(tables.clause(owners[0]).c[owners[1]])
-    owning = {name for (name,) in tables.rows(owners[0], sa.select(owner).where(owner.in_(programs)).distinct())}
+    owning = {
+        name for (name,) in tables.rows(owners[0], sa.select(owner).where(owner.in_(programs)).distinct())
+    }
     return [name for name in programs if name not in owning and "@" not in name][:_MOST_EXCEPTED]

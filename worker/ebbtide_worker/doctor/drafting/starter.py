@@ -83,7 +83,9 @@ class Starter:
     def draft_chats(self) -> None:
         """Adds the application's own table of conversations, if it has the ids of a framework's threads."""
         others = self._readable({**self._named, **self.layouts})
-        if not any(each.options.kind != "custom" and each.options.part_of is None for each in others.values()):
+        if not any(
+            each.options.kind != "custom" and each.options.part_of is None for each in others.values()
+        ):
             return
         with self._database.read(SCAN_SECONDS) as connection:
             tables = Tables(connection, None)
@@ -209,7 +211,9 @@ def _options_of(sections: Collection[Section]) -> dict[str, LayoutOptions]:
 
 def _with_root(layouts: Mapping[str, LayoutOptions], schema: str | None, table: str) -> list[str]:
     root = schema, table
-    return [name for name, each in layouts.items() if (each.schema_name, getattr(each, "table", None)) == root]
+    return [
+        name for name, each in layouts.items() if (each.schema_name, getattr(each, "table", None)) == root
+    ]
 
 
 def _did_you_mean(table: str, tables: Tables) -> str:
@@ -225,7 +229,9 @@ def _ask_about_tables(section: Section, related: Sequence[RelatedTable]) -> None
     if others := [table for table in unsettled if table not in section.questions]:
         section.keys += comment(f"Open question: a person or conversation is also in {', '.join(others)}.")
     if tables := sorted({*section.questions, *unsettled}):
-        section.keys += comment("Until you leave these or list them, an erasure that they concern is partial.")
+        section.keys += comment(
+            "Until you leave these or list them, an erasure that they concern is partial."
+        )
         section.keys += offer("leave", tables)
     if changed := [each.label for each in related if "may_change" in each.policy_lines]:
         section.keys += comment("Open question: may the database change these when a conversation goes?")

@@ -76,7 +76,9 @@ def _describe(
     has_offsets = bool(values) and all(re.search(r"(Z|[+-]\d\d(:?\d\d)?)$", value[11:]) for value in values)
     is_text = None in units or (not units and column.kind != "number")
     is_expected = bool(re.search(_WRITE_NAME, naming.words(column.name)))
-    always_set = not column.nullable or ((is_expected or bool(values)) and not tables.has_nulls(table, column.name))
+    always_set = not column.nullable or (
+        (is_expected or bool(values)) and not tables.has_nulls(table, column.name)
+    )
     return TimeColumn(column.name, unit, is_text and not (column.has_offset or has_offsets), always_set)
 
 
