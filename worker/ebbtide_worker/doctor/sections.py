@@ -126,11 +126,7 @@ class _Checks:
         try:
             self._described[name] = binder.bind(name, options, claimed=claimed, among=self._sections)
         except CannotRead:
-            layout = binder.bind(name, options, claimed=claimed, among=self._sections, must_read=False)
-            self._described[name] = layout
-            message = "this role cannot read these tables. Run:"
-            self._report.add("problem", "privileges", message, name, layout.missing_grants)
-            return None
+            raise
         return self._described[name]
 
     def of_links(self) -> None:

@@ -17,9 +17,8 @@ from .drafting.tables import Tables
 def for_section(database: Database, policy: Policy, name: str, section: Custom) -> Iterator[Finding]:
     with database.read(SCAN_SECONDS) as connection:
         tables = Tables(connection, section.schema_name)
-        members: list[Custom | Child] = [
-            each for each in (section, *section.children) if each.table in tables
-        ]
+        listed: list[Custom | Child] = [section, *section.children]
+        members = [each for each in listed if each.table in tables]
         finding = partial(Finding, layout=name)
         for member in (each for each in members if not each.files):
             for column in contents.file_columns(tables, member.table)[:1]:

@@ -210,11 +210,9 @@ class _Search:
         # Where keys form a circle, those that only point give way.
         for table, key in sorted(keys, key=lambda each: each[1].on_delete.startswith("SET")):
             parent = self._tables.parent_of(key)
-            if (
-                parent in chosen
-                and parent != table
-                and _has_no_circle(after | {table: {*after[table], parent}})
-            ):
+            if parent is None or parent not in chosen or parent == table:
+                continue
+            if _has_no_circle(after | {table: {*after[table], parent}}):
                 after[table].add(parent)
         return [
             chosen[table]

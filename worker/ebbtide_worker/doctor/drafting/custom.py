@@ -36,7 +36,8 @@ class Draft:
         self._ids = [column for column in self._key if column not in (tenant, owner)]
         # With one conversation for each user, the user's id is the conversation's.
         self._tenant, self._owner = (e if self._ids or e != self._key[-1] else None for e in (tenant, owner))
-        prisma = "_prisma_migrations" in tables and not tables.catalog.dialect.has_column_types
+        # On SQLite, Prisma writes milliseconds into columns of the type DATETIME.
+        prisma = "_prisma_migrations" in tables
         self._root_times = time_columns(tables, root, now, numbers_elsewhere=prisma)[:_MOST_TIMES]
         if not self._root_times:
             raise InvalidInput(
@@ -140,9 +141,7 @@ class Draft:
         return []
 
     def _times_of(self, table: str) -> list[TimeColumn]:
-        numbers = (
-            any(each.unit for each in self._root_times) and not self._tables.catalog.dialect.has_column_types
-        )
+        numbers = any(each.unit for each in self._root_times)
         times = time_columns(self._tables, table, self._now, numbers_elsewhere=numbers)[:_MOST_TIMES]
         # A row with no time keeps its conversation for ever, which is right only for a message.
         return times if self._holds_messages(table) or any(each.always_set for each in times) else []

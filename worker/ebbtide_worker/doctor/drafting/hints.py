@@ -21,7 +21,8 @@ _CONTENT = (
 )
 _OTHER_TEXT = "title|name|subject|summary|comment|description|reasoning|attachments|payload|data|excerpt"
 _POINTERS = (
-    "last|latest|first|current|active|default|source|origin|original|parent|previous|next|fork|from|to"
+    "last|latest|first|current|active|default|source|origin|original|parent|previous|next|fork|from|to|"
+    "forked|copied|related|linked|pinned"
 )
 _FILE_WORDS = "file|storage|object|blob|s3|gcs|bucket|upload|attachment|media|image|audio|video|document"
 _PLACE_WORDS = "key|path|url|uri|location"
@@ -56,7 +57,7 @@ def is_part_of(table: str, parent: str) -> bool:
 
 def is_a_pointer(column: str) -> bool:
     """Such as `last_chat_id` or `forked_from`: the row mentions a conversation, and is not in it."""
-    return _has_word(f"{_POINTERS}|forked|copied|related|linked|pinned", column)
+    return _has_word(_POINTERS, column)
 
 
 def holds_uploads_or_runs(table: str) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import sqlalchemy as sa
+
 from ebbtide_store.db.values import EARLIEST_NUMBER, LOCAL_TIME, NUMBER
 from ebbtide_store.schema import naming
 
@@ -68,6 +70,8 @@ def time_columns(tables: Tables, table: str, now: datetime, *, numbers_elsewhere
 def _describe(
     tables: Tables, table: str, column: Column, values: list[str], units: set[str | None], numbers: bool
 ) -> TimeColumn:
+    # A column has a type here only if the database enforces it.
+    numbers &= not isinstance(tables.clause(table).c[column.name].type, sa.DateTime)
     counted = sorted(filter(None, units))
     unit = counted[0] if len(counted) == 1 else None
     if len(counted) > 1 or (not units and (column.kind == "number" or numbers)):
