@@ -65,7 +65,8 @@ def test_the_demo_sweeps_its_own_data_and_touches_nothing_in_the_environment(cli
     counters = re.findall(r'^ebbtide_swept_total\{kind="(\w+)".* (\d+)\.0$', finished.out, re.MULTILINE)
     totals = {kind: sum(int(n) for each, n in counters if each == kind) for kind, _ in counters}
     assert totals == {"contexts": 6, "tasks": 12, "messages": 12}
-    assert finished.out.endswith("chat-10 again:\nuser: Where is my order?\nagent: It is on its way.\n")
+    assert "chat-10 again:\nuser: Where is my order?\nagent: It is on its way.\n" in finished.out
+    assert "`ebbtide demo --serve`" in finished.out.splitlines()[-1]
     assert (dump(cli.url), set(cli.folder.iterdir())) == (before, files)
 
 

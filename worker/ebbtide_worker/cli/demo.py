@@ -1,6 +1,8 @@
 """`demo`: sample data and the real service, in a scratch folder."""
 
 import os
+import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,11 +14,16 @@ from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from http.client import HTTPConnection
 from pathlib import Path
+from typing import Annotated
 
-from ebbtide_store import EbbtideError, Store
+import typer
+
+from ebbtide_store import EbbtideError, InvalidInput, Store
 from ebbtide_store.db.database import Database
 from ebbtide_store.native import counting
 from ebbtide_store.times import system_clock
+from ebbtide_worker import logs
+from ebbtide_worker.demo import sample
 
 from .output import say, table
 
@@ -36,29 +43,72 @@ keep_finished_tasks = "forever"
 """
 _TENANTS = ("acme", "eu bank", "globex")
 _IDLE_DAYS = (0, 2, 5, 10, 20, 45, 90, 400)
+_TOKEN_NAMES = {"admin": "operations", "privacy": "privacy-team", "viewer": "auditor"}
 _PATIENCE_SECONDS = 60
 _EBBTIDE = (sys.executable, "-m", "ebbtide_worker")
 
 _Counts = dict[str, list[int]]
 
 
-def demo() -> None:
+def demo(
+    serve: Annotated[bool, typer.Option("--serve", help="Stay up, and serve the web console.")] = False,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65_535, help="For --serve. Unset, it is any free port.")
+    ] = None,
+) -> None:
     """Sweep sample data with the real service, and undo a deletion. Touches no database of yours."""
+    if port and not serve:
+        raise InvalidInput("--port is the console's port: add --serve")
     # Unwinds as Ctrl-C does, so that neither the service nor the folder is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="ebbtide-demo-") as scratch:
-        url = f"sqlite:///{scratch}/demo.db"
-        Path(scratch, "ebbtide.toml").write_text(_POLICY)
-        say(f"Each tenant has conversations idle for {', '.join(map(str, _IDLE_DAYS))} days.", "bold")
-        say("The oldest still has a task at work. The policy:", "bold")
-        print(f"\n{_POLICY}")
-        _fill(url)
-        before = _count(url)
-        say("Starting `ebbtide run`: Celery beat, a worker and /metrics ...", "bold")
-        with _service(scratch, url) as (process, port):
-            metrics = _metrics_once_all_have_run(process, port, Path(scratch, "log"))
-        _show_sweep(before, _count(url), metrics)
-        _show_undo(scratch, url)
+        if serve:
+            _serve_console(scratch, _free_port(port))
+        else:
+            _sweep_and_undo(scratch, _free_port())
+
+
+def _sweep_and_undo(scratch: str, port: int) -> None:
+    url = f"sqlite:///{scratch}/demo.db"
+    Path(scratch, "ebbtide.toml").write_text(_POLICY)
+    say(f"Each tenant has conversations idle for {', '.join(map(str, _IDLE_DAYS))} days.", "bold")
+    say("The oldest still has a task at work. The policy:", "bold")
+    print(f"\n{_POLICY}")
+    _fill(url)
+    before = _count(url)
+    say("Starting `ebbtide run`: Celery beat, a worker and /metrics ...", "bold")
+    with _service(scratch, url, port) as process:
+        # A sweep and a janitor run for each tenant.
+        metrics = _metrics_after(2 * len(_TENANTS), process, port, Path(scratch, "log"))
+    _show_sweep(before, _count(url), metrics)
+    _show_undo(scratch, url)
+    say()
+    say(f"To see the web console, run `ebbtide demo --serve`{_where_installed()}.", "bold")
+
+
+def _where_installed() -> str:
+    """`make demo` installs the command where the shell does not look."""
+    is_off_path = Path(sys.argv[0]).name == "ebbtide" and not shutil.which("ebbtide")
+    return f" (here: {os.path.relpath(sys.argv[0])} demo --serve)" if is_off_path else ""
+
+
+def _serve_console(scratch: str, port: int) -> None:
+    say("Making a month of sample data. This takes a few seconds ...")
+    logs.configure("error")
+    url, log = sample.create(Path(scratch)), Path(scratch, "log")
+    tokens = [(name, role, secrets.token_hex(16)) for role, name in _TOKEN_NAMES.items()]
+    with _service(scratch, url, port, EBBTIDE_API_TOKENS=",".join(map(":".join, tokens))) as process:
+        _metrics_after(1, process, port, log)
+        say()
+        say(f"The console is at http://127.0.0.1:{port}/console/", "bold")
+        say()
+        table(["name", "role", "token"], tokens)
+        say()
+        say(f"Sign in with a token, then find {sample.SOMEONE}, or review the change that waits.")
+        say(f"The policy is {Path(scratch, 'ebbtide.toml')}. Ctrl-C stops the worker and deletes the sample.")
+        with suppress(KeyboardInterrupt):
+            process.wait()
+            raise EbbtideError(f"the service has stopped. Its log:\n{log.read_text()}")
 
 
 def _show_sweep(before: _Counts, after: _Counts, metrics: list[str]) -> None:
@@ -115,23 +165,30 @@ def _environment(scratch: str, url: str) -> dict[str, str]:
     return environment | {"EBBTIDE_DATABASE_URL": url, "TMPDIR": scratch, "XDG_STATE_HOME": scratch}
 
 
+def _free_port(wanted: int | None = None) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", wanted or 0)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        raise InvalidInput(f"cannot listen on port {wanted} ({error.strerror}): change --port") from None
+
+
 @contextmanager
-def _service(scratch: str, url: str) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    environment = _environment(scratch, url) | {"EBBTIDE_LISTEN": f"127.0.0.1:{port}"}
+def _service(scratch: str, url: str, port: int, **settings: str) -> Iterator[subprocess.Popen[bytes]]:
+    environment = _environment(scratch, url) | {"EBBTIDE_LISTEN": f"127.0.0.1:{port}"} | settings
     command = [*_EBBTIDE, "run"]
     with (
         Path(scratch, "log").open("wb") as log,
         subprocess.Popen(command, cwd=scratch, env=environment, stdout=log, stderr=log) as process,
     ):
         try:
-            yield process, port
+            yield process
         finally:
             process.terminate()
 
 
-def _metrics_once_all_have_run(process: subprocess.Popen[bytes], port: int, log: Path) -> list[str]:
+def _metrics_after(runs: int, process: subprocess.Popen[bytes], port: int, log: Path) -> list[str]:
+    """The lines of /metrics, as soon as they show that this many runs have succeeded."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         time.sleep(0.2)
@@ -139,7 +196,6 @@ def _metrics_once_all_have_run(process: subprocess.Popen[bytes], port: int, log:
         with suppress(ConnectionError), closing(connection):
             connection.request("GET", "/metrics")
             lines = connection.getresponse().read().decode().splitlines()
-            # A sweep and a janitor run for each tenant.
-            if sum(line.startswith("ebbtide_last_success") for line in lines) == 2 * len(_TENANTS):
+            if sum(line.startswith("ebbtide_last_success") for line in lines) >= runs:
                 return lines
     raise EbbtideError(f"the service did not finish its first runs. Its log:\n{log.read_text()}")

@@ -20,8 +20,9 @@ from ebbtide_worker.workspace import Workspace
 from . import sessions
 from .background import Background, StillWorking
 from .pages import audit, changes, holds, overview, tenant, trash
-from .rendering import Form, Reports, done, read_form, render, url
+from .rendering import Form, Reports, done, read_form, render
 from .sessions import Sessions
+from .templating import url
 
 # No page has a script, so none is allowed.
 CONTENT_POLICY = (

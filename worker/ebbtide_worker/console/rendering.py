@@ -1,25 +1,22 @@
 """Renders pages, and reads what their forms send."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Annotated, Any, Generic, TypeVar
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl
 
-import jinja2
 from fastapi import Depends, HTTPException, Query, Request
-from markupsafe import Markup
 from pydantic import AfterValidator
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
 from ebbtide_store import InvalidInput
 from ebbtide_worker import inputs
-from ebbtide_worker.wording import counted, format_bytes, named_counts, printable
 
-from . import sessions, wording
+from . import sessions
 from .background import Background
 from .sessions import Note
+from .templating import TEMPLATES
 
 _T = TypeVar("_T")
 
@@ -29,54 +26,6 @@ _MOST_FIELDS = 20
 # A field of a filter, which a browser sends empty when it is not filled in.
 Filter = Annotated[str | None, AfterValidator(lambda value: inputs.text(value, "it") if value else None)]
 PageNumber = Annotated[int, Query(ge=1, le=100_000)]
-
-
-def url(page: str, /, **parameters: Any) -> str:
-    """A page's address. Ids go in the query, where a slash or a line break keeps its meaning."""
-    given = {name: value for name, value in parameters.items() if value not in (None, "", False)}
-    query = urlencode(
-        {name: "true" if value is True else value for name, value in given.items()}, errors="replace"
-    )
-    return f"/console/{page}?{query}" if query else f"/console/{page}"
-
-
-def _as_text(value: Any) -> Any:
-    """Autoescaping keeps stored text from being markup. This keeps it from hiding or reordering the page."""
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return printable(value)
-    return "" if value is None else value
-
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("ebbtide_worker.console"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    finalize=_as_text,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_TEMPLATES.globals |= {"url": url, "ceil": math.ceil}
-_TEMPLATES.filters |= {
-    "number": "{:,}".format,
-    "counted": counted,
-    "bytes": format_bytes,
-    "amounts": wording.amounts,
-    "heading": wording.heading,
-    "short": wording.short,
-    "span": wording.span,
-    "named": named_counts,
-    "day": wording.day,
-    "moment": wording.moment,
-    "period": wording.period,
-    "relative": wording.relative,
-    "rough": wording.rough,
-    "sentence": wording.sentence,
-    "action": lambda key: wording.label(key, wording.ACTIONS),
-    "kind": lambda key: wording.label(key, wording.KINDS),
-    "reason": lambda key: wording.label(key, wording.REASONS),
-    "window": lambda key: wording.label(key, wording.WINDOWS),
-}
 
 
 @dataclass(frozen=True)
@@ -110,7 +59,7 @@ def render(request: Request, template: str, *, status_code: int = 200, **values:
     token, session = (getattr(request.state, name, None) for name in ("token", "session"))
     # A page that loads itself again leaves the notes for the page that takes its place.
     notes = sessions.notes_of(request, token) if token else []
-    html = _TEMPLATES.get_template(f"{template}.html").render(
+    html = TEMPLATES.get_template(f"{template}.html").render(
         token=token,
         form_key=session.form_key if session else "",
         here=f"{request.url.path}?{request.url.query}".removesuffix("?"),

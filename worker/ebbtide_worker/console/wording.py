@@ -1,15 +1,17 @@
 """Times, windows and reasons in words for people who have not read the manual. Templates use these."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from markupsafe import Markup, escape
 
+from ebbtide_schedules.brake.decision import Cut
 from ebbtide_store import Swept
 from ebbtide_store.findings import Finding
 from ebbtide_store.times import iso, system_clock, utc
 from ebbtide_worker.reports.plan import Band
+from ebbtide_worker.reports.tenant_status import TenantStatus
 from ebbtide_worker.wording import counted, printable
 
 WINDOWS = {
@@ -113,6 +115,15 @@ def heading(finding: Finding) -> str:
     return _HEADINGS.get(finding.code) or finding.check.capitalize()
 
 
+def cuts_by_finding(tenants: Iterable[TenantStatus]) -> dict[Finding, Cut]:
+    """The cut that each finding of the brake is about, so that a page can describe it in its own words."""
+    return {
+        finding: cut
+        for entry in tenants
+        for finding, cut in zip((f for f in entry.findings if f.code == "braked"), entry.braked, strict=True)
+    }
+
+
 def day(instant: datetime) -> str:
     return f"{utc(instant).day} {utc(instant):%b %Y}"
 
@@ -146,4 +157,4 @@ def sentence(text: str) -> Markup:
     if re.match("[a-z]+[ ,]", text):
         text = text[0].upper() + text[1:]
     text += "" if text.endswith((".", "?", ";", "…")) else "."
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))

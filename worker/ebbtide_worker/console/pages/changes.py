@@ -4,7 +4,8 @@ from fastapi import APIRouter, Request, Response
 
 from ebbtide_worker.api.access import AsAdmin, AsViewer
 from ebbtide_worker.api.requests import Text
-from ebbtide_worker.console.rendering import Page, PageNumber, done, render, reports, url
+from ebbtide_worker.console.rendering import Page, PageNumber, done, render, reports
+from ebbtide_worker.console.templating import url
 from ebbtide_worker.reports import changes
 
 router = APIRouter()
@@ -26,4 +27,8 @@ def approve(request: Request, workspace: AsAdmin, digest: Text) -> Response:
     except changes.NotWhatWasShown:
         reports(request).surveys.expire()
         raise
-    return done(request, url("changes"), "Approved. What these changes expire goes at the next run.")
+    return done(
+        request,
+        url("changes"),
+        "Approved. What these changes expire goes at the next run, or after its delay.",
+    )

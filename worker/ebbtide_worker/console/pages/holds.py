@@ -13,7 +13,8 @@ from ebbtide_worker import inputs
 from ebbtide_worker.api.access import AsPrivacy, AsViewer
 from ebbtide_worker.api.requests import Text
 from ebbtide_worker.console import wording
-from ebbtide_worker.console.rendering import Filter, Form, Page, PageNumber, done, download, render, url
+from ebbtide_worker.console.rendering import Filter, Form, Page, PageNumber, done, download, render
+from ebbtide_worker.console.templating import url
 from ebbtide_worker.erasure import requests as erasures
 from ebbtide_worker.holds import placing, reach
 from ebbtide_worker.reports.audit import csv_lines

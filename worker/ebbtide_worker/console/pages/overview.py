@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Request, Response
 
+from ebbtide_schedules.brake.decision import Cut
 from ebbtide_store.findings import Finding
 from ebbtide_store.sweep import pauses
 from ebbtide_worker import coverage
 from ebbtide_worker.api.access import AsAdmin, AsViewer
 from ebbtide_worker.api.requests import Text
-from ebbtide_worker.console.rendering import Filter, Form, Page, PageNumber, done, render, reports, url
+from ebbtide_worker.console import wording
+from ebbtide_worker.console.rendering import Filter, Form, Page, PageNumber, done, render, reports
+from ebbtide_worker.console.templating import url
 from ebbtide_worker.erasure import requests as erasures
 from ebbtide_worker.reports import audit
 from ebbtide_worker.reports.status import Status, status
@@ -29,6 +32,7 @@ class Survey:
     days: list[audit.Day]
     # What needs attention, problems first, each with how many more findings of its kind are not shown.
     attention: list[tuple[Finding, int]]
+    cuts: dict[Finding, Cut]
     overdue: int
     holds: int
     open_erasures: int
@@ -49,6 +53,7 @@ def _survey(workspace: Workspace) -> Survey:
         status=report,
         days=audit.deleted_by_day(workspace.database, report.now),
         attention=sorted(attention, key=lambda each: not each[0].stops_deleting),
+        cuts=wording.cuts_by_finding(report.tenants),
         overdue=sum(entry.overdue for entry in report.tenants),
         holds=sum(entry.holds for entry in report.tenants),
         open_erasures=sum(map(len, erasures.open_since(workspace.database).values())),

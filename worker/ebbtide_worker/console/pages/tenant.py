@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from ebbtide_store.sweep import pauses
 from ebbtide_worker.api.access import AsViewer
 from ebbtide_worker.api.requests import Text
+from ebbtide_worker.console import wording
 from ebbtide_worker.console.rendering import render, reports
 from ebbtide_worker.reports.explain import Explanation, explain
 from ebbtide_worker.reports.plan import TenantPlan, plan
@@ -32,7 +33,10 @@ def tenant_page(request: Request, workspace: AsViewer, tenant: Text) -> Response
     dated = reports(request).surveys.latest(("tenant", tenant), lambda: _survey(workspace, tenant))
     paused = pauses.in_force(workspace.database)
     pause, all_paused = paused.get(tenant), pauses.EVERYONE in paused
-    return render(request, "tenant", dated=dated, tenant=tenant, pause=pause, all_paused=all_paused)
+    cuts = wording.cuts_by_finding(dated.report.status.tenants)
+    return render(
+        request, "tenant", dated=dated, tenant=tenant, pause=pause, all_paused=all_paused, cuts=cuts
+    )
 
 
 @router.get("/conversation")

@@ -9,7 +9,8 @@ from ebbtide_worker import inputs
 from ebbtide_worker.api.access import AsAdmin, AsViewer
 from ebbtide_worker.api.requests import Text
 from ebbtide_worker.console import wording
-from ebbtide_worker.console.rendering import Filter, Page, PageNumber, done, download, render, reports, url
+from ebbtide_worker.console.rendering import Filter, Page, PageNumber, done, download, render, reports
+from ebbtide_worker.console.templating import url
 from ebbtide_worker.reports.audit import csv_lines
 from ebbtide_worker.trash import restore as restoring
 from ebbtide_worker.trash.entries import Selection

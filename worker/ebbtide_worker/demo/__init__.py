@@ -1,0 +1,1 @@
+"""The sample application behind `ebbtide demo --serve`."""
