@@ -9,7 +9,10 @@ from tests.support.operator import ago
 
 OLD, RECENT = ago(90), ago(1)
 # In the tests' DDL, these words stand for a type that each database spells in its own way.
-_TYPES = {"postgresql": {"SERIAL": "serial", "TIME": "timestamptz"}, "sqlite": {"SERIAL": "integer", "TIME": "text"}}
+_TYPES = {
+    "postgresql": {"SERIAL": "serial", "TIME": "timestamptz"},
+    "sqlite": {"SERIAL": "integer", "TIME": "text"},
+}
 
 
 def ms(time):
@@ -48,7 +51,9 @@ class Application:
 
     def draft(self, table=None, status=0):
         """Saves the doctor's policy, sets its window and nothing else, and returns the doctor's report."""
-        report = self.run("doctor", *(["--table", table] if table else []), "--write", "--json", status=status)
+        report = self.run(
+            "doctor", *(["--table", table] if table else []), "--write", "--json", status=status
+        )
         self.edit('keep_contexts = "forever"', 'keep_contexts = "30d"')
         return report.json
 

@@ -12,7 +12,9 @@ CHATS = """
                         updated_at TIME);
     INSERT INTO users VALUES ('u1', 'ann@example.test'), ('u2', 'bob@example.test');
 """
-MESSAGES = "CREATE TABLE messages (id text PRIMARY KEY, chat_id text {}, user_id text, body text, created_at TIME);"
+MESSAGES = (
+    "CREATE TABLE messages (id text PRIMARY KEY, chat_id text {}, user_id text, body text, created_at TIME);"
+)
 CASCADES = "REFERENCES chats ON DELETE CASCADE"
 
 
@@ -56,7 +58,9 @@ def test_anythingllm_has_no_foreign_keys_and_counts_milliseconds(lite_app):
         mine, turn = {"user_id": 1, "lastUpdatedAt": ms(OLD)}, {"createdAt": ms(last_write)}
         app.add("workspace_threads", id=n, name="Thread", slug=f"s{n}", workspace_id=1, **mine, **old)
         app.add("workspace_chats", id=n, workspaceId=1, thread_id=n, **mine, **said, **turn)
-        app.add("workspace_agent_invocations", id=n, prompt="go", user_id=1, thread_id=n, workspace_id=1, **old)
+        app.add(
+            "workspace_agent_invocations", id=n, prompt="go", user_id=1, thread_id=n, workspace_id=1, **old
+        )
         app.add("workspace_parsed_files", id=n, filename=f"{n}.json", threadId=n, **old)
 
     app.sweeps_the_idle_conversation_whole("workspace_threads", converse)
@@ -100,7 +104,9 @@ def test_vercels_template_has_keys_that_do_not_cascade_and_only_creation_times(p
     assert [row["table"] for row in report["inventory"] if row["policy_lines"]] == ["Document"]
 
 
-@pytest.mark.parametrize("key", ["", "REFERENCES chats ON DELETE RESTRICT", "REFERENCES chats ON DELETE SET NULL"])
+@pytest.mark.parametrize(
+    "key", ["", "REFERENCES chats ON DELETE RESTRICT", "REFERENCES chats ON DELETE SET NULL"]
+)
 def test_messages_are_children_whatever_their_key_says(app, key):
     app.create(CHATS + MESSAGES.format(key))
     app.sweeps_the_idle_conversation_whole("chats", lambda n, time: chat(app, n, time))
@@ -164,7 +170,11 @@ def test_a_name_that_the_data_does_not_bear_out_makes_no_child(lite_app):
 
 @pytest.mark.parametrize(
     ("table", "key", "status"),
-    [("invoices", CASCADES, 1), ("support_tickets", "REFERENCES chats ON DELETE SET NULL", 0), ("audit_log", "", 0)],
+    [
+        ("invoices", CASCADES, 1),
+        ("support_tickets", "REFERENCES chats ON DELETE SET NULL", 0),
+        ("audit_log", "", 0),
+    ],
 )
 def test_what_should_outlive_a_conversation_is_an_open_question(lite_app, table, key, status):
     app = lite_app
@@ -267,7 +277,9 @@ def test_a_written_policy_gets_the_same_suggestions(lite_app):
 
     report = app.run("doctor", "--json").json
 
-    assert {each["check"]: each["policy_lines"][-1] for each in report["findings"] if each["policy_lines"]} == {
+    assert {
+        each["check"]: each["policy_lines"][-1] for each in report["findings"] if each["policy_lines"]
+    } == {
         "files": 'files = { column = "file_path", at = "file:///srv/uploads" }',
         "redact": 'redact = ["body"]  # for "messages"',
         "authors": 'author = { column = "user_id", except = ["assistant"] }',
@@ -324,7 +336,10 @@ def test_the_inventory_is_one_table_and_its_lines_settle_it(app):
     app.edit('kind = "custom"', f'kind = "custom"\n{rows["invoices"]["leave"]}')
     app.deployment.policy(f"{app.text}\n{rows['notes']['erase']}\n")
     settled = app.run("doctor", "--json").json
-    assert (found(settled, "inventory"), [row for row in settled["inventory"] if row["policy_lines"]]) == ([], [])
+    assert (found(settled, "inventory"), [row for row in settled["inventory"] if row["policy_lines"]]) == (
+        [],
+        [],
+    )
 
 
 @pytest.mark.parametrize("schema", ["public", "app"])
@@ -338,7 +353,9 @@ def test_one_round_of_grants_is_enough_and_nothing_is_saved_before_it(pg_app, sc
         INSERT INTO messages VALUES ('m1', 'c1', 'u1', '', '{OLD}');
         CREATE ROLE {role} LOGIN
     """)
-    app.deployment.environment["EBBTIDE_DATABASE_URL"] = app.deployment.url.replace("//postgres@", f"//{role}@")
+    app.deployment.environment["EBBTIDE_DATABASE_URL"] = app.deployment.url.replace(
+        "//postgres@", f"//{role}@"
+    )
 
     out = app.run("doctor", "--table", f"{schema}.chats", "--write", status=1).out
 

@@ -34,7 +34,10 @@ def app(deployment):
 def migrate_phoenix(app):
     (folder,) = installed("phoenix").glob("lib/*/site-packages/phoenix/db/migrations")
     options = {"target_metadata": sa.MetaData(naming_convention=PHOENIX_NAMES)}
-    with app.engine.begin() as connection, Operations.context(MigrationContext.configure(connection, opts=options)):
+    with (
+        app.engine.begin() as connection,
+        Operations.context(MigrationContext.configure(connection, opts=options)),
+    ):
         for revision in reversed(list(ScriptDirectory(str(folder)).walk_revisions())):
             revision.module.upgrade()
 
@@ -65,7 +68,11 @@ def test_phoenix(app):
     migrate_phoenix(app)
     app.add("projects", id=7, name="agent")
     made = {"created_at": OLD, "updated_at": OLD}
-    counts = ["cumulative_error_count", "cumulative_llm_token_count_prompt", "cumulative_llm_token_count_completion"]
+    counts = [
+        "cumulative_error_count",
+        "cumulative_llm_token_count_prompt",
+        "cumulative_llm_token_count_completion",
+    ]
     span = {"name": "llm", "span_kind": "LLM", "attributes": "{}", "events": "[]", "status_message": ""}
     note = {"name": "quality", "metadata": "{}", "annotator_kind": "HUMAN", "source": "APP", "identifier": ""}
 

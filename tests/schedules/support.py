@@ -68,7 +68,7 @@ class App:
     def sweep(self, policy=None, *, job="sweep", **options):
         """As the command does it. Without a policy, it goes by the last one."""
         with self.session(policy) as opened:
-            return opened.runner.run(job, opened.policy_to_sweep_by, remember=opened.may_record, **options)
+            return opened.runner.run(job, opened.policy_to_sweep_by, recording=opened.may_record, **options)
 
     def approve(self, policy=None, tenant=None):
         with self.session(policy) as opened:

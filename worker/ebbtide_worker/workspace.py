@@ -144,7 +144,7 @@ class CommandWorkspace(Workspace):
             return self.workers.merged_with_workers(last)
 
     @property
-    def may_record(self) -> review.Remember:
+    def may_record(self) -> review.Recording:
         """What a sweep may tell the brake. Only the database's own policy sets the windows on record."""
         own, published = self.own_file, self.published
         is_the_policy = own.policy.digest == published.policy.digest if published else own.name is not None

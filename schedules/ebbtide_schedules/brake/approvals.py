@@ -40,7 +40,12 @@ def request(
         step = review.steps.get(key)
         among = step.choice.among if step else None
         chosen_by_tenant = step and not among and wanted in (step.choice.allowed, step.record.applied)
-        if wanted and is_shorter(wanted, record.applied) and wanted != record.approved and not chosen_by_tenant:
+        if (
+            wanted
+            and is_shorter(wanted, record.applied)
+            and wanted != record.approved
+            and not chosen_by_tenant
+        ):
             cuts.append(Cut.of(key, record.applied, wanted, among=among, renamed_from=record.renamed_from))
     sizes = Measurer(database, layouts).cuts(cuts)
     cuts = [replace(cut, share=sizes[cut.key].share) if cut.key in sizes else cut for cut in cuts]

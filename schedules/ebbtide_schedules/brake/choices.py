@@ -34,7 +34,11 @@ def changed(
     policy: Policy, table: Table, wanted: Mapping[Key, Wanted], before: Mapping[Key, Choice]
 ) -> list[Key]:
     """The windows whose value in the table differs from the one on record."""
-    return [key for key, choice in _current_choices(policy, table, wanted).items() if _differs(before.get(key), choice)]
+    return [
+        key
+        for key, choice in _current_choices(policy, table, wanted).items()
+        if _differs(before.get(key), choice)
+    ]
 
 
 def follow(

@@ -59,7 +59,11 @@ class Measurer:
             # The cut is measured from the window before the first small cut. The counts are made in this
             # order so that a sweep running meanwhile makes the cut look larger, never smaller.
             start = {c.key[0]: longest(c.applied, *(e.longer for e in earlier[c.key[0]])) for c in cuts}
-            reached = {tenant: min(each.shorter for each in small_cuts) for tenant, small_cuts in earlier.items() if small_cuts}
+            reached = {
+                tenant: min(each.shorter for each in small_cuts)
+                for tenant, small_cuts in earlier.items()
+                if small_cuts
+            }
             by_wanted, by_earlier = expired(self._layouts, wanted), expired(self._layouts, reached)
             by_start = expired(self._layouts, start)
             newly = by_wanted - by_start

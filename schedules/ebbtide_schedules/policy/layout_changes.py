@@ -79,7 +79,7 @@ def as_first_release_recorded(section: Section) -> Section:
     return kept | {"children": [{"table": child["table"], "time": child["time"]} for child in timed]}
 
 
-def roles_read_otherwise(before: Section, after: Section) -> list[str]:
+def roles_read_differently(before: Section, after: Section) -> list[str]:
     """Which of "tenant" and "owner" the two sections do not read from the same place."""
     changed = {key for key in before | after if (before.get(key) or None) != (after.get(key) or None)}
     return [role for role, keys in _READ_BY.items() if changed.intersection(keys)]

@@ -27,6 +27,6 @@ def _run_once(operation: str, tenant: str | None, dry_run: bool, now: str | None
             tenant=tenant,
             dry_run=dry_run,
             now=at,
-            remember=workspace.may_record,
+            recording=workspace.may_record,
         )
     conclude(result, json, workspace.own_file.policy)

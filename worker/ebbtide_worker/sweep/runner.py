@@ -88,20 +88,20 @@ class Runner:
         return Result(run, stopped=stopped, kinds={name: o.kind for name, o in bound.policy.layouts.items()})
 
     def review(
-        self, bound: BoundPolicy, tenants: Collection[str], remember: brake.Remember, job: str = "sweep"
+        self, bound: BoundPolicy, tenants: Collection[str], recording: brake.Recording, job: str = "sweep"
     ) -> brake.InForce:
-        """The windows in force. The brake records what it decides, on layouts too, if `remember` allows."""
+        """The windows in force. The brake records what it decides, on layouts too, if `recording` allows."""
         database = self.database
-        layout_brake.remember(database, bound.decision, remember, job)
+        layout_brake.record(database, bound.decision, recording, job)
         return brake.review(
-            database, bound.policy, bound.layouts, tenants, remember, job=job, actor=self.actor
+            database, bound.policy, bound.layouts, tenants, recording, job=job, actor=self.actor
         )
 
     def windows(
-        self, bound: BoundPolicy, result: Result, tenants: Sequence[str], remember: brake.Remember
+        self, bound: BoundPolicy, result: Result, tenants: Sequence[str], recording: brake.Recording
     ) -> brake.InForce:
         """The windows in force. What holds a tenant's data back is noted in the result."""
-        in_force = self.review(bound, tenants, remember, result.run.action)
+        in_force = self.review(bound, tenants, recording, result.run.action)
         self.evidence.expect(in_force.windows)
         relevant = (cut for cut in in_force.braked if cut.window in WINDOWS_OF[result.run.action])
         result.braked = list(dict.fromkeys([*result.braked, *relevant]))
@@ -138,12 +138,12 @@ class Runner:
         tenant: str | None = None,
         dry_run: bool = False,
         now: datetime | None = None,
-        remember: brake.Remember = "everything",
+        recording: brake.Recording = "everything",
     ) -> Result:
         """A whole run, asked for by hand. It needs no lease: row locks keep it apart from others."""
         if now and not dry_run:
             inputs.refuse_future(now, self.database.now())
-        remember = "nothing" if dry_run else remember
+        recording = "nothing" if dry_run else recording
         bound = self.prepare(policy(), deleting=not dry_run).refuse_mismatch()
         known = bound.tenants()
         bound.log_findings(known)
@@ -153,14 +153,14 @@ class Runner:
         tenants = sorted(known & {tenant} if tenant else known)
         try:
             # Every tenant is enrolled, so that a later policy is measured against this one for all of them.
-            if remember == "everything" and (new := known - {*tenants} - brake.enrolled(self.database)):
-                self.review(bound, new, remember)
-            self.windows(bound, result, tenants, remember)
+            if recording == "everything" and (new := known - {*tenants} - brake.enrolled(self.database)):
+                self.review(bound, new, recording)
+            self.windows(bound, result, tenants, recording)
             paused = pauses.in_force(self.database)
             result.paused = [name for name in tenants if pauses.stops(paused, name)]
             active = tenants if dry_run else sorted({*tenants} - {*result.paused})
             # What was passed over under other windows or layouts may have expired under new ones.
-            while not self._sweep_until_changed(bound, result, policy, remember, active):
+            while not self._sweep_until_changed(bound, result, policy, recording, active):
                 if self.stopping.is_set():
                     raise EbbtideError("told to stop before the run was over: run it again to finish")
                 bound = self.prepare(policy(), deleting=True).refuse_mismatch()
@@ -169,7 +169,7 @@ class Runner:
                 file_names.note_trash(self.database, bound.as_approved().layouts)
                 result.trash_emptied = emptying.empty_due(self.database, tenant, self.actor, self.stopping)
                 result.files = files.delete_now(bound, self.actor, self.stopping, *files.of_tenant(tenant))
-            if remember == "everything" and now is None:
+            if recording == "everything" and now is None:
                 problems, ran = result.problems(), {*tenants} - {*result.paused}
                 outcomes = {name: result.common_problem or problems.get(name) for name in ran}
                 timetable.note_manual_run(self.database, bound.policy, operation, outcomes)
@@ -183,12 +183,12 @@ class Runner:
         bound: BoundPolicy,
         result: Result,
         policy: Callable[[], Policy],
-        remember: brake.Remember,
+        recording: brake.Recording,
         tenants: Sequence[str],
     ) -> bool:
         """Sweeps these tenants. Returns False if it stopped early, as when a window or table changed."""
         run, reviewed_at = result.run, time.monotonic()
-        targets = self.targets(bound, run.action, self.windows(bound, result, tenants, remember))
+        targets = self.targets(bound, run.action, self.windows(bound, result, tenants, recording))
 
         def still_apply(group: Sequence[Target]) -> bool:
             if run.dry_run or time.monotonic() - reviewed_at < SLICE_SECONDS:
@@ -196,7 +196,7 @@ class Runner:
             if policy() is not bound.policy:
                 return False
             rebound = self.prepare(bound.policy, deleting=True)
-            in_force = self.windows(rebound, result, sorted({target.tenant for target in group}), remember)
+            in_force = self.windows(rebound, result, sorted({target.tenant for target in group}), recording)
             current = {(t.bound_unit, t.tenant): t for t in self.targets(rebound, run.action, in_force)}
             return all(current.get((t.bound_unit, t.tenant)) == replace(t, keys=None) for t in group)
 
