@@ -1,6 +1,6 @@
 """Undoing a trim, and a whole thread's deletion, as the real library then sees it."""
 
-from ebbtide_store.layouts.langgraph import history_listing as history
+from ebbtide_store.sweep import history_listing as history
 from tests.langgraph.support import KEEP, LABELS, Chat, after, config, delta_list, mark, on
 
 TRASH = 'keep_deleted = "7d"\n'

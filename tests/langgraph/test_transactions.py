@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from ebbtide_store.layouts.langgraph import history_listing as history
+from ebbtide_store.sweep import history_listing as history
 from tests.langgraph.support import KEEP, LABELS, Chat, after, config, delta_list, mark, on
 from tests.support.servers import wait_until
 from tests.support.stores.langgraph import checkpoint_id

@@ -9,7 +9,7 @@ import pytest
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
-from ebbtide_store.layouts.langgraph import history_listing as history
+from ebbtide_store.sweep import history_listing as history
 from tests.langgraph.support import KEEP, LABELS, config, delta_list, mark
 
 # Each seed is a graph and a script. Set more of them after a change to the rule, or of LangGraph.

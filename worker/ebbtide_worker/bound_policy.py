@@ -197,7 +197,7 @@ def bind(
             if deleting:
                 require_can_delete(database, layout)
             if sweeping and policy.uses_trash:
-                for statement in copy_plans.require_can_copy(database, layout):
+                for statement in copy_plans.require_can_copy(database, layout.name, layout.copy_plans):
                     log.warning(
                         "trash_closed", layout=name, advice=f"to keep its copies private, ran: {statement}"
                     )

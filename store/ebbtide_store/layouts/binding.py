@@ -22,6 +22,7 @@ from ebbtide_store.schema.foreign_keys import Cascade, Link, Schema
 from ebbtide_store.schema.guards import Reached
 from ebbtide_store.schema.reach import Reach, survey
 from ebbtide_store.sweep import counts, redacting
+from ebbtide_store.sweep.copy_plan import CopyPlan
 from ebbtide_store.sweep.model import BoundUnit, Kind, Unit
 
 from . import redaction
@@ -52,6 +53,10 @@ class Layout:
     def takes_children(self) -> bool:
         """Whether a policy can add tables to it."""
         return "children" in type(self.options).model_fields
+
+    @property
+    def copy_plans(self) -> list[CopyPlan]:
+        return [bound_unit.copy_plan for bound_unit in self.units.values()]
 
     @property
     def records_owner(self) -> bool:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from ebbtide_store.db.database import Database
 from ebbtide_store.errors import LayoutMismatch
-from ebbtide_store.layouts.custom.section import Custom
+from ebbtide_store.layouts.custom.layout import Custom
 from ebbtide_store.native.tables import contexts, users
 from ebbtide_store.schema.catalog import Catalog, NeedsChange, Shape, columns_by_table
 

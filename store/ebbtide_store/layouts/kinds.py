@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ebbtide_store.layouts.custom.section import Custom
+from ebbtide_store.layouts.custom.layout import Custom
 from ebbtide_store.layouts.langgraph.threads import LangGraph
 
 from .a2a_rs import A2aRs

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import ValidationInfo, field_validator, model_validator
 
 from ebbtide_store.layouts.custom.keys import Keep
-from ebbtide_store.layouts.custom.section import Custom
+from ebbtide_store.layouts.custom.layout import Custom
 from ebbtide_store.schema.catalog import Catalog, Shape
 from ebbtide_store.sweep.model import Unit
 

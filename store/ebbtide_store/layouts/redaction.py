@@ -21,7 +21,7 @@ from ebbtide_store.sweep.model import JOINED, Blank, Part, Unit, rows_in, rows_o
 from ebbtide_store.sweep.rewriting import map_parts
 
 from .custom.keys import ROWS, Redacted
-from .custom.section import Custom
+from .custom.layout import Custom
 from .options import LayoutOptions
 
 _Setting = Sequence[Redacted] | Literal["rows"]

@@ -1,8 +1,7 @@
 """Whether a layout's rows can be copied to the trash exactly, and who may then read them."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ebbtide_store.db.copies import Definition, TableName, quoted
 from ebbtide_store.db.database import Database
@@ -15,9 +14,6 @@ from ebbtide_store.sweep.trash_tables import objects, pieces, trash
 from . import publications
 from .catalog import Catalog
 from .guards import Reached
-
-if TYPE_CHECKING:
-    from ebbtide_store.layouts.binding import Layout
 
 
 def plans(catalog: Catalog, units: Sequence[Unit], reached: Sequence[Reached]) -> list[CopyPlan]:
@@ -61,22 +57,20 @@ def _large_objects(catalog: Catalog, tables: Mapping[TableName, Definition]) -> 
     return found
 
 
-def why_not(layout: "Layout") -> str | None:
+def why_not(layout: str, plans: Iterable[CopyPlan]) -> str | None:
     """Why the layout is refused while `keep_deleted` is set, if it is."""
-    obstacle = next(
-        (each.copy_plan.obstacle for each in layout.units.values() if each.copy_plan.obstacle), None
-    )
-    return obstacle and f"[layouts.{layout.name}]: with keep_deleted set, {obstacle}, or remove keep_deleted."
+    obstacle = next((plan.obstacle for plan in plans if plan.obstacle), None)
+    return obstacle and f"[layouts.{layout}]: with keep_deleted set, {obstacle}, or remove keep_deleted."
 
 
-def require_can_copy(database: Database, layout: "Layout") -> list[str]:
+def require_can_copy(database: Database, layout: str, plans: Sequence[CopyPlan]) -> list[str]:
     """Refuses a layout that cannot be copied, and shuts out of the trash the roles that cannot read it.
 
     Returns the statements by which it shut any out.
     """
-    if reason := why_not(layout):
+    if reason := why_not(layout, plans):
         raise LayoutMismatch(reason)
-    copies, plans = database.dialect.copies, [bound_unit.copy_plan for bound_unit in layout.units.values()]
+    copies = database.dialect.copies
     tables = {table for plan in plans for table in plan.tables.values()}
     wanted: dict[TableName, Sequence[str]] = {
         name_of(own): ("SELECT", "INSERT", "DELETE") for own in (trash, pieces, objects)
@@ -89,9 +83,7 @@ def require_can_copy(database: Database, layout: "Layout") -> list[str]:
         grants = copies.grants_needed(connection, wanted | dict.fromkeys(locked, ("SELECT", "UPDATE")))
         revokes = copies.revokes_needed(connection, tables)
     if grants:
-        raise ReadOnlyStore(
-            f"this role cannot keep a copy of [layouts.{layout.name}]. Run: {' '.join(grants)}"
-        )
+        raise ReadOnlyStore(f"this role cannot keep a copy of [layouts.{layout}]. Run: {' '.join(grants)}")
     if not revokes:
         return []
     with database.write() as connection:
@@ -101,7 +93,7 @@ def require_can_copy(database: Database, layout: "Layout") -> list[str]:
         remaining = " ".join(copies.revokes_needed(connection, tables))
     if remaining:
         raise ReadOnlyStore(
-            f"a role that cannot read [layouts.{layout.name}] could read its copies in the trash. "
+            f"a role that cannot read [layouts.{layout}] could read its copies in the trash. "
             f"As the owner of {pieces.name}, run: {remaining}"
         )
     return revokes

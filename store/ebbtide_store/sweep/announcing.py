@@ -7,10 +7,10 @@ from sqlalchemy import BigInteger, Insert, Text
 
 from ebbtide_store.db.json_object import json_object
 from ebbtide_store.db.values import Expr, as_text
-from ebbtide_store.sweep.outbox_tables import event_values, events
 from ebbtide_store.times import UtcDateTime
 
 from .model import BoundUnit, Unit, rows_in, variable
+from .outbox_tables import event_values, events
 from .verdict import Totals, number, subject_of
 
 _EVENT_KEY = {name: variable(name, BigInteger()) for name in ("batch", "position")}

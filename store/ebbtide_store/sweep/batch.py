@@ -10,9 +10,9 @@ from sqlalchemy import func, select
 from ebbtide_store.audit import audit, new_batch
 from ebbtide_store.db.database import Database
 from ebbtide_store.db.driver_errors import DriverError
-from ebbtide_store.layouts.langgraph.history_steps import OUTCOME_OF, PIECE
 
 from .check_plan import SCHEMA_CHANGED
+from .history_steps import OUTCOME_OF, PIECE
 from .listing import Limits, key_values
 from .model import BoundUnit, Kind
 from .outcomes import COUNTS, Candidate, Outcome, Swept

@@ -9,13 +9,13 @@ from ebbtide_store.db.copies import Source
 from ebbtide_store.db.keys import column_of
 from ebbtide_store.db.values import Expr
 from ebbtide_store.errors import LayoutMismatch
-from ebbtide_store.sweep.trash_tables import pieces, trash
 from ebbtide_store.times import UtcDateTime
 
 from . import shared_rows, threads
 from .copy_plan import name_of
 from .model import BoundUnit, Part, rows_in, variable
 from .outcomes import COUNTS
+from .trash_tables import pieces, trash
 from .verdict import Totals, number, subject_of
 
 # A piece ends with the row that takes it past this size, so no unit is too large to store or to read.

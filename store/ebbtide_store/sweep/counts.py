@@ -11,10 +11,10 @@ from sqlalchemy.sql import visitors
 
 from ebbtide_store.db.sizes import SIZES
 from ebbtide_store.db.values import UNTIMED, Expr
-from ebbtide_store.layouts.langgraph import history_counts
-from ebbtide_store.layouts.langgraph.history_counts import WITH_THREAD, Moment
 from ebbtide_store.times import EARLIEST, UtcDateTime
 
+from . import history_counts
+from .history_counts import WITH_THREAD, Moment
 from .model import DEFAULT_TENANT, UNLABELLED, BoundUnit, Part
 from .outcomes import COUNTS, Swept
 from .summaries import Match, Summary, among, anchor_keys, has_key, roles_of, summarize

@@ -11,11 +11,10 @@ from typing import NamedTuple
 from ebbtide_store.db.database import Database
 from ebbtide_store.db.fulltext import Mirror
 from ebbtide_store.errors import ReadOnlyStore, StoreUnavailable
-from ebbtide_store.layouts.langgraph import history_listing
 from ebbtide_store.times import EARLIEST, cutoff, format_duration
 
+from . import history_listing, mirrors, pauses
 from . import listing as candidates
-from . import mirrors, pauses
 from .batch import Batch
 from .check_plan import SCHEMA_CHANGED
 from .concurrency import Connections

@@ -8,9 +8,8 @@ from sqlalchemy import Connection
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.reading import read_latest
-from ebbtide_store.layouts.langgraph import history_counts
 
-from . import counts
+from . import counts, history_counts
 from .model import DEFAULT_TENANT, UNLABELLED, BoundUnit
 
 

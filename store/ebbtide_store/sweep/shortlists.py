@@ -14,10 +14,10 @@ import sqlalchemy as sa
 from sqlalchemy import CTE, Select, func, select
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
-from ebbtide_store.layouts.langgraph.history_reading import whole_threads
 from ebbtide_store.times import cutoff
 
 from .driver import Target
+from .history_reading import whole_threads
 from .model import BoundUnit, Key, Part
 from .summaries import anchor_keys, roles_of
 from .verdict import tenant_of

@@ -18,13 +18,13 @@ from sqlalchemy import BigInteger, Executable, Integer, Text, func, select
 
 from ebbtide_store.audit import audit
 from ebbtide_store.db.values import UNTIMED, Expr
-from ebbtide_store.layouts.langgraph import history_steps
 from ebbtide_store.times import UtcDateTime
 
 from . import (
     announcing,
     copying,
     file_steps,
+    history_steps,
     large_objects,
     last_writes,
     redacting,

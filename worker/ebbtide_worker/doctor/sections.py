@@ -11,7 +11,7 @@ from ebbtide_schedules.policy.model import Policy
 from ebbtide_store.db.database import Database
 from ebbtide_store.layouts import discovery
 from ebbtide_store.layouts.binding import Binder, Layout
-from ebbtide_store.layouts.custom.section import Custom
+from ebbtide_store.layouts.custom.layout import Custom
 from ebbtide_store.layouts.options import LayoutOptions
 from ebbtide_store.layouts.part_of.unlinked import overlaps
 from ebbtide_store.schema import copy_plans
@@ -136,7 +136,11 @@ class _Checks:
 
     def of_the_trash(self, *, is_a_draft: bool) -> bool:
         """Says whether all that these layouts delete could be kept in the trash."""
-        refused = {name: why for name, each in self._described.items() if (why := copy_plans.why_not(each))}
+        refused = {
+            name: why
+            for name, each in self._described.items()
+            if (why := copy_plans.why_not(name, each.copy_plans))
+        }
         for name, why in refused.items():
             if is_a_draft:
                 self._report.add(

@@ -7,7 +7,7 @@ from ebbtide_schedules.policy.model import Policy
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.findings import Finding
 from ebbtide_store.layouts.custom.keys import Child
-from ebbtide_store.layouts.custom.section import Custom
+from ebbtide_store.layouts.custom.layout import Custom
 from ebbtide_store.toml_text import toml
 
 from .drafting import contents, people

@@ -22,7 +22,7 @@ from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.sqlite.text import NotUtf8
 from ebbtide_store.db.values import Expr
 from ebbtide_store.files.locations import Location, PathRefused
-from ebbtide_store.layouts.custom.section import Custom
+from ebbtide_store.layouts.custom.layout import Custom
 from ebbtide_store.layouts.options import LayoutOptions
 from ebbtide_store.reporting import OMIT_EMPTY, Report
 from ebbtide_store.sweep.deletion_keys import among

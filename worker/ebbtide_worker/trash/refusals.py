@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Select, func, select
 
 from ebbtide_store.audit import audit
-from ebbtide_store.layouts.langgraph.history_reading import whole_threads
 from ebbtide_store.sweep import threads
+from ebbtide_store.sweep.history_reading import whole_threads
 from ebbtide_store.sweep.listing import Limits, examine, key_values
 from ebbtide_store.sweep.model import BoundUnit, rows_in
 from ebbtide_store.sweep.trash_tables import trash

@@ -4,8 +4,6 @@ Such a conversation would be deleted one window after it began, however recently
 `open_questions` keeps them all.
 """
 
-from typing import TYPE_CHECKING
-
 from sqlalchemy import TableClause, inspect
 
 from ebbtide_store.findings import Finding
@@ -14,14 +12,12 @@ from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.toml_text import toml_key
 
 from .keys import Times
-
-if TYPE_CHECKING:
-    from .section import Custom
+from .section import CustomSection
 
 DATED_BY_CREATION = "dated_by_creation"
 
 
-def check(section: "Custom", catalog: Catalog, root: TableClause) -> None:
+def check(section: CustomSection, catalog: Catalog, root: TableClause) -> None:
     own = _present(root, section.time)
     created = next(filter(naming.is_creation_time, own), None)
     if section.age_from or not created or any(map(_follows_writes, own)):
@@ -56,7 +52,7 @@ def _follows_writes(column: str) -> bool:
     return not (naming.is_creation_time(column) or naming.is_time_of_one_event(column))
 
 
-def _each_write_adds_a_row(section: "Custom", catalog: Catalog, root: TableClause) -> bool:
+def _each_write_adds_a_row(section: CustomSection, catalog: Catalog, root: TableClause) -> bool:
     """Whether the root has a row for each message, and not one for each conversation."""
     if section.counts == "messages" or naming.holds_messages(root.name):
         return True

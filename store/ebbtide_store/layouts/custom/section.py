@@ -1,14 +1,11 @@
-"""Any chat schema: a root table, the tables that hang from it, and those of user state."""
+"""What a `custom` section can say: a root table, the tables that hang from it, and those of user state."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ebbtide_store.layouts.options import LayoutOptions, Name, Zone, nearest, unless_set
-from ebbtide_store.schema.catalog import Catalog
-from ebbtide_store.sweep.model import Unit
 
-from . import units as custom_units
 from .keys import (
     Child,
     Columns,
@@ -24,7 +21,7 @@ from .keys import (
 )
 
 
-class Custom(LayoutOptions):
+class CustomSection(LayoutOptions):
     tenant_sources = ("owner", "prefix:SEPARATOR")
 
     table: Name
@@ -130,6 +127,3 @@ class Custom(LayoutOptions):
     @property
     def table_names(self) -> set[str]:
         return {self.table, *(each.table for each in self.children), *(s.table for s in self.user_state)}
-
-    def units(self, catalog: Catalog) -> list[Unit]:
-        return custom_units.build(self, catalog)

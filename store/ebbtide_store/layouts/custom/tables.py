@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import ColumnClause, TableClause, Text, func
@@ -14,9 +14,7 @@ from ebbtide_store.schema.catalog import Catalog, Shape
 from ebbtide_store.sweep.model import FileColumn, Part, equal
 
 from .keys import Files, UsedBy
-
-if TYPE_CHECKING:
-    from .section import Custom
+from .section import CustomSection
 
 
 def real_table(catalog: Catalog, name: str, key: Sequence[str]) -> TableClause:
@@ -59,7 +57,7 @@ def refuse_wrong_link(catalog: Catalog, table: TableClause, key: tuple[str, ...]
 
 
 def file_column(
-    section: "Custom", catalog: Catalog, table: TableClause, files: Files | None
+    section: CustomSection, catalog: Catalog, table: TableClause, files: Files | None
 ) -> FileColumn | None:
     if files is None or not (at := files.at or section.files_at):
         return None

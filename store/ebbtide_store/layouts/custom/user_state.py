@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 from sqlalchemy import TableClause, Text, func
@@ -17,12 +16,10 @@ from ebbtide_store.sweep.summaries import has_key
 from . import tables
 from .columns import Conditions, Times
 from .keys import UserState
-
-if TYPE_CHECKING:
-    from .section import Custom
+from .section import CustomSection
 
 
-def units(section: "Custom", catalog: Catalog, conditions: Conditions, contexts: Unit) -> list[Unit]:
+def units(section: CustomSection, catalog: Catalog, conditions: Conditions, contexts: Unit) -> list[Unit]:
     """Up to two units for each owner: their rows in the tables with a `time`, and in those without."""
     by_kind: dict[Kind, list[UserState]] = {"user_state": [], "user_record": []}
     kind_of: dict[str, Kind] = {}
@@ -53,7 +50,7 @@ class _Owned:
         self,
         kind: Kind,
         states: Sequence[UserState],
-        section: "Custom",
+        section: CustomSection,
         catalog: Catalog,
         conditions: Conditions,
         contexts: Unit,

@@ -1,4 +1,4 @@
-"""The rows that go with one piece of a live thread's history. `_deleting/history.py` chooses the pieces."""
+"""The rows that go with one piece of a live thread's history. `history_listing.py` chooses the pieces."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,9 +10,8 @@ from ebbtide_store.db.checkpoints import channel_versions
 from ebbtide_store.db.sqlite.values import uuid6_time
 from ebbtide_store.db.values import UNREADABLE, Expr, Values
 from ebbtide_store.schema.catalog import Catalog
+from ebbtide_store.sweep.history_steps import FORKED, OUT_OF_TURN, PIECE
 from ebbtide_store.sweep.model import Guard, Part, Unit, variable
-
-from .history_steps import FORKED, OUT_OF_TURN, PIECE
 
 _THREAD = variable("key0", sa.Text())
 

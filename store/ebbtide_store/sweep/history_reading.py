@@ -16,12 +16,12 @@ from ebbtide_store.db.checkpoints import READERS, channel_versions
 from ebbtide_store.db.sizes import SIZES
 from ebbtide_store.db.sqlite.checkpoints import DELTA_COUNTERS, JAVASCRIPT_DELTAS
 from ebbtide_store.db.values import UNTIMED, Expr, as_text
-from ebbtide_store.sweep.model import BoundUnit
-from ebbtide_store.sweep.summaries import summarize
-from ebbtide_store.sweep.verdict import CUTOFF, HOLDS_AT, is_held
 from ebbtide_store.times import EARLIEST, UtcDateTime
 
 from .history_rule import Checkpoint
+from .model import BoundUnit
+from .summaries import summarize
+from .verdict import CUTOFF, HOLDS_AT, is_held
 
 THREADS_AT_ONCE = 200
 _ROWS_AT_ONCE = 2000

@@ -5,12 +5,12 @@ from typing import Any
 
 from sqlalchemy import BindParameter, Select, Text, func
 
-from ebbtide_store.sweep.model import rows_in, variable
-from ebbtide_store.sweep.outcomes import Piece
-from ebbtide_store.sweep.verdict import Totals, facts_of, folds
 from ebbtide_store.times import UtcDateTime
 
 from .history_reading import labels_only
+from .model import rows_in, variable
+from .outcomes import Piece
+from .verdict import Totals, facts_of, folds
 
 PIECE = {
     name: variable(f"piece_{name}", UtcDateTime() if name == "superseded" else Text())

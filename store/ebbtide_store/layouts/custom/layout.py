@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import ColumnClause, TableClause, func
@@ -16,24 +16,25 @@ from . import dating, tables, user_state, via
 from .authors import bind_authors, likely_authors
 from .columns import Conditions, Times
 from .keys import Child, Copies
+from .section import CustomSection
 from .tables import file_column, real_table, refuse_wrong_link
 
-if TYPE_CHECKING:
-    from .section import Custom
 
+class Custom(CustomSection):
+    """The layout of any chat schema."""
 
-def build(section: "Custom", catalog: Catalog) -> list[Unit]:
-    root = real_table(catalog, section.table, section.key)
-    conditions = Conditions(catalog, [root.c[column] for column in section.key])
-    contexts = _Contexts(section, catalog, root, conditions).unit()
-    units = [contexts, *user_state.units(section, catalog, conditions, contexts)]
-    catalog.refuse_undeletable(part.table for unit in units for part in unit.parts)
-    return units
+    def units(self, catalog: Catalog) -> list[Unit]:
+        root = real_table(catalog, self.table, self.key)
+        conditions = Conditions(catalog, [root.c[column] for column in self.key])
+        contexts = _Contexts(self, catalog, root, conditions).unit()
+        units = [contexts, *user_state.units(self, catalog, conditions, contexts)]
+        catalog.refuse_undeletable(part.table for unit in units for part in unit.parts)
+        return units
 
 
 class _Contexts:
     def __init__(
-        self, section: "Custom", catalog: Catalog, root: TableClause, conditions: Conditions
+        self, section: CustomSection, catalog: Catalog, root: TableClause, conditions: Conditions
     ) -> None:
         self._section, self._catalog, self._root, self._conditions = section, catalog, root, conditions
         self._times = Times(catalog, section.timezone, section.time_unit)

@@ -11,14 +11,14 @@ from sqlalchemy import Connection
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.sqlite.text import as_name
-from ebbtide_store.sweep.listing import Limits, Page
-from ebbtide_store.sweep.model import BoundUnit, Key
-from ebbtide_store.sweep.outcomes import Candidate, Piece, Swept
 from ebbtide_store.times import EARLIEST
 
 from . import history_reading as reading
 from .history_reading import THREADS_AT_ONCE, Thread
 from .history_rule import Checkpoint, Needs, NotUnderstood
+from .listing import Limits, Page
+from .model import BoundUnit, Key
+from .outcomes import Candidate, Piece, Swept
 
 # What one transaction deletes at most: checkpoints, and the bytes of their own rows.
 MOST_CHECKPOINTS = 2000

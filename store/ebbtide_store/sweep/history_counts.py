@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from ebbtide_store.sweep.listing import Limits
-from ebbtide_store.sweep.model import UNLABELLED, BoundUnit
 from ebbtide_store.times import EARLIEST, LATEST
 
 from . import history_reading as reading
 from .history_listing import Judge, cutoff_for
 from .history_reading import THREADS_AT_ONCE, Thread
 from .history_rule import Checkpoint, NotUnderstood
+from .listing import Limits
+from .model import UNLABELLED, BoundUnit
 
 # The verdict of the checkpoints of a thread that has itself expired.
 WITH_THREAD = "in_expired_threads"
