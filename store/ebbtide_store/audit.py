@@ -29,7 +29,7 @@ from sqlalchemy import (
 )
 
 from ebbtide_store.db.database import Database, chunks
-from ebbtide_store.db.dialects import DIALECTS
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.db.tables import metadata
 from ebbtide_store.times import EARLIEST, UtcDateTime, cutoff
 
@@ -117,7 +117,7 @@ def record_each(
     connection: Connection, at: datetime, action: str, actor: str, rows: Iterable[dict[str, Any]]
 ) -> None:
     """The same for several rows, which have the same fields."""
-    DIALECTS[connection.dialect.name].make_durable(connection)
+    dialect_of(connection).make_durable(connection)
     common = {"at": at, "batch": new_batch(), "action": action, "actor": actor}
     connection.execute(insert(audit), [common | {"position": n} | row for n, row in enumerate(rows)])
 

@@ -46,7 +46,7 @@ def databases(postgres):
 
 
 def read(database, texts, expression):
-    if database.dialect.name == "postgresql":
+    if database.dialect.product == "PostgreSQL":
         rows = sa.func.unnest(sa.literal(texts, sa.ARRAY(sa.Text))).table_valued(sa.column("value", sa.Text))
         rows = rows.render_derived()
     else:

@@ -129,12 +129,12 @@ def test_a_page_is_read_from_the_index_for_its_filter(store, acme, filters, inde
         ]:
             fill = f"{numbers} INSERT INTO ebbtide_{table} SELECT 'acme', {columns}, {time}, {time} FROM s"
             connection.exec_driver_sql(fill)
-        if store._database.dialect.name == "postgresql":
+        if store._database.dialect.product == "PostgreSQL":
             connection.exec_driver_sql("ANALYZE ebbtide_tasks")
     sent = []
     event.listen(store._database.engine, "before_cursor_execute", lambda *call: sent.append(call[2:4]))
     acme.tasks.list(**filters)
     [(query, values)] = [call for call in sent if "LIMIT" in call[0]]
-    explain = "EXPLAIN" if store._database.dialect.name == "postgresql" else "EXPLAIN QUERY PLAN"
+    explain = "EXPLAIN" if store._database.dialect.product == "PostgreSQL" else "EXPLAIN QUERY PLAN"
     with store._database.read() as connection:
         assert index in str(connection.exec_driver_sql(f"{explain} {query}", values).all())

@@ -12,7 +12,7 @@ from email.utils import format_datetime
 import pytest
 import sqlalchemy as sa
 
-from ebbtide_store.db.dialects import DIALECTS
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.schema.catalog import Catalog, Shape
 from ebbtide_worker.outbox import queue
 from ebbtide_worker.outbox.webhook import NotDelivered
@@ -114,9 +114,7 @@ def test_a_shared_file_is_looked_up_by_its_index_whatever_its_type(url, kind, va
     sql(url, f"INSERT INTO uploads VALUES ('{value}')")
     with engine(url).connect() as connection:
         column = Catalog(connection, "", None, {}, {}).named("uploads", Shape("")).c.file
-        query = sa.select(column).where(
-            DIALECTS[connection.dialect.name].values.is_spelt(column, [value, "junk"])
-        )
+        query = sa.select(column).where(dialect_of(connection).values.is_spelt(column, [value, "junk"]))
         assert list(map(str, connection.scalars(query))) == [value]
         explain = "EXPLAIN QUERY PLAN " if url.startswith("sqlite") else "EXPLAIN "
         connection.exec_driver_sql("SELECT 1" if url.startswith("sqlite") else "SET enable_seqscan = off")

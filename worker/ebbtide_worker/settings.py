@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ebbtide_store import InvalidInput
-from ebbtide_store.db.urls import UnusableUrl, parse_url
+from ebbtide_store.db.urls import UnusableUrl, is_local, parse_url
 
 from . import tokens
 
@@ -58,7 +58,7 @@ def _shared_database(text: str, variable: str) -> str:
         url = parse_url(text)
     except UnusableUrl as error:
         raise UnusableUrl(f"{variable}: {error}") from None
-    if url.drivername == "sqlite" and not url.database:
+    if is_local(url) and not url.database:
         raise UnusableUrl(f"{variable} names a database in memory, which is always empty: name a file")
     return text
 

@@ -30,11 +30,6 @@ _MOST_NAMED = 2000
 # Longer than any duration, so that what is cut short here is still refused as one.
 _LONGEST_VALUE = 200
 _NAMES_FRESH_FOR = timedelta(seconds=30)
-_SETTINGS = {
-    # Without the second, a row that row-level security hides would pass for a tenant with no choice.
-    "postgresql": ["SET LOCAL IntervalStyle = iso_8601; SET LOCAL row_security = off"],
-    "sqlite": [],
-}
 
 # None is forever.
 Value = timedelta | Literal["invalid"] | None
@@ -109,8 +104,8 @@ def _rows(
     if only is not None:
         query = query.where(_is_one_of(database, tenant, only))
     with read_latest(database, STATEMENT_SECONDS) as connection:
-        for statement in _SETTINGS[database.dialect.name]:
-            connection.exec_driver_sql(statement)
+        # A row that row-level security hides would pass for a tenant with no choice.
+        database.dialect.read_strictly(connection)
         rows = connection.execute(query).all()
     if len(rows) > MOST_ROWS:
         raise StoreUnavailable(f"it has over {MOST_ROWS:,} rows: name a view of the tenants that chose")

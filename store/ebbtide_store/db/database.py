@@ -15,7 +15,7 @@ from ebbtide_store.times import Clock, system_clock, utc
 
 from . import migrate, stand_ins
 from .dialect import WAIT_SECONDS, Access, Insert
-from .dialects import DIALECTS
+from .dialects import dialect_of
 from .driver_errors import DriverError
 from .installation import Other
 from .urls import display, parse_url
@@ -50,7 +50,7 @@ class Database:
         """
         self.url = parse_url(url)
         self.name = display(self.url)
-        self.dialect = DIALECTS[self.url.get_backend_name()]
+        self.dialect = dialect_of(self.url)
         self.read_only = access == "read"
         self._clock = clock
         # How far this machine's clock is ahead of the server's, and when to measure that again.
@@ -189,11 +189,6 @@ class Database:
                 self._measure_lead(connection)
             yield connection
             connection.commit()
-
-
-def insert(dialect: str, table: Table) -> Insert:
-    """An insert that can take `on_conflict_do_update` and `on_conflict_do_nothing`."""
-    return DIALECTS[dialect].insert(table)
 
 
 def chunks(values: Iterable[_T]) -> Iterator[list[_T]]:

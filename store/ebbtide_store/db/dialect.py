@@ -9,8 +9,10 @@ from typing import Any, Literal
 from sqlalchemy import URL, Connection, Engine, Executable, FromClause, Select, Table, TableClause
 from sqlalchemy.dialects import postgresql, sqlite
 
+from .advice import Advice
 from .blanks import Blanks
 from .changes import Changes
+from .checkpoints import CheckpointReader
 from .compaction import Compaction
 from .conversions import Conversions
 from .copies import Copies
@@ -18,6 +20,8 @@ from .fulltext import FullText
 from .installation import Installation
 from .introspection import Introspection
 from .keys import Keys
+from .privileges import Privileges
+from .sizes import Sizes
 from .trigger_control import TriggerControl
 from .values import Expr, Values
 
@@ -34,7 +38,6 @@ WAIT_SECONDS = 10
 class Dialect(ABC):
     """The differences between databases: connections, locks, upserts, and what the server can tell."""
 
-    name: Literal["postgresql", "sqlite"]
     # The name that people know it by.
     product: str
     values: Values
@@ -48,6 +51,18 @@ class Dialect(ABC):
     introspection: Introspection
     changes: Changes
     fulltext: FullText
+    advice: Advice
+    checkpoints: CheckpointReader
+    privileges: Privileges
+    sizes: Sizes
+    # Whether a column holds only values of its declared type, and whether all writers obey foreign keys.
+    enforces_types: bool
+    enforces_foreign_keys: bool
+    has_schemas: bool
+    # Whether a connection has a time zone, in which the database's own clock is written. Otherwise it is UTC.
+    has_time_zones: bool
+    # Whether text sorts by the rules of a language, unless a query asks for the order of its bytes.
+    sorts_by_language: bool
     # Whether a query can read the rows of a DELETE, and whether the server can run a loop that commits.
     reads_deleted_rows: bool
     runs_loops: bool
@@ -65,6 +80,14 @@ class Dialect(ABC):
     @abstractmethod
     def begin_write(self, seconds: int, *, read_only: bool) -> str:
         """Starts a transaction in which each statement sees all that committed before it."""
+
+    @abstractmethod
+    def see_latest(self, connection: Connection, seconds: int) -> None:
+        """Makes a read that has just begun see the rows of a table that a migration rewrites meanwhile."""
+
+    @abstractmethod
+    def read_strictly(self, connection: Connection) -> None:
+        """Makes this transaction fail on a table that hides rows from it, and spell intervals as ISO 8601."""
 
     @abstractmethod
     def writer_queue(self) -> AbstractContextManager[Any]:

@@ -42,3 +42,7 @@ class Introspection(ABC):
     @abstractmethod
     def why_undeletable(self, connection: Connection, quoted_table: str) -> str | None:
         """The database's error, if ebbtide's connection cannot even prepare a DELETE from this table."""
+
+    @abstractmethod
+    def virtual_tables(self, connection: Connection) -> set[str]:
+        """The tables that an extension serves. They cannot be read unless that extension is loaded."""

@@ -47,6 +47,11 @@ def parse_url(text: str | URL) -> URL:
     return _sqlite_url(url) if backend == "sqlite" else _postgres_url(url, str(text))
 
 
+def is_local(url: URL) -> bool:
+    """Whether the database is a file or in memory, and not a server."""
+    return url.get_backend_name() == "sqlite"
+
+
 def _read_by_libpq(after_scheme: str) -> URL:
     address, _, query = after_scheme.partition("?")
     found = {k: str(v) for k, v in psycopg.conninfo.conninfo_to_dict(f"postgresql://{address}").items()}

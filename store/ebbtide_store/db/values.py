@@ -73,6 +73,14 @@ class Values(ABC):
         """
 
     @abstractmethod
+    def own_time(self, column: Expr) -> Expr:
+        """A time column of ebbtide's own as an instant. Another program may have written to it too."""
+
+    @abstractmethod
+    def in_byte_range(self, text: Expr, start: Expr, end: Expr) -> Expr:
+        """Whether `start <= text < end`, compared by bytes and not by the rules of a language."""
+
+    @abstractmethod
     def epoch(self, text: Expr) -> Expr:
         """Text that spells seconds since 1970 as an instant, or NULL."""
 
@@ -119,6 +127,10 @@ class Values(ABC):
     @abstractmethod
     def position(self, text: Expr, part: Expr) -> Expr:
         """Where `part` first starts in `text`, counted from 1; 0 if it is not there."""
+
+    @abstractmethod
+    def segment(self, text: Expr, separator: str, number: int) -> Expr:
+        """The part of `text` between separators, counted from 1, or "". The separator is a constant."""
 
     @abstractmethod
     def exact(self, text: Expr) -> Expr:

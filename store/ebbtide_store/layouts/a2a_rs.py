@@ -74,7 +74,7 @@ class A2aRs(LayoutOptions):
             counts={"tasks": 1},
         )
         # SQLite's foreign keys may be off, which lets a row outlive the one that it refers to.
-        may_stand_alone = catalog.dialect.name != "postgresql"
+        may_stand_alone = not catalog.dialect.enforces_foreign_keys
         # A row with no message is a change of state.
         messages = {"messages": case((event.message.is_(None), 0), else_=1)}
         history = part("task_history", "context_id", "timestamp", anchor=may_stand_alone, counts=messages)

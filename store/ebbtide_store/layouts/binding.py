@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from ebbtide_store.db import migrate
 from ebbtide_store.db.copies import TableName
 from ebbtide_store.db.database import SCAN_SECONDS, Database
-from ebbtide_store.db.sqlite.text import NotUtf8, as_name
+from ebbtide_store.db.text import NotUtf8, as_name
 from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.findings import Finding
 from ebbtide_store.schema import check_plans, copy_plans, indexes, lookups, publications

@@ -23,8 +23,6 @@ class Milo(LayoutOptions):
     }
 
     def units(self, catalog: Catalog) -> list[Unit]:
-        if catalog.dialect.name != "postgresql":
-            catalog.refuse("Milo stores only in PostgreSQL. Check the database URL.")
         conversation, message, task = map(catalog.table, self.shapes)
         key = {table: (table.c.project_name, table.c.context_id) for table in (conversation, message, task)}
         active, updated = (

@@ -6,10 +6,9 @@ from functools import cache
 from typing import Any
 
 from pydantic import Field, field_validator
-from sqlalchemy import Table, Text, case, func, select
+from sqlalchemy import Table, select
 
 from ebbtide_store.db.dialect import Dialect
-from ebbtide_store.db.values import Expr
 from ebbtide_store.native import tables as t
 from ebbtide_store.native.states import FINISHED, SWEEPABLE
 from ebbtide_store.schema.catalog import Catalog
@@ -23,15 +22,7 @@ def _part(table: Table, key: str, **declared: Any) -> Part:
 
 
 def _anchor(dialect: Dialect, table: Table, key: str, **declared: Any) -> Part:
-    time: Expr = table.c.updated_at
-    if dialect.name == "sqlite":
-        # SQLite compares text, so a time in any form but ours has to be parsed.
-        as_we_write_it = (
-            func.datetime(func.substr(time, 1, 19), type_=Text) + ".[0-9][0-9][0-9][0-9][0-9][0-9]"
-        )
-        time = case(
-            (time.op("GLOB", is_comparison=True)(as_we_write_it), time), else_=dialect.values.time(time)
-        )
+    time = dialect.values.own_time(table.c.updated_at)
     return _part(table, key, anchor=True, single=True, time=time, **declared)
 
 
@@ -53,7 +44,7 @@ def _contexts(dialect: Dialect) -> Unit:
         _anchor(dialect, t.contexts, "id", attributes={"owner": t.contexts.c.owner}),
     ]
     # On SQLite the time is parsed, so no index gives its order.
-    return replace(_unit("context", "context", parts), oldest_first=dialect.name == "postgresql")
+    return replace(_unit("context", "context", parts), oldest_first=dialect.enforces_types)
 
 
 def _user_state(dialect: Dialect) -> Unit:
@@ -98,7 +89,7 @@ def _finished_tasks(dialect: Dialect) -> Unit:
 @cache
 def _units(dialect: Dialect) -> list[Unit]:
     units = _contexts(dialect), _user_state(dialect), *_push_configs(dialect), _finished_tasks(dialect)
-    return [replace(unit, byte_order=dialect.name == "postgresql") for unit in units]
+    return [replace(unit, byte_order=dialect.sorts_by_language) for unit in units]
 
 
 class Native(LayoutOptions):

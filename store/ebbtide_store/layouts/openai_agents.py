@@ -27,11 +27,11 @@ class OpenAiAgents(LayoutOptions):
 
     def units(self, catalog: Catalog) -> list[Unit]:
         table, items = catalog.table("agent_sessions"), catalog.table("agent_messages")
-        if catalog.dialect.name != "postgresql" and self.timezone not in (None, "UTC"):
+        if not catalog.dialect.has_time_zones and self.timezone not in (None, "UTC"):
             catalog.refuse("on SQLite these times are always UTC. Remove `timezone`.")
         if catalog.references(items, None) and not catalog.references(items, table):
             catalog.refuse(f"{items.name!r} belongs to another table than {table.name!r}. Check `tables`.")
-        zone = self.timezone if catalog.dialect.name == "postgresql" else "UTC"
+        zone = self.timezone if catalog.dialect.has_time_zones else "UTC"
         time = catalog.values.time(table.c.updated_at, [zone])
         sessions = Part(table, (table.c.session_id,), anchor=True, single=True, time=time)
         messages = Part(items, (items.c.session_id,), counts={"messages": 1})

@@ -147,7 +147,7 @@ class Preset(Custom):
             catalog.ask_for(
                 f"{self.table!r} does not say when a row was written. With a column that does, the "
                 "application works as before, and its present rows are dated from now.",
-                catalog.add_time_column(table, own),
+                catalog.dialect.advice.add_time_column(table, own),
             )
 
 

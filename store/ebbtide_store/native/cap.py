@@ -4,7 +4,8 @@ from functools import cache
 
 from sqlalchemy import Connection, Executable, func, select, update
 
-from ebbtide_store.db.database import insert
+from ebbtide_store.db.dialect import Dialect
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.errors import TaskLimitReached
 
 from .scope import TENANT, Scope
@@ -17,9 +18,9 @@ _RECOUNT = _SET.values(at_most=_COUNT.scalar_subquery()).returning(task_counts.c
 
 
 @cache
-def _raise(dialect: str) -> Executable:
+def _raise(dialect: Dialect) -> Executable:
     return (
-        insert(dialect, task_counts)
+        dialect.insert(task_counts)
         .values(tenant=TENANT, at_most=1)
         .on_conflict_do_update(index_elements=["tenant"], set_={"at_most": task_counts.c.at_most + 1})
         .returning(task_counts.c.at_most)
@@ -30,7 +31,7 @@ def count_in(connection: Connection, scope: Scope) -> None:
     """Counts a task that was just inserted. Call it last: the tenant's other creates wait for the commit."""
     key = {"in_tenant": scope.tenant}
     # Counted without a cap too, since another process may have one.
-    at_most: int = connection.execute(_raise(connection.dialect.name), key).scalar_one()
+    at_most: int = connection.execute(_raise(dialect_of(connection)), key).scalar_one()
     cap = scope.max_tasks
     # A statement of its own, so that it sees every create that held the lock before this one.
     if cap is not None and at_most > cap and connection.execute(_RECOUNT, key).scalar_one() > cap:

@@ -21,7 +21,8 @@ from sqlalchemy import (
     update,
 )
 
-from ebbtide_store.db.database import insert
+from ebbtide_store.db.dialect import Dialect
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.errors import OwnerMismatch, TaskNotFound
 from ebbtide_store.times import UtcDateTime
 
@@ -48,9 +49,9 @@ LOCK_TASK = select(*tasks.c["context_id", "owner", "state", "version"]).where(TH
 
 
 @cache
-def _open(dialect: str) -> Executable:
+def _open(dialect: Dialect) -> Executable:
     return (
-        insert(dialect, contexts)
+        dialect.insert(contexts)
         .values(tenant=TENANT, id=CONTEXT, owner=bindparam("writer"), created_at=NOW, updated_at=NOW)
         .on_conflict_do_update(index_elements=contexts.primary_key, set_=dated(contexts))
         .returning(contexts.c.owner)
@@ -62,7 +63,7 @@ def open_context(
 ) -> str | None:
     """Locks the context, starting it if it is new or has just been swept. Returns its owner."""
     values = {"in_tenant": tenant, "in_context": context_id, "writer": viewer.owner, "now": now}
-    owner: str | None = connection.execute(_open(connection.dialect.name), values).scalar_one()
+    owner: str | None = connection.execute(_open(dialect_of(connection)), values).scalar_one()
     _check_owner(context_id, owner, viewer)
     if owner is None and viewer.owner is not None:
         # A task's owner is always its context's, so no part of an owned conversation is open to others.

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Delete, delete, or_, select
 
-from ebbtide_store.db.database import insert
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.errors import TaskNotFound
 
 from .locks import lock_task
@@ -38,7 +38,8 @@ def put_config(
 ) -> None:
     content = {"data": text, "updated_at": now}
     connection.execute(
-        insert(connection.dialect.name, push_configs)
+        dialect_of(connection)
+        .insert(push_configs)
         .values(tenant=tenant, task_id=task_id, id=config_id, owner=owner or "", **content)
         .on_conflict_do_update(index_elements=push_configs.primary_key, set_=content)
     )

@@ -9,6 +9,8 @@ from typing import Any
 from sqlalchemy import Executable, Row, func, select
 
 from ebbtide_store.db.database import Database
+from ebbtide_store.db.dialect import Dialect
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.errors import (
     ConcurrentModification,
     EbbtideError,
@@ -44,7 +46,7 @@ _HOLDERS = select(
 
 
 @cache
-def _upsert(dialect: str) -> Executable:
+def _upsert(dialect: Dialect) -> Executable:
     new = new_task(dialect)
     return new.on_conflict_do_update(
         index_elements=tasks.primary_key,
@@ -73,7 +75,7 @@ def save_task(
         if only_if and not only_if(connection.execute(LOCK_TASK, key).first()):
             raise ConcurrentModification(f"the task {task_id!r} has changed")
         version: int | None = connection.scalar(
-            _upsert(connection.dialect.name), {**key, **content, "owner": owner, "now": now}
+            _upsert(dialect_of(connection)), {**key, **content, "owner": owner, "now": now}
         )
         if version is None:
             raise InvalidInput(f"the task id {task_id!r} is in use in another context: a task cannot move")

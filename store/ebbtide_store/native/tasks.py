@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import Executable, Row, delete, select, update
 
-from ebbtide_store.db.database import insert
-from ebbtide_store.db.dialect import Insert
+from ebbtide_store.db.dialect import Dialect, Insert
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.errors import ConcurrentModification, InvalidInput, TaskAlreadyExists, TaskNotFound
 
 from . import cap
@@ -30,14 +30,14 @@ _DELETE = delete(tasks).where(THE_TASK)
 _DELETE_CONFIGS = delete(push_configs).where(push_configs.c.tenant == TENANT, push_configs.c.task_id == TASK)
 
 
-def new_task(dialect: str) -> Insert:
+def new_task(dialect: Dialect) -> Insert:
     """Is run with `context_id`, `owner`, `state` and `data`."""
     first_version = {"tenant": TENANT, "id": TASK, "version": 1, "created_at": NOW, "updated_at": NOW}
-    return insert(dialect, tasks).values(first_version)
+    return dialect.insert(tasks).values(first_version)
 
 
 @cache
-def _create(dialect: str) -> Executable:
+def _create(dialect: Dialect) -> Executable:
     return new_task(dialect).on_conflict_do_nothing().returning(tasks.c.version)
 
 
@@ -72,7 +72,7 @@ class Tasks:
             now = scope.database.now()
             owner = open_context(connection, scope.tenant, context_id, viewer, now)
             row = {"context_id": context_id, "owner": owner, "state": state, "data": text, "now": now}
-            if connection.scalar(_create(connection.dialect.name), self._key(task_id) | row) is None:
+            if connection.scalar(_create(dialect_of(connection)), self._key(task_id) | row) is None:
                 raise TaskAlreadyExists(f"there is already a task {task_id!r}: update it, or use another id")
             cap.count_in(connection, scope)
         return Task(scope.tenant, task_id, context_id, owner, state, json.loads(text), 1, now, now)

@@ -11,10 +11,8 @@ from sqlalchemy import ColumnClause, Connection, TableClause
 from sqlalchemy.engine.interfaces import ReflectedForeignKeyConstraint
 from sqlalchemy.exc import NoSuchTableError, OperationalError, SAWarning
 
-from ebbtide_store.db.conversions import Conversion, Conversions, Unrelated
-from ebbtide_store.db.dialects import DIALECTS
-from ebbtide_store.db.postgres.conversions import PostgresConversions
-from ebbtide_store.db.sqlite.conversions import SqliteConversions
+from ebbtide_store.db.conversions import Conversion, Unrelated
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.db.values import Expr
 from ebbtide_store.errors import LayoutMismatch
 from ebbtide_store.findings import Finding
@@ -23,9 +21,6 @@ from ebbtide_store.findings import Finding
 warnings.filterwarnings(
     "ignore", "Did not recognize type|Could not instantiate type|Skipped unsupported reflection", SAWarning
 )
-
-_CONVERSIONS: Mapping[str, Conversions] = {"postgresql": PostgresConversions(), "sqlite": SqliteConversions()}
-_VIRTUAL_TABLES = sa.text("SELECT name FROM sqlite_master WHERE type = 'table' AND coalesce(rootpage, 0) = 0")
 
 
 class NeedsChange(LayoutMismatch):
@@ -39,7 +34,7 @@ class NeedsChange(LayoutMismatch):
 def columns_by_table(connection: Connection, schema: str | None) -> dict[str, set[str]]:
     """The tables of one schema. SQLite's virtual ones are left out: their extension may not be loaded."""
     inspector = sa.inspect(connection)
-    virtual = set(connection.scalars(_VIRTUAL_TABLES)) if connection.dialect.name == "sqlite" else set()
+    virtual = dialect_of(connection).introspection.virtual_tables(connection)
     names = sorted(set(inspector.get_table_names(schema)) - virtual)
     reflected = inspector.get_multi_columns(schema, filter_names=names) if names else {}
     return {name: {each["name"] for each in columns} for (_, name), columns in sorted(reflected.items())}
@@ -66,9 +61,9 @@ class Catalog:
         renamed: Mapping[str, str],
     ) -> None:
         self.connection = connection
-        self.dialect = DIALECTS[connection.dialect.name]
+        self.dialect = dialect_of(connection)
         self.values = self.dialect.values
-        self.conversions = _CONVERSIONS[self.dialect.name]
+        self.conversions = self.dialect.conversions
         self.findings: list[Finding] = []
         # Everything that was read, so that a change in the tables can be told from none.
         self.seen: dict[str, Any] = {}
@@ -80,13 +75,13 @@ class Catalog:
         self.referring: list[tuple[TableClause, tuple[str, ...]]] = []
         self._inspector = sa.inspect(connection)
         self.layout, self.schema, self._shapes, self._renamed = layout, schema, shapes, renamed
-        self._refuse_schema_on_sqlite()
+        self._refuse_unusable_schema()
 
     def in_schema(self, schema: str | None) -> "Catalog":
         """A view of another schema, which notes what it reads in the same places."""
         other = copy.copy(self)
         other.schema = schema
-        other._refuse_schema_on_sqlite()
+        other._refuse_unusable_schema()
         return other
 
     def for_layout(
@@ -97,9 +92,9 @@ class Catalog:
         other.layout, other._shapes, other._renamed, other.findings = layout, shapes, renamed, []
         return other
 
-    def _refuse_schema_on_sqlite(self) -> None:
-        if self.schema and self.dialect.name != "postgresql" and self.schema != "main":
-            self.refuse("SQLite has no schemas. Remove `schema`.")
+    def _refuse_unusable_schema(self) -> None:
+        if self.schema and not self.dialect.has_schemas and self.schema != "main":
+            self.refuse(f"{self.dialect.product} has no schemas. Remove `schema`.")
 
     def ask_for(self, why: str, statements: Sequence[str]) -> NoReturn:
         raise NeedsChange(self.layout, why, statements)
@@ -154,9 +149,7 @@ class Catalog:
             self._refuse_virtual(name, error)
         # SQLite holds any value in any column, but turns numbers to text in a column of text.
         columns = (
-            sa.column(
-                column, kind if self.dialect.name == "postgresql" or isinstance(kind, sa.String) else None
-            )
+            sa.column(column, kind if self.dialect.enforces_types or isinstance(kind, sa.String) else None)
             for column, kind in types.items()
         )
         table = sa.table(name, *columns, schema=self.schema)
@@ -217,7 +210,7 @@ class Catalog:
                 )
 
     def require_json(self, table: TableClause, column: str) -> None:
-        if self.dialect.name == "postgresql" and not isinstance(table.c[column].type, sa.JSON):
+        if self.dialect.enforces_types and not isinstance(table.c[column].type, sa.JSON):
             self.refuse(f"{table.name}.{column} has a `path`, so its type must be json or jsonb.")
 
     def require(self, table: TableClause, columns: Iterable[str]) -> None:
@@ -270,24 +263,10 @@ class Catalog:
 
     def looked_up_as(self, table: TableClause) -> str:
         """The name by which a query of the database's own catalog finds the table."""
-        return self.quoted(table) if self.dialect.name == "postgresql" else table.name
+        return self.quoted(table) if self.dialect.has_schemas else table.name
 
     def quoted_name(self, name: str) -> str:
         return self._undoubled(self.connection.dialect.identifier_preparer.quote(name))
-
-    def add_time_column(self, table: TableClause, column: str) -> list[str]:
-        """The statements that date each row of a table: those that are there, and each new one."""
-        name = self.quoted_name(column)
-        if self.dialect.name == "postgresql":
-            return [f"ALTER TABLE {self.quoted(table)} ADD COLUMN {name} timestamptz NOT NULL DEFAULT now();"]
-        # SQLite cannot add a column whose default is the time.
-        its, trigger = self.quoted_name(table.name), self.quoted_name(f"{table.name}_{column}")
-        dating = f"UPDATE {its} SET {name} = strftime('%Y-%m-%dT%H:%M:%fZ', 'now') WHERE {name} IS NULL"
-        return [
-            f"ALTER TABLE {its} ADD COLUMN {name} TEXT;",
-            f"CREATE TRIGGER {trigger} AFTER INSERT ON {its} BEGIN {dating} AND rowid = NEW.rowid; END;",
-            f"{dating};",
-        ]
 
     def spelt(self, expression: Expr) -> str:
         """An expression over one table, as a statement about that table would have it."""
@@ -296,4 +275,4 @@ class Catalog:
 
     def _undoubled(self, sql: str) -> str:
         """SQLAlchemy doubles each % in a name for psycopg, which is wrong in a value or on a screen."""
-        return sql.replace("%%", "%") if self.dialect.name == "postgresql" else sql
+        return sql.replace("%%", "%") if self.connection.dialect.paramstyle == "pyformat" else sql

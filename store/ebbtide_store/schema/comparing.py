@@ -3,21 +3,10 @@
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Text
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.types import UserDefinedType
+from sqlalchemy import Connection
 
-from ebbtide_store.db.driver_errors import DriverError
-from ebbtide_store.db.values import Expr, as_text, is_text
-
-# The value is not of the column's type, or that type has no `=`.
-_NOT_COMPARABLE = ("22", "42883")
-
-
-class _Untyped(UserDefinedType[str]):
-    """A value that the database reads as whatever it is compared with."""
-
-    cache_ok = True
+from ebbtide_store.db.dialects import dialect_of
+from ebbtide_store.db.values import Expr, as_text
 
 
 class Comparer:
@@ -26,23 +15,7 @@ class Comparer:
 
     def same(self, column: Expr, value: str) -> Expr:
         """Equal as text, or by the column's own type and collation: a uuid in capitals, or `citext`."""
-        on_postgres = self._connection.dialect.name == "postgresql"
-        if on_postgres and is_text(column):
-            return column == value
-        as_typed = column.op("=", is_comparison=True)(sa.literal(value, _Untyped()))
-        as_spelt = sa.cast(column, Text) == value
-        return as_typed | as_spelt if not on_postgres or self._can_run(as_typed) else as_spelt
-
-    def _can_run(self, comparison: Expr) -> bool:
-        self._connection.exec_driver_sql("SAVEPOINT ebbtide_trial")
-        try:
-            self._connection.execute(sa.select(comparison).limit(0))
-        except DBAPIError as error:
-            if not DriverError.of(error).code.startswith(_NOT_COMPARABLE):
-                raise
-            self._connection.exec_driver_sql("ROLLBACK TO ebbtide_trial")
-            return False
-        return True
+        return dialect_of(self._connection).conversions.equals_typed(self._connection, column, value)
 
 
 def is_blank(column: Expr) -> Expr:

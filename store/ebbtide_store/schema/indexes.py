@@ -15,15 +15,6 @@ from ebbtide_store.sweep.verdict import tenant_label
 
 from .catalog import Catalog
 
-# Each gives whether the index of that name can be used, and no row if there is none.
-_IS_VALID = {
-    "postgresql": sa.text("""
-        SELECT indisvalid FROM pg_index JOIN pg_class ON oid = indexrelid
-        WHERE indrelid = CAST(:table AS regclass) AND relname = :name
-    """),
-    "sqlite": sa.text("SELECT 1 FROM sqlite_master WHERE type = 'index' AND name = :name"),
-}
-
 
 def missing(catalog: Catalog, units: Sequence[Unit]) -> tuple[str, ...]:
     found = [each for unit in units for part in unit.parts for each in _of_part(catalog, unit, part)]
@@ -41,7 +32,7 @@ def by_tenant(catalog: Catalog, bound_unit: BoundUnit) -> Iterator[str]:
         label = tenant_label(bound_unit, roles_of(bound_unit, part))
         if isinstance(label, ColumnClause):
             yield from on_columns(catalog, part.table, [label.name])
-        elif label is not None and catalog.dialect.name == "postgresql" and _can_be_indexed(label):
+        elif label is not None and catalog.dialect.advice.indexes_derived_tenants and _can_be_indexed(label):
             yield from on_expression(catalog, part.table, as_text(label))
 
 
@@ -82,9 +73,8 @@ def on_columns(
         columns[:1] == [alone or wanted[-1]] or set(columns[: len(wanted)]) == set(wanted)
         for columns in catalog.index_columns(table)
     ):
-        # PostgreSQL finds a free name itself, even after a failed build has left an invalid index.
-        name = None if catalog.dialect.name == "postgresql" else f"{table.name}_{wanted[-1]}_idx"
-        yield _create(catalog, table, name, ", ".join(map(catalog.quoted_name, wanted)))
+        key, name = ", ".join(map(catalog.quoted_name, wanted)), f"{table.name}_{wanted[-1]}_idx"
+        yield catalog.dialect.advice.create_index(table, key, name, any_name=True)
 
 
 def on_expression(catalog: Catalog, table: TableClause, expression: Expr) -> Iterator[str]:
@@ -92,16 +82,10 @@ def on_expression(catalog: Catalog, table: TableClause, expression: Expr) -> Ite
     text = catalog.spelt(expression)
     stem = table.name.encode()[:40].decode(errors="ignore")
     name = f"{stem}_{hashlib.sha256((table.name + text).encode()).hexdigest()[:8]}_idx"
-    given = {"table": catalog.quoted(table), "name": name}
-    valid = catalog.connection.scalar(_IS_VALID[catalog.dialect.name], given)
+    advice = catalog.dialect.advice
+    valid = advice.is_valid_index(catalog.connection, table, name)
     if valid is None:
-        yield _create(catalog, table, name, text if isinstance(expression, Derived) else f"({text})")
+        key = text if isinstance(expression, Derived) else f"({text})"
+        yield advice.create_index(table, key, name, any_name=False)
     elif not valid:
-        yield f"REINDEX INDEX CONCURRENTLY {catalog.quoted(sa.table(name, schema=table.schema))};"
-
-
-def _create(catalog: Catalog, table: TableClause, name: str | None, key: str) -> str:
-    words = ["CONCURRENTLY"] if catalog.dialect.name == "postgresql" else []
-    words += [catalog.quoted_name(name)] if name else []
-    where = catalog.quoted(table) if catalog.dialect.name == "postgresql" else catalog.quoted_name(table.name)
-    return f"CREATE INDEX {' '.join(words)} ON {where} ({key});"
+        yield advice.rebuild_index(table, name)

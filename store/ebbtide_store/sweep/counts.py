@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from sqlalchemy import CTE, Connection, FromClause, func, literal, select
 from sqlalchemy.sql import visitors
 
-from ebbtide_store.db.sizes import SIZES
 from ebbtide_store.db.values import UNTIMED, Expr
 from ebbtide_store.times import EARLIEST, UtcDateTime
 
@@ -63,7 +62,7 @@ def groups(
         return []
     if bound_unit.unit.kind == "history" and moments:
         return of_history(connection, bound_unit, moments, weighed=weighed)
-    sizes = SIZES[bound_unit.dialect.name]
+    sizes = bound_unit.dialect.sizes
 
     def sums(part: Part) -> dict[str, Expr]:
         # Rows are measured and not averaged, because one conversation can be larger than all the others.

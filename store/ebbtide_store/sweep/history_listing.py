@@ -10,7 +10,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
-from ebbtide_store.db.sqlite.text import as_name
+from ebbtide_store.db.text import as_name
 from ebbtide_store.times import EARLIEST
 
 from . import history_reading as reading

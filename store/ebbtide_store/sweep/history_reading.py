@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection, Select, TableClause, bindparam, case, func, select
 
-from ebbtide_store.db.checkpoints import READERS, channel_versions
-from ebbtide_store.db.sizes import SIZES
-from ebbtide_store.db.sqlite.checkpoints import DELTA_COUNTERS, JAVASCRIPT_DELTAS
+from ebbtide_store.db.checkpoints import DELTA_COUNTERS, JAVASCRIPT_DELTAS, channel_versions
 from ebbtide_store.db.values import UNTIMED, Expr, as_text
 from ebbtide_store.times import EARLIEST, UtcDateTime
 
@@ -96,7 +94,7 @@ def checkpoints(
 ) -> Iterator[tuple[str, Collection[str], Iterator[Checkpoint]]]:
     """For each thread: its id, its delta channels, and its checkpoints, greatest id first, as a stream."""
     table, deltas = bound_unit.unit.anchors[0].table, defaultdict[str, set[str]](set)
-    query = READERS[bound_unit.dialect.name].delta_channels(table, table.c.thread_id.in_(_IDS))
+    query = bound_unit.dialect.checkpoints.delta_channels(table, table.c.thread_id.in_(_IDS))
     for id, channel in connection.execute(query, {"ids": ids}):
         deltas[id].add(channel)
     outlines = _outlines_query(bound_unit, frozenset().union(*deltas.values()))
@@ -106,7 +104,7 @@ def checkpoints(
 
 @lru_cache(maxsize=64)
 def _outlines_query(bound_unit: BoundUnit, delta_channels: frozenset[str]) -> _Query:
-    anchor, reader = bound_unit.unit.anchors[0], READERS[bound_unit.dialect.name]
+    anchor, reader = bound_unit.unit.anchors[0], bound_unit.dialect.checkpoints
     row, values = anchor.table.c, bound_unit.dialect.values
     counters = values.json_text(row.metadata, DELTA_COUNTERS)
     familiar = values.json_text(row.metadata, JAVASCRIPT_DELTAS).is_(None) & func.coalesce(
@@ -120,7 +118,7 @@ def _outlines_query(bound_unit: BoundUnit, delta_channels: frozenset[str]) -> _Q
         values.json_text(row.metadata, "source"),
         case((row.checkpoint_ns.like("%:%"), values.json_text(row.metadata, "parents"))),
         reader.stored(_tables(bound_unit), delta_channels) if delta_channels else sa.null(),
-        SIZES[bound_unit.dialect.name].of_value(row.checkpoint),
+        bound_unit.dialect.sizes.of_value(row.checkpoint),
         *map(as_text, anchor.attributes.values()),
     ]
     query = select(*(column.label(f"c{n}") for n, column in enumerate(columns)))
@@ -162,7 +160,7 @@ def row_overheads(connection: Connection, bound_unit: BoundUnit) -> dict[str, in
     """For each table, a row's equal share of its indexes, in bytes."""
     shares = {}
     for name, table in _tables(bound_unit).items():
-        size = SIZES[bound_unit.dialect.name].of_table(connection, table)
+        size = bound_unit.dialect.sizes.of_table(connection, table)
         rows = connection.execute(select(func.count()).select_from(table)).scalar_one()
         shares[name] = size.indexes // rows if size and rows else 0
     return shares
@@ -175,7 +173,7 @@ def weights(
 
     A blob counts for the newest checkpoint that names it, since it stays as long as that one does.
     """
-    tables, sizes = _tables(bound_unit), SIZES[bound_unit.dialect.name]
+    tables, sizes = _tables(bound_unit), bound_unit.dialect.sizes
     anchor = bound_unit.unit.anchors[0].table
 
     def rows(table: TableClause, *columns: Expr) -> _Query:
@@ -195,7 +193,7 @@ def weights(
             row.thread_id, row.checkpoint_ns, sa.literal(0), named.c.key, named.c.value, row.checkpoint_id
         )
         names = names.where(
-            row.thread_id.in_(_IDS), READERS[bound_unit.dialect.name].version(anchor).is_not(None)
+            row.thread_id.in_(_IDS), bound_unit.dialect.checkpoints.version(anchor).is_not(None)
         )
         stored = rows(blobs, blobs.c.channel, blobs.c.version, sa.null().label("checkpoint_id"))
         blob = sa.union_all(stored, names).subquery().c

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row, Select, Text, bindparam, select
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
-from ebbtide_store.db.sqlite.text import NotUtf8, as_name
+from ebbtide_store.db.text import NotUtf8, as_name
 from ebbtide_store.db.values import Expr, as_text
 from ebbtide_store.errors import StoreUnavailable
 from ebbtide_store.holds.matcher import with_covering_holds

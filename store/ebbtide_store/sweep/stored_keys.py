@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ebbtide_store.db.sqlite.text import NotUtf8
+from ebbtide_store.db.text import NotUtf8
 
 from .model import Key
 

@@ -1,10 +1,8 @@
 """What `doctor` asks of the database. It reads every table whole, and writes nothing."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -18,20 +16,12 @@ from ebbtide_store.errors import LayoutMismatch
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.layouts.langgraph import memories as langgraph_memories
 from ebbtide_store.layouts.langgraph.threads import LangGraph
-from ebbtide_store.schema import grants, indexes
+from ebbtide_store.schema import indexes
 from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.sweep.model import BoundUnit, Part, equal
 from ebbtide_store.sweep.summaries import has_key, summarize
 from ebbtide_store.times import UtcDateTime
 
-_SEQUENCE_GRANT = sa.text("""
-    SELECT 'GRANT USAGE ON SEQUENCE ' || name || ' TO ' || quote_ident(current_user) || ';'
-    FROM pg_get_serial_sequence('ebbtide_holds', 'id') AS name WHERE NOT has_sequence_privilege(name, 'USAGE')
-""")
-_FIRST_SCHEMA = sa.text("""
-    SELECT quote_ident(current_schema()), quote_ident(current_user),
-           has_schema_privilege(current_schema(), 'CREATE')
-""")
 _CANNOT_INSTALL = "ebbtide keeps its audit in tables named ebbtide_*, which this role cannot create. Run:"
 _CANNOT_UPGRADE = "this release adds tables, which this role cannot create. Upgrade the agent first, or run:"
 
@@ -69,20 +59,18 @@ def server_version(database: Database) -> str:
 
 def own_privileges(database: Database) -> MissingRights | None:
     """What this role lacks in order to create or use ebbtide's own tables."""
-    if database.dialect.name == "sqlite":
-        folder = Path(database.url.database or "").parent
-        reason = "SQLite needs to write to the file's folder, for its journal"
-        return None if os.access(folder, os.W_OK) else MissingRights(reason)
+    privileges = database.dialect.privileges
+    if reason := privileges.why_no_writing(database.url):
+        return MissingRights(reason)
     with database.read() as connection:
-        schema, role, may_create = connection.execute(_FIRST_SCHEMA).one()
-        if not may_create and migrate.revision(connection) != migrate.NEWEST:
-            grant = f"GRANT USAGE, CREATE ON SCHEMA {schema or 'public'} TO {role};"
+        grant = privileges.grant_to_create_tables(connection)
+        if grant and migrate.revision(connection) != migrate.NEWEST:
             return MissingRights(_CANNOT_UPGRADE if database.installed else _CANNOT_INSTALL, (grant,))
         if not database.installed:
             return None
         tables = filter(sa.inspect(connection).has_table, records.metadata.tables)
         wanted = [(table, right) for table in tables for right in ("SELECT", "INSERT", "UPDATE", "DELETE")]
-        missing = (*grants.missing_grants(connection, wanted), *connection.scalars(_SEQUENCE_GRANT))
+        missing = (*privileges.missing_grants(connection, wanted), *privileges.grants_for_ids(connection))
     return MissingRights("this role cannot use ebbtide's tables. Run:", missing) if missing else None
 
 

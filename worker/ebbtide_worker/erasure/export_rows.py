@@ -37,6 +37,6 @@ def rows(
 
 
 def _readable(database: Database, column: Expr) -> Expr:
-    if database.dialect.name == "sqlite":
+    if not database.dialect.enforces_types:
         return sa.type_coerce(column, sa.types.NullType()).label(None)
     return (column if isinstance(column.type, _READ_AS_THEY_ARE) else sa.cast(column, Text)).label(None)

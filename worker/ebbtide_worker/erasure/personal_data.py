@@ -128,7 +128,7 @@ def began_by(database: Database, bound_unit: BoundUnit, key: Key, instant: datet
 
 def purge_word_index(database: Database, bound_unit: BoundUnit) -> None:
     """SQLite's full-text index keeps the words of deleted rows until it is merged. ADK's memory has one."""
-    if database.dialect.name != "sqlite":
+    if database.dialect.enforces_types:
         return
     with database.write(SCAN_SECONDS) as connection:
         for name in {f"{part.table.name}_fts" for part in bound_unit.unit.parts}:

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnClause, Connection, FromClause, TableClause, Text, 
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database, chunks
 from ebbtide_store.db.reading import read_latest
-from ebbtide_store.db.sqlite.text import as_name
+from ebbtide_store.db.text import as_name
 from ebbtide_store.db.values import Expr, as_text
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.layouts.langgraph.memories import disputed
@@ -188,7 +188,7 @@ class _Searcher:
             patterns := getattr(self._layout.options, "memories", ())
         ):
             return self._look(
-                part, "no owner", disputed(self._bound_unit.dialect.name, part.table, patterns, wanted)
+                part, "no owner", disputed(self._bound_unit.dialect, part.table, patterns, wanted)
             )
         if self._lookup and self._lookup.owner:
             return self._look(part, "no owner", is_blank(owner))

@@ -13,7 +13,7 @@ from sqlalchemy import URL, Boolean, Column, Connection, Integer, MetaData, Tabl
 
 from ebbtide_store.db.database import Database, chunks
 from ebbtide_store.db.dialect import Access
-from ebbtide_store.db.urls import display
+from ebbtide_store.db.urls import display, is_local
 from ebbtide_store.errors import StoreUnavailable
 from ebbtide_store.times import UtcDateTime
 
@@ -76,7 +76,7 @@ class Storage:
 
     def __init__(self, url: URL, *, read_only: bool, is_default: bool) -> None:
         self._url, self._read_only, self._is_default = url, read_only, is_default
-        self.path = Path(url.database) if url.get_backend_name() == "sqlite" and url.database else None
+        self.path = Path(url.database) if is_local(url) and url.database else None
         self.name = str(self.path) if is_default else display(url)
         self._opened: Database | None = None
         self._opening = threading.Lock()

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row, select
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
-from ebbtide_store.db.sqlite.text import NotUtf8
+from ebbtide_store.db.text import NotUtf8
 from ebbtide_store.db.values import Expr, as_text
 from ebbtide_store.errors import EbbtideError
 from ebbtide_store.sweep.announcing import named_by_event

@@ -19,7 +19,7 @@ from sqlalchemy import Row, func, select
 from ebbtide_store import EbbtideError, audit
 from ebbtide_store.db import shared
 from ebbtide_store.db.database import SCAN_SECONDS, Database
-from ebbtide_store.db.sqlite.text import NotUtf8
+from ebbtide_store.db.text import NotUtf8
 from ebbtide_store.db.values import Expr
 from ebbtide_store.files.locations import Location, PathRefused
 from ebbtide_store.layouts.custom.layout import Custom

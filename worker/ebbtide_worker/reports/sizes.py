@@ -1,7 +1,6 @@
 """How much space a layout's tables take. Nothing here writes."""
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
-from ebbtide_store.db.sizes import SIZES
 from ebbtide_store.layouts.binding import Layout
 
 
@@ -13,7 +12,7 @@ def of_tables(database: Database, layout: Layout) -> dict[str, int] | None:
     found = {}
     with database.read(SCAN_SECONDS) as connection:
         for name, table in tables.items():
-            size = SIZES[database.dialect.name].of_table(connection, table)
+            size = database.dialect.sizes.of_table(connection, table)
             if size is None:
                 return None
             found[name] = size.total

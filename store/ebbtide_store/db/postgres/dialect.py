@@ -18,8 +18,10 @@ from ebbtide_store.errors import ReadOnlyStore
 from ebbtide_store.times import utc
 
 from . import folding
+from .advice import PostgresAdvice
 from .blanks import PostgresBlanks
 from .changes import PostgresChanges
+from .checkpoints import PostgresCheckpoints
 from .compaction import PostgresCompaction
 from .conversions import PostgresConversions
 from .copies import PostgresCopies
@@ -27,6 +29,8 @@ from .fulltext import PostgresFullText
 from .installation import PostgresInstallation
 from .introspection import PostgresIntrospection
 from .keys import PostgresKeys
+from .privileges import PostgresPrivileges
+from .sizes import PostgresSizes
 from .trigger_control import PostgresTriggerControl
 from .values import PostgresValues
 
@@ -83,7 +87,6 @@ def _write_table_lock(lock: _LockTable, compiler: SQLCompiler, **_: Any) -> str:
 
 
 class Postgres(Dialect):
-    name = "postgresql"
     product = "PostgreSQL"
     values = PostgresValues()
     compaction = PostgresCompaction()
@@ -96,6 +99,11 @@ class Postgres(Dialect):
     introspection = PostgresIntrospection()
     changes = PostgresChanges()
     fulltext = PostgresFullText()
+    advice = PostgresAdvice()
+    checkpoints = PostgresCheckpoints()
+    privileges = PostgresPrivileges()
+    sizes = PostgresSizes()
+    enforces_types = enforces_foreign_keys = has_schemas = has_time_zones = sorts_by_language = True
     reads_deleted_rows = runs_loops = stores_folded_names = True
 
     def create_engine(self, url: URL, access: Access) -> Engine:
@@ -118,6 +126,13 @@ class Postgres(Dialect):
 
     def begin_write(self, seconds: int, *, read_only: bool) -> str:
         return _begin("READ COMMITTED READ ONLY" if read_only else "READ COMMITTED", seconds)
+
+    def see_latest(self, connection: Connection, seconds: int) -> None:
+        # A rewritten table looks empty to an older snapshot. Now each statement takes its own, after waiting.
+        connection.exec_driver_sql(f"ROLLBACK; {self.begin_write(seconds, read_only=True)}")
+
+    def read_strictly(self, connection: Connection) -> None:
+        connection.exec_driver_sql("SET LOCAL IntervalStyle = iso_8601; SET LOCAL row_security = off")
 
     def writer_queue(self) -> AbstractContextManager[Any]:
         # The server lets transactions write side by side.

@@ -85,6 +85,9 @@ _SCHEMAS = sa.text("""
 
 
 class PostgresIntrospection(Introspection):
+    def virtual_tables(self, connection: Connection) -> set[str]:
+        return set()
+
     def tables(self, connection: Connection) -> list[TableInfo]:
         return [
             TableInfo(

@@ -56,6 +56,13 @@ class PostgresValues(Values):
             else_=_counted_time(self.number(text), ticks) if ticks else UNREADABLE,
         )
 
+    def own_time(self, column: Expr) -> Expr:
+        return column
+
+    def in_byte_range(self, text: Expr, start: Expr, end: Expr) -> Expr:
+        # These are the operators that an index with text_pattern_ops serves, such as LangGraph's own.
+        return text.bool_op("~>=~")(sa.Grouping(start)) & text.bool_op("~<~")(sa.Grouping(end))
+
     def epoch(self, text: Expr) -> Expr:
         return func.to_timestamp(cast(func.substring(text, f"^{EPOCH_SECONDS}$"), sa.Double))
 
@@ -103,6 +110,10 @@ class PostgresValues(Values):
 
     def position(self, text: Expr, part: Expr) -> Expr:
         return func.strpos(text, part, type_=sa.Integer)
+
+    def segment(self, text: Expr, separator: str, number: int) -> Expr:
+        constants: list[Expr] = [sa.literal_column(f"'{separator}'"), sa.literal_column(f"{number:d}")]
+        return func.split_part(text, *constants, type_=Text)
 
     def exact(self, text: Expr) -> Expr:
         return text.collate("default")

@@ -1,56 +1,42 @@
-"""SQL functions for LangGraph's tables on SQLite. None builds an object that a checkpoint holds."""
+"""Reads LangGraph's checkpoints on SQLite, where each is MessagePack and its id holds its time."""
 
-import json
+from collections.abc import Collection, Mapping
 from typing import Any
 
-import ormsgpack
+import sqlalchemy as sa
+from sqlalchemy import LargeBinary, Select, TableClause, Text, cast, func
 
-# The key of a checkpoint's metadata that names the delta channels which it does not store.
-DELTA_COUNTERS = "counters_since_delta_snapshot"
-JAVASCRIPT_DELTAS = "delta_writes_versioned"
-# The MessagePack extension in which LangGraph wraps a snapshot of one.
-_SNAPSHOT_EXTENSION = 7
-_SNAPSHOT, _OTHER_OBJECT = object(), object()
+from ebbtide_store.db.checkpoints import CheckpointReader
+from ebbtide_store.db.values import Expr
 
-
-def _decode(serializer: bytes, checkpoint: bytes) -> dict[str, Any]:
-    decoded: dict[str, Any]
-    if serializer == b"msgpack":
-        decoded = ormsgpack.unpackb(checkpoint, ext_hook=_stand_in, option=ormsgpack.OPT_NON_STR_KEYS)
-    elif serializer == b"json":
-        decoded = json.loads(checkpoint)
-    else:
-        raise ValueError("it is encrypted, or of another serializer")
-    if not all(isinstance(decoded[name], dict) for name in ("channel_values", "channel_versions")):
-        raise ValueError("it has no channels")
-    return dict(decoded)
+from .values import uuid6_time
 
 
-def _stand_in(extension: int, _: bytes) -> object:
-    return _SNAPSHOT if extension == _SNAPSHOT_EXTENSION else _OTHER_OBJECT
+class SqliteCheckpoints(CheckpointReader):
+    writes_table, blobs_table, time_column = "writes", None, "checkpoint_id"
+
+    def time(self, checkpoints: TableClause) -> Expr:
+        return uuid6_time(checkpoints.c.checkpoint_id)
+
+    def newest_time(self, checkpoints: TableClause) -> None:
+        return None
+
+    def oldest_time(self, checkpoints: TableClause) -> Expr:
+        return uuid6_time(func.min(checkpoints.c.checkpoint_id))
+
+    def version(self, checkpoints: TableClause) -> Expr:
+        return func.ebbtide_checkpoint_version(*_serialized(checkpoints), type_=Text)
+
+    def delta_channels(self, checkpoints: TableClause, where: Expr) -> Select[Any, Any]:
+        names = func.ebbtide_delta_channels(
+            *_serialized(checkpoints), cast(checkpoints.c.metadata, LargeBinary)
+        )
+        each = func.json_each(names).table_valued("value", joins_implicitly=True)
+        return sa.select(checkpoints.c.thread_id, each.c.value).where(where).distinct()
+
+    def stored(self, tables: Mapping[str, TableClause], channels: Collection[str]) -> Expr:
+        return func.ebbtide_stored_channels(*_serialized(tables["checkpoints"]), type_=Text)
 
 
-def _checkpoint_version(serializer: bytes, checkpoint: bytes) -> str:
-    return json.dumps(_decode(serializer, checkpoint)["v"])
-
-
-def _delta_channels(serializer: bytes, checkpoint: bytes, metadata: bytes) -> str:
-    values = _decode(serializer, checkpoint)["channel_values"]
-    snapshots = [channel for channel, value in values.items() if value is _SNAPSHOT]
-    return json.dumps([*snapshots, *(json.loads(metadata).get(DELTA_COUNTERS) or ())])
-
-
-def _stored_channels(serializer: bytes, checkpoint: bytes) -> str:
-    decoded = _decode(serializer, checkpoint)
-    return json.dumps(
-        {channel: channel in decoded["channel_values"] for channel in decoded["channel_versions"]}
-    )
-
-
-def _segment(namespace: bytes, number: int) -> str:
-    """As PostgreSQL's `split_part` at each period."""
-    labels = namespace.split(b".")
-    return labels[number - 1].decode() if number <= len(labels) else ""
-
-
-FUNCTIONS = (_checkpoint_version, _delta_channels, _stored_channels, _segment)
+def _serialized(checkpoints: TableClause) -> tuple[Expr, Expr]:
+    return cast(checkpoints.c.type, LargeBinary), cast(checkpoints.c.checkpoint, LargeBinary)

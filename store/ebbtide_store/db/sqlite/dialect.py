@@ -15,15 +15,18 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from ebbtide_store.db import text
 from ebbtide_store.db.dialect import POOL_SIZE, WAIT_SECONDS, Access, Dialect, Insert, Rows
 from ebbtide_store.db.folding import folded
 from ebbtide_store.db.urls import UnusableUrl
 from ebbtide_store.db.values import Expr
 from ebbtide_store.times import system_clock
 
-from . import functions, text
+from . import functions
+from .advice import SqliteAdvice
 from .blanks import SqliteBlanks
 from .changes import SqliteChanges
+from .checkpoints import SqliteCheckpoints
 from .compaction import SqliteCompaction
 from .conversions import SqliteConversions
 from .copies import SqliteCopies
@@ -31,6 +34,8 @@ from .fulltext import SqliteFullText
 from .installation import SqliteInstallation
 from .introspection import SqliteIntrospection
 from .keys import SqliteKeys
+from .privileges import SqlitePrivileges
+from .sizes import SqliteSizes
 from .trigger_control import SqliteTriggerControl
 from .turns import Turns
 from .values import SqliteValues
@@ -47,7 +52,6 @@ def _write_folded(call: folded, compiler: SQLCompiler, **options: Any) -> str:
 
 
 class Sqlite(Dialect):
-    name = "sqlite"
     product = "SQLite"
     values = SqliteValues()
     compaction = SqliteCompaction()
@@ -60,6 +64,11 @@ class Sqlite(Dialect):
     introspection = SqliteIntrospection()
     changes = SqliteChanges()
     fulltext = SqliteFullText()
+    advice = SqliteAdvice()
+    checkpoints = SqliteCheckpoints()
+    privileges = SqlitePrivileges()
+    sizes = SqliteSizes()
+    enforces_types = enforces_foreign_keys = has_schemas = has_time_zones = sorts_by_language = False
     reads_deleted_rows = runs_loops = False
     # A column or an index that called ebbtide's function would break the file for every other program.
     stores_folded_names = False
@@ -108,6 +117,12 @@ class Sqlite(Dialect):
 
     def begin_write(self, seconds: int, *, read_only: bool) -> str:
         return "BEGIN IMMEDIATE"
+
+    def see_latest(self, connection: Connection, seconds: int) -> None:
+        """A snapshot is of the whole file, with its schema."""
+
+    def read_strictly(self, connection: Connection) -> None:
+        """SQLite hides no rows, and has no intervals."""
 
     def writer_queue(self) -> AbstractContextManager[Any]:
         # SQLite waits for its lock by sleeping and trying again, which lets one thread starve the others.

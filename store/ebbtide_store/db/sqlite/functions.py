@@ -10,10 +10,11 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from ebbtide_store import names
+from ebbtide_store.db import text
 from ebbtide_store.db.values import EARLIEST_NUMBER, EPOCH_SECONDS, GO_SUFFIX, LOCAL_TIME, NUMBER, OFFSET
 from ebbtide_store.times import EARLIEST, LATEST
 
-from . import checkpoints, text
+from . import checkpoint_functions
 
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 _TIME = re.compile(f"(?P<local>{LOCAL_TIME})(?P<zone> ?{OFFSET}| UTC| {OFFSET}{GO_SUFFIX})?")
@@ -103,5 +104,5 @@ def _null_for_junk(read: Callable[..., Any]) -> Callable[..., Any]:
 
 def register(connection: sqlite3.Connection) -> None:
     readers = _time, _epoch, _number, _uuid6_time, _json_text, _json_size, _fold, _split
-    for read in (*readers, *checkpoints.FUNCTIONS):
+    for read in (*readers, *checkpoint_functions.FUNCTIONS):
         connection.create_function(f"ebbtide{read.__name__}", -1, _null_for_junk(read), deterministic=True)

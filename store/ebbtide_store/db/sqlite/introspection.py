@@ -36,9 +36,13 @@ _HEADER = re.compile(
     re.IGNORECASE,
 )
 _NOT_LOADED = re.compile("(no such|unknown) (function|collation|module)")
+_VIRTUAL = sa.text("SELECT name FROM sqlite_master WHERE type = 'table' AND coalesce(rootpage, 0) = 0")
 
 
 class SqliteIntrospection(Introspection):
+    def virtual_tables(self, connection: Connection) -> set[str]:
+        return set(connection.scalars(_VIRTUAL))
+
     def tables(self, connection: Connection) -> list[TableInfo]:
         virtual = virtual_tables(connection)
         found = [

@@ -24,6 +24,14 @@ class SqliteValues(Values):
             self.newest(*(func.ebbtide_time(raw, z, *ticks) for z in possible_zones(zones)))
         )
 
+    def own_time(self, column: Expr) -> Expr:
+        # SQLite compares text, so a time in any form but ours has to be parsed.
+        our_form = func.datetime(func.substr(column, 1, 19), type_=Text) + f".{'[0-9]' * 6}"
+        return case((column.op("GLOB", is_comparison=True)(our_form), column), else_=self.time(column))
+
+    def in_byte_range(self, text: Expr, start: Expr, end: Expr) -> Expr:
+        return text.bool_op(">=")(sa.Grouping(start)) & text.bool_op("<")(sa.Grouping(end))
+
     def epoch(self, text: Expr) -> Expr:
         return func.ebbtide_epoch(cast(text, LargeBinary), type_=UtcDateTime)
 
@@ -62,6 +70,10 @@ class SqliteValues(Values):
 
     def position(self, text: Expr, part: Expr) -> Expr:
         return func.instr(text, part, type_=sa.Integer)
+
+    def segment(self, text: Expr, separator: str, number: int) -> Expr:
+        constants: list[Expr] = [sa.literal_column(f"'{separator}'"), sa.literal_column(f"{number:d}")]
+        return func.ebbtide_segment(cast(text, LargeBinary), *constants, type_=Text)
 
     def exact(self, text: Expr) -> Expr:
         return text.collate("BINARY")

@@ -47,7 +47,7 @@ class Times:
 
     def _one(self, table: TableClause, time: Time) -> Expr:
         catalog, name, unit = self._catalog, f"{table.name}.{time.column}", time.unit or self._unit
-        declared, typed = catalog.declared_type(table, time.column), catalog.dialect.name == "postgresql"
+        declared, typed = catalog.declared_type(table, time.column), catalog.dialect.enforces_types
         # SQLite calls any type that it does not know numeric, `timestamptz` among them.
         number = is_number(declared) if typed else isinstance(declared, sa.Integer | sa.Float)
         if number and not unit:
@@ -107,7 +107,7 @@ class Conditions:
             return ~self._is(value, opposites) if opposites else value.is_not(None)
         if rule.is_:
             # On SQLite, a column of text can hold the same word as a blob.
-            typed = self._catalog.dialect.name == "postgresql"
+            typed = self._catalog.dialect.enforces_types
             return self._is(value if typed else sa.cast(value, Text), rule.is_)
         if rule.is_not:
             return self._is(value, rule.is_not).is_not(sa.true())
@@ -140,7 +140,7 @@ class Conditions:
     def _refuse_misfit(self, table: TableClause, column: str, values: Sequence[Value]) -> None:
         """A value that the column could never hold would match nothing, and so keep nothing."""
         declared, name = self._catalog.declared_type(table, column), f"{table.name}.{column}"
-        typed = self._catalog.dialect.name == "postgresql"
+        typed = self._catalog.dialect.enforces_types
         for value in values:
             if (
                 isinstance(declared, sa.Boolean)

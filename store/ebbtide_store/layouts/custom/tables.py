@@ -22,7 +22,7 @@ def real_table(catalog: Catalog, name: str, key: Sequence[str]) -> TableClause:
     if catalog.is_view(table):
         catalog.refuse(f"{name!r} is a view, which could hide a recent row. Name the table under it.")
     catalog.require(table, key)
-    unusable = sa.types.NullType if catalog.dialect.name == "postgresql" else sa.LargeBinary
+    unusable = sa.types.NullType if catalog.dialect.enforces_types else sa.LargeBinary
     for column in key:
         if isinstance(catalog.declared_type(table, column), unusable):
             catalog.refuse(f"{name}.{column} cannot be a `key`: use text, a number or a uuid column.")

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from sqlalchemy import FromClause, Select, TableClause, case, func, select
 
 from ebbtide_store.db.checkpoints import channel_versions
-from ebbtide_store.db.sqlite.values import uuid6_time
 from ebbtide_store.db.values import UNREADABLE, Expr, Values
 from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.sweep.history_steps import FORKED, OUT_OF_TURN, PIECE
@@ -20,16 +19,15 @@ def history(catalog: Catalog, thread: Unit) -> Unit:
     """The unit that trims threads of this kind."""
     (checkpoints,), values = thread.anchors, catalog.values
     table, row = checkpoints.table, checkpoints.table.c
-    if catalog.dialect.name == "postgresql":
-        blobs = catalog.table("checkpoint_blobs")
+    reader = catalog.dialect.checkpoints
+    others, begun = [_writes(catalog.table(reader.writes_table), table)], reader.oldest_time(table)
+    if reader.blobs_table:
+        blobs = catalog.table(reader.blobs_table)
         catalog.require(blobs, ["version", "type"])
-        others = [_writes(catalog.table("checkpoint_writes"), table), _blobs(blobs, table)]
-        begun = values.time(func.min(values.json_text(row.checkpoint, "ts").collate("C")))
-    else:
-        others = [_writes(catalog.table("writes"), table)]
-        begun = uuid6_time(func.min(row.checkpoint_id))
+        others.append(_blobs(blobs, table))
+    if not catalog.dialect.enforces_types:
         # The metadata says what a checkpoint depends on, so one with none to read is not understood.
-        time = case((values.json_is_junk(row.metadata), UNREADABLE), else_=uuid6_time(row.checkpoint_id))
+        time = case((values.json_is_junk(row.metadata), UNREADABLE), else_=reader.time(table))
         checkpoints = replace(checkpoints, time=time)
     # `one_time` nominates threads. One with a single checkpoint has no history.
     piece = replace(checkpoints, where=_in_piece(row.checkpoint_id), one_time=case((func.count() > 1, begun)))

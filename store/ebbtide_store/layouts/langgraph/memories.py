@@ -7,8 +7,10 @@ from typing import Annotated, Any
 
 import sqlalchemy as sa
 from pydantic import AfterValidator, Field
-from sqlalchemy import Connection, LargeBinary, TableClause, Text, case, func, select
+from sqlalchemy import Connection, TableClause, Text, case, func, select
 
+from ebbtide_store.db.dialect import Dialect
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.db.values import Expr
 from ebbtide_store.layouts.options import Name
 from ebbtide_store.schema.catalog import Catalog, Shape
@@ -66,7 +68,7 @@ def memories(catalog: Catalog, patterns: Sequence[str], *, has_tenants: bool, **
     roles = ("owner", "tenant") if named else ("owner",)
 
     def part(table: TableClause, **declared: Any) -> Part:
-        namespaces = _Namespaces(catalog.dialect.name, table, patterns)
+        namespaces = _Namespaces(catalog.dialect, table, patterns)
         return Part(
             table,
             tuple(map(namespaces.role, roles)),
@@ -84,7 +86,7 @@ def memories(catalog: Catalog, patterns: Sequence[str], *, has_tenants: bool, **
     if catalog.has("store_vectors"):
         table = catalog.named("store_vectors", Shape("embedding", f"{path} key {_FIELDS[path]}"))
         vectors = [Part(table, (table.c[path], table.c.key), parent=items)]
-        if catalog.dialect.name != "postgresql":
+        if not catalog.dialect.enforces_foreign_keys:
             # SqliteStore leaves foreign keys off, so the vectors of an item that it deletes stay behind.
             catalog.require(table, ["updated_at"])
             item = store.alias("item").c
@@ -98,7 +100,7 @@ def unmatched(
     connection: Connection, store: TableClause, patterns: Sequence[str], most: int
 ) -> tuple[int, list[str]]:
     """How many namespaces are no one's by these patterns, and the first of them."""
-    nobodys = _Namespaces(connection.dialect.name, store, patterns).role("owner").is_(None)
+    nobodys = _Namespaces(dialect_of(connection), store, patterns).role("owner").is_(None)
     names = select(store.c[_path_of(store)].label("prefix")).where(nobodys).distinct().subquery()
     rows = connection.execute(
         select(names.c.prefix, func.count().over()).order_by(names.c.prefix).limit(most)
@@ -106,7 +108,7 @@ def unmatched(
     return (rows[0][1] if rows else 0), [name for name, _ in rows]
 
 
-def disputed(dialect: str, table: TableClause, patterns: Sequence[str], owner: str) -> Expr:
+def disputed(dialect: Dialect, table: TableClause, patterns: Sequence[str], owner: str) -> Expr:
     """Whether several patterns match a row's namespace, so that it is no one's, and any names this owner."""
     namespaces = _Namespaces(dialect, table, patterns)
     return namespaces.role("owner").is_(None) & namespaces.names(owner)
@@ -115,8 +117,8 @@ def disputed(dialect: str, table: TableClause, patterns: Sequence[str], owner: s
 class _Namespaces:
     """Reads a table's namespaces: their labels, joined by a separator that no label may contain."""
 
-    def __init__(self, dialect: str, table: TableClause, patterns: Sequence[str]) -> None:
-        self._postgres, self._prefix = dialect == "postgresql", table.c[_path_of(table)]
+    def __init__(self, dialect: Dialect, table: TableClause, patterns: Sequence[str]) -> None:
+        self._values, self._prefix = dialect.values, table.c[_path_of(table)]
         self._separator = _SEPARATORS[self._prefix.name]
         # For each pattern, its labels: a role in braces, or a variable that holds the text.
         self._patterns: list[list[str | Expr]] = [
@@ -153,8 +155,6 @@ class _Namespaces:
 
     def under(self, roles: dict[str, Expr]) -> Expr:
         """Ranges of `prefix` that hold all of this owner's rows, and some others, for an index to serve."""
-        # These are the comparisons by bytes, which LangGraph's own index on PostgreSQL serves.
-        at_least, below = ("~>=~", "~<~") if self._postgres else (">=", "<")
         ranges = []
         for labels in self._patterns:
             first, *rest = (roles[label[1:-1]] if isinstance(label, str) else label for label in labels)
@@ -162,10 +162,7 @@ class _Namespaces:
             for label in rest:
                 start = start.concat(self._separator).concat(label)
             end = start.concat(chr(ord(self._separator) + 1))
-            ranges.append(
-                self._prefix.bool_op(at_least)(sa.Grouping(start))
-                & self._prefix.bool_op(below)(sa.Grouping(end))
-            )
+            ranges.append(self._values.in_byte_range(self._prefix, start, end))
         return sa.or_(*ranges)
 
     def _matches(self, labels: Sequence[str | Expr]) -> Expr:
@@ -177,9 +174,4 @@ class _Namespaces:
         )
 
     def _label(self, place: int) -> Expr:
-        number: Expr = sa.literal_column(f"{place + 1:d}")
-        if self._postgres:
-            return func.split_part(
-                self._prefix, sa.literal_column(f"'{self._separator}'"), number, type_=Text
-            )
-        return func.ebbtide_segment(sa.cast(self._prefix, LargeBinary), number, type_=Text)
+        return self._values.segment(self._prefix, self._separator, place + 1)

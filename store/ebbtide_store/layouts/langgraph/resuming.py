@@ -9,8 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Select, TableClause, case, func, select
 
-from ebbtide_store.db.checkpoints import channel_versions
-from ebbtide_store.db.sqlite.checkpoints import DELTA_COUNTERS, JAVASCRIPT_DELTAS
+from ebbtide_store.db.checkpoints import DELTA_COUNTERS, JAVASCRIPT_DELTAS, channel_versions
 from ebbtide_store.db.values import Expr, Values
 from ebbtide_store.sweep.threads import NEWEST_CHECKPOINT, THREAD
 

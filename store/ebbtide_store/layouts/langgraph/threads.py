@@ -4,9 +4,8 @@ from dataclasses import replace
 from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator
-from sqlalchemy import TableClause, case, func
+from sqlalchemy import TableClause, case
 
-from ebbtide_store.db.sqlite.values import uuid6_time
 from ebbtide_store.db.values import UNREADABLE, UNTIMED
 from ebbtide_store.layouts.options import LayoutOptions, Name
 from ebbtide_store.schema.catalog import Catalog, Shape
@@ -68,20 +67,16 @@ class LangGraph(LayoutOptions):
             catalog.refuse('tenant_from = "owner" needs owner_from = "metadata:KEY".')
         if (migrations := catalog.table_if_present("checkpoint_migrations")) is not None:
             catalog.expect_version(migrations.c.v, _NEWEST_MIGRATION)
-        if catalog.dialect.name == "postgresql":
-            others = [catalog.table("checkpoint_blobs"), catalog.table("checkpoint_writes")]
-            stamp = values.json_text(table.c.checkpoint, "ts")
-            time, one_time = values.time(stamp), values.time(func.max(stamp.collate("C")))
-        else:
-            others = [catalog.table("writes")]
-            catalog.require(table, ["checkpoint_id"])
-            time, one_time = uuid6_time(table.c.checkpoint_id), None
+        reader = catalog.dialect.checkpoints
+        others = [catalog.table(name) for name in (reader.blobs_table, reader.writes_table) if name]
+        catalog.require(table, [reader.time_column])
+        time, one_time = reader.time(table), reader.newest_time(table)
         attributes = {
             role: values.json_text(table.c.metadata, source.removeprefix(_METADATA))
             for role, source in {"tenant": self.tenant_from, "owner": self.owner_from}.items()
             if source and source.startswith(_METADATA)
         }
-        if attributes and catalog.dialect.name != "postgresql":
+        if attributes and not catalog.dialect.enforces_types:
             # Otherwise it would fall to the default tenant, and escape its own policy and holds.
             time = case((values.json_is_junk(table.c.metadata), UNREADABLE), else_=time)
         checkpoints = Part(

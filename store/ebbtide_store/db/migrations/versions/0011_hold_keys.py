@@ -6,7 +6,7 @@ import re
 import sqlalchemy as sa
 from alembic import op
 
-from ebbtide_store.db.dialects import DIALECTS
+from ebbtide_store.db.dialects import dialect_of
 
 revision = "0011"
 down_revision = "0010"
@@ -21,7 +21,7 @@ _KEYS = {
 
 def upgrade() -> None:
     connection = op.get_bind()
-    dialect = DIALECTS[connection.dialect.name]
+    dialect = dialect_of(connection)
     dialect.install_folding(connection)
     for key, roles in _KEYS.items():
         names = (f"CASE {role} WHEN '' THEN 'ANY' ELSE ebbtide_fold({role}) END" for role in roles)

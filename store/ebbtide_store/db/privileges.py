@@ -1,0 +1,28 @@
+"""What the database lets this role see and do, and the statements that would let it do more."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import URL, Connection
+
+
+class Privileges(ABC):
+    @abstractmethod
+    def missing_grants(self, connection: Connection, wanted: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+        """Given (quoted table, privilege) pairs, a statement for each table that lacks some."""
+
+    @abstractmethod
+    def with_hidden_rows(self, connection: Connection, tables: Sequence[str]) -> Sequence[str]:
+        """Those of these quoted tables in which row-level security may hide rows from this role."""
+
+    @abstractmethod
+    def grant_to_create_tables(self, connection: Connection) -> str | None:
+        """The statement that lets this role create ebbtide's tables, or None if it already may."""
+
+    @abstractmethod
+    def grants_for_ids(self, connection: Connection) -> Sequence[str]:
+        """The statements that this role lacks in order to number a new hold."""
+
+    @abstractmethod
+    def why_no_writing(self, url: URL) -> str | None:
+        """Says so if something that no grant can mend keeps this process from writing."""
