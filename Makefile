@@ -25,6 +25,7 @@ lint: .venv/installed ## style, types and the direction of imports
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/check-dialects
 
 tools: ## install every server that the tests start, or say what to install
 	@scripts/install-tools
