@@ -24,7 +24,7 @@ ENV PATH=/opt/ebbtide/bin:$PATH \
     PYTHONUNBUFFERED=1
 # The default policy, ebbtide.toml, is looked for here.
 WORKDIR /etc/ebbtide
-# The embedded broker's file: the only thing written, so the root can be read-only.
+# Only the embedded broker and the local journal are written, both here, so the root can be read-only.
 VOLUME /tmp
 USER 10001:10001
 EXPOSE 9712

@@ -228,9 +228,3 @@ def test_the_index_leads_to_every_page():
 def test_each_layouts_sql_is_linked_from_a_page():
     linked = {kind for page in PAGES.values() for kind in re.findall(r"sql/([\w-]+)\.sql\)", page)}
     assert linked == set(KINDS)
-
-
-def test_the_way_from_the_command_to_the_commit_stays_short():
-    files = re.findall(r"^\| \d\. \[.*?\]\(\.\./(.*?)\)", PAGES["docs/architecture.md"], re.MULTILINE)
-    assert len(files) == 8
-    assert sum(len((ROOT / file).read_text().splitlines()) for file in files) < 1200

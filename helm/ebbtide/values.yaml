@@ -27,7 +27,7 @@ broker:
 
 # A second database, which records holds and erasures so that they outlast a restore of the first.
 journal:
-  # A Secret that holds its URL. Use PostgreSQL: a SQLite file would go with the pod.
+  # A Secret that holds its URL. Use PostgreSQL. Without one, each pod keeps a file that goes with the pod.
   existingSecret: ""
   secretKey: url
 

@@ -11,6 +11,8 @@ pytestmark = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 MONTH = keep("30d")
 PINNED = '{ column = "pinned", is = true }'
 LINES = 'children = [{{ table = "lines", key = "{}"{} }}]'.format
+OWNER = 'owner = "usr"\n'
+NOTES = 'user_state = [{{ table = "notes", owner = "usr"{} }}]'.format
 
 
 @pytest.mark.parametrize(
@@ -25,6 +27,10 @@ LINES = 'children = [{{ table = "lines", key = "{}"{} }}]'.format
         (LINES("chat", ""), LINES("usr", ""), 'the key of lines from "chat" to "usr"'),
         ("", LINES("chat", ""), "the children, adding lines"),
         (LINES("chat", ""), "", "the children, dropping lines"),
+        (OWNER, OWNER + NOTES(""), None),
+        (OWNER, OWNER + NOTES(', time = "at"'), "the user state, adding notes"),
+        (OWNER + NOTES(""), OWNER + NOTES(', time = "at"'), "the time of notes from unset"),
+        (OWNER + NOTES(""), OWNER, "the user state, dropping notes"),
         ("", 'owner = "usr"', 'owner from unset to "usr"'),
         ("", 'lookup = { table = "t", key = "k", owner = "o" }', "lookup from unset"),
     ],

@@ -35,7 +35,7 @@ def section_of(options: LayoutOptions) -> Section:
 
 def dangers(before: Section, after: Section) -> list[str]:
     """The differences that can expire more, or move a row to another context, tenant or owner, in words."""
-    old, new = dict(_settings(before)), dict(_settings(after))
+    old, new = dict(_settings(before)), dict(_settings(_without_new_unswept_tables(before, after)))
     # A table that comes or goes is one difference, and not one for each of its keys.
     old_entries, new_entries = ({entry for _, entry in settings if entry} for settings in (old, new))
     found = [
@@ -73,20 +73,31 @@ def only_events_differ(one: LayoutOptions, other: LayoutOptions) -> bool:
 
 
 def as_first_release_recorded(section: Section) -> Section:
-    """The settings that release 0.1 kept up to date in its record of a layout."""
+    """Reduces a section to the settings that a record written by release 0.1 has, for comparing with one."""
     kept = {key: value for key, value in section.items() if key != "tables"}
     timed = (child for child in section.get("children", ()) if "time" in child)
     return kept | {"children": [{"table": child["table"], "time": child["time"]} for child in timed]}
 
 
 def roles_read_differently(before: Section, after: Section) -> list[str]:
-    """Which of "tenant" and "owner" the two sections do not read from the same place."""
+    """Which of "tenant" and "owner" the two sections read from different places."""
     changed = {key for key in before | after if (before.get(key) or None) != (after.get(key) or None)}
     return [role for role, keys in _READ_BY.items() if changed.intersection(keys)]
 
 
 def share_a_table(one: LayoutOptions, other: LayoutOptions) -> bool:
     return bool(_tables(one) & _tables(other))
+
+
+def _without_new_unswept_tables(before: Section, after: Section) -> Section:
+    """Leaves out new `user_state` that no window expires: it has no `time`, and nor has its parent."""
+    known = {entry["table"] for entry in before.get("user_state", ())}
+    swept = set[str]()
+    for entry in after.get("user_state", ()):
+        if entry.get("time") or entry.get("parent") in swept:
+            swept.add(entry["table"])
+    kept = [entry for entry in after.get("user_state", ()) if entry["table"] in known | swept]
+    return after | {"user_state": kept}
 
 
 def _settings(section: Section) -> Iterator[tuple[_Setting, Any]]:

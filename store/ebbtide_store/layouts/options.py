@@ -64,7 +64,11 @@ class Section(BaseModel):
 
 
 def unless_set(default: Any) -> Any:
-    """A field that a dump leaves out until it is set. Dumps are stored, and older workers read them."""
+    """A field that a dump leaves out until it is set.
+
+    The brake compares each section with a stored dump, which may be from before this key existed. A key that
+    nobody has set must not look like a change.
+    """
     return Field(default=default, exclude_if=lambda value: not value)
 
 
