@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from ebbtide_schedules.brake import approvals, layout_brake, review
+from ebbtide_schedules.brake import approvals, layout_brake
 from ebbtide_schedules.brake.decision import Cut
 from ebbtide_schedules.brake.layout_brake import Change
+from ebbtide_schedules.brake.records import enrolled
 from ebbtide_store.holds.records import HoldReport
 from ebbtide_store.reporting import OMIT_EMPTY, Report
 
@@ -46,7 +47,7 @@ class Request:
 def request(bound: BoundPolicy, tenant: str | None) -> Request:
     """A layout serves every tenant, so one tenant's request leaves it out."""
     database, whole = bound.database, bound.as_approved()
-    tenants = whole.tenants() | review.enrolled(database)
+    tenants = whole.tenants() | enrolled(database)
     windows = approvals.request(
         database, bound.policy, whole.layouts, tenants & {tenant} if tenant else tenants
     )

@@ -1,6 +1,6 @@
 """Which of a policy's layouts a command looks in, and what it cannot see there."""
 
-from ebbtide_schedules.brake import review
+from ebbtide_schedules.brake.records import enrolled
 from ebbtide_store.db.database import Database
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.sweep.model import DEFAULT_TENANT
@@ -35,5 +35,5 @@ def unseen_by_others(database: Database) -> list[str]:
 
 def if_unknown(bound: BoundPolicy, tenant: str) -> list[str]:
     """A warning if the tenant has never had data, since a misspelt name would pass for an empty tenant."""
-    known = bound.tenants() | review.enrolled(bound.database)
+    known = bound.tenants() | enrolled(bound.database)
     return [] if tenant in known else [f"{tenant}: {never_seen(tenant, known)}"]

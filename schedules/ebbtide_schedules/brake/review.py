@@ -30,9 +30,6 @@ from .wanted import Wanted, wanted_window
 # whose file is not the workers' policy records no more than that.
 Recording = Literal["nothing", "cuts", "everything"]
 
-__all__ = ["InForce", "Recording", "Review", "enrolled", "review"]
-
-enrolled = stored.enrolled
 
 # A decision takes about 8 kB for each tenant, so many tenants are reviewed in groups.
 _AT_ONCE = 1000
@@ -159,7 +156,7 @@ class Review:
                 in_force.origins.setdefault(tenant, {})[name] = self._origin((tenant, name))
 
     def _judge_delayed_edits(self, delayed: Mapping[stored.Key, choices.Step]) -> None:
-        """Brakes a cut that the operator's edit caused as soon as its delay begins, so that it shows early."""
+        """Brakes a cut that the operator's edit caused when its delay begins, so that it shows early."""
         cuts = {
             key: Cut.of(key, step.record.applied, window)
             for key, step in delayed.items()
@@ -195,7 +192,7 @@ class Review:
         return Origin(*source, wanted.window, choice.applies_at, needs_approval)
 
     def _judge_unlabelled(self) -> None:
-        """An unlabelled unit may be any tenant's, so it gets the longest window, applied or wanted, of all."""
+        """An unlabelled unit may be any tenant's, so it gets the longest window, applied or wanted."""
         policy, table = self._policy, self._table
         if any(each.suspends for each in self.wanted.values()):
             return

@@ -13,6 +13,7 @@ from ebbtide_schedules.brake import approvals
 from ebbtide_schedules.brake import review as brake
 from ebbtide_schedules.brake.decision import Cut
 from ebbtide_schedules.brake.in_force import Origin
+from ebbtide_schedules.brake.records import enrolled
 from ebbtide_schedules.policy.model import Windows
 from ebbtide_store.findings import Finding, Level
 from ebbtide_store.holds import records as holds
@@ -106,7 +107,7 @@ def of_tenants(
     database, policy = bound.database, bound.policy
     timetables = {(row.tenant, row.operation): row for row in timetable.everything(database)}
     with_data = bound.tenants()
-    seen = with_data | brake.enrolled(database)
+    seen = with_data | enrolled(database)
     tenants = [only] if only else sorted({*with_data, *policy.tenants, *(name for name, _ in timetables)})
     in_force = brake.review(database, policy, bound.layouts, tenants, "nothing")
     backlog_of = backlogs(bound, in_force, now)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ebbtide_schedules import failures, timetable
 from ebbtide_schedules.absent_tenants import forget_absent
-from ebbtide_schedules.brake import review as brake
+from ebbtide_schedules.brake.records import enrolled
 from ebbtide_schedules.policy import windows_table
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_schedules.policy.policy_file import PolicyInvalid
@@ -147,7 +147,7 @@ class Scheduler:
         table = windows_table.read(self._database, bound.policy, None)
         if table == self._chosen:
             return
-        in_force = self._runner.review(bound, brake.enrolled(self._database), "everything")
+        in_force = self._runner.review(bound, enrolled(self._database), "everything")
         for why, count in Counter(in_force.suspended.values()).items():
             advice = "their data is kept: see `ebbtide status`"
             log.error("window_unusable", tenants=count, error=why, advice=advice)

@@ -12,6 +12,7 @@ from typing import Any
 from ebbtide_schedules import failures, timetable
 from ebbtide_schedules.brake import layout_brake
 from ebbtide_schedules.brake import review as brake
+from ebbtide_schedules.brake.records import enrolled
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_store import EbbtideError
 from ebbtide_store.db.database import Database
@@ -153,7 +154,7 @@ class Runner:
         tenants = sorted(known & {tenant} if tenant else known)
         try:
             # Every tenant is enrolled, so that a later policy is measured against this one for all of them.
-            if recording == "everything" and (new := known - {*tenants} - brake.enrolled(self.database)):
+            if recording == "everything" and (new := known - {*tenants} - enrolled(self.database)):
                 self.review(bound, new, recording)
             self.windows(bound, result, tenants, recording)
             paused = pauses.in_force(self.database)
