@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from ebbtide_schedules.brake import review
 from ebbtide_schedules.brake.decision import Cut
+from ebbtide_schedules.brake.in_force import InForce
 from ebbtide_store.db.database import SCAN_SECONDS
 from ebbtide_store.sweep import counts
 from ebbtide_store.sweep.model import UNLABELLED
@@ -23,7 +23,7 @@ class Backlog:
     braked: list[Cut] = field(default_factory=list)
 
 
-def backlogs(bound: BoundPolicy, in_force: review.InForce, now: datetime) -> dict[str, Backlog]:
+def backlogs(bound: BoundPolicy, in_force: InForce, now: datetime) -> dict[str, Backlog]:
     """The backlog of each tenant that has one, in one query for each layout."""
     found = defaultdict[str, Backlog](Backlog)
     for cut in in_force.braked:

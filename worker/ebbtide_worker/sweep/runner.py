@@ -12,6 +12,7 @@ from typing import Any
 from ebbtide_schedules import failures, timetable
 from ebbtide_schedules.brake import layout_brake
 from ebbtide_schedules.brake import review as brake
+from ebbtide_schedules.brake.in_force import InForce
 from ebbtide_schedules.brake.records import enrolled
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_store import EbbtideError
@@ -90,7 +91,7 @@ class Runner:
 
     def review(
         self, bound: BoundPolicy, tenants: Collection[str], recording: brake.Recording, job: str = "sweep"
-    ) -> brake.InForce:
+    ) -> InForce:
         """The windows in force. The brake records what it decides, on layouts too, if `recording` allows."""
         database = self.database
         layout_brake.record(database, bound.decision, recording, job)
@@ -100,7 +101,7 @@ class Runner:
 
     def windows(
         self, bound: BoundPolicy, result: Result, tenants: Sequence[str], recording: brake.Recording
-    ) -> brake.InForce:
+    ) -> InForce:
         """The windows in force. What holds a tenant's data back is noted in the result."""
         in_force = self.review(bound, tenants, recording, result.run.action)
         self.evidence.expect(in_force.windows)
@@ -109,7 +110,7 @@ class Runner:
         result.suspended |= in_force.suspended
         return in_force
 
-    def targets(self, bound: BoundPolicy, action: str, in_force: brake.InForce) -> list[Target]:
+    def targets(self, bound: BoundPolicy, action: str, in_force: InForce) -> list[Target]:
         """What the job deletes for these tenants, one layout and kind of unit after another."""
 
         def windows(tenant: str, name: str) -> tuple[timedelta | None, timedelta | None]:
