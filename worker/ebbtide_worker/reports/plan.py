@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, computed_field
 
 from ebbtide_schedules.brake import review as brake
 from ebbtide_schedules.brake.decision import Cut
-from ebbtide_schedules.brake.in_force import Origin
+from ebbtide_schedules.brake.in_force import InForce, Origin
 from ebbtide_store import Swept
 from ebbtide_store.db.database import SCAN_SECONDS
 from ebbtide_store.layouts.binding import Layout
@@ -184,7 +184,7 @@ def plan(
 class _Forecast:
     """Every window of one policy set against the data, and added up over its layouts."""
 
-    def __init__(self, bound: BoundPolicy, in_force: brake.InForce, now: datetime) -> None:
+    def __init__(self, bound: BoundPolicy, in_force: InForce, now: datetime) -> None:
         self.effects = {
             tenant: {name: Effect(window=window) for name, window in windows.items()}
             for tenant, windows in in_force.windows.items()
