@@ -21,6 +21,7 @@ from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, kept, on, only
 from tests.outbox.support import SECRET, Receiver
 from tests.support.data import DAY, NOW
 from tests.support.stores import PRESETS, Context
+from tests.support.stores.base import SECRET as WORDS
 from tests.support.stores.base import naive
 from tests.trash.support import everything
 
@@ -76,6 +77,24 @@ def test_a_write_to_any_part_keeps_a_context_and_the_trash_gives_back_the_rest(s
     swept = site.sweep(keep=keep).swept
 
     assert (tables.dump(), swept) == (survivors, tables.size + Swept(state_keys=tables.has_user_state))
+    done = site.command("restore", "--tenant", tables.tenant, "--since", "2000-01-01", "--yes", keep="")
+    assert (done.status, everything(site.url)) == (0, before), done
+
+
+@on(kinds=["open-webui", "dify", "dify-runs", "litellm"], modes=BOTH)
+def test_redaction_takes_all_the_words_of_an_idle_context_and_the_trash_gives_them_back(site, tables):
+    def rows_with_words():
+        return [row for rows in everything(site.url).values() for row in rows if WORDS in str(row)]
+
+    tables.add("live", RECENT)
+    live = rows_with_words()
+    tables.add("idle", OLD)
+    before = everything(site.url)
+    assert rows_with_words() != live != []
+
+    site.sweep(keep='[defaults]\nredact_after = "30d"\nkeep_deleted = "3650d"\n')
+
+    assert (rows_with_words(), tables.contexts()) == (live, {"live", "idle"})
     done = site.command("restore", "--tenant", tables.tenant, "--since", "2000-01-01", "--yes", keep="")
     assert (done.status, everything(site.url)) == (0, before), done
 

@@ -119,11 +119,14 @@ def next_second():
     return datetime.fromtimestamp(second, UTC)
 
 
-def sweep_restore_and_erase(site, program, section, *, written_to, remembered_in="", owners=("ann", "bob")):
+def sweep_restore_and_erase(
+    site, program, section, *, written_to, remembered_in="", owners=("ann", "bob"), redacts=False
+):
     """Writes through the program, then sweeps, restores and erases, reading back through it each time.
 
     `written_to` and `remembered_in` are the tables that must hold a conversation's words and a person's.
     With no `owners`, conversations are erased by their ids.
+    With `redacts`, a redaction is made and undone too.
     """
     ann, bob = owners or (None, None)
     idle = program.converse("idle", ann, IDLE)
@@ -150,13 +153,20 @@ def sweep_restore_and_erase(site, program, section, *, written_to, remembered_in
         assert done.status == 0, done
         return done.json
 
+    def assert_restored():
+        command("restore", "--context", idle)
+        restored = of_the_program(site.url)
+        assert [name for name in before if restored[name] != before[name]] == []
+        assert_only_these_are_gone()
+
+    if redacts:
+        site.sweep(section=section, keep=KEEP.replace("keep_contexts", "redact_after"), now=then)
+        assert_only_these_are_gone(IDLE)
+        assert_restored()
+
     assert site.sweep(section=section, keep=KEEP, now=then).swept.contexts == 1
     assert_only_these_are_gone(IDLE)
-
-    command("restore", "--context", idle)
-    restored = of_the_program(site.url)
-    assert [name for name in before if restored[name] != before[name]] == []
-    assert_only_these_are_gone()
+    assert_restored()
 
     # The erasure must now find one conversation in the trash, and one in the tables.
     assert site.sweep(section=section, keep=KEEP, now=then).swept.contexts == 1

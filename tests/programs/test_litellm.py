@@ -32,6 +32,7 @@ def tables(site):
     [
         common.test_the_rules_of_age_and_of_holds,
         common.test_a_write_to_any_part_keeps_a_context_and_the_trash_gives_back_the_rest,
+        common.test_redaction_takes_all_the_words_of_an_idle_context_and_the_trash_gives_them_back,
         common.test_erasure_takes_a_persons_contexts_and_memory_and_no_one_elses,
         special.test_a_context_is_one_end_users_session_or_a_request_with_none,
         special.test_accounting_that_is_not_applied_keeps_its_session,

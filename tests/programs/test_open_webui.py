@@ -32,6 +32,7 @@ def test_open_webui(site, tmp_path):
             remembered_in="chat tag folder note file message message_reaction calendar calendar_event"
             + " memory document_chunk" * vectors,
             owners=[program.add_user(name) for name in ("ann", "bob")],
+            redacts=True,
         )
 
         uploaded = {file.read_text() for file in program.uploads.iterdir()}

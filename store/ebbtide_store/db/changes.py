@@ -24,10 +24,6 @@ class Changes(ABC):
     scans_for_written_rows = False
 
     @abstractmethod
-    def schema_version(self, connection: Connection) -> str:
-        """A value that moves when any table, column, trigger or foreign key is added. It is cheap to read."""
-
-    @abstractmethod
     def why_blind(self, connection: Connection) -> str | None:
         """Why changes cannot be counted on this database now, and the cure. None if they can."""
 

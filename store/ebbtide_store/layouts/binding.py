@@ -130,7 +130,7 @@ class Binder:
             if claimed and options.looks_up_tenant:
                 lookups.refuse_claim(catalog, _swept_apart(schema, options, others))
             grants += grant_checks.check_reached(catalog, guarded)
-        notable = tuple(dict.fromkeys(link for its_links in links for link in its_links if link.is_notable))
+        notable = _notable([link for its_links in links for link in its_links], reach)
         found = missing, grants, notable, tuple(catalog.findings), reach
         plans = [
             (each.copy_plan, each.check_plan, each.time_keeping, each.unit.has_recorded_last_write)
@@ -161,6 +161,13 @@ def _warn_unreadable(layout: str, tenant: str, _once_on: date) -> None:
     _log.warning(
         "a tenant of %s is not UTF-8 text, so its data is not swept: correct %r in the table", layout, tenant
     )
+
+
+def _notable(links: list[Link], reach: Reach) -> tuple[Link, ...]:
+    """The keys to tell an operator about, less those that clear a link in a table that the policy names."""
+    named = {*reach.leave, *reach.may_change}
+    settled = {link for link in links if link.action == "SET" and link.key.child_root in named}
+    return tuple(dict.fromkeys(link for link in links if link.is_notable and link not in settled))
 
 
 def _tenant_is_indexed(catalog: Catalog, unit: Unit) -> bool:

@@ -261,10 +261,6 @@ class Catalog:
     def quoted(self, table: TableClause) -> str:
         return self._undoubled(self.connection.dialect.identifier_preparer.format_table(table))
 
-    def looked_up_as(self, table: TableClause) -> str:
-        """The name by which a query of the database's own catalog finds the table."""
-        return self.quoted(table) if self.dialect.has_schemas else table.name
-
     def quoted_name(self, name: str) -> str:
         return self._undoubled(self.connection.dialect.identifier_preparer.quote(name))
 

@@ -64,12 +64,6 @@ _FINGERPRINT = f"""
         UNION ALL SELECT {_XMIN} FROM pg_rewrite WHERE ev_class = {_KNOWN_TABLES}
     ) AS triggers_and_rules (version)
 """
-_SCHEMA_VERSION = sa.text(f"""
-    SELECT sum(version) FROM (
-        SELECT {_XMIN} FROM pg_class WHERE relkind IN ('r', 'p', 'm') AND relpersistence <> 't'
-        UNION ALL SELECT {_XMIN} FROM pg_trigger
-    ) AS tables_and_triggers (version)
-""")
 _OIDS = sa.text(f"{FAMILIES} SELECT CAST(member AS text) FROM family ORDER BY member")
 
 
@@ -84,9 +78,6 @@ class _Tables(sa.types.UserDefinedType[str]):
 
 class PostgresChanges(Changes):
     scans_for_written_rows = True
-
-    def schema_version(self, connection: Connection) -> str:
-        return str(connection.scalar(_SCHEMA_VERSION))
 
     def why_blind(self, connection: Connection) -> str | None:
         if connection.scalar(sa.select(func.current_setting("track_counts"))) == "on":

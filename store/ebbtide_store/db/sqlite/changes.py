@@ -43,9 +43,6 @@ _FINGERPRINT = """
 
 
 class SqliteChanges(Changes):
-    def schema_version(self, connection: Connection) -> str:
-        return str(connection.scalar(sa.text(_VERSION)))
-
     def why_blind(self, connection: Connection) -> str | None:
         return None
 
