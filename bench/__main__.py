@@ -20,6 +20,7 @@ _PARTS = (
     costs.full_night,
     costs.many_holds,
     costs.many_choices,
+    costs.many_tables,
     costs.idle_with_held_work,
     sweeps.rates,
     sweeps.frameworks,

@@ -1,4 +1,4 @@
-"""How the cost of everyday work grows with holds, held work and tenants. It is counted in rows read."""
+"""How the cost of everyday work grows with holds, held work, tenants and tables."""
 
 import tempfile
 import time
@@ -40,6 +40,8 @@ _LAYOUT = """
 _PLAIN = _LAYOUT.format(root="", child="")
 _WINDOW = '[defaults]\nkeep_contexts = "30d"\n'
 _IDLE_SECONDS = 60
+_UNRELATED = """CREATE TABLE stock_{0} (id integer PRIMARY KEY, part_id integer REFERENCES stock_{1},
+    name varchar(80), price numeric, quantity integer, created_at timestamptz, updated_at timestamptz)"""
 
 
 def _fill(url, contexts, messages=2, **backlog):
@@ -130,6 +132,25 @@ def many_choices(postgres, report):
                 raise RuntimeError(f"{left} chats are left of {20 * tenants}")
     report.note("{:,} and {:,} rows".format(*reads))
     report.at_most("rows read with ten times the tenants", reads[1] / reads[0], 12)
+
+
+def many_tables(postgres, report):
+    """2,000 chats, half of them expired, alone and beside 3,000 unrelated tables"""
+    seconds = {"sweep": [], "status": [], "erase --tenant acme --owner user1 --yes": [], "doctor": []}
+    for tables in (0, 3_000):
+        with postgres.database() as url, _deployment(url, f"{_WINDOW}{_PLAIN}") as site:
+            _fill(url, 2_000)
+            execute(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET synchronous_commit = off")
+            execute(
+                url, *(_UNRELATED.format(number, max(number - 1, 0)) for number in range(tables)), "ANALYZE"
+            )
+            for line, taken in seconds.items():
+                started = time.perf_counter()
+                _command(site, line)
+                taken.append(time.perf_counter() - started)
+    for line, (alone, among_many) in seconds.items():
+        report.note(f"{line.split()[0]} took {alone:.1f} s and {among_many:.1f} s")
+        report.at_most(f"{line.split()[0]}: time with the tables / without", among_many / alone, 2)
 
 
 def full_night(postgres, report):

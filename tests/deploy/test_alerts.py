@@ -131,6 +131,7 @@ CASES = {
     ],
     "EbbtideBrakeWaiting": gauge_cases("brake_waiting", tenant="t"),
     "EbbtideLayoutStopped": gauge_cases("layout_stopped", layout="adk"),
+    "EbbtideTablesUnaccounted": gauge_cases("unaccounted_tables", layout="chats"),
     "EbbtideLayoutUnswept": gauge_cases("unswept_layout", layout="adk"),
     "EbbtidePolicyFilesDiffer": gauge_cases("policy_files_differ"),
     "EbbtideWindowUnusable": gauge_cases("window_unusable", tenant="t"),

@@ -121,6 +121,7 @@ TROUBLES = {
     "EbbtideBrakeWaiting",
     "EbbtidePausedForLong",
     "EbbtideLayoutUnswept",
+    "EbbtideTablesUnaccounted",
 }
 
 

@@ -135,7 +135,8 @@ def test_a_table_with_two_parents_comes_after_both(app):
 
 def test_tables_that_share_an_id_need_no_table_of_chats(app):
     app.create("""
-        CREATE TABLE chat_message (id text PRIMARY KEY, "chatId" text NOT NULL, content text, "createdDate" TIME);
+        CREATE TABLE chat_message (
+            id text PRIMARY KEY, "chatId" text NOT NULL, content text, "createdDate" TIME);
         CREATE TABLE chat_message_feedback (id text PRIMARY KEY, "chatId" text NOT NULL, "messageId" text)
     """)
 
@@ -327,8 +328,10 @@ def test_the_inventory_is_one_table_and_its_lines_settle_it(app):
         "chats chats in the layout",
         "messages chats in the layout",
         "users chats the accounts, left id names a person (foreign key)",
-        'invoices chats open chat_id names a conversation (values match) [[layouts.chats.children]] or leave = ["invoices"]',
-        'notes chats open user_id names a person (foreign key) [[layouts.chats.user_state]] or leave = ["notes"]',
+        "invoices chats open chat_id names a conversation (values match) "
+        '[[layouts.chats.children]] or leave = ["invoices"]',
+        "notes chats open user_id names a person (foreign key) "
+        '[[layouts.chats.user_state]] or leave = ["notes"]',
         "",
     ]
     assert 'leave = ["invoices", "notes"]' in lines

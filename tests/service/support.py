@@ -68,7 +68,9 @@ class Replica:
     def scrape(self):
         policy = Published(self.database).last_valid().policy
         self.gauges.refresh_records(policy)
-        self.gauges.refresh_backlog(self.runner.prepare(policy, deleting=True))
+        bound = self.runner.prepare(policy, deleting=True)
+        self.gauges.refresh_backlog(bound)
+        self.gauges.refresh_unaccounted(bound)
 
     def series(self, name, by="tenant", **labels):
         """The matching samples, summed for each value of one label."""

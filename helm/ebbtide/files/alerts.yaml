@@ -135,6 +135,14 @@ groups:
           summary: The database holds {{ $labels.layout }} tables that the policy does not name.
           runbook_url: docs/runbook.md#ebbtidelayoutunswept
 
+      - alert: EbbtideTablesUnaccounted
+        expr: max by (namespace, job, layout) (ebbtide_unaccounted_tables{job=~"ebbtide.*"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The policy does not account for {{ $value }} of the tables that concern layout {{ $labels.layout }}.
+          runbook_url: docs/runbook.md#ebbtidetablesunaccounted
+
       - alert: EbbtidePolicyFilesDiffer
         # Files differ for a few minutes in any rolling update.
         expr: max by (namespace, job) (ebbtide_policy_files_differ{job=~"ebbtide.*"}) > 0

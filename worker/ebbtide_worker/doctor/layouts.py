@@ -81,7 +81,9 @@ def check_rows(report: Report, database: Database, layout: Layout) -> int:
         orphans = inspection.orphans(connection, bound_unit)
         state_unit = layout.units.get("user_state")
         user_state = state_unit and inspection.statistics(connection, state_unit, now)
-    report.add("ok", "contexts", _describe(contexts), name)
+    part_of = layout.options.part_of
+    besides = f", besides those that are counted with [layouts.{part_of.layout}]" if part_of else ""
+    report.add("ok", "contexts", _describe(contexts) + besides, name)
     zones.check(report, database, layout, contexts, now)
     if contexts.undated:
         every = contexts.undated - contexts.undated_and_unfinished == contexts.units > 1

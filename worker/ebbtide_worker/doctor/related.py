@@ -38,7 +38,11 @@ class InventoryRow(reporting.Report):
 
     @classmethod
     def of(cls, related: RelatedTable) -> "InventoryRow":
-        references = map(_describe, related.references if related.standing != "layout" else ())
+        # A chat and its thread have one id, so the same column is found for each of their layouts.
+        by_column: dict[tuple[str, ...], Reference] = {}
+        for reference in related.references if related.standing != "layout" else ():
+            by_column.setdefault(reference.columns, reference)
+        references = map(_describe, by_column.values())
         return cls(
             table=related.label,
             layout=related.layout,

@@ -19,6 +19,8 @@ from ebbtide_store.sweep import pauses
 from ebbtide_store.sweep.model import DEFAULT_TENANT
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.erasure import requests as erasures
+from ebbtide_worker.inventory import inventory_of
+from ebbtide_worker.logs import log
 from ebbtide_worker.outbox.queue import EVENTS, FILES
 from ebbtide_worker.reports import sizes, unlabelled
 from ebbtide_worker.reports.backlog import Backlog, backlogs
@@ -48,6 +50,7 @@ _GAUGES: dict[str, tuple[str, _Fold, str]] = {
     "schedule_interval_seconds": ("tenant operation", max, "The longest gap between scheduled runs."),
     "layout_stopped": ("layout", max, "1 if a named layout is refused or waits for approval."),
     "unswept_layout": ("layout", max, "1 if the database holds this layout and the policy does not name it."),
+    "unaccounted_tables": ("layout", max, "Tables that concern a layout, and that the policy does not name."),
     "unlabelled_contexts": ("layout", max, "Contexts, of any age, whose tenant cannot be read."),
     "layout_bytes": ("layout", max, "The space that a layout's tables and indexes take."),
     "trash_entries": ("", max, "Deleted contexts and other units that can be restored."),
@@ -75,6 +78,8 @@ class Gauges(Collector):
         self._families: dict[str, GaugeMetricFamily] = {}
         self._tenants: list[str] = []
         self._discovery, self._discovered_under = Throttle(30), ""
+        self._inventory, self._inventory_under = Throttle(30, lambda: database.now().timestamp()), ""
+        self._unaccounted: dict[str, list[str]] = {}
         metrics.registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -176,6 +181,20 @@ class Gauges(Collector):
                 }
             self._put("unswept_layout", (((kind,), 1) for kind in KINDS if kind in unnamed))
             self._discovered_under = policy.digest
+
+    def refresh_unaccounted(self, bound: BoundPolicy) -> None:
+        """Counts the open rows of the inventory, and logs their names whenever they change."""
+        if not self._inventory.due and bound.policy.digest == self._inventory_under:
+            return
+        with self._inventory.turn():
+            open_tables = [table for table in inventory_of(bound) if table.policy_lines]
+        found = {name: [t.label for t in open_tables if t.layout == name] for name in bound.policy.layouts}
+        for name, tables in found.items():
+            if tables and tables != self._unaccounted.get(name):
+                advice = "`ebbtide doctor` prints the policy line that settles each"
+                log.warning("table_not_accounted_for", layout=name, tables=tables, advice=advice)
+        self._put("unaccounted_tables", (((name,), len(tables)) for name, tables in found.items()))
+        self._unaccounted, self._inventory_under = found, bound.policy.digest
 
     def _put(self, name: str, values: _Values) -> None:
         labels, fold, description = _GAUGES[name]

@@ -125,7 +125,8 @@ class Scheduler:
         return self._database.now().timestamp()
 
     def _enrol(self, bound: BoundPolicy) -> None:
-        terms = bound.policy.digest, sorted(bound.stopped)
+        # With the findings, so that a new trigger or key is logged before the next deletion.
+        terms = bound.policy.digest, sorted(bound.stopped), [layout.findings for layout in bound.layouts]
         if terms == self._enrolled[0] and not self._discovery.due:
             return
         with self._discovery.turn():

@@ -212,8 +212,10 @@ class Service:
     def _refresh_backlog(self) -> None:
         if self.metrics.backlog.due and (file := self._published.last_valid()):
             with self.metrics.backlog.turn():
-                self._gauges.refresh_backlog(self._prepare(self.watcher.last_valid()))
+                bound = self._prepare(self.watcher.last_valid())
+                self._gauges.refresh_backlog(bound)
             self._gauges.refresh_unswept(file.policy)
+            self._gauges.refresh_unaccounted(bound)
 
     def _deliver_events(self) -> None:
         # A policy file that is being mended stops no erasure, and so no event.

@@ -125,7 +125,7 @@ class Starter:
             _ask_about_tables(section, [each for each in inventory if each.layout == name])
 
     def has_read_everything(self) -> bool:
-        """False if a missing grant or row-level security hid rows from which a line could have been guessed."""
+        """False if a missing grant or row-level security hid rows that the draft needed to sample."""
         with self._database.read() as connection:
             for options in self.layouts.values():
                 tables = Tables(connection, options.schema_name)
