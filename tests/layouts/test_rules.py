@@ -58,6 +58,21 @@ def test_exactly_the_contexts_idle_past_the_window_go_whatever_their_ids(site, t
     assert sorted(audit) == sorted((c.tenant, c.owner, c.id, tables.kind) for c in gone)
 
 
+@on(modes=["fast", "sqlite"])
+def test_a_write_keeps_its_context_in_the_middle_of_a_backlog_too(site, tables, monkeypatch):
+    """There the listing skims, and leaves the times to the transaction."""
+    monkeypatch.setattr("ebbtide_store.sweep.listing.PAGE_SIZE", 2)
+    for n, statement in enumerate(WRITES[tables.kind]):
+        tables.run(fill(statement, tables.add(f"m{n}", OLD), n))
+    survivors = tables.dump()
+    gone = tables.add_many(Context(id, OLD) for id in "abcdxy")
+
+    result = site.sweep()
+
+    assert tables.dump() == survivors
+    assert (result.ok, result.swept, kept(result)) == (True, times(tables.size, len(gone)), {})
+
+
 # Only the listing decides here, and it is the same on both of PostgreSQL's paths.
 @on(modes=["fast", "sqlite"])
 def test_a_write_to_any_part_keeps_the_whole_context(site, tables):

@@ -53,6 +53,7 @@ class Published:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        # Keeps the files in use from dropping out of the weak cache `_PARSED`.
         self._files: dict[str, PolicyFile] = {}
         self._merged: tuple[object, Policy] | None = None
 

@@ -61,8 +61,6 @@ class Dialect(ABC):
     has_schemas: bool
     # Whether a connection has a time zone, in which the database's own clock is written. Otherwise it is UTC.
     has_time_zones: bool
-    # Whether text sorts by the rules of a language, unless a query asks for the order of its bytes.
-    sorts_by_language: bool
     # Whether a query can read the rows of a DELETE, and whether the server can run a loop that commits.
     reads_deleted_rows: bool
     runs_loops: bool

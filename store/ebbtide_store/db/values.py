@@ -52,8 +52,8 @@ NUMBER = "-?[0-9]{1,30}(?:[.][0-9]{1,30})?"
 # Seconds since 1970, from the year 2001 to 2286.
 # A bound on the decimals would make PostgreSQL take twice as long over each.
 EPOCH_SECONDS = "[1-9][0-9]{9}(?:[.][0-9]+)?"
-# The zones in which a clock's reading is the latest and the earliest instant. Their signs are POSIX's.
-WESTMOST, EASTMOST = "Etc/GMT+12", "Etc/GMT-14"
+# The zone in which a clock's reading is the latest instant. Its sign is POSIX's.
+WESTMOST = "Etc/GMT+12"
 # A number read in too small a unit lands in 1970, and would make everything look ancient.
 EARLIEST_NUMBER = datetime(2000, 1, 1, tzinfo=UTC)
 

@@ -88,8 +88,7 @@ def _finished_tasks(dialect: Dialect) -> Unit:
 
 @cache
 def _units(dialect: Dialect) -> list[Unit]:
-    units = _contexts(dialect), _user_state(dialect), *_push_configs(dialect), _finished_tasks(dialect)
-    return [replace(unit, byte_order=dialect.sorts_by_language) for unit in units]
+    return [_contexts(dialect), _user_state(dialect), *_push_configs(dialect), _finished_tasks(dialect)]
 
 
 class Native(LayoutOptions):

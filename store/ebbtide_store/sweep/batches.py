@@ -9,7 +9,6 @@ from ebbtide_store.db.database import Database
 from ebbtide_store.db.tables import metadata
 from ebbtide_store.times import UtcDateTime
 
-# How a page of ids reaches the server-side loop without becoming SQL text, and how its outcomes return.
 batches = Table(
     "ebbtide_batches",
     metadata,

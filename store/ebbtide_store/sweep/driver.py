@@ -158,6 +158,8 @@ class Sweeper:
         self._active = {target.tenant for target in targets}
         # Units that others refer to. They are tried again at the end, when those may have gone.
         self._waiting: list[Outcome] = []
+        # A dry run has no transaction to judge again. Elsewhere skimming ends at the first unit it misjudges.
+        self._may_skim = not (run.dry_run or self._erasing)
         self.go_on = True
         self.has_deleted = self.schema_changed = False
         # Every unit up to this place has had its outcome.
@@ -167,7 +169,7 @@ class Sweeper:
         """Says whether it reached the end, which it may not if it is told to stop."""
         finished = False
         for page in self._connections.read_ahead(self._pages()):
-            if self._settle(page.units, advances=True):
+            if self._settle(page.units, advances=True, skimmed=page.skimmed):
                 break
             self.after, finished = page.next, page.next is None
             if not (self.go_on and self._active):
@@ -208,16 +210,38 @@ class Sweeper:
             )
         if listed is not None:
             return candidates.pages_of(*source, listed, limits, after=after, counted=counted)
-        return candidates.pages(*source, tenant, limits, after=after, scope=target.scope, counted=counted)
+        return candidates.pages(
+            *source,
+            tenant,
+            limits,
+            after=after,
+            scope=target.scope,
+            counted=counted,
+            may_skim=lambda: self._may_skim,
+        )
 
-    def _settle(self, listed: Sequence[Candidate], *, advances: bool) -> set[Candidate]:
+    def _judge_fully(self, outcomes: list[Outcome]) -> list[Outcome]:
+        """Gives the true verdict to each unit of a skimmed page that is still there."""
+        left = [each.candidate for each in outcomes if each.result not in ("deleted", "gone")]
+        listed = [(unit.tenant, unit.key) for unit in left]
+        pages = candidates.pages_of(self._database, self._target.bound_unit, listed, self._limits)
+        kept = {unit.key: unit.verdict for page in pages for unit in page.units if unit.verdict != "expired"}
+        self._may_skim &= all(kept.get(unit.key, unit.verdict) == unit.verdict for unit in left)
+        return [
+            Outcome(each.candidate, kept[each.candidate.key]) if each.candidate.key in kept else each
+            for each in outcomes
+        ]
+
+    def _settle(
+        self, listed: Sequence[Candidate], *, advances: bool, skimmed: bool = False
+    ) -> set[Candidate]:
         """Gives each unit its outcome. Returns those that a pause or a stop left untried."""
         expired = [unit for unit in listed if unit.verdict == "expired"]
         skipped = self._target.skip(expired)
         pending = [unit for unit in expired if unit.key not in skipped]
         passed = 0
         while True:
-            if pending and not self._heed_pauses():
+            if pending and not self._drop_paused_tenants():
                 return set(pending)
             pending = [unit for unit in pending if unit.tenant in self._active]
             outcomes, swept = self.delete(pending) if pending else ({}, {})
@@ -232,13 +256,12 @@ class Sweeper:
             if advances and reached:
                 self.after = listed[reached - 1].place
             passed, told = reached, [outcomes[position] for position in sorted(outcomes)]
-            self._report(
-                [*self._put_off_referred_to(told), *(Outcome(unit, unit.verdict) for unit in stay)], swept
-            )
+            told += [Outcome(unit, unit.verdict) for unit in stay]
+            self._report(self._put_off_referred_to(self._judge_fully(told) if skimmed else told), swept)
             if not (pending and self.go_on):
                 return set(pending)
 
-    def _heed_pauses(self) -> bool:
+    def _drop_paused_tenants(self) -> bool:
         """Drops and reports the tenants that are paused. Says whether any is left. Erasure goes on."""
         paused = {} if self._erasing or self._run.dry_run else pauses.in_force(self._database)
         for tenant in [each for each in self._active if pauses.stops(paused, each)]:

@@ -1,6 +1,6 @@
 """Lists units, each with its verdict. Nothing here writes, and a deletion judges its unit again."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -53,6 +53,8 @@ class Page(NamedTuple):
     units: list[Candidate]
     # The place to go on from, if there can be more.
     next: Key | None
+    # Whether the times of the units' other rows were left unread. Some that seem expired may then be recent.
+    skimmed: bool = False
 
 
 def page(
@@ -64,22 +66,25 @@ def page(
     after: Key | None = None,
     scope: Mapping[str, str] | None = None,
     counted: bool = False,
+    skimmed: bool = False,
 ) -> Page:
     """The tenant's next units that may have expired. `scope` narrows them to an "owner" or a "context"."""
     scope = scope or {}
     default, resumed = tenant == DEFAULT_TENANT, after is not None
-    query = _page_query(bound_unit, limits.purpose, tuple(scope), default, resumed, counted, PAGE_SIZE)
+    query = _page_query(
+        bound_unit, limits.purpose, tuple(scope), default, resumed, counted, skimmed, PAGE_SIZE
+    )
     values: dict[str, Any] = {"tenant": tenant, **limits.values, **key_values(after or ())}
     values |= {f"only_{role}": value for role, value in scope.items()}
     found = [_candidate(row, bound_unit, counted) for row in connection.execute(query, values).all()]
     theirs = [each for each in found if _is_listed_under(tenant, each)]
     if len(found) < PAGE_SIZE:
-        return Page(theirs, None)
+        return Page(theirs, None, skimmed)
     # A key that cannot be read marks no place.
     places = [each.place for each in found if _is_utf8(each.place)]
     if not places:
         raise StoreUnavailable(f"{PAGE_SIZE:,} ids in a row are not UTF-8: correct them in the table")
-    return Page(theirs, places[-1])
+    return Page(theirs, places[-1], skimmed)
 
 
 def pages(
@@ -91,14 +96,37 @@ def pages(
     after: Key | None = None,
     scope: Mapping[str, str] | None = None,
     counted: bool = False,
+    may_skim: Callable[[], bool] = lambda: False,
 ) -> Iterator[Page]:
-    """Every `page` from this place on."""
+    """Every `page` from this place on.
+
+    Reading each message's time is most of a listing's cost, and the deletion reads them all again. So once
+    a page has turned out to be a backlog, later pages are skimmed, for as long as `may_skim`.
+    """
+    in_backlog = False
     while True:
+        skimmed = in_backlog and may_skim()
         with database.read(SCAN_SECONDS) as connection:
-            current = page(connection, bound_unit, tenant, limits, after=after, scope=scope, counted=counted)
+            current = page(
+                connection,
+                bound_unit,
+                tenant,
+                limits,
+                after=after,
+                scope=scope,
+                counted=counted,
+                skimmed=skimmed,
+            )
         yield current
         if (after := current.next) is None:
             return
+        in_backlog = _is_backlog(current.units)
+
+
+def _is_backlog(units: Sequence[Candidate]) -> bool:
+    """Whether nearly all of these units have expired, and none stays because of its times."""
+    kept = [unit.verdict for unit in units if unit.verdict != "expired"]
+    return len(kept) <= len(units) // 20 and {"recent", "undated", "unlabelled"}.isdisjoint(kept)
 
 
 def pages_of(
@@ -203,6 +231,7 @@ def _page_query(
     default: bool,
     resumed: bool,
     counted: bool,
+    skimmed: bool,
     size: int,
 ) -> Select[Any]:
     unit, aged = bound_unit.unit, purpose == "expiry"
@@ -244,7 +273,7 @@ def _page_query(
     if len(sources) > 1:
         pooled = sa.union_all(*(select(source.subquery()) for source in sources)).subquery()
         keys = select(pooled).distinct().order_by(*place(list(pooled.c), None)).limit(size)
-    summary = summarize(bound_unit, among(keys.cte("ebbtide_keys")), counted=counted)
+    summary = summarize(bound_unit, among(keys.cte("ebbtide_keys")), counted=counted, skimmed=skimmed)
     # The age is passed as text, since Python could not decode a junk time.
     judged = _judged(summary, purpose, counted, age=as_text(summary["newest"]) if by_age else sa.null())
     return judged.order_by(*place(summary.key, summary["newest"]))

@@ -263,8 +263,6 @@ class Unit:
     zone_unknown: bool = False
     # Whether two rows of one unit can disagree about an attribute.
     attributes_vary: bool = False
-    # Whether its ids have PostgreSQL's collation "C".
-    byte_order: bool = False
     # List by age, not by key. It needs one dated row for each unit, and an index on tenant, time and key.
     oldest_first: bool = False
     # Whether it is also dated by `last_writes`, since a redaction may have deleted its newest rows.

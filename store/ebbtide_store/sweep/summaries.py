@@ -40,14 +40,19 @@ def summarize(
     match: Match,
     *,
     counted: bool = False,
+    skimmed: bool = False,
     sums: Callable[[Part], Mapping[str, Expr]] = lambda _: {},
 ) -> Summary:
     """One row for each matching unit. Counting what each holds means reading more tables.
 
+    If `skimmed`, only the time of a unit's own row is read. Its other rows are counted, and taken to be old.
     `sums` names further totals, and gives what each row of a part adds to them.
     """
     unit = bound_unit.unit
     facts = {part: facts_of(unit, part) | (_amounts(part) if counted else {}) for part in unit.parts}
+    for part in unit.parts if skimmed else ():
+        if part.time is not None and not (part.anchor and part.single):
+            facts[part]["written"] = UNTIMED
     absent = {name: _blank(name) for theirs in facts.values() for name in theirs}
     summed = {name: number(0) for part in unit.parts for name in sums(part)}
     facts, absent = {part: {**facts[part], **sums(part)} for part in unit.parts}, absent | summed

@@ -103,7 +103,7 @@ class Postgres(Dialect):
     checkpoints = PostgresCheckpoints()
     privileges = PostgresPrivileges()
     sizes = PostgresSizes()
-    enforces_types = enforces_foreign_keys = has_schemas = has_time_zones = sorts_by_language = True
+    enforces_types = enforces_foreign_keys = has_schemas = has_time_zones = True
     reads_deleted_rows = runs_loops = stores_folded_names = True
 
     def create_engine(self, url: URL, access: Access) -> Engine:

@@ -68,7 +68,7 @@ class Sqlite(Dialect):
     checkpoints = SqliteCheckpoints()
     privileges = SqlitePrivileges()
     sizes = SqliteSizes()
-    enforces_types = enforces_foreign_keys = has_schemas = has_time_zones = sorts_by_language = False
+    enforces_types = enforces_foreign_keys = has_schemas = has_time_zones = False
     reads_deleted_rows = runs_loops = False
     # A column or an index that called ebbtide's function would break the file for every other program.
     stores_folded_names = False
