@@ -123,7 +123,7 @@ def record_each(
 
 
 def record_runs(database: Database, day: datetime, runs: Iterable[Ran], *, actor: str, run: str) -> None:
-    """Adds those of these rows that the day does not have yet. What a row says is its key."""
+    """Adds the day's `ran` rows that are not there yet. A row's key is a hash of its content."""
     new = database.insert(audit).values(at=day, position=0, action="ran", actor=actor, run=run)
     for some in chunks(runs):
         rows = [{"batch": _key_of(each), "tenant": each.tenant, "reason": each.description} for each in some]
@@ -207,5 +207,5 @@ def _own_runs_first(rows: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 
 
 def _key_of(ran: Ran) -> int:
-    """Below zero, where no other row's is."""
+    """A batch number made from a row's content. It is negative, so no real batch has it."""
     return -1 - int.from_bytes(hashlib.sha256(repr(tuple(ran)).encode()).digest()[:7])

@@ -22,7 +22,7 @@ _TASK_STORE_REVISION = "0003"
 
 
 class Store:
-    """Open one for each process. Threads may share it."""
+    """The task store on one database. Open one for each process; threads may share it."""
 
     def __init__(self, database: Database, max_tasks: int | None) -> None:
         self._database = database

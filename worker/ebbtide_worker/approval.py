@@ -45,7 +45,7 @@ class Request:
 
 
 def request(bound: BoundPolicy, tenant: str | None) -> Request:
-    """A layout serves every tenant, so one tenant's request leaves it out."""
+    """What the policy needs approved. Layouts serve every tenant, so one tenant's request omits them."""
     database, whole = bound.database, bound.as_approved()
     tenants = whole.tenants() | enrolled(database)
     windows = approvals.request(

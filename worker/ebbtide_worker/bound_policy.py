@@ -71,7 +71,7 @@ class BoundPolicy:
         return reasons
 
     def for_erasure(self) -> "BoundPolicy":
-        """Adds the new layouts. It is their windows that wait for approval, and an erasure uses none."""
+        """Adds the new layouts that wait for approval. Only their windows wait, and an erasure uses none."""
         return self._including({change.layout for change in self.decision.changes if change.is_new})
 
     def as_approved(self) -> "BoundPolicy":
@@ -102,7 +102,10 @@ class BoundPolicy:
         return self
 
     def tenants(self) -> set[str]:
-        """Not those too long to record: a name can come from an end user, and must not stop every run."""
+        """The tenants that have data, except any whose name is too long to record.
+
+        A name can come from an end user, and must not stop every run.
+        """
         found = {tenant for layout in self.layouts for tenant in layout.tenants(self.database)}
         too_long = {tenant for tenant in found if len(tenant.encode()) > _LONGEST_TENANT_BYTES}
         if too_long:
@@ -148,7 +151,7 @@ class BoundPolicy:
             )
 
     def findings(self, known_tenants: Collection[str]) -> Iterator[Finding]:
-        """All that could make a run that looks healthy miss data."""
+        """Everything that could make a run miss data although it looks healthy."""
         for name, error in self.stopped.items():
             yield Finding(
                 level="problem", check="layout", code="layout_stopped", layout=name, message=str(error)
@@ -239,7 +242,7 @@ def _warn_too_long(start: str, in_all: int, _once_on: date) -> None:
 
 
 def refuse_wrong_clock(database: Database, *, or_behind: bool = True) -> None:
-    """One of two clocks that differ so much is wrong, and it may be the one that windows go by."""
+    """Raises if this machine's clock and the database's differ too much to trust either."""
     lead = database.clock_lead()
     if lead > _MOST_CLOCK_ERROR or (or_behind and -lead > _MOST_CLOCK_ERROR):
         amount = format_duration(timedelta(seconds=round(abs(lead).total_seconds())))

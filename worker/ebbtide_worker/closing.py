@@ -27,7 +27,10 @@ class Closer:
         self._due = -math.inf
 
     def close_records(self, bound: BoundPolicy) -> None:
-        """It never raises: a hold or an erasure must not fail for this. `findings` shows what stays open."""
+        """Revokes the grants. A failure is only logged, because a hold or an erasure must not fail for it.
+
+        `findings` shows what stays open.
+        """
         tables = _swept_tables(bound)
         if (
             bound.database.read_only

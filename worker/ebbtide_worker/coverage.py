@@ -9,7 +9,7 @@ from .bound_policy import BoundPolicy, never_seen
 
 
 def has_tenant(layout: Layout, tenant: str) -> bool:
-    """False where the tables record no tenant, unless this is the one that then has them all."""
+    """Whether this tenant can have data in the layout. Tables that record no tenant have only one."""
     units = (bound_unit.unit for bound_unit in layout.units.values())
     return tenant == DEFAULT_TENANT or all(unit.records(unit.tenant_role) for unit in units)
 

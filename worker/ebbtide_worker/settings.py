@@ -32,7 +32,7 @@ def _address(text: str) -> tuple[str, int]:
 
 
 def _every_address() -> str:
-    """Those of both IP versions, where the machine has both."""
+    """The host that means every address, of both IP versions where the machine has both."""
     return "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
 
 
@@ -64,7 +64,10 @@ def _shared_database(text: str, variable: str) -> str:
 
 
 def _refuse_misspelling(known: list[str]) -> None:
-    """Only near misses, because Kubernetes sets EBBTIDE_PORT and more for a Service of that name."""
+    """Refuses a variable that is nearly one of ebbtide's.
+
+    Other unknown ones are allowed, because Kubernetes sets EBBTIDE_PORT and more for a Service of that name.
+    """
     given = [name.removeprefix(_PREFIX) for name in map(str.upper, os.environ) if name.startswith(_PREFIX)]
     for name in given:
         for meant in get_close_matches(name, known, n=1, cutoff=0.82):
@@ -133,7 +136,7 @@ class Settings(BaseSettings):
         return _address(self.listen)
 
     def checked_tokens(self) -> list[tokens.Token]:
-        """Only the service asks for them, so that a bad one stops no command."""
+        """The API's tokens. Only the service asks for them, so that a bad one stops no command."""
         return tokens.parse(self.api_tokens, self.api_token)
 
     def webhook_key(self) -> bytes:

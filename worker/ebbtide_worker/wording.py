@@ -63,7 +63,7 @@ def format_windows(windows: Mapping[str, timedelta | None]) -> dict[str, str]:
 
 
 def later(instant: datetime, by: timedelta) -> datetime:
-    """Their sum, or the last date that can be written."""
+    """The time plus the duration, or the last date that can be written if that would overflow."""
     return instant + by if by < LATEST - instant else LATEST
 
 

@@ -99,7 +99,7 @@ def cadence(text: str, zone: str = "UTC") -> Cadence:
 
 @lru_cache(maxsize=4096)
 def _longest_gap(line: str) -> timedelta:
-    """Looks at the edges of each day that has a run, so that a weekend or a night counts as a gap."""
+    """The longest time between two runs. A weekend or a night without runs counts as a gap."""
     start = _SOME_DAY
     runs = croniter(line, start)
     gaps = [b - a for a, b in pairwise(runs.get_next(datetime) for _ in range(60))]

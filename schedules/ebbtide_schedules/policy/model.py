@@ -117,7 +117,7 @@ class PacingSection(Section):
 
 
 def layout_class(name: str, section: Any) -> type[LayoutOptions]:
-    """A section is of the kind that it is named after, unless it says otherwise."""
+    """The class for a layout's section. Its kind is its name, unless it sets `kind`."""
     kind = section.get("kind", name) if isinstance(section, dict) else name
     if not isinstance(kind, str) or kind not in KINDS:
         hint = nearest(str(kind), KINDS)
@@ -223,7 +223,7 @@ class Policy(Section):
         return [] if self.has_section(tenant) or not self.tenants else self._spellings.get(fold(tenant), [])
 
     def has_section(self, tenant: str) -> bool:
-        """A section, even an empty one, says that the tenant is none of the others with a similar name."""
+        """Whether the tenant has a section. Even an empty one sets it apart from similar names."""
         return tenant in self.tenants
 
     def sets(self, tenant: str, key: str) -> bool:

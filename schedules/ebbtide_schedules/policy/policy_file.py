@@ -111,7 +111,7 @@ def parse(text: str, name: str | None) -> PolicyFile:
 
 
 def _syntax_problem(text: str, error: Exception) -> str:
-    """Quotes no line, because a file named by mistake may hold secrets."""
+    """Describes a syntax error. It quotes no line, because a file named by mistake may hold secrets."""
     if not isinstance(error, tomllib.TOMLDecodeError):
         return "a value is too long or too deeply nested"
     where = re.search(r"at line (\d+), column (\d+)", str(error))
@@ -188,7 +188,7 @@ def _report(name: str | None, text: str, problems: list[_Problem]) -> str:
     numbers = _line_numbers(text)
 
     def line_of(place: _Place) -> int:
-        """A missing key has no line of its own, so it is reported at its section's line."""
+        """The line of a key. A missing key is reported at its section's line."""
         return numbers.get(tuple(place)) or (line_of(place[:-1]) if place else 0)
 
     lines = [f"{name} is not a valid policy:"]
@@ -203,7 +203,7 @@ def _report(name: str | None, text: str, problems: list[_Problem]) -> str:
 
 
 def _line_numbers(text: str) -> dict[tuple[str | int, ...], int]:
-    """tomllib reports no positions, so each line is read again as a document of its own."""
+    """The line of each key. tomllib reports no positions, so each line is parsed again by itself."""
 
     def places(value: Any, above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         for key, inner in value.items() if isinstance(value, dict) else ():

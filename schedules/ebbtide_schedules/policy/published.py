@@ -49,7 +49,7 @@ class Fleet:
 
 
 class Published:
-    """Reads the workers' rows afresh for every question."""
+    """Answers which policy is in force. It reads the workers' rows afresh for every question."""
 
     def __init__(self, database: Database) -> None:
         self.database = database

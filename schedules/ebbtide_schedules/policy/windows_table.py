@@ -27,7 +27,7 @@ MOST_ROWS = 1_000_000
 INVALID: Literal["invalid"] = "invalid"
 # For more tenants than this, the whole table is read.
 _MOST_NAMED = 2000
-# Longer than any duration, so that what is cut short here is still refused as one.
+# Values are cut to this length. It is longer than any duration, so a cut value is still refused.
 _LONGEST_VALUE = 200
 _NAMES_FRESH_FOR = timedelta(seconds=30)
 
@@ -113,7 +113,10 @@ def _rows(
 
 
 def _is_one_of(database: Database, tenant: Expr, names: Collection[str]) -> Expr:
-    """Compares in the column's own type where the names allow it, because a cast would bypass its index."""
+    """Whether the column holds one of these names.
+
+    It compares in the column's own type where the names allow that, because a cast would bypass the index.
+    """
     if isinstance(tenant.type, sa.Integer) and all(re.fullmatch("[0-9]{1,18}", name) for name in names):
         return sa.type_coerce(tenant, sa.BigInteger).in_([int(name) for name in names])
     if isinstance(tenant.type, sa.Uuid):

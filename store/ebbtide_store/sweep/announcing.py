@@ -63,5 +63,5 @@ def named_by_event(unit: Unit) -> list[int]:
 
 
 def _sends_events(unit: Unit) -> bool:
-    """A receiver deletes files on an event's word, so nothing less than a whole context sends one."""
+    """Whether this unit has events. Only a whole context does, since a receiver may delete its files."""
     return unit.kind == "context"

@@ -193,7 +193,7 @@ def _verdict_at(moment: Moment, summary: Summary, cutoff: Expr) -> Expr:
     times = {HOLDS_AT.key: moment.at, UNLABELLED_CUTOFF.key: moment.cutoffs.get(UNLABELLED, EARLIEST)}
 
     def own_value(element: Any, **_: Any) -> Any:
-        """The moments share one statement, so they cannot share the verdict's variables."""
+        """Gives a moment its own copy of a variable, since all the moments share one statement."""
         is_time = isinstance(element, sa.BindParameter) and element.key in times
         return literal(times[element.key], UtcDateTime) if is_time else None
 

@@ -135,7 +135,9 @@ def sweep(
 
 
 def _batching_key(target: Target) -> object:
-    """Neighbours that have their keys, and differ only in their tenant, share batches."""
+    """Neighbouring targets with equal keys share batches: those that list their units, and differ only in
+    tenant.
+    """
     return target if target.keys is None else replace(target, tenant="", keys=())
 
 
@@ -166,7 +168,7 @@ class Sweeper:
         self.after: Key | None = None
 
     def sweep(self) -> bool:
-        """Says whether it reached the end, which it may not if it is told to stop."""
+        """Sweeps until the end of the listing, or until told to stop. Returns whether it reached the end."""
         finished = False
         for page in self._connections.read_ahead(self._pages()):
             if self._settle(page.units, advances=True, skimmed=page.skimmed):

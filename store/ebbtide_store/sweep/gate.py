@@ -26,7 +26,7 @@ FOUND_BEHIND = "found_behind"
 
 
 class State(NamedTuple):
-    """While this stays the same, whatever the gate has stopped stays stopped, and need not be read again."""
+    """All that the gate's answers depend on. While it is unchanged, stopped work need not be read again."""
 
     holds: object
     next_lapse: datetime | None
@@ -57,7 +57,7 @@ def found_behind(database: Database) -> bool:
 
 
 def state(database: Database) -> State:
-    """It reads a bounded number of holds, so an idle worker can ask often."""
+    """The gate's present `State`. It reads a bounded number of holds, so an idle worker can ask often."""
     lapses = database.records(sa.select(func.min(holds.c.until)).where(holds.c.until > database.now()))
     return State(
         records.revision(database),

@@ -117,7 +117,7 @@ class _ThreadCount:
             return ""
 
     def by_verdicts(self) -> Iterator[tuple[tuple[str, ...], Amount]]:
-        """What is true of the whole thread is known only at its end, and overrules the other verdicts."""
+        """The counts by verdict. One on the whole thread, known only at its end, overrules the others."""
         overall = [self._overall(*each, ok) for each, ok in zip(self._moments, self._understood, strict=True)]
         for verdicts, amount in self._amounts.items():
             yield tuple(whole or own for whole, own in zip(overall, verdicts, strict=True)), amount

@@ -28,7 +28,7 @@ _PAGE_CHECKPOINTS = 20_000
 
 
 class Judge:
-    """Gives each checkpoint of one thread its verdict. It must be shown them all, greatest id first."""
+    """Gives each checkpoint of one thread its verdict. Pass it every checkpoint, greatest id first."""
 
     def __init__(self, thread: Thread, delta_channels: Collection[str], limits: Limits) -> None:
         self._thread, self._cutoff = thread, limits.cutoff

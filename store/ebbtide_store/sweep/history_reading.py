@@ -42,7 +42,7 @@ class Thread(NamedTuple):
 
 @lru_cache(maxsize=64)
 def whole_threads(bound_unit: BoundUnit) -> BoundUnit:
-    """The rules of a trim reach one piece of a thread. These reach all of its checkpoints."""
+    """The same unit, reaching all of a thread's checkpoints and not only one piece of its history."""
     return replace(
         bound_unit, unit=replace(bound_unit.unit, parts=(replace(bound_unit.unit.anchors[0], where=None),))
     )

@@ -42,7 +42,7 @@ def is_call(namespace: str) -> bool:
 
 
 class Needs:
-    """Is shown each checkpoint of one thread, greatest id first, and says whether it must stay.
+    """Says which checkpoints of one thread must stay. Pass it every checkpoint, greatest id first.
 
     A checkpoint depends only on older ones, so one pass is enough, and little has to be remembered.
     """
@@ -92,7 +92,7 @@ class Needs:
         return id < self._at_cutoff.get(namespace, "") and caller not in self._awaited
 
     def _starts_a_replay(self, checkpoint: Checkpoint) -> bool:
-        """In a replay, a subgraph with its own memory starts from its last checkpoint before that point."""
+        """Whether a replay starts here: a subgraph with its own memory resumes at its last checkpoint."""
         while self._replay_points and self._replay_points[-1] > checkpoint.id:
             self._replay_points.pop()
             self._replays += 1

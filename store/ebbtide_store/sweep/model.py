@@ -40,8 +40,8 @@ PARTIAL_KINDS: tuple[Kind, ...] = ("task", "history", "redaction")
 DEFAULT_TENANT = "default"
 # In a mapping by tenant: the units whose tenant cannot be read. No tenant has the empty name.
 UNLABELLED = ""
-# The roles under which a thread that is `part_of` a chat gives its own tenant and owner. The chat's are the
-# unit's. A thread that names others makes the unit's mixed.
+# A thread that is `part_of` a chat gives its own tenant and owner under these roles. The unit takes the
+# chat's. If the thread names different ones, the unit counts as mixed.
 JOINED = {"tenant": "joined_tenant", "owner": "joined_owner"}
 
 # Which job applies which window to which kinds of unit. A window is measured by its first kind.

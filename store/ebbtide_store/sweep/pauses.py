@@ -38,7 +38,7 @@ JOURNAL = "the journal"
 
 
 def pause(database: Database, tenant: str | None, *, actor: str, reason: str | None = None) -> bool:
-    """False if that pause was already in force."""
+    """Pauses a tenant, or all of them. Returns False if that pause was already in force."""
     with database.write() as connection:
         return place(database, connection, tenant, actor=actor, reason=reason)
 
@@ -63,7 +63,7 @@ def place(
 
 
 def resume(database: Database, tenant: str | None, *, actor: str) -> bool:
-    """False if there was no such pause. Resuming everyone leaves a tenant's own pause in force."""
+    """Lifts a pause, and says whether there was one. Resuming all leaves a tenant's own pause in force."""
     with database.write() as connection:
         changed = bool(connection.execute(delete(pauses).filter_by(tenant=tenant or EVERYONE)).rowcount)
         if changed:

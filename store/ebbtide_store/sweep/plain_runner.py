@@ -27,7 +27,7 @@ def delete(database: Database, batch: Batch, units: Units) -> Outcomes:
             answer = _transaction(database, batch.steps, batch.values | unit_values(position, unit))
             outcomes[position] = batch.outcome(unit, answer)
         else:
-            # No hold could be matched against it.
+            # A name that is not text could match no hold, so such a unit is never deleted.
             outcomes[position] = Outcome(
                 unit, "failed", "its id or owner is not UTF-8 text: correct it in the table"
             )

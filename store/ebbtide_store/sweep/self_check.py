@@ -52,7 +52,9 @@ class Update(NamedTuple):
 
 
 def check_schema(bound_unit: BoundUnit) -> Iterator[Step]:
-    """It comes after the deletes, whose locks keep the schema as it is until the commit."""
+    """Stops if the schema has changed. It follows the deletes, whose locks freeze the schema until the
+    commit.
+    """
     if check := bound_unit.check_plan.schema:
         yield refuse("Stop if a trigger, rule or foreign key has changed", SCHEMA_CHANGED, check.changed)
 

@@ -110,7 +110,10 @@ def release(runner: Runner, hold_id: int, reason: str | None) -> ReleasedHold:
 
 
 def _refuse_unless_sweeps_read_it(bound: BoundPolicy) -> None:
-    """Release 0.2 made a second set of ebbtide's tables for a role with another `search_path`, unasked."""
+    """Refuses a hold that would go into a set of ebbtide's tables which the workers do not read.
+
+    A database can have two sets, because release 0.2 made another for a role with a different `search_path`.
+    """
     database = bound.database
     schemas = [other.schema for other in database.other_installations() if not other.has_own_data]
     only_native = all(options.kind == "native" for options in bound.policy.layouts.values())

@@ -26,7 +26,7 @@ _MOST_NAMED = 10
 
 
 def count(database: Database, layout: Layout, hold: holds.Hold) -> Counter[str]:
-    """The units that the hold covers, by kind. Another tenant's hold counts those with none apart."""
+    """The units that the hold covers, by kind. Units with no tenant are counted separately."""
     counts = Counter[str]()
     with database.read(SCAN_SECONDS) as connection:
         for kind, bound_unit in _whole_units(layout):
@@ -81,7 +81,7 @@ def narrowed_by(bound: BoundPolicy, change: Change) -> list[holds.HoldReport]:
         narrowed = unused
     else:
         narrowed = {hold for hold, _, _ in before - after}
-        # The tables of another schema have other keys, so only a hold that is left with nothing has lost.
+        # Keys cannot be compared across schemas, so there a hold is narrowed only if it covers nothing now.
         if change.before.schema_name != change.after.schema_name:
             narrowed &= unused
     return [holds.describe(hold) for hold in in_force if hold.id in narrowed]

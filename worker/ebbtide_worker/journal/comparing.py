@@ -73,7 +73,7 @@ def erasures_to_journal(database: Database, ids: Collection[str]) -> list[Erasur
 
 
 def _released(database: Database, absent: Collection[Hold]) -> list[Hold]:
-    """Those whose release is in the audit. The others have vanished."""
+    """The ids of the holds whose release is in the audit. Any other missing hold was lost."""
     query = select(*audit.c["hold", "tenant", "owner", "context"]).filter_by(action="release")
     releases = {
         (row.hold, row.tenant, row.owner or "", row.context or "")

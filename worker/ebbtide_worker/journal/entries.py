@@ -24,7 +24,7 @@ class Hold(BaseModel):
 
     @property
     def key(self) -> str:
-        """What tells it from every other hold. Its id would not: a restored database can reuse one."""
+        """What identifies this hold. Its id would not, because a restored database can reuse an id."""
         identity = [self.tenant, self.owner, self.context, iso(self.since)]
         return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
 
@@ -34,7 +34,7 @@ class Erasure(BaseModel):
 
     id: str
     tenant: str
-    # With neither, it erased the whole tenant.
+    # With neither an owner nor a context, the erasure was of the whole tenant.
     owner: str | None
     context: str | None
     exact: bool | None = None

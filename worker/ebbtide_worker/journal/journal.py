@@ -135,7 +135,7 @@ class Journal:
         return f"{why}. {afresh}, `ebbtide recover --start-afresh`{forgets}"
 
     def is_yet_to_be_made(self) -> bool:
-        """Whether it is a file that is not there, and that nobody has expected to be."""
+        """Whether the journal is a file that does not exist yet, and that nothing says should."""
         path = self.storage.path if self.is_on else None
         return bool(path and not path.exists() and (self.is_local or not self._has_shared_one()))
 
@@ -170,7 +170,7 @@ class Journal:
 
     def _create(self) -> Header:
         database, identity = self._database, "local"
-        # A local file knows its database by its own name, which has the database's address in it.
+        # A local file belongs to this database by its file name, which holds the database's address.
         if not self.is_local:
             with database.write() as connection:
                 database.dialect.make_durable(connection)

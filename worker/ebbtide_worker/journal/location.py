@@ -48,7 +48,7 @@ def _state_folder() -> Iterator[Path]:
 
 
 def _temporary_folders() -> Iterator[Path]:
-    """A container with a read-only root has at least the second."""
+    """Folders to fall back on. A container with a read-only root has at least /dev/shm."""
     bases = ["/dev/shm"]
     with suppress(FileNotFoundError):
         bases.insert(0, tempfile.gettempdir())
@@ -59,7 +59,7 @@ def _temporary_folders() -> Iterator[Path]:
 
 
 def _is_absent_or_private(folder: Path) -> bool:
-    """Anyone can make a folder of this name. A journal planted in it could order erasures."""
+    """Whether the folder is safe to use. Anyone can make it, and a planted journal could order erasures."""
     try:
         found = folder.lstat()
     except OSError:

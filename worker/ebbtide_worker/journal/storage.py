@@ -72,7 +72,7 @@ class Header(NamedTuple):
 
 
 class Storage:
-    """It connects only when it is used. Any failure leaves as `JournalUnreachable`."""
+    """The journal's database. It connects only when used, and any failure raises `JournalUnreachable`."""
 
     def __init__(self, url: URL, *, read_only: bool, is_default: bool) -> None:
         self._url, self._read_only, self._is_default = url, read_only, is_default
@@ -121,9 +121,10 @@ class Storage:
     def write_holds(
         self, holds: Iterable[tuple[Hold, bool]], *, was: str | None, agrees_with: str | None, **header: Any
     ) -> None:
-        """Stores holds, each with whether it was released, and the revision with which they then all agree.
+        """Stores holds, each with whether it was released, and the database's revision that they reflect.
 
-        If the revision is no longer what it `was`, someone else has written holds too, and none is known.
+        If the stored revision is no longer `was`, someone else has written holds too, so the revision is
+        stored as unknown.
         """
         new = self._database.insert(_holds)
         # A hold that was placed again may have a new id. A release is never taken back.
@@ -149,7 +150,7 @@ class Storage:
             }
 
     def erasures(self, ids: Collection[str]) -> list[Erasure]:
-        """Oldest first."""
+        """The journalled erasures, oldest first."""
         query = self._select(_erasures, Erasure.model_fields)
         with self._transaction() as connection:
             rows = [
@@ -237,7 +238,7 @@ class Storage:
         except JournalUnreachable:
             raise
         except StoreUnavailable as error:
-            # Its tables may be what has gone.
+            # The journal's tables may have been dropped, so they are looked up again next time.
             self._columns = {}
             raise self._unreachable(str(error)) from None
 

@@ -70,7 +70,10 @@ def read(database: Database, **filters: Any) -> Iterator[AuditRow]:
 
 
 def page(database: Database, size: int, after: str | None = None, **filters: Any) -> AuditPage:
-    """A cursor is a time, and how many rows of that time were shown. So new rows do not shift the pages."""
+    """One page of the audit, newest first.
+
+    A cursor is a time, and how many rows of that time were shown, so new rows do not shift the pages.
+    """
     at, shown = _parse_cursor(after) if after else (None, 0)
     if at:
         filters["until"] = min(filter(None, [at + timedelta(microseconds=1), filters.get("until")]))

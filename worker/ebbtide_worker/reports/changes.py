@@ -73,7 +73,7 @@ def approve(workspace: Workspace, digest: str) -> approval.ApprovalReport:
 
 
 def _digest(bound: BoundPolicy, asked: approval.Request) -> str:
-    """It leaves out each cut's share of the data, which moves with every write."""
+    """Identifies the waiting changes. It omits each cut's share of the data, which moves with every write."""
     report = asked.report(approved=False)
     report.windows = [replace(cut, share=None) for cut in report.windows]
     return hashlib.sha256(to_json([bound.policy.digest, report]).encode()).hexdigest()[:32]

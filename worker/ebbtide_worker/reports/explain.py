@@ -91,7 +91,7 @@ class Explanation(Report):
     # The tenant's `keep_contexts` as it is applied, and the place in the policy that sets it.
     window: Window
     policy_line: str
-    # Where it comes from, and any shorter one that waits, if the tenant may choose it.
+    # If the tenant may choose its window: where this one comes from, and any shorter one that waits.
     windows_from: Annotated[Origin | None, OMIT_NONE]
     braked: Annotated[Cut, PlainSerializer(str, str)] | None
     paused: bool

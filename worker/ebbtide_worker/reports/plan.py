@@ -204,7 +204,8 @@ class _Forecast:
         with bound.database.read(SCAN_SECONDS) as connection:
             for name, kind in GOVERNS.items():
                 if name in OPTIONAL_WINDOWS and name not in bound.policy.windows_set:
-                    # Each would cost more passes over the tables, for a window that takes nothing.
+                    # Windows that are forever are left out, since each would cost more passes over the
+                    # tables.
                     continue
                 moments = [counts.Moment(at, cutoffs(name, at), cutoffs("keep_contexts", at)) for at in times]
                 if in_force.delayed(name):
@@ -247,7 +248,7 @@ class _Forecast:
 
 
 def _histogram(ages: Counter[tuple[int, bool]], window: timedelta | None) -> list[Band]:
-    """The band in which the window falls is split there, so that none straddles it."""
+    """Contexts by idle age. The band in which the window falls is split there, so that none straddles it."""
     bands = []
     for number, (start, end) in enumerate(zip([timedelta(0), *_EDGES], [*_EDGES, None], strict=True)):
         inside, past = ages[number, False], ages[number, True]

@@ -79,5 +79,5 @@ class _SqliteCompiler(NamingVariables, SQLiteCompiler):
 
 
 def _comment(text: str) -> str:
-    """Wrapping also turns a line break in a table's name into a space, so that it cannot end the comment."""
+    """Text as an SQL comment. Wrapping removes any line break in a table's name, which would end it."""
     return textwrap.fill(text, WIDTH, initial_indent="-- ", subsequent_indent="-- ")

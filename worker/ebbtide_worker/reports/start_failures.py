@@ -19,7 +19,7 @@ class StartFailure(Report):
 
 
 def record(settings: Settings, error: EbbtideError) -> None:
-    """Records it if ebbtide's tables exist. A worker that cannot start must not create or upgrade them."""
+    """Records a failed start if ebbtide's tables exist. Such a worker must not create or upgrade them."""
     with (
         suppress(EbbtideError),
         closing(Database(settings.database, access="write", own_tables=False)) as database,
@@ -36,6 +36,6 @@ def clear(database: Database) -> None:
 
 
 def last(database: Database) -> StartFailure | None:
-    """None if a worker has started since."""
+    """Why the last start failed, or None if a worker has started since."""
     stored = shared.get(database, _NAME)
     return StartFailure.model_validate(stored) if stored else None

@@ -36,7 +36,7 @@ class Unlabelled(Report):
 
 
 def count(database: Database, layouts: list[Layout]) -> list[Unlabelled]:
-    """One for each layout that has any. It reads the main table of each once."""
+    """A report for each layout that has unlabelled contexts. It reads each main table once."""
     with database.read(SCAN_SECONDS) as connection:
         found = [
             Unlabelled.of(layout, counts.unlabelled(connection, layout.units["context"]))

@@ -29,22 +29,26 @@ from .service import THREADS, Service
 # Orchestrators commonly kill after 10 s. A transaction cut short rolls back, so leaving is always safe.
 _SHUTDOWN_SECONDS = 8
 
-# It concerns pickle, and only JSON is accepted.
+# Celery's warning about running as root concerns pickle, and only JSON is accepted.
 warnings.filterwarnings("ignore", category=SecurityWarning)
 
 
 class _OwnSettings(AppLoader):
     def read_configuration(self, env: str = "") -> dict[str, Any]:
-        """None, because CELERY_CONFIG_MODULE names the host application's."""
+        """Reads no configuration module, because CELERY_CONFIG_MODULE names the host application's."""
         return {}
 
 
 class _NotSent(BrokerDown, click.ClickException):
-    """`celery call` prints this in a line, and exits 1."""
+    """A task could not be sent. `celery call` prints the message in one line, and exits 1."""
 
 
 class _OwnBroker(Celery):
-    """Celery lets CELERY_BROKER_URL and its kin override any setting, and those are the host's."""
+    """Keeps Celery on ebbtide's own broker.
+
+    Celery lets CELERY_BROKER_URL and similar variables override any setting, and those belong to the host
+    application.
+    """
 
     own_broker: Broker
 
@@ -73,7 +77,7 @@ class Worker:
         self.exit_status = 0
         self.app = _OwnBroker("ebbtide", loader=_OwnSettings, fixups=[], set_as_current=False)
         self.app.own_broker = self._broker
-        # Unlike the setting, this comes before CELERY_RESULT_BACKEND.
+        # Unlike the `result_backend` setting, this attribute takes precedence over CELERY_RESULT_BACKEND.
         self.app.backend_cls = self._broker.results_url
         self.app.conf.update(
             broker_transport_options=self._broker.transport_options,
@@ -88,7 +92,7 @@ class Worker:
             worker_concurrency=THREADS,
             worker_prefetch_multiplier=0,
             worker_redirect_stdouts=False,
-            # It concerns late acknowledgement, which is not used, but Celery warns unless it is set.
+            # This setting concerns late acknowledgement, which is not used. Celery warns unless it is set.
             worker_cancel_long_running_tasks_on_connection_loss=True,
             beat_scheduler="celery.beat:Scheduler",
             beat_max_loop_interval=1,
@@ -96,7 +100,7 @@ class Worker:
                 "tick": {
                     "task": "ebbtide.tick",
                     "schedule": TICK_SECONDS,
-                    # Long ago, so that the first tick goes at once.
+                    # Pretend that the last tick was long ago, so that the first one is sent at once.
                     "last_run_at": datetime.fromtimestamp(0, UTC),
                 }
             },
@@ -119,7 +123,7 @@ class Worker:
         except BrokerUnusable:
             raise
         except BrokerDown:
-            # It may come back, and the service reports it until then.
+            # The broker may come back, and the service reports the outage until then.
             pass
 
     def _send(self, task: str, arguments: dict[str, Any]) -> None:
@@ -157,7 +161,7 @@ class Worker:
             deadline.start()
 
     def _leave(self, **_: Any) -> None:
-        """Its jobs have ended, so its policy file need no longer count."""
+        """Takes this worker off the record once its jobs have ended, so that its policy no longer counts."""
         if self._service:
             with self._service.surviving("leaving"):
                 self._service.watcher.leave()

@@ -43,10 +43,10 @@ class Broker(Protocol):
     transport_options: dict[str, Any]
 
     def mark_tick(self) -> None:
-        """Notes, in the broker itself, that a tick came through it. All its workers then agree."""
+        """Records in the broker that a tick came through, so that all workers agree on its health."""
 
     def last_tick(self) -> float:
-        """When one last did, or 0. Raises `BrokerDown`."""
+        """When a tick last came through the broker, or 0. Raises `BrokerDown`."""
 
     def prune(self) -> None:
         """Removes the messages that have been delivered."""
@@ -64,7 +64,10 @@ class RedisResults(RedisBackend):
 
 
 def _write_to_primary(client: redis.Redis, write: Callable[[], Any]) -> Any:
-    """A demoted primary keeps its connections and refuses writes. A new connection reaches its successor."""
+    """Writes a result, and reconnects once if Redis has failed over.
+
+    A demoted primary keeps its connections and refuses writes. A new connection reaches its successor.
+    """
     try:
         return write()
     except redis.ReadOnlyError:
@@ -113,7 +116,7 @@ class _Redis:
         return float(stored[0] or 0)
 
     def prune(self) -> None:
-        """Redis forgets a message once it is taken."""
+        """Nothing to do: Redis forgets a message once it is taken."""
 
 
 class _Embedded:
@@ -132,13 +135,13 @@ class _Embedded:
         return self._tick.stat().st_mtime if self._tick.exists() else 0
 
     def prune(self) -> None:
-        """This transport only hides the messages that it has delivered."""
+        """Deletes delivered messages, which Kombu's SQLite transport only hides."""
         with closing(sqlite3.connect(self._path, _TIMEOUT_SECONDS)) as connection, connection:
             connection.execute("DELETE FROM kombu_message WHERE NOT visible")
 
 
 def _private_folder() -> Path:
-    """Whoever can write to the broker can order an erasure, so the folder must be ours alone."""
+    """A folder that only this user can use, since whoever can write to the broker can order an erasure."""
     folder = Path(tempfile.gettempdir()) / f"ebbtide-{os.getuid()}"
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()

@@ -19,9 +19,9 @@ Cursor = dict[str, Any]
 
 # Past this many keys in one tick, each job searches for its own.
 _MOST_KEYS = 250_000
-# A longer list gets a job without being judged first.
+# A tenant with more keys than this gets a job at once, without the tick judging them.
 _LONGEST_JUDGED = 1_000
-# More has expired since an older list was made, as after a pause, so the job searches again.
+# A job ignores a list of keys older than this, as after a pause, because more has expired since.
 _FRESH_FOR = timedelta(hours=1)
 
 
@@ -81,7 +81,7 @@ def moved(cursor: Cursor, to: Position) -> Cursor:
 
 
 def _terms(policy: Policy, targets: Sequence[Target]) -> str:
-    """A cursor is valid only for the windows and the sort order that produced it."""
+    """Identifies the windows and the sort order of these targets. A cursor is valid only for those."""
     listed = [(_name(t), t.bound_unit.unit.oldest_first, t.window, t.unlabelled_window) for t in targets]
     return f"{policy.digest} {listed}"
 

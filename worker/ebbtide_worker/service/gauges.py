@@ -90,7 +90,7 @@ class Gauges(Collector):
 
     def refresh_records(self, policy: Policy) -> None:
         rows = timetable.everything(self._database)
-        # Those that the policy names come first, then the oldest, so that all replicas label the same ones.
+        # Tenants that the policy names come first, then the oldest, so that all replicas label the same ones.
         self._tenants = list(dict.fromkeys([*policy.tenants, *(row.tenant for row in rows)]))
         self._metrics.start_at_zero(self._tenants, policy)
         self._put(
@@ -160,7 +160,8 @@ class Gauges(Collector):
         self.set("survey_timestamp_seconds", time.time())
 
     def _refresh_layouts(self, bound: BoundPolicy) -> None:
-        # They are listed under the default tenant, so with no such tenant the pass can be saved.
+        # Unlabelled contexts are listed under the default tenant. With no such tenant, there are none to
+        # count.
         searched = bound.layouts if DEFAULT_TENANT in self._tenants else []
         found = {each.layout: each.contexts for each in unlabelled.count(self._database, searched)}
         self._put("unlabelled_contexts", (((each.name,), found.get(each.name, 0)) for each in bound.layouts))

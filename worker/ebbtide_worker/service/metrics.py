@@ -52,7 +52,11 @@ class Metrics:
         self.records, self.backlog = Throttle(1), Throttle(2)
 
     def label(self, tenant: str | None) -> str:
-        """First come, first served, and for good, so that no counter moves between labels."""
+        """The tenant's label in the metrics.
+
+        Labels go to the first tenants that ask, and are never taken back, so that no counter moves between
+        labels.
+        """
         if not tenant:
             return ALL_TENANTS
         # A tenant that is really called "*" must not pass for everyone.
@@ -61,7 +65,7 @@ class Metrics:
         return tenant if tenant in self._labelled else OTHER_TENANTS
 
     def start_at_zero(self, tenants: Iterable[str], policy: Policy) -> None:
-        """So that `increase()` sees a tenant's first run."""
+        """Creates a tenant's counters at zero, so that Prometheus's `increase()` sees its first run."""
         layouts = policy.layouts
         for label in {self.label(tenant) for tenant in tenants}:
             for layout in layouts if "keep_history" in policy.windows_set else ():

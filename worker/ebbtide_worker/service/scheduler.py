@@ -85,7 +85,8 @@ class Scheduler:
                 return
             with self._holding([claim]):
                 self._slice(bound, claim, progress)
-        # Both read whole tables, which a night of many short jobs would have them do again and again.
+        # The gauges and the list of tenants read whole tables, so they wait until a night's many short jobs
+        # are over.
         self._discovery.put_off()
         self._metrics.backlog.put_off()
         self._dispatch()
@@ -125,7 +126,7 @@ class Scheduler:
         return self._database.now().timestamp()
 
     def _enrol(self, bound: BoundPolicy) -> None:
-        # With the findings, so that a new trigger or key is logged before the next deletion.
+        # The findings are compared too, so that a new trigger or key is logged before the next deletion.
         terms = bound.policy.digest, sorted(bound.stopped), [layout.findings for layout in bound.layouts]
         if terms == self._enrolled[0] and not self._discovery.due:
             return
@@ -135,7 +136,7 @@ class Scheduler:
             return
         if terms != self._enrolled[0]:
             bound.log_findings(tenants)
-        # At once, so that a cut shows as braked now and not after the next nightly run.
+        # Review the windows at once, so that a cut shows as braked now and not after the next nightly run.
         new = tenants if terms != self._enrolled[0] else tenants - self._enrolled[1]
         for cut in self._runner.review(bound, new, "everything").braked:
             log.warning("braked", **to_plain(cut), advice="if this is meant, run `ebbtide approve`")
@@ -235,7 +236,7 @@ class Scheduler:
         runner.evidence.note(bound.policy, result, {tenant: problem})
         again_soon = bool(result.common_problem or totals["locked"])
         timetable.finish(self._database, bound.policy, [claim], error=problem, again_soon=again_soon)
-        # Only now, because `work` counts the failure if the database is still lost.
+        # The failure is counted only now, because `work` counts it too if the database is still lost.
         if result.error:
             self._metrics.failed(tenant, claim.operation)
         self._metrics.ran(claim.operation, totals["seconds"])
@@ -271,7 +272,7 @@ class Scheduler:
             self._prune_audit(policy.keep_audit)
             if not bound.stopped:
                 forget_absent(database, tenants, cutoff(now, policy.keep_audit))
-        # Mends what a replica did by an older policy, or an older list of tenants.
+        # Another replica may have changed the timetable by an older policy, or an older list of tenants.
         timetable.enrol(database, policy, tenants, reschedule=True)
         batches.prune(database)
         layouts, gone = {layout.name: layout for layout in bound.layouts}, []
@@ -284,7 +285,7 @@ class Scheduler:
 
     def _prune_audit(self, keep: timedelta) -> None:
         now, deadline = self._database.now(), time.monotonic() + 1
-        # Once a day it starts from the beginning, in case a restore has brought old rows back.
+        # Once a day pruning starts from the oldest row, in case a restore has brought old rows back.
         since = self._pruned[1] if self._pruned[0] == now.date() else EARLIEST
         while audit.prune(self._database, now, keep, since=since):
             if time.monotonic() > deadline:

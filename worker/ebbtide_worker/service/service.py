@@ -96,7 +96,7 @@ class Service:
         self._every(2, self._watch_policy)
         self._every(1, self._refresh_records)
         self._every(1, self._refresh_backlog)
-        # With no secret, all that it can do is to say so if the policy gains a webhook.
+        # With no secret, the sender can only report that one is needed, should the policy gain a webhook.
         self._every(1 if settings.webhook_secret else 60, self._deliver_events)
         self._every(2, self._delete_files)
         self._every(2, GateWatcher(self._database).unpark_outbox)
@@ -169,7 +169,10 @@ class Service:
         return web.applications(tokens, WorkerWorkspace(self._settings, runner, watcher))
 
     def _prepare(self, policy: Policy) -> BoundPolicy:
-        """For starting and for gauges. A worker must be up to say that the journal stops its sweeps."""
+        """Binds the policy for the start and for the gauges, without checking the journal.
+
+        A worker must be up in order to report that the journal stops its sweeps.
+        """
         return self.runner.prepare(policy, deleting=True, waits_for_journal=False)
 
     def _carry_on_erasures(self) -> None:

@@ -31,7 +31,7 @@ _ERASE: _Readers = {
 
 
 def _arguments(readers: _Readers, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """`celery call` checks nothing, and a null or a typo must not come to mean every tenant."""
+    """Checks a task's arguments. `celery call` does not, and a null or a typo must not mean every tenant."""
     if len(args) > 1 or (args and "tenant" in kwargs):
         raise InvalidInput("""give arguments by name, as in --kwargs '{"tenant": "acme"}'""")
     given = dict(zip(["tenant"], args, strict=False)) | kwargs

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 _SHARE = 0.0025
 _HURRIED_SHARE = 0.05
 _LONGEST_SECONDS = 900
-# A turn that is put off waits for this long a lull, but not for ever.
+# Work that is put off runs after a lull of the first length, and at the latest after the second.
 _LULL_SECONDS, _LONGEST_PUT_OFF_SECONDS = 2, 120
 
 
@@ -22,11 +22,11 @@ class Throttle:
         self._put_off_at = -math.inf
 
     def hurry(self) -> None:
-        """Something is known to have changed."""
+        """Brings the next turn forward, because something is known to have changed."""
         self._share = _HURRIED_SHARE
 
     def put_off(self) -> None:
-        """More is about to change, so a turn taken now would soon have to be taken again."""
+        """Delays the next turn, because more is about to change and the work would have to be done again."""
         self._put_off_at = self._clock()
 
     @property

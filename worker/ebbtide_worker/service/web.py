@@ -12,7 +12,7 @@ from ebbtide_worker.workspace import Workspace
 
 
 def applications(tokens: Sequence[Token], workspace: Workspace) -> dict[str, ASGIApp]:
-    """Each under the first segment of its paths. They share one limit on the requests in progress."""
+    """The API and the console, by the first segment of their paths. They share one limit on requests."""
     turns = Turns()
     return {
         "v1": ebbtide_worker.api.application.create(tokens, workspace, turns),

@@ -49,7 +49,7 @@ class Evidence:
                 shared = for_all and text == ordinary and tenant not in policy.tenants
                 rows.add(audit.Ran(None if shared else tenant, text))
         if audit.Ran(None, ordinary) in rows:
-            # Otherwise the shared row would speak for them too.
+            # Paused tenants need rows of their own. Otherwise the shared row would say that they were swept.
             rows |= {
                 audit.Ran(name, f"{operation} was paused") for name in pauses.in_force(self._database) if name
             }
@@ -61,7 +61,7 @@ class Evidence:
 
 
 def _describe(operation: str, windows: Windows, problem: Problem | None) -> str:
-    """It leaves out the problem's own words, which vary, and would make a new row at each try."""
+    """The reason in a `ran` row. It omits the error's text, which varies and would add a row at each try."""
     names = WINDOWS_OF[operation]
     shown = ", ".join(
         f"{name} = {format_duration(windows[name])}" for name in names if windows[name] or name == names[0]

@@ -21,7 +21,7 @@ def record(bound: BoundPolicy, run: Run, progress: Progress, *, has_failures: bo
         where = {"tenant": progress.tenant, "layout": progress.layout, "context": failure.candidate.name}
         log.error("delete_failed", **where, run=run.id, error=failure.error)
     erasing = run.action == "erase"
-    # An erasure reports its failures in its receipt. A retry would judge them by age, and let them be.
+    # An erasure reports its failures in its receipt. A retry would judge those units by age, and keep them.
     if progress.failures and not erasing:
         failures.record(bound.database, bound.policy.retry, progress)
     if has_failures:

@@ -16,7 +16,7 @@ class InterruptedBatches:
         self._uncounted: deque[Batch] = deque()
 
     def count(self, batch: Batch) -> list[Progress]:
-        """What it deleted. If the database is still away, that is left for `count_the_rest`."""
+        """What the batch deleted. If the database is still unreachable, `count_the_rest` counts it later."""
         # The server may still be finishing the batch.
         time.sleep(2 * BATCH_SECONDS)
         try:

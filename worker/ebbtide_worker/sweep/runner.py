@@ -68,7 +68,7 @@ class Runner:
         self.interrupted = InterruptedBatches(database, observer)
 
     def prepare(self, policy: Policy, *, deleting: bool, waits_for_journal: bool = True) -> BoundPolicy:
-        """Sets the policy against the database. Only an erasure deletes without waiting for the journal."""
+        """Binds the policy to the database. Only an erasure deletes without waiting for the journal."""
         if sweeping := deleting and waits_for_journal:
             self.require_in_step()
         bound = bind(self.database, self._binder, policy, deleting=deleting, sweeping=sweeping)
@@ -102,7 +102,7 @@ class Runner:
     def windows(
         self, bound: BoundPolicy, result: Result, tenants: Sequence[str], recording: brake.Recording
     ) -> InForce:
-        """The windows in force. What holds a tenant's data back is noted in the result."""
+        """The windows in force. Braked cuts and suspended tenants are recorded in the result."""
         in_force = self.review(bound, tenants, recording, result.run.action)
         self.evidence.expect(in_force.windows)
         relevant = (cut for cut in in_force.braked if cut.window in WINDOWS_OF[result.run.action])
@@ -114,7 +114,7 @@ class Runner:
         """What the job deletes for these tenants, one layout and kind of unit after another."""
 
         def windows(tenant: str, name: str) -> tuple[timedelta | None, timedelta | None]:
-            """The tenant's own, and the one that its unlabelled units must be past too."""
+            """The tenant's window, and the window that its unlabelled units must also be past."""
             unlabelled = in_force.unlabelled[name] if tenant == DEFAULT_TENANT else None
             return in_force.windows[tenant][name], unlabelled
 
@@ -161,7 +161,8 @@ class Runner:
             paused = pauses.in_force(self.database)
             result.paused = [name for name in tenants if pauses.stops(paused, name)]
             active = tenants if dry_run else sorted({*tenants} - {*result.paused})
-            # What was passed over under other windows or layouts may have expired under new ones.
+            # When the policy changes, start again: a unit that the old one kept may have expired under the
+            # new.
             while not self._sweep_until_changed(bound, result, policy, recording, active):
                 if self.stopping.is_set():
                     raise EbbtideError("told to stop before the run was over: run it again to finish")
