@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import groupby
 from operator import itemgetter
@@ -63,6 +63,8 @@ audit = Table(
     Column("hold", Integer),
     # For a restore: the kind of unit that returned, or "resume" for only what a resumed run needed.
     Column("kind", Text),
+    # For an erasure's outcome: the warnings of its receipt, one on each line.
+    Column("warnings", Text),
     Index("ebbtide_audit_context", "context"),
     Index("ebbtide_audit_hold", "hold", postgresql_where=_OF_A_HOLD, sqlite_where=_OF_A_HOLD),
 )
@@ -93,6 +95,7 @@ KEEP_EVIDENCE = timedelta(days=2557)
 
 COLUMNS = [each.name for each in audit.c if each.name not in ("batch", "position", "hold", "kind")]
 _KEY = tuple_(*audit.primary_key)
+_DELETED_A_CONTEXT = audit.c.action.in_(["sweep", "erase"]) & (audit.c.contexts > 0)
 _PAGE = 5000
 
 
@@ -149,9 +152,9 @@ def read(
     if until:
         query = query.where(audit.c.at < until)
     if tenant is None:
-        return _pages(database, query)
+        return _pages(database, query, page_rows)
     for_all = (audit.c.action == "ran") & audit.c.tenant.is_(None)
-    return _own_runs_first(_pages(database, query.where((audit.c.tenant == tenant) | for_all)))
+    return _own_runs_first(_pages(database, query.where((audit.c.tenant == tenant) | for_all), page_rows))
 
 
 def deleted_contexts(
@@ -159,11 +162,16 @@ def deleted_contexts(
 ) -> dict[str, tuple[str, str | None]]:
     """For each of these contexts that ebbtide has deleted, the tenant and owner that it last had."""
     query = select(*audit.c["context", "tenant", "owner"]).order_by(audit.c.at)
-    query = query.where(
-        audit.c.layout == layout, audit.c.action.in_(["sweep", "erase"]), audit.c.contexts > 0
-    )
+    query = query.where(audit.c.layout == layout, _DELETED_A_CONTEXT)
     rows = (row for some in chunks(ids) for row in database.records(query.where(audit.c.context.in_(some))))
     return {row.context: (row.tenant, row.owner) for row in rows}
+
+
+def contexts_deleted_of(database: Database, **among: Collection[str]) -> Iterator[dict[str, Any]]:
+    """The rows of the contexts that ebbtide has deleted, and whose `tenant` or `owner` is one of these."""
+    query = select(audit).order_by(*(each.desc() for each in audit.primary_key)).limit(_PAGE)
+    query = query.where(_DELETED_A_CONTEXT, *(audit.c[role].in_(names) for role, names in among.items()))
+    return _pages(database, query)
 
 
 def prune(database: Database, now: datetime, keep: timedelta, *, since: datetime = EARLIEST) -> bool:
@@ -181,10 +189,12 @@ def prune(database: Database, now: datetime, keep: timedelta, *, since: datetime
         return _PAGE in [connection.execute(delete(audit).where(_KEY.in_(page))).rowcount for page in pages]
 
 
-def _pages(database: Database, query: Select[Any]) -> Iterator[dict[str, Any]]:
+def _pages(database: Database, query: Select[Any], page_rows: int = _PAGE) -> Iterator[dict[str, Any]]:
     page = database.records(query)
     while page:
         yield from ({name: getattr(row, name) for name in COLUMNS} for row in page)
+        if len(page) < page_rows:
+            return
         last = page[-1]
         page = database.records(
             query.where(tuple_(*audit.primary_key) < (last.at, last.batch, last.position))

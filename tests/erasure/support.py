@@ -49,7 +49,7 @@ def worker(site, *, minutes_later=0):
 def carry_on(site, *, minutes_later=0):
     """What the service does every two seconds. Returns the state of each request that it tried."""
     with worker(site, minutes_later=minutes_later) as (runner, policy):
-        return [receipt.state for receipt in erasure.carry_on_due(runner, lambda: policy)]
+        return [receipt.state for receipt in erasure.Eraser(runner, lambda: policy).carry_on_erasures()]
 
 
 def request(site, owner="u1"):

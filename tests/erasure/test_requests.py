@@ -128,7 +128,7 @@ def test_cancelling_stops_an_attempt_that_is_under_way(lite):
     id = request(lite)
     with lite.runner() as (runner, policy):
         runner.observer = lambda *_: erasure.cancel(runner, id)
-        (receipt,) = erasure.carry_on_due(runner, lambda: policy)
+        (receipt,) = erasure.Eraser(runner, lambda: policy).carry_on_erasures()
 
     assert (receipt.state, receipt.ok, lite.store.user_states()) == ("cancelled", False, {"u1"})
 
@@ -234,6 +234,6 @@ def test_an_attempt_that_dies_after_the_context_has_gone_leaves_none_of_its_owne
         delete = runner.delete
         runner.delete = lambda *arguments: delete(*arguments) or sys.exit()
         with pytest.raises(SystemExit):
-            erasure.carry_on(runner, erasure.prepare(runner, policy), id)
+            erasure.carry_on(runner, erasure.prepare(runner, policy), [id])
 
     assert (carry_on(lite, minutes_later=1), lite.json("trash", "list")) == (["complete"], [])

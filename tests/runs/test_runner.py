@@ -49,7 +49,7 @@ def test_a_dry_run_changes_no_row_and_could_not(pg):
 
 
 def _sweep(runner, policy, _):
-    return runner.run("sweep", lambda: policy).kept["held"]
+    return runner.run("sweep", lambda: policy).skipped["held"]
 
 
 def _erase(runner, policy, _):

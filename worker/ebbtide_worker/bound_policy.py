@@ -12,7 +12,7 @@ from ebbtide_store import EbbtideError, LayoutMismatch, ReadOnlyStore
 from ebbtide_store.db.database import Database
 from ebbtide_store.findings import Finding
 from ebbtide_store.layouts import discovery
-from ebbtide_store.layouts.binding import Binder, Layout, require_can_delete
+from ebbtide_store.layouts.binding import Binder, Layout, Variant, require_can_delete
 from ebbtide_store.layouts.open_questions import keep_what_is_in_doubt, stops_its_layout
 from ebbtide_store.layouts.options import LayoutOptions, nearest
 from ebbtide_store.layouts.part_of.units import partners, parts_of
@@ -89,10 +89,18 @@ class BoundPolicy:
             waiting=[layout for layout in self.waiting if layout.name not in names],
         )
 
-    def bind_other(self, name: str, options: LayoutOptions, *, claimed: bool | None = None) -> Layout:
-        """Binds a section that is not in the policy, such as a layout's earlier settings, for reading."""
+    def bind_other(
+        self,
+        name: str,
+        options: LayoutOptions,
+        *,
+        claimed: bool | None = None,
+        variant: Variant | None = None,
+    ) -> Layout:
+        """Binds a section that is not in the policy, such as a layout's earlier settings, or a variant."""
         claimed = self.policy.claims_unlabelled if claimed is None else claimed
-        return Binder(self.database).bind(name, options, claimed=claimed, among=self.policy.layouts)
+        among = self.policy.layouts
+        return Binder(self.database).bind(name, options, claimed=claimed, among=among, variant=variant)
 
     def refuse_mismatch(self) -> "BoundPolicy":
         """At a start, tables that cannot be swept are an error. Later they stop only their own layout."""

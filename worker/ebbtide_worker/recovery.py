@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
-from typing import Any
 
 from ebbtide_store import InvalidInput
 from ebbtide_store.reporting import Report
 from ebbtide_store.sweep import gate, pauses
 
 from .bound_policy import BoundPolicy
-from .erasure import erasure, personal_data
+from .erasure import covering, erasure
 from .erasure import requests as erasures
-from .erasure import scope as scopes
-from .erasure.requests import Covered, Request
-from .erasure.scope import Listed
+from .erasure.covered import Covered
+from .erasure.reports import Receipt
+from .erasure.requests import Request
 from .journal import entries, losses
 from .sweep.runner import Runner
 
@@ -34,8 +33,8 @@ class LostErasure(Report):
     context: str | None
     requested_at: datetime
     cancelled: bool
-    covers: int
-    """How many units it takes when it is repeated."""
+    covers: int | None
+    """How many units it takes when it is repeated. Null for a whole tenant."""
 
 
 class RecoveryReport(Report):
@@ -47,7 +46,7 @@ class RecoveryReport(Report):
     releases: list[LostHold]
     """Holds that had been released, and came back with the backup."""
     erasures: list[LostErasure]
-    receipts: list[Any]
+    receipts: list[Receipt]
     warnings: list[str]
 
 
@@ -69,7 +68,7 @@ class Recovery:
     started_afresh: bool = False
     # Whether every repeated erasure is complete, whoever carried it out, and deleting can go on.
     complete: bool = False
-    receipts: list[erasure.Receipt] = field(default_factory=list)
+    receipts: list[Receipt] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -88,7 +87,7 @@ class Recovery:
             holds=list(map(_describe_hold, self.lost.holds)),
             releases=list(map(_describe_hold, self.lost.releases)),
             erasures=list(map(_describe_erasure, self.erasures)),
-            receipts=[receipt.as_json() for receipt in self.receipts],
+            receipts=self.receipts,
             warnings=self.warnings,
         )
 
@@ -113,10 +112,8 @@ def apply(runner: Runner, bound: BoundPolicy, recovery: Recovery) -> None:
             erasures.put_back(database, connection, each.request, each.covered)
     recovery.applied, recovery.warnings = True, runner.journal.note_change()
     for each in recovery.erasures:
-        if not runner.stopping.is_set() and (
-            done := erasure.carry_on(runner, bound, each.request.id, by_hand=True)
-        ):
-            recovery.receipts.append(done)
+        if not runner.stopping.is_set():
+            recovery.receipts += erasure.carry_on(runner, bound, [each.request.id], by_hand=True)
     repeated = (erasures.get(database, each.request.id) for each in recovery.erasures)
     closed = all(each and each.state in ("complete", "cancelled") for each in repeated)
     recovery.complete = closed and not gate.found_behind(database)
@@ -148,25 +145,16 @@ def _as_of_now(bound: BoundPolicy, lost: Repeated) -> Repeated:
     request, before = lost.request, {unit: unit.last_write for unit in lost.covered}
     if request.state == "cancelled":
         return Repeated(request, [])
-    until, covered, unclear = request.covers_until, [], {}
-
-    def existed(listed: Listed) -> bool:
-        written = listed.candidate.last_write
-        unchanged = listed.unit in before and written == before[listed.unit]
-        unchanged |= written is not None and written <= until
-        return unchanged or personal_data.began_by(bound.database, listed.bound_unit, listed.unit.key, until)
-
-    for each in scopes.listed(bound, request.scope):
-        if existed(each):
-            covered.append(each.unit)
-        elif each.unit in before or each.candidate.last_write is None:
-            place = f"{each.unit.kind} {each.candidate.name} in {each.layout}"
-            unclear[place] = "it may have begun after the erasure, so it was left; erase again to take it"
-    entries = scopes.in_trash(bound, request.scope)
-    covered += (scopes.unit_of(entry) for entry in entries if entry.last_write <= until)
-    not_searched = scopes.not_searched(bound, request.scope) | unclear
-    repeated = replace(request, listed_by=scopes.settings(bound), not_searched=not_searched)
-    return Repeated(repeated, list(set(covered)))
+    if request.everything:
+        # A whole tenant's units may not fit in memory. Its first attempt lists them, as of the request.
+        return Repeated(request, [])
+    until, unclear = request.covers_until, dict[str, str]()
+    pages = covering.as_at(bound, bound.layouts, request.scope, until, before, unclear, wary=False)
+    covered = [each for page in pages for each in page]
+    for swept in covering.in_the_trash(bound, request.scope, covered, refile=False):
+        covered += (each for each in swept if each.last_write and each.last_write <= until)
+    repeated = replace(request, listed_by=covering.settings(bound.layouts), not_searched=unclear)
+    return Repeated(repeated, list(dict.fromkeys(covered)))
 
 
 def _describe_hold(hold: entries.Hold) -> LostHold:
@@ -177,4 +165,5 @@ def _describe_hold(hold: entries.Hold) -> LostHold:
 def _describe_erasure(lost: Repeated) -> LostErasure:
     request = lost.request
     named = {name: getattr(request, name) for name in ("id", "tenant", "owner", "context", "requested_at")}
-    return LostErasure(**named, cancelled=request.state == "cancelled", covers=len(lost.covered))
+    covers = None if request.everything else len(lost.covered)
+    return LostErasure(**named, cancelled=request.state == "cancelled", covers=covers)

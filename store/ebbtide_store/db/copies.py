@@ -183,6 +183,10 @@ class Copies(ABC):
         """The rows of a stored piece."""
 
     @abstractmethod
+    def without_rows(self, piece: Any, places: Collection[int]) -> tuple[Any, int]:
+        """A stored piece less the rows at these places, and how many rows that leaves."""
+
+    @abstractmethod
     def fits(self, connection: Connection, group: Group, copy: Copy, place: int, column: Column) -> bool:
         """Whether the column, as it is now, would hold each of the cells at this place unchanged."""
 

@@ -22,6 +22,7 @@ from .introspection import Introspection
 from .keys import Keys
 from .privileges import Privileges
 from .sizes import Sizes
+from .searching import Searching
 from .trigger_control import TriggerControl
 from .values import Expr, Values
 
@@ -54,6 +55,7 @@ class Dialect(ABC):
     advice: Advice
     checkpoints: CheckpointReader
     privileges: Privileges
+    searching: Searching
     sizes: Sizes
     # Whether a column holds only values of its declared type, and whether all writers obey foreign keys.
     enforces_types: bool

@@ -11,6 +11,7 @@ index. So the cost does not depend on how many holds there are.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
+from functools import reduce
 from typing import Any
 
 import sqlalchemy as sa
@@ -74,6 +75,14 @@ def name_list(first: Expr, *others: Expr) -> Expr:
     """These names as one text, for `Subject`. A name may be NULL."""
     text: Expr = func.replace(func.coalesce(first, ""), SEPARATOR, " ", type_=Text)
     return text.concat(SEPARATOR).concat(name_list(*others)) if others else text
+
+
+def delimited(*names: Expr) -> Expr:
+    """Like `name_list`, with a separator on both sides of each name, so that one can be taken out again."""
+    mark = sa.literal(SEPARATOR, Text)
+    marked = (mark.concat(func.replace(name, SEPARATOR, " ", type_=Text)).concat(mark) for name in names)
+    texts: list[Expr] = [func.coalesce(each, "", type_=Text) for each in marked]
+    return reduce(lambda left, right: left.concat(right), texts)
 
 
 def is_held(subject: Subject, dialect: Dialect, at: Expr | datetime) -> Expr:

@@ -1,11 +1,11 @@
 """A layout bound to the tables of one database, once they have been found fit to sweep."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -76,6 +76,13 @@ class Layout:
         return {tenant for tenant in found if not isinstance(tenant, NotUtf8)}
 
 
+class Variant(NamedTuple):
+    """Another unit to bind in place of a layout's own, derived from its unit of this kind."""
+
+    kind: Kind
+    derive: Callable[[sa.Connection, BoundUnit], Unit]
+
+
 class Binder:
     """Checks the tables at each call, and reuses the compiled statements while they have not changed."""
 
@@ -90,11 +97,13 @@ class Binder:
         *,
         claimed: bool = False,
         among: Mapping[str, LayoutOptions] = {},
+        variant: Variant | None = None,
     ) -> Layout:
         """Sets a layout against the tables as they are now.
 
         `claimed` is whether the policy gives unlabelled contexts to the default tenant. `among` is the
-        policy's layouts, with or without this one: a deletion must not reach into their tables.
+        policy's layouts, with or without this one: a deletion must not reach into their tables. With
+        a `variant`, the layout has only that unit, with the guards and checks that it calls for.
         """
         database = self._database
         with database.read() as connection:
@@ -126,6 +135,9 @@ class Binder:
                 leave={table: options.why_left(table) for table in options.leave},
                 lookup_owner=options.lookup.owner if options.lookup else None,
             )
+            if variant:
+                original = next(each for each in declared if each.unit.kind == variant.kind)
+                declared = [replace(original, unit=variant.derive(connection, original))]
             guarded, links = _guarded(catalog, schema, reach, declared)
             if claimed and options.looks_up_tenant:
                 lookups.refuse_claim(catalog, _swept_apart(schema, options, others))
@@ -137,7 +149,7 @@ class Binder:
             for each in guarded
         ]
         linked = [among.get(other) for other in sorted(partners(name, {**among, name: options}))]
-        signature = options, linked, catalog.seen, found, installed, claimed, plans, links, by_index
+        signature = options, linked, catalog.seen, found, installed, claimed, plans, links, by_index, variant
         if name not in self._bound or self._bound[name][0] != signature:
             if options.table_lock:
                 guarded = [

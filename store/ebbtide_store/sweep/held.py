@@ -43,7 +43,7 @@ def each_covered(connection: Connection, bound_unit: BoundUnit, at: datetime) ->
 
 def _every_unit(bound_unit: BoundUnit) -> Summary:
     # Only these tables say whose a unit is, so the others need not be read.
-    parts = tuple(part for part in bound_unit.unit.parts if part.anchor or part.attributes)
+    parts = tuple(part for part in bound_unit.unit.parts if part.anchor or part.attributes or part.authors)
     return summarize(replace(bound_unit, unit=replace(bound_unit.unit, parts=parts)), has_key)
 
 

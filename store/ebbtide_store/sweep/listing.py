@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Row, Select, Text, bindparam, select
+from sqlalchemy import CompoundSelect, Connection, Row, Select, Text, bindparam, select
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.text import NotUtf8, as_name
@@ -181,6 +181,15 @@ def in_scope(
     limits = Limits.of_erasure(scope, database.now())
     for each in pages(database, bound_unit, tenant, limits, scope=scope, counted=True):
         yield from each.units
+
+
+def matching(
+    connection: Connection, bound_unit: BoundUnit, keys: Select[Any] | CompoundSelect[Any], limits: Limits
+) -> list[Candidate]:
+    """The units whose keys this query gives, whatever their age and tenant, each with its size."""
+    summary = summarize(bound_unit, among(keys.cte("ebbtide_matching")), counted=True)
+    query = _judged(summary, limits.purpose, counted=True, age=sa.null())
+    return [_candidate(row, bound_unit, counted=True) for row in connection.execute(query, limits.values)]
 
 
 def blocking_tasks(connection: Connection, bound_unit: BoundUnit, key: Key) -> list[Row[Any, Any]]:

@@ -22,6 +22,7 @@ from .copy_plan import CopyPlan
 
 Key = tuple[Any, ...]
 # "user_record" is what a person owns outside any conversation and no window expires, such as their notes.
+# "guest_rows" is what one person wrote in a conversation that stays. Only an erasure makes such a unit.
 Kind = Literal[
     "context",
     "user_state",
@@ -32,6 +33,7 @@ Kind = Literal[
     "memory",
     "history",
     "redaction",
+    "guest_rows",
 ]
 # These take only some of a context's data. A search or a count of someone's data skips them, since it finds
 # the same rows in the context.
@@ -165,6 +167,8 @@ class Author:
     # The person's name as text. It is NULL where the column is blank, or has one of `not_people`.
     name: Expr
     not_people: tuple[str, ...] = ()
+    # Whether the conversation has what they wrote elsewhere too, so that taking their rows would not do.
+    inseparable: bool = False
 
 
 @dataclass(frozen=True, eq=False)

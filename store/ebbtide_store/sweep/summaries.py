@@ -12,7 +12,7 @@ from ebbtide_store.times import UtcDateTime
 
 from .model import BoundUnit, Part, equal, rows_of, unit_key
 from .outcomes import COUNTS
-from .verdict import Totals, facts_of, folds, number
+from .verdict import Totals, facts_of, fold, folds, number
 
 # Given a table's key columns, says which units are meant.
 Match = Callable[[Sequence[Expr]], Expr]
@@ -63,7 +63,9 @@ def summarize(
     ]
     pooled = sa.union_all(*selects).subquery("facts")
     key = list(pooled.c)[: len(unit.key)]
-    totals = {name: getattr(func, how)(pooled.c[fact]) for name, (how, fact) in folds(unit, absent).items()}
+    totals = {
+        name: fold(bound_unit, how, pooled.c[fact]) for name, (how, fact) in folds(unit, absent).items()
+    }
     totals |= {name: func.sum(pooled.c[name]) for name in summed}
     totals["dated_rows"] = func.count(pooled.c.written)
     table = sa.select(*named(totals), *key).group_by(*key).subquery("summary")

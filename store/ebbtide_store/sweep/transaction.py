@@ -35,7 +35,7 @@ from . import (
 from .model import BoundUnit, Part, belongs, rows_in, shared_value, variable
 from .outcomes import COUNTS
 from .step import REFUSAL, Step, refuse
-from .verdict import Purpose, Totals, facts_of, folds, verdict
+from .verdict import Purpose, Totals, facts_of, fold, folds, verdict
 
 # What the steps are told about the batch and the unit in hand, beside the cutoffs and the unit's key.
 INPUTS = {
@@ -272,7 +272,8 @@ class _Table:
         self.folds = folds(unit, read)
         self.single = part.single and len(parts) == 1
         self.of_one_row = [read[fact].label(name) for name, (_, fact) in self.folds.items()]
-        kinds = dict.fromkeys(unit.attributes, Text()) | {"written": bound_unit.dialect.values.carried_time}
+        kinds: dict[str, Any] = dict.fromkeys([*unit.attributes, "authors"], Text())
+        kinds["written"] = bound_unit.dialect.values.carried_time
         self.totals = {
             name: variable(f"{name}_{number}", kinds.get(fact, Integer()))
             for name, (_, fact) in self.folds.items()
@@ -293,7 +294,7 @@ class _Table:
 
     def fold(self, rows: sa.FromClause) -> sa.Select[Any]:
         """A query of one row, for `self.rows` and `self.totals`."""
-        totals = (getattr(func, aggregate)(rows.c[fact]) for aggregate, fact in self.folds.values())
+        totals: list[Any] = [fold(self.bound_unit, how, rows.c[fact]) for how, fact in self.folds.values()]
         return select(func.count(), *totals).select_from(rows)
 
 
@@ -323,11 +324,15 @@ def _totals(bound_unit: BoundUnit, tables: Sequence[_Table]) -> Totals:
             subtotals[name, "sum"].append(table.rows)
         if part.time is not None:
             subtotals["dated_rows", "sum"].append(table.rows)
-    fold = {"max": values.greatest, "min": values.least, "sum": _sum}
+    combine = {"max": values.greatest, "min": values.least, "sum": _sum, "join": _joined}
     return Totals(
-        bound_unit, bound_unit.key, {name: fold[how](each) for (name, how), each in subtotals.items()}
+        bound_unit, bound_unit.key, {name: combine[how](each) for (name, how), each in subtotals.items()}
     )
 
 
 def _sum(values: Sequence[Expr]) -> Expr:
     return reduce(operator.add, (func.coalesce(each, 0) for each in values))
+
+
+def _joined(texts: Sequence[Expr]) -> Expr:
+    return reduce(operator.add, (func.coalesce(each, "", type_=Text) for each in texts))

@@ -43,10 +43,17 @@ def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
         if totals.bound_unit.unit.may_be_unlabelled:
             reasons["unlabelled"] = totals.unlabelled & (totals["newest"] >= UNLABELLED_CUTOFF)
     else:
-        others_own_it = totals.mixed("owner") if purpose == "erase owner" else sa.false()
+        others_own_it = is_others_too(totals) if purpose == "erase owner" else sa.false()
         reasons = {"shared": totals.mixed_tenant | others_own_it, "held": is_held(totals)}
     possible = [(applies, reason) for reason, applies in reasons.items() if not applies.compare(sa.false())]
     return case(*possible, else_="expired") if possible else sa.literal("expired")
+
+
+def is_others_too(totals: "Totals") -> Expr:
+    """Whether erasing the unit for its owner would take rows that the policy says are other people's."""
+    if totals.guests is None or totals.bound_unit.unit.when_shared == "erase":
+        return totals.mixed("owner")
+    return totals.mixed("owner") | (totals.guests != "")
 
 
 def is_redacted(totals: "Totals") -> Expr:
@@ -80,6 +87,7 @@ def subject_of(totals: "Totals") -> matcher.Subject:
         tenant=totals.tenant,
         owner=totals.role("owner"),
         context=totals.role("context"),
+        guests=totals.guests,
         other_ids=matcher.name_list(*other_ids) if other_ids else None,
         owner_unknown=totals.owner_unknown,
         unlabelled=totals.unlabelled,
@@ -97,6 +105,8 @@ def facts_of(unit: Unit, part: Part) -> dict[str, Expr]:
         facts["unfinished"] = case((is_unfinished(part), number(1)))
     if part.has_text is not None:
         facts["texts"] = case((part.has_text, number(1)))
+    if part.authors:
+        facts["authors"] = matcher.delimited(*(author.name for author in part.authors))
     if part.keep:
         numbered = (
             (part.keep[name], number(n)) for n, name in enumerate(unit.keep_rules) if name in part.keep
@@ -120,11 +130,20 @@ def folds(unit: Unit, facts: Collection[str]) -> dict[str, tuple[str, str]]:
         "unfinished": ("max", "unfinished"),
         "keep_rule": ("min", "keep_rule"),
         "texts": ("sum", "texts"),
+        "authors": ("join", "authors"),
         **{role: ("max", role) for role in unit.attributes},
         **{f"least_{role}": ("min", role) for role in varying},
         **{name: ("sum", name) for name in COUNTS},
     }
     return {name: (aggregate, fact) for name, (aggregate, fact) in every.items() if fact in facts}
+
+
+def fold(bound_unit: BoundUnit, aggregate: str, fact: Expr) -> Expr:
+    """Applies one of the aggregates that `folds` names."""
+    if aggregate == "join":
+        return bound_unit.dialect.values.join_distinct(fact, matcher.SEPARATOR)
+    total: Expr = getattr(func, aggregate)(fact)
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +168,14 @@ class Totals:
     def role(self, name: str) -> Expr:
         """The unit's "owner", "context" or "task" as text, or NULL."""
         return as_text(self._roles.get(name, sa.null()))
+
+    @property
+    def guests(self) -> Expr | None:
+        """The people beside its owner who wrote in the unit, as `matcher.delimited` lists them."""
+        if "authors" not in self.folded:
+            return None
+        authors = func.coalesce(self["authors"], "", type_=Text)
+        return func.replace(authors, matcher.delimited(self.role("owner")), "", type_=Text)
 
     def mixed(self, role: str) -> Expr:
         """Whether the unit's rows name more than one tenant, or owner."""

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from ebbtide_store.holds import records as holds
+from ebbtide_worker.erasure.people import owner_meant
 from ebbtide_worker.holds import placing, reach
 
-from .options import AnyTenant, Context, Json, OnceEach, Owner, Reason, Tenant, checked, end_or_none
+from .options import AnyTenant, Context, Json, OnceEach, Owner, Person, Reason, Tenant, checked, end_or_none
 from .output import amounts, cell, print_json, records, say, scope_of, warn
 from .session import session
 
@@ -20,6 +21,7 @@ def add(
     tenant: Tenant,
     reason: Annotated[str, typer.Option(callback=checked, help="Why, such as a case number.")],
     owner: Owner = None,
+    person: Person = None,
     context: Context = None,
     until: Annotated[
         str | None, typer.Option(metavar="TIME", help="When it ends; a date means that day's end, UTC.")
@@ -34,7 +36,7 @@ def add(
             workspace.runner,
             bound,
             tenant,
-            owner=owner,
+            owner=owner_meant(workspace, tenant, owner, person),
             context=context,
             reason=reason,
             until=end,

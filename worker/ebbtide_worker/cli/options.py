@@ -40,6 +40,12 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Count what would go, ov
 Tenant = Annotated[str, typer.Option("--tenant", callback=checked, help="The tenant.")]
 AnyTenant = Annotated[str | None, typer.Option("--tenant", callback=checked, help="Only this tenant.")]
 Owner = Annotated[str | None, typer.Option("--owner", callback=checked, help="An end user of the tenant.")]
+Person = Annotated[
+    str | None,
+    typer.Option("--person", callback=checked, help="Finds the owner in [people], as by an e-mail address."),
+]
+Everything = Annotated[bool, typer.Option("--everything", help="All of the tenant's data.")]
+Exact = Annotated[bool, typer.Option("--exact", help="Other spellings of these names are other people.")]
 Context = Annotated[str | None, typer.Option("--context", callback=checked, help="A conversation's id.")]
 Reason = Annotated[str | None, typer.Option("--reason", callback=checked, help="Why, for the audit.")]
 Now = Annotated[

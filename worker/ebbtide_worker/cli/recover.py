@@ -8,9 +8,9 @@ import typer
 from ebbtide_worker import recovery
 from ebbtide_worker.exit_status import FAILED
 
-from . import erase
 from .options import Json, Yes
 from .output import confirmed, print_json, records, say, warn
+from .receipts import show_receipt
 from .session import session, stop_cleanly_on_signal
 
 _Afresh = Annotated[
@@ -42,7 +42,7 @@ def recover(start_afresh: _Afresh = False, yes: Yes = False, json: Json = False)
         say("The journal has started afresh. Deleting goes on.", "bold")
     elif found.applied:
         for receipt in found.receipts:
-            erase.show(receipt)
+            show_receipt(receipt)
         say("Recovered. Deleting goes on.", "bold")
         if not found.ok:
             say("Not everything is complete: see `ebbtide erasures list` and `ebbtide status`.", "red")

@@ -1,49 +1,39 @@
-"""Erasure: one person's data, or one context, now, whatever its age or state. Only a hold stops it.
+"""Erasure: one person's data, one context or a whole tenant, now, whatever its age. Only a hold stops it.
 
 It is a durable request. `request` records what it covers, and `carry_on` makes an attempt at it. The service
 goes on making attempts until the request is closed.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from ebbtide_schedules.policy.model import Policy
-from ebbtide_store import EbbtideError, StoreUnavailable, Swept
+from ebbtide_store import EbbtideError, StoreUnavailable
 from ebbtide_store.db.database import Database
+from ebbtide_store.reporting import to_plain
+from ebbtide_store.sweep import gate, mirrors
 from ebbtide_store.sweep.driver import new_run_id
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.logs import log
-from ebbtide_worker.outbox import events
+from ebbtide_worker.outbox import file_names
 from ebbtide_worker.sweep.runner import Runner
 
-from . import attempt as erasure_attempt
-from . import requests as erasures
-from . import scope as scopes
-from . import search as searching
-from .receipt import Receipt, describe, describe_entry
+from . import covering, in_trash, receipts, requests
+from .attempt import Attempt
+from .preview import preview
+from .proof import proof as proving
+from .reports import Erasure, Receipt, State
+from .requests import Request
+from .scope import Scope
 
-__all__ = [
-    "Receipt",
-    "Scope",
-    "Status",
-    "cancel",
-    "carry_on",
-    "carry_on_due",
-    "erase",
-    "prepare",
-    "preview",
-    "request",
-    "status",
-]
+__all__ = ["Scope", "preview"]
 
-Scope = erasures.Scope
-
-# When to try again after a lock or an outage. A held request is tried as soon as one of its holds ends.
-_SOON, _WHILE_HELD = timedelta(seconds=10), timedelta(hours=1)
+# How many due requests are attempted together, and so share their passes over the tables.
+_TOGETHER = 100
+_WHILE_STOPPED = timedelta(seconds=10)
 
 
 class Status(NamedTuple):
@@ -59,194 +49,181 @@ def prepare(runner: Runner, policy: Policy, *, deleting: bool = True) -> BoundPo
     return runner.prepare(policy, deleting=deleting, waits_for_journal=False).for_erasure()
 
 
-def request(runner: Runner, bound: BoundPolicy, scope: Scope, reason: str | None) -> str:
+def request(
+    runner: Runner, bound: BoundPolicy, scope: Scope, reason: str | None, *, by_hand: bool = False
+) -> str:
     """Records an erasure on disk, with all that it covers, and returns its id. It deletes nothing.
 
     While a request for the same scope is pending, that one's id is returned, and it also covers what is new.
+    With `by_hand`, the caller makes the first attempt at once, so no worker is given the request.
     """
-    database = bound.database
-    # The trash first, so that a unit that is being restored is seen in one place or the other.
-    entries = scopes.in_trash(bound, scope)
-    units = scopes.listed(bound, scope)
-    scopes.refuse_unclear(bound, scope, units, entries)
-    covered = {*(each.unit for each in units), *map(scopes.unit_of, entries)}
-    now = database.now()
-    new = erasures.Request(
-        new_run_id(),
-        **vars(scope),
-        reason=reason or "erasure request",
-        actor=runner.actor,
-        requested_at=now,
-        covers_until=now,
-        listed_by=scopes.settings(bound),
-        not_searched=scopes.not_searched(bound, scope),
-    )
-    id = erasures.record(database, new, covered).id
+    database, units = bound.database, covering.now(bound, scope, refile=True)
+    now, reason = database.now(), reason or "erasure request"
+    asked: dict[str, Any] = {
+        "reason": reason,
+        "actor": runner.actor,
+        "requested_at": now,
+        "covers_until": now,
+    }
+    recorded = requests.record(database, Request(new_run_id(), **vars(scope), **asked))
+    with _keeping_leases(database, [recorded]):
+        # Noting a whole tenant's files would take as long as the deletion that is about to begin.
+        covering.record(bound, recorded, units, noting=not (by_hand and scope.everything))
+    requests.note_listed(database, recorded, covering.settings(bound.as_approved().layouts), {})
     runner.journal.note_change()
-    return id
-
-
-def status(database: Database, id: str) -> Status | None:
-    """None if there is no such request."""
-    if (found := erasures.get(database, id)) is None:
-        return None
-    receipt = found.receipt and found.receipt | {"state": found.state}
-    if (
-        receipt
-        and receipt.pop("undelivered_events", None)
-        and (waiting := _undelivered(database, found.scope))
-    ):
-        receipt["undelivered_events"] = waiting
-    return Status(id, "partial" if found.state == "cancelled" else found.state, receipt)
-
-
-def preview(runner: Runner, bound: BoundPolicy, scope: Scope) -> Receipt:
-    """What `erase` would delete, and what it would have to leave."""
-    entries, units = scopes.in_trash(bound, scope), scopes.listed(bound, scope)
-    scopes.refuse_unclear(bound, scope, units, entries)
-    receipt = _receipt(runner, bound, scope, dry_run=True)
-    receipt.not_searched, receipt.warnings = scopes.not_searched(bound, scope), scopes.warnings(bound, scope)
-    seen = erasure_attempt.look(bound, scope, {each.unit for each in units}, scopes.owners_of(units, scope))
-    units = [*seen.units, *seen.remnants]
-    going, free = (
-        [each for each in units if each.candidate.verdict == "expired"],
-        [e for e in entries if not e.held],
-    )
-    for each in going:
-        receipt.by_tenant[scope.tenant] += each.candidate.size or Swept()
-    receipt.going, receipt.trash_emptied = [*map(describe, going), *map(describe_entry, free)], len(free)
-    receipt.note_units(bound, [each for each in units if each.candidate.verdict != "expired"])
-    receipt.note_trash(
-        bound, [entry for entry in entries if entry.held], scopes.uncertain_trash(bound, scope)
-    )
-    receipt.note_rows(seen.rows)
-    receipt.searched = {layout.name: searching.tables(layout, scope) for layout in bound.layouts}
-    return receipt
+    if not by_hand:
+        requests.hand_over(database, recorded)
+    return recorded.id
 
 
 def erase(runner: Runner, bound: BoundPolicy, scope: Scope, reason: str | None) -> Receipt:
     """Records a request, and makes the first attempt at it."""
     while True:
-        # It is None only if a worker closed the request in between. A new one then gives the receipt.
-        if receipt := carry_on(runner, bound, request(runner, bound, scope, reason), by_hand=True):
+        # There is none only if a worker closed the request in between. A new one then gives the receipt.
+        for receipt in carry_on(
+            runner, bound, [request(runner, bound, scope, reason, by_hand=True)], by_hand=True
+        ):
             return receipt
 
 
-def carry_on_due(runner: Runner, policy: Callable[[], Policy]) -> list[Receipt]:
-    """Makes an attempt at each request that is due. It costs one small query when there is none."""
-    receipts = []
-    for id in erasures.due(runner.database):
-        if not runner.stopping.is_set() and (receipt := carry_on(runner, prepare(runner, policy()), id)):
-            receipts.append(receipt)
-    return receipts
+class Eraser:
+    """The service's background step. While nothing is due and no hold changes, it reads next to nothing."""
+
+    def __init__(self, runner: Runner, policy: Callable[[], Policy]) -> None:
+        self._runner, self._policy = runner, policy
+        self._gate: gate.State | None = None
+
+    def carry_on_erasures(self) -> list[Receipt]:
+        """Makes an attempt at each request that is due."""
+        runner, database, done = self._runner, self._runner.database, list[Receipt]()
+        if (state := gate.state(database)) != self._gate:
+            requests.wake_freed(database)
+            self._gate = state
+        while not runner.stopping.is_set() and requests.due(database, 1):
+            bound = prepare(runner, self._policy())
+            if bound.stopped:
+                requests.put_off_while_stopped(database, bound.stopped, database.now() + _WHILE_STOPPED)
+            due = requests.due(database, _TOGETHER)
+            done = [*done[-_TOGETHER:], *carry_on(runner, bound, due)]
+            if len(due) < _TOGETHER:
+                break
+        return done
 
 
-def carry_on(runner: Runner, bound: BoundPolicy, id: str, *, by_hand: bool = False) -> Receipt | None:
-    """Makes one attempt. None if the request is closed or, unless `by_hand`, someone else is at it."""
+def carry_on(
+    runner: Runner, bound: BoundPolicy, ids: Sequence[str], *, by_hand: bool = False
+) -> list[Receipt]:
+    """Makes one attempt at each. It skips those that are closed or, unless `by_hand`, in someone's hands."""
     database = bound.database
-    if (claimed := erasures.claim(database, id, take_over=by_hand)) is None:
-        return None
-    # The plain path, because each of its commits waits for the disk.
-    receipt = _receipt(runner, bound, claimed.scope, id=id, reason=claimed.reason, fast_path=False)
-    receipt.state, receipt.not_searched = "pending", claimed.not_searched | receipt.stopped
-    waits = False
-    with _noting_error(receipt), _keeping_lease(database, claimed):
-        receipt.warnings = scopes.warnings(bound, claimed.scope) + runner.journal.before_erasing()
-        attempt = erasure_attempt.Attempt(
-            runner, bound, claimed, receipt, lambda: erasures.renew(database, claimed)
-        )
-        with _noting_error(receipt):
-            attempt.delete()
+    claimed = [each for id in ids if (each := requests.claim(database, id, take_over=by_hand))]
+    if not claimed:
+        return []
+    attempts = [Attempt(runner, bound, each) for each in claimed]
+    with _keeping_leases(database, claimed):
+        with _noting_error(*attempts):
+            warnings = runner.journal.before_erasing()
+            for attempt in attempts:
+                attempt.warnings += warnings
+                with _noting_error(attempt):
+                    attempt.delete_rows()
         # Also after an error: an erasure that broke off is the one whose record matters most.
-        attempt.prove()
-        waits = attempt.waits_for_a_layout
-    with _noting_error(receipt):
-        _settle(bound, claimed, receipt, waits=waits, by_hand=by_hand)
-    return receipt
+        with _noting_error(*attempts):
+            _finish(bound, attempts)
+        return [_settle(bound, attempt, by_hand=by_hand) for attempt in attempts]
 
 
-def cancel(runner: Runner, id: str) -> tuple[erasures.Request, list[str]]:
-    """Gives up what is left of a request. Returns it, with any warning about the journal."""
-    cancelled = erasures.cancel(runner.database, id, actor=runner.actor)
-    return cancelled, runner.journal.note_change()
+def get(database: Database, id: str) -> Erasure | None:
+    """The request, with its receipt as of the last attempt."""
+    found = requests.get(database, id)
+    return _describe(found, receipts.stored(database, found)) if found else None
 
 
-def _settle(
-    bound: BoundPolicy, claimed: erasures.Request, receipt: Receipt, *, waits: bool, by_hand: bool
-) -> None:
+def listed(database: Database, **filters: Any) -> list[Erasure]:
+    """Newest first, and without their receipts. `requests.listed` has the filters."""
+    return [_describe(each) for each in requests.listed(database, **filters)]
+
+
+def status(database: Database, id: str) -> Status | None:
+    """None if there is no such request."""
+    if (found := get(database, id)) is None:
+        return None
+    return Status(id, "partial" if found.state == "cancelled" else found.state, to_plain(found.receipt))
+
+
+def cancel(runner: Runner, id: str) -> tuple[Erasure, list[str]]:
+    """Gives up what is left of a pending request. Returns it, with any warning about the journal."""
+    cancelled = requests.cancel(runner.database, id, actor=runner.actor)
+    return _describe(cancelled), runner.journal.note_change()
+
+
+def close(runner: Runner, id: str, reason: str) -> Erasure:
+    """Records that an operator has dealt with what a partial request left, which ends its alert."""
+    return _describe(requests.close(runner.database, id, actor=runner.actor, reason=reason))
+
+
+def _finish(bound: BoundPolicy, attempts: Sequence[Attempt]) -> None:
+    """The steps that take a pass over a table, which the attempts share."""
+    file_names.note_trash(bound.database, bound.as_approved().layouts)
+    for page in in_trash.pages(bound, [each.trash_search for each in attempts], refile=True):
+        for attempt in attempts:
+            with _noting_error(attempt):
+                attempt.clear_trash(page)
+    passes = proving.begin(bound, [each.request.scope for each in attempts])
+    for attempt in attempts:
+        with _noting_error(attempt):
+            attempt.prove(passes)
+            attempt.delete_files()
+            receipts.add_warnings(attempt, passes)
+    # An index also keeps the words of rows that the application deleted, or an attempt that broke off.
+    units = (each for layout in bound.layouts for each in layout.units.values())
+    mirrors.purge(bound.database, {mirror for each in units for mirror in each.check_plan.mirrors})
+
+
+def _settle(bound: BoundPolicy, attempt: Attempt, *, by_hand: bool) -> Receipt:
     """Closes the request, unless another attempt could get further."""
-    database, retry = bound.database, bound.policy.retry
-    held, undeleted = receipt.any_left("held"), receipt.any_left("not deleted")
-    busy = bool(receipt.kept["locked"] or receipt.kept["written_since"])
-    failed = bool(receipt.failed) or (undeleted and not (held or busy or receipt.error))
-    failures = claimed.failures + failed
-    if receipt.error or waits or busy:
-        retry_in = _SOON
-    elif failed and failures < retry.attempts:
-        retry_in = min(retry.first_delay * 2 ** min(failures - 1, 20), retry.max_delay)
-    else:
-        retry_in = _WHILE_HELD if held else timedelta(0)
-    swept = erasures.swept(database, claimed)
-    receipt.by_tenant = {claimed.tenant: swept} if swept != Swept() else {}
-    receipt.trash_emptied += (claimed.receipt or {}).get("trash_emptied", 0)
-    receipt.undelivered_events = _undelivered(database, claimed.scope)
-    receipt.state = None
-    state: erasures.State = "pending" if retry_in else "complete" if receipt.ok else "partial"
+    database, claimed = bound.database, attempt.request
     # It is "pending" until the database has agreed, in case that fails.
-    receipt.state, stored = "pending", replace(receipt, state=state).as_json()
-    # A worker's attempts that change nothing would fill the audit.
-    audited = by_hand or state != "pending" or claimed.receipt is None
-    how: dict[str, Any] = {
-        "holds": receipt.holds,
-        "failures": failures,
-        "retry_in": retry_in,
-        "audited": audited,
-    }
-    if erasures.settle(database, claimed, state, stored, actor=receipt.run.actor, **how):
-        receipt.state = state
-    elif (now := erasures.get(database, claimed.id)) and now.state == "cancelled":
-        receipt.state = "cancelled"
-    else:
-        receipt.warnings.append(
-            "someone else has taken this erasure over: `ebbtide erasures list` follows it"
-        )
+    state: State = "pending"
+    with _noting_error(attempt):
+        outcome = receipts.outcome(bound, attempt, by_hand=by_hand)
+        if requests.settle(database, claimed, outcome, attempt.result.run.actor):
+            state = outcome.state
+        elif (now := requests.get(database, claimed.id)) and now.state == "cancelled":
+            state = "cancelled"
+        else:
+            attempt.warnings.append(
+                "someone else has taken this erasure over: `ebbtide erasures list` follows it"
+            )
     if not by_hand:
-        tell = log.info if receipt.state == "complete" else log.warning
+        tell = log.info if state == "complete" else log.warning
         tell(
-            "erasure_attempted",
-            id=claimed.id,
-            tenant=claimed.tenant,
-            state=receipt.state,
-            error=receipt.error,
+            "erasure_attempted", id=claimed.id, tenant=claimed.tenant, state=state, error=attempt.result.error
         )
+    return receipts.of(attempt, state)
 
 
-def _receipt(runner: Runner, bound: BoundPolicy, scope: Scope, **how: Any) -> Receipt:
-    begun = runner.begin(bound, "erase", **how)
-    return Receipt(begun.run, stopped=begun.stopped, kinds=begun.kinds, scope=scope)
-
-
-def _undelivered(database: Database, scope: Scope) -> int:
-    return events.undelivered(database, scope.tenant, owner=scope.owner, context=scope.context)
+def _describe(request: Request, receipt: Receipt | None = None) -> Erasure:
+    return Erasure.model_validate(vars(request) | {"receipt": receipt})
 
 
 @contextmanager
-def _noting_error(receipt: Receipt) -> Iterator[None]:
+def _noting_error(*attempts: Attempt) -> Iterator[None]:
     try:
         yield
     except EbbtideError as error:
-        receipt.error = receipt.error or str(error)
+        for attempt in attempts:
+            attempt.result.error = attempt.result.error or str(error)
 
 
 @contextmanager
-def _keeping_lease(database: Database, claimed: erasures.Request) -> Iterator[None]:
-    """Renews it in the background, since one search of a large table can outlast a lease."""
+def _keeping_leases(database: Database, claimed: Sequence[Request]) -> Iterator[None]:
+    """Renews them in the background, since one search of a large table can outlast a lease."""
     over = threading.Event()
 
     def renew() -> None:
-        while not over.wait(erasures.LEASE.total_seconds() / 3):
+        while not over.wait(requests.LEASE.total_seconds() / 3):
             with suppress(StoreUnavailable):
-                erasures.renew(database, claimed)
+                requests.renew(database, *claimed)
 
     threading.Thread(target=renew, name="erasure_lease", daemon=True).start()
     try:

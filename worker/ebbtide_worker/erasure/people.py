@@ -14,6 +14,7 @@ from ebbtide_store.db.values import Expr, as_text
 from ebbtide_store.layouts.options import nearest
 from ebbtide_store.people import People
 from ebbtide_store.schema.comparing import Comparer
+from ebbtide_worker.workspace import Workspace
 
 from .reports import Person
 
@@ -48,7 +49,16 @@ def find(database: Database, policy: Policy, text: str, tenant: str | None = Non
     return found
 
 
-def owner_of(database: Database, policy: Policy, text: str, tenant: str) -> str:
+def owner_meant(workspace: Workspace, tenant: str, owner: str | None, person: str | None) -> str | None:
+    """The owner that a request names, directly or as a `person`."""
+    if person is None:
+        return owner
+    if owner is not None:
+        raise InvalidInput("give the owner or the person, and not both")
+    return _owner_of(workspace.database, workspace.last_valid_policy(), person, tenant)
+
+
+def _owner_of(database: Database, policy: Policy, text: str, tenant: str) -> str:
     """The id of the one account that `find` gives. None or several is an error, as a guess could be wrong."""
     owners = sorted({person.owner for person in find(database, policy, text, tenant)})
     assert policy.people

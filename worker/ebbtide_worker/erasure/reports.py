@@ -7,6 +7,8 @@ from ebbtide_store import Swept
 from ebbtide_store.reporting import NOT_IN_JSON, OMIT_EMPTY, OMIT_NONE, Report
 from ebbtide_worker.sweep.result import RunReport
 
+from .scope import Scope
+
 State = Literal["pending", "partial", "complete", "cancelled"]
 WaitsFor = Literal["holds", "layout", "files", "retry"]
 
@@ -76,6 +78,10 @@ class Subject(Report):
     context: str | None
     everything: Annotated[bool, OMIT_EMPTY] = False
     exact: Annotated[bool, OMIT_EMPTY] = False
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.tenant, self.owner, self.context, self.everything, self.exact)
 
 
 class Receipt(Subject, RunReport):

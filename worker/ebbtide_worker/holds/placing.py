@@ -14,7 +14,7 @@ from ebbtide_store.sweep.model import DEFAULT_TENANT
 from ebbtide_worker import coverage
 from ebbtide_worker.bound_policy import BoundPolicy, never_seen
 from ebbtide_worker.erasure import requests as erasures
-from ebbtide_worker.erasure.scope import refuse_open_context
+from ebbtide_worker.erasure.covering import refuse_open_context
 from ebbtide_worker.sweep.runner import Runner
 
 from . import reach

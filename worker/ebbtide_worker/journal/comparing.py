@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 from ebbtide_store.audit import audit
 from ebbtide_store.db.database import Database, chunks
 from ebbtide_store.holds import records as holds
-from ebbtide_worker.erasure.requests import erasures, units
+from ebbtide_store.sweep.erasure_tables import erasures, units
 
 from .entries import Erasure, Hold
 from .storage import Storage

@@ -21,11 +21,24 @@ def findings(database: Database, journal_url: str | None, *, thorough: bool = Fa
     with closing(Journal(database, journal_url)) as journal:
         level, message = _about_journal(database, journal, thorough)
     yield Finding(level=level, check="journal", code="journal", message=message)
-    asked = erasures.open_since(database)["working"]
-    if asked and database.now() - min(asked) > _LATE:
-        late = f"{counted(len(asked), 'erasure')} still open, since {format_time(min(asked))}"
+    yield from _about_erasures(database)
+
+
+def _about_erasures(database: Database) -> Iterator[Finding]:
+    backlogs = erasures.backlogs(database)
+    working, partial = backlogs["working"], backlogs["partial"]
+    if working.since and database.now() - working.since > _LATE:
+        late = f"{counted(working.requests, 'erasure')} still open, since {format_time(working.since)}"
         cure = "a running worker carries on; see `ebbtide erasures list`"
         yield Finding(level="warning", check="erasures", message=f"{late}: {cure}")
+    if partial.requests:
+        (newest,) = erasures.listed(database, needs_attention=True, limit=1)
+        left = f"{counted(partial.requests, 'partial erasure')} left data behind"
+        cure = (
+            f"`ebbtide erasures show {newest.id}` says what{' the newest left' * (partial.requests > 1)}. "
+            f"Erase again once that is cured, or run `ebbtide erasures close {newest.id} --reason TEXT`"
+        )
+        yield Finding(level="warning", check="erasures", code="erasure_partial", message=f"{left}: {cure}")
 
 
 def _about_journal(database: Database, journal: Journal, thorough: bool) -> tuple[Level, str]:

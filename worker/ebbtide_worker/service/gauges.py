@@ -58,6 +58,7 @@ _GAUGES: dict[str, tuple[str, _Fold, str]] = {
     "trash_overdue_seconds": ("", max, "How far past its date the most overdue entry of the trash is."),
     "open_erasures": ("state", max, "Erasures that are not closed, by whether a hold stops them."),
     "oldest_open_erasure_seconds": ("state", max, "How long ago the oldest of those was asked for."),
+    "partial_erasures": ("", max, "Erasures that left data behind, and that nobody has dealt with."),
     "undelivered_events": ("", max, "Deletion events that the webhook has not yet accepted."),
     "oldest_undelivered_event_seconds": ("", max, "How long the oldest of those events has waited."),
     "undeleted_files": ("", max, "Files whose rows have gone for good, and that are still to be deleted."),
@@ -131,12 +132,11 @@ class Gauges(Collector):
         undeleted = FILES.backlog(self._database, of_items=True)
         self.set("undeleted_files", undeleted.count)
         self.set("oldest_undeleted_file_seconds", _age(undeleted.oldest, now))
-        asked = erasures.open_since(self._database)
-        self._put("open_erasures", (((state,), len(times)) for state, times in asked.items()))
-        self._put(
-            "oldest_open_erasure_seconds",
-            (((state,), _age(min(times, default=None), now)) for state, times in asked.items()),
-        )
+        asked = erasures.backlogs(self._database)
+        self.set("partial_erasures", asked.pop("partial").requests)
+        self._put("open_erasures", (((state,), each.requests) for state, each in asked.items()))
+        ages = (((state,), _age(each.since, now)) for state, each in asked.items())
+        self._put("oldest_open_erasure_seconds", ages)
 
     def refresh_backlog(self, bound: BoundPolicy) -> None:
         """The gauges that need a pass over the swept tables."""

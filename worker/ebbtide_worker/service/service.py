@@ -100,7 +100,7 @@ class Service:
         self._every(1 if settings.webhook_secret else 60, self._deliver_events)
         self._every(2, self._delete_files)
         self._every(2, GateWatcher(self._database).unpark_outbox)
-        self._every(2, self._carry_on_erasures)
+        self._every(2, erasure.Eraser(self.runner, self.watcher.last_valid).carry_on_erasures)
         self._every(TICK_SECONDS, self._watch_journal)
         self._every(TICK_SECONDS, self._watch_broker)
         self._every(TICK_SECONDS, Emptier(self.runner, self.watcher.current).empty_trash)
@@ -174,9 +174,6 @@ class Service:
         A worker must be up in order to report that the journal stops its sweeps.
         """
         return self.runner.prepare(policy, deleting=True, waits_for_journal=False)
-
-    def _carry_on_erasures(self) -> None:
-        erasure.carry_on_due(self.runner, self.watcher.last_valid)
 
     def _watch_journal(self) -> None:
         """Copies to the journal what was recorded while it was unreachable, or by a command without it."""

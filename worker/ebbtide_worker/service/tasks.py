@@ -1,6 +1,7 @@
 """The Celery tasks: each checks its arguments and calls a plain function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from celery import Celery
@@ -8,10 +9,11 @@ from celery import Celery
 from ebbtide_schedules.timetable import Claim
 from ebbtide_store import EbbtideError, InvalidInput
 from ebbtide_store.layouts.options import nearest
+from ebbtide_store.reporting import to_plain
 from ebbtide_worker import inputs as _inputs
-from ebbtide_worker.erasure import erasure
+from ebbtide_worker.erasure import erasure, people
 from ebbtide_worker.logs import log
-from ebbtide_worker.sweep.result import Result
+from ebbtide_worker.sweep.result import RunReport
 
 from .service import Service
 
@@ -25,8 +27,8 @@ def _switch(value: object, what: str) -> bool:
 _Readers = dict[str, Callable[[object, str], Any]]
 _RUN: _Readers = {"tenant": _inputs.text, "dry_run": _switch, "now": _inputs.instant}
 _ERASE: _Readers = {
-    **dict.fromkeys(("tenant", "owner", "context", "reason"), _inputs.text),
-    "dry_run": _switch,
+    **dict.fromkeys(("tenant", "owner", "person", "context", "reason"), _inputs.text),
+    **dict.fromkeys(("dry_run", "exact"), _switch),
 }
 
 
@@ -43,7 +45,7 @@ def _arguments(readers: _Readers, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def register(app: Celery, service: Callable[[], Service]) -> None:
-    def by_hand(operation: str, readers: _Readers, act: Callable[..., Result]) -> None:
+    def by_hand(operation: str, readers: _Readers, act: Callable[..., tuple[RunReport, bool]]) -> None:
         @app.task(name=f"ebbtide.{operation}", throws=(EbbtideError,), shared=False)
         def task(*args: Any, **kwargs: Any) -> dict[str, Any]:
             tenant = None
@@ -51,29 +53,34 @@ def register(app: Celery, service: Callable[[], Service]) -> None:
                 arguments = _arguments(readers, args, kwargs)
                 tenant = arguments.get("tenant")
                 with service().manual_run(operation):
-                    result = act(**arguments)
+                    result, ok = act(**arguments)
                 if result.error:
-                    raise EbbtideError(f"{result.error} (run {result.run.id}, so far {result.swept})")
+                    raise EbbtideError(f"{result.error} (run {result.run}, so far {result.swept})")
             except Exception as error:
                 service().metrics.failed(tenant, operation)
                 log.error("run_failed", tenant=tenant, operation=operation, error=str(error))
                 raise
-            outcome = {"dry_run": result.run.dry_run, "ok": result.ok, **vars(result.swept)}
-            log.info("run_finished", tenant=tenant, operation=operation, run=result.run.id, **outcome)
-            return result.as_json()
+            outcome = {"dry_run": result.dry_run, "ok": ok, **vars(result.swept)}
+            log.info("run_finished", tenant=tenant, operation=operation, run=result.run, **outcome)
+            return dict(to_plain(result))
 
-    def run(operation: str) -> Callable[..., Result]:
-        return lambda **arguments: service().runner.run(operation, service().workspace.policy, **arguments)
+    def run(operation: str, **arguments: Any) -> tuple[RunReport, bool]:
+        result = service().runner.run(operation, service().workspace.policy, **arguments)
+        return result.report(), result.ok
 
-    def erase(*, dry_run: bool = False, reason: str | None = None, **scope: str) -> Result:
-        runner, whose = service().runner, erasure.Scope(**{"tenant": "", **scope})
-        bound = service().workspace.bind_for_erasure(deleting=not dry_run)
-        return (
-            erasure.preview(runner, bound, whose) if dry_run else erasure.erase(runner, bound, whose, reason)
-        )
+    def erase(*, tenant: str = "", dry_run: bool = False, **given: Any) -> tuple[RunReport, bool]:
+        runner, workspace = service().runner, service().workspace
+        owner = people.owner_meant(workspace, tenant, given.get("owner"), given.get("person"))
+        scope = erasure.Scope(tenant, owner, given.get("context"), exact=given.get("exact", False))
+        bound = workspace.bind_for_erasure(deleting=not dry_run)
+        if dry_run:
+            receipt = erasure.preview(runner, bound, scope)
+        else:
+            receipt = erasure.erase(runner, bound, scope, given.get("reason"))
+        return receipt, receipt.complete
 
-    by_hand("sweep", _RUN, run("sweep"))
-    by_hand("janitor", _RUN, run("janitor"))
+    by_hand("sweep", _RUN, partial(run, "sweep"))
+    by_hand("janitor", _RUN, partial(run, "janitor"))
     by_hand("erase", _ERASE, erase)
 
     @app.task(name="ebbtide.tick", ignore_result=True, shared=False)

@@ -8,7 +8,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Text, func, select
+from sqlalchemy import Connection, func, select
 
 from ebbtide_store import audit
 from ebbtide_store.db.copies import EntryKey, Source
@@ -18,7 +18,7 @@ from ebbtide_store.holds import matcher
 from ebbtide_store.holds.table import holds
 from ebbtide_store.sweep import gate, large_objects, pauses
 from ebbtide_store.sweep.deletion_keys import among
-from ebbtide_store.sweep.model import DEFAULT_TENANT, Key, Kind
+from ebbtide_store.sweep.model import Key, Kind
 from ebbtide_store.sweep.outcomes import COUNTS, Swept
 from ebbtide_store.sweep.trash_tables import pieces, trash
 from ebbtide_worker.outbox import queue
@@ -117,9 +117,9 @@ def entries(database: Database, selection: Selection, *, held_at: datetime | Non
         page = database.records(query.where(earlier)) if len(page) == _PAGE else []
 
 
-def rows(database: Database, entry: Entry) -> Generator[tuple[str, dict[str, Any]], None, None]:
+def rows(database: Database, entry: EntryKey) -> Generator[tuple[str, dict[str, Any]], None, None]:
     """The entry's own rows, each with its table's name. Only one piece is in memory at a time."""
-    mine = select(pieces.c.part, pieces.c.number, pieces.c.source).where(among(pieces, [entry.id]))
+    mine = select(pieces.c.part, pieces.c.number, pieces.c.source).where(among(pieces, [entry]))
     with database.read(SCAN_SECONDS) as connection:
         for part, number, described in connection.execute(
             mine.order_by(pieces.c.part, pieces.c.number)
@@ -166,28 +166,6 @@ def size(database: Database) -> int:
         return database.dialect.copies.bytes_used(connection)
 
 
-def uncertain(
-    database: Database, scope: Selection, *, tenantless: Collection[str], looked_up: Collection[str]
-) -> int:
-    """Counts the entries that may be in the scope, and are not filed under it.
-
-    `tenantless` and `looked_up` name the layouts that record no tenant, and those that have a `lookup`.
-    """
-    entry = trash.c
-    # A lookup that finds nothing may have lost its row, so no claim settles whose such an entry is.
-    anyones = entry.unlabelled & (~entry.claimed | entry.layout.in_(looked_up))
-    unknown = {
-        "tenant": anyones | ((entry.tenant == DEFAULT_TENANT) & entry.layout.in_(tenantless)),
-        "owner": entry.has_owner & entry.owner_unknown,
-        "context": sa.false(),
-    }
-    named = {role: value for role in unknown if (value := getattr(scope, role)) is not None}
-    may_be = (unknown[role] | _spelt_alike(entry[role], value) for role, value in named.items())
-    filed_elsewhere = sa.or_(*(entry[role].is_distinct_from(value) for role, value in named.items()))
-    found = database.records(select(func.count()).where(*may_be, filed_elsewhere))
-    return int(found[0][0]) if found else 0
-
-
 def empty(
     database: Database,
     tenant: str | None,
@@ -210,15 +188,6 @@ def erase(database: Database, keys: Sequence[EntryKey], *, actor: str, run: str)
     pages = (keys[start : start + _DESTROYED_AT_ONCE] for start in range(0, len(keys), _DESTROYED_AT_ONCE))
     how = {"actor": actor, "reason": "erased", "run": run}
     return sum(_destroy(database, [among(trash, page)], Event(), **how) for page in pages)
-
-
-def _spelt_alike(column: Expr, name: str) -> Expr:
-    """Whether the application's column could have matched them: by collation, or as a uuid or a number."""
-
-    def plain(text: Expr) -> Expr:
-        return func.rtrim(func.ltrim(func.replace(func.lower(text), "-", ""), "0{"), " }")
-
-    return plain(column) == plain(sa.literal(name, Text))
 
 
 def _destroy(

@@ -106,7 +106,7 @@ def _needed(database: Database, candidates: list[Entry], parents: set[str]) -> l
     """The entries back to the last that has one of these checkpoints. Later ones took blobs that it names."""
     needed: list[Entry] = []
     for number, entry in enumerate(candidates):
-        with closing(entries.rows(database, entry)) as rows:
+        with closing(entries.rows(database, entry.id)) as rows:
             has = parents.intersection(
                 row["checkpoint_id"] for _, row in rows if "parent_checkpoint_id" in row
             )

@@ -190,6 +190,10 @@ class PostgresCopies(Copies):
     def unpack(self, piece: Any) -> list[list[Any]]:
         return list(piece)
 
+    def without_rows(self, piece: Any, places: Collection[int]) -> tuple[Any, int]:
+        rows = [row for place, row in enumerate(piece) if place not in places]
+        return rows, len(rows)
+
     def fits(self, connection: Connection, group: Group, copy: Copy, place: int, column: Column) -> bool:
         # The stored name of the type is only looked up, so that it never becomes SQL.
         lookup = sa.select(func.format_type(func.to_regtype(copy.source.columns[place][1]), -1))

@@ -31,6 +31,7 @@ from .introspection import PostgresIntrospection
 from .keys import PostgresKeys
 from .privileges import PostgresPrivileges
 from .sizes import PostgresSizes
+from .searching import PostgresSearching
 from .trigger_control import PostgresTriggerControl
 from .values import PostgresValues
 
@@ -102,6 +103,7 @@ class Postgres(Dialect):
     advice = PostgresAdvice()
     checkpoints = PostgresCheckpoints()
     privileges = PostgresPrivileges()
+    searching = PostgresSearching()
     sizes = PostgresSizes()
     enforces_types = enforces_foreign_keys = has_schemas = has_time_zones = True
     reads_deleted_rows = runs_loops = stores_folded_names = True

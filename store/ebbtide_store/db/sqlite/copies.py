@@ -99,6 +99,11 @@ class SqliteCopies(Copies):
         rows = json.loads(piece.decode(errors="surrogateescape"))
         return [[_READERS[c[0]](c[1:]) if isinstance(c, str) else c for c in row] for row in rows]
 
+    def without_rows(self, piece: Any, places: Collection[int]) -> tuple[Any, int]:
+        stored = json.loads(piece.decode(errors="surrogateescape"))
+        rows = [row for place, row in enumerate(stored) if place not in places]
+        return json.dumps(rows, ensure_ascii=False).encode(errors="surrogateescape"), len(rows)
+
     def fits(self, connection: Connection, group: Group, copy: Copy, place: int, column: Column) -> bool:
         # A declared type converts some values, such as '007' to 7. A scratch table shows which.
         with closing(sqlite3.connect(":memory:")) as scratch:

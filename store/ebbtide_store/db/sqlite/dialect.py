@@ -36,6 +36,7 @@ from .introspection import SqliteIntrospection
 from .keys import SqliteKeys
 from .privileges import SqlitePrivileges
 from .sizes import SqliteSizes
+from .searching import SqliteSearching
 from .trigger_control import SqliteTriggerControl
 from .turns import Turns
 from .values import SqliteValues
@@ -67,6 +68,7 @@ class Sqlite(Dialect):
     advice = SqliteAdvice()
     checkpoints = SqliteCheckpoints()
     privileges = SqlitePrivileges()
+    searching = SqliteSearching()
     sizes = SqliteSizes()
     enforces_types = enforces_foreign_keys = has_schemas = has_time_zones = False
     reads_deleted_rows = runs_loops = False

@@ -56,7 +56,7 @@ def _survey(workspace: Workspace) -> Survey:
         cuts=wording.cuts_by_finding(report.tenants),
         overdue=sum(entry.overdue for entry in report.tenants),
         holds=sum(entry.holds for entry in report.tenants),
-        open_erasures=sum(map(len, erasures.open_since(workspace.database).values())),
+        open_erasures=sum(each.requests for each in erasures.backlogs(workspace.database).values()),
         deletes_anything=any(any(entry.in_force.values()) for entry in report.tenants),
     )
 

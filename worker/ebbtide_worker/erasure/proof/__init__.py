@@ -1,0 +1,1 @@
+"""How an erasure is proved. Start at `proof.py`. Nothing in this folder writes."""
