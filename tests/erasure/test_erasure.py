@@ -5,6 +5,7 @@ import psycopg
 import pytest
 
 from ebbtide_store import Store
+from ebbtide_store.reporting import to_plain
 from ebbtide_worker.erasure import attempt as erasure_attempt
 from ebbtide_worker.erasure import erasure
 from tests.support.data import sql
@@ -196,7 +197,7 @@ def test_it_comes_back_for_a_locked_context_and_is_partial_if_the_lock_lasts(pg,
         monkeypatch.setattr(erasure_attempt, "PATIENCE_SECONDS", 60)
         with pg.runner() as (runner, policy):
             runner.observer = lambda _tenant, _action, progress: progress.kept["locked"] and writer.rollback()
-            assert _erase(runner, policy).ok
+            assert _erase(runner, policy).complete
     assert pg.left() == set()
 
 
@@ -213,7 +214,7 @@ def test_the_second_look_and_the_audit_tell_of_an_erasure_that_was_overtaken(pg,
         else:
             pg.add({"c0": 0})
         gate.open()
-        receipt = run.result().as_json()
+        receipt = to_plain(run.result())
 
     # A context that begins after the request is neither taken nor counted against it.
     kept, later, outcome = (["u1"], None, "partial") if event == "a signal" else ([], 1, "complete")
@@ -229,7 +230,7 @@ def test_with_the_database_gone_the_receipt_does_not_say_that_nothing_remains(li
     lite.policy()
     with lite.runner() as (runner, policy):
         runner.observer = lambda *_: runner.database.close()
-        receipt = _erase(runner, policy).as_json()
+        receipt = to_plain(_erase(runner, policy))
     assert (receipt["complete"], receipt["remaining"], receipt["swept"]["contexts"]) == (False, None, 1)
 
 

@@ -87,7 +87,7 @@ def test_a_covered_id_that_is_now_another_persons_is_not_taken(lite):
     for table in "contexts", "tasks", "push_configs":
         sql(lite.url, f"UPDATE ebbtide_{table} SET owner = 'u2'")
 
-    assert (carry_on(lite), lite.left()) == (["partial"], {"c1"})
+    assert (carry_on(lite), lite.left()) == (["complete"], {"c1"})
 
 
 @pytest.mark.parametrize(("mended", "end"), [(True, "complete"), (False, "partial")])

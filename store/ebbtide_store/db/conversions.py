@@ -7,9 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-import sqlalchemy as sa
 from sqlalchemy import ColumnClause, Connection
-from sqlalchemy.types import UserDefinedType
 
 from .derived import Narrowing
 from .values import Expr
@@ -42,18 +40,3 @@ class Conversions(ABC):
     @abstractmethod
     def json_key(self, document: Expr, name: str) -> Expr:
         """A key of a JSON column as text, in a form that the application's database can index."""
-
-    @abstractmethod
-    def equals_typed(self, connection: Connection, column: Expr, typed: str) -> Expr:
-        """Whether the column holds what a person typed: as text, or by its own type and collation."""
-
-
-class _Untyped(UserDefinedType[str]):
-    """A value that the database reads as whatever it is compared with."""
-
-    cache_ok = True
-
-
-def equals_as_column(column: Expr, typed: str) -> Expr:
-    """The comparison that the application's own query would make. It fails if the text is of no such type."""
-    return column.op("=", is_comparison=True)(sa.literal(typed, _Untyped()))

@@ -21,8 +21,8 @@ from .installation import Installation
 from .introspection import Introspection
 from .keys import Keys
 from .privileges import Privileges
-from .sizes import Sizes
 from .searching import Searching
+from .sizes import Sizes
 from .trigger_control import TriggerControl
 from .values import Expr, Values
 

@@ -96,7 +96,7 @@ class Export:
             for entry in page:
                 yield from self._swept(entry)
         search.conclude(proof, rows, self._units)
-        self._warnings = receipts.warnings(passes, scope, found_any=bool(self._written or proof.kept))
+        self._warnings = receipts.warnings(passes, proof, found_any=bool(self._written))
         self._is_over = True
 
     def _live(self, listed: Listed) -> Iterator[Line]:

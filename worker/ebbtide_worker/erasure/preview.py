@@ -52,7 +52,7 @@ def preview(runner: Runner, bound: BoundPolicy, scope: Scope) -> Receipt:
         edited += sum(each.share == "own rows" for each in free.values())
         proof.note_entries([each for each in entries if each.entry.id not in free])
     search.conclude(proof, rows, units)
-    warnings = receipts.warnings(passes, scope, found_any=bool(going or proof.kept))
+    warnings = receipts.warnings(passes, proof, found_any=bool(going or proof.held_units))
     complete = result.ok and proof.is_clean
     return receipts.build(
         result, proof, complete=complete, warnings=warnings, would_erase=going, trash_edited=edited

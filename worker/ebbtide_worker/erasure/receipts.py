@@ -56,10 +56,14 @@ def stored(database: Database, request: Request) -> Receipt | None:
     return Receipt.model_validate(request.receipt | {"state": request.state, "undelivered_events": waiting})
 
 
-def warnings(passes: Passes, scope: Scope, *, found_any: bool) -> list[str]:
+def warnings(passes: Passes, proof: Proof, *, found_any: bool) -> list[str]:
+    """`found_any` is whether there was anything to erase or to export."""
+    scope = proof.scope
     found = blind_spots.warnings(passes, scope, found_any=found_any)
     nothing = f"nothing has that {'tenant' if scope.everything else 'owner or context'}"
-    return found + ([] if found_any else [f"{nothing}: unless it was erased before, check the spelling"])
+    return found + (
+        [] if found_any or proof.kept else [f"{nothing}: unless it was erased before, check the spelling"]
+    )
 
 
 def add_warnings(attempt: Attempt, passes: Passes) -> None:
@@ -68,10 +72,8 @@ def add_warnings(attempt: Attempt, passes: Passes) -> None:
     earlier = request.receipt or {}
     result.trash_emptied += earlier.get("trash_emptied", 0)
     attempt.trash_edited += earlier.get("trash_edited", 0)
-    found_any = (
-        attempt.covers_anything or result.swept != Swept() or bool(result.trash_emptied or attempt.proof.kept)
-    )
-    attempt.warnings += warnings(passes, request.scope, found_any=found_any)
+    found_any = attempt.covers_anything or result.swept != Swept() or bool(result.trash_emptied)
+    attempt.warnings += warnings(passes, attempt.proof, found_any=found_any)
     attempt.warnings += [f"a file could not be deleted: {files.error}"] if files.error else []
     attempt.warnings += (
         f"{bucket} keeps old versions of deleted files, until its own lifecycle rule removes them"

@@ -5,11 +5,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import ColumnClause, Connection, Text, cast, func
 from sqlalchemy.dialects.postgresql import CITEXT, DOMAIN
-from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import TypeEngine
 
-from ebbtide_store.db.conversions import Conversion, Conversions, Unrelated, equals_as_column
-from ebbtide_store.db.driver_errors import DriverError
+from ebbtide_store.db.conversions import Conversion, Conversions, Unrelated
 from ebbtide_store.db.values import Expr, as_text, is_number, is_text
 
 from .values import PostgresValues
@@ -17,8 +15,6 @@ from .values import PostgresValues
 _UUID = "^[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}$"
 # With 19 digits it stops just short of the greatest bigint, so the cast cannot overflow.
 _INTEGER = "^-?(?:[0-9]{1,18}|[1-8][0-9]{18}|9[01][0-9]{17}|92[01][0-9]{16}|922[0-2][0-9]{15})$"
-# The value is not of the column's type, or that type has no `=`.
-_NOT_COMPARABLE = ("22", "42883")
 _IS_EXACT = sa.text("SELECT bool_and(collisdeterministic) FROM pg_collation WHERE collname = :name")
 
 
@@ -44,24 +40,6 @@ class PostgresConversions(Conversions):
 
     def json_key(self, document: Expr, name: str) -> Expr:
         return PostgresValues().json_value(document, name)
-
-    def equals_typed(self, connection: Connection, column: Expr, typed: str) -> Expr:
-        if is_text(column):
-            return column == typed
-        as_column, as_spelt = equals_as_column(column, typed), cast(column, Text) == typed
-        return as_column | as_spelt if _can_run(connection, as_column) else as_spelt
-
-
-def _can_run(connection: Connection, comparison: Expr) -> bool:
-    connection.exec_driver_sql("SAVEPOINT ebbtide_trial")
-    try:
-        connection.execute(sa.select(comparison).limit(0))
-    except DBAPIError as error:
-        if not DriverError.of(error).code.startswith(_NOT_COMPARABLE):
-            raise
-        connection.exec_driver_sql("ROLLBACK TO ebbtide_trial")
-        return False
-    return True
 
 
 def _as_text_key(value: Expr, key: Expr, *, exact: bool) -> Conversion:

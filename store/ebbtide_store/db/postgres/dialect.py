@@ -30,8 +30,8 @@ from .installation import PostgresInstallation
 from .introspection import PostgresIntrospection
 from .keys import PostgresKeys
 from .privileges import PostgresPrivileges
-from .sizes import PostgresSizes
 from .searching import PostgresSearching
+from .sizes import PostgresSizes
 from .trigger_control import PostgresTriggerControl
 from .values import PostgresValues
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import ColumnClause, Connection, LargeBinary, Numeric, Text, case, cast, func, select
 
-from ebbtide_store.db.conversions import Conversion, Conversions, Unrelated, equals_as_column
+from ebbtide_store.db.conversions import Conversion, Conversions, Unrelated
 from ebbtide_store.db.values import Expr
 
 Kind = Literal["number", "text"]
@@ -53,9 +53,6 @@ class SqliteConversions(Conversions):
         text = cast(document, Text)
         found = func.json_extract(text, _constant(f'$."{name}"'))
         return case((func.json_valid(text), cast(found, Text)))
-
-    def equals_typed(self, connection: Connection, column: Expr, typed: str) -> Expr:
-        return equals_as_column(column, typed) | (cast(column, Text) == typed)
 
 
 def affinity(declared: str) -> Kind | None:

@@ -35,8 +35,8 @@ from .installation import SqliteInstallation
 from .introspection import SqliteIntrospection
 from .keys import SqliteKeys
 from .privileges import SqlitePrivileges
-from .sizes import SqliteSizes
 from .searching import SqliteSearching
+from .sizes import SqliteSizes
 from .trigger_control import SqliteTriggerControl
 from .turns import Turns
 from .values import SqliteValues

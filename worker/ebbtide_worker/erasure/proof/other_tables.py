@@ -233,7 +233,7 @@ class _TableSearch:
         return sa.or_(sa.false(), *ways) & self._in_tenant(scope) if ways else sa.false()
 
     def _in_tenant(self, scope: Scope) -> Expr:
-        """A row that names no tenant may be any tenant's. So may every row, for a layout that records none."""
+        """A row that names no tenant may be any tenant's. So may every row, if its layout records none."""
         layout = self._layouts.get(self._related.layout)
         units = [each.unit for each in layout.units.values()] if layout else []
         if not (self._related.tenant_column and any(unit.records(unit.tenant_role) for unit in units)):
@@ -343,7 +343,7 @@ class _TableSearch:
         return [*map(plain, ours)], [*map(plain, theirs)]
 
     def _context_ids(self, layout: Layout, units: Sequence[Covered]) -> set[str]:
-        """The ids that the layout has for these contexts. A chat and the thread that is part of it share one."""
+        """The layout's ids for these contexts. A chat and the thread that is part of it share one."""
         names, ids = {layout.name, *partners(layout.name, self._passes.bound.policy.layouts)}, set[str]()
         for unit in (each for each in units if each.layout in names and each.layout in self._layouts):
             contexts = self._layouts[unit.layout].units.get("context")

@@ -145,7 +145,7 @@ def begin(bound: BoundPolicy, scopes: Collection[Scope]) -> Passes:
 
 
 class Search:
-    """The search of the layouts' tables for one scope. What it finds is then set against the covered units."""
+    """The search of the layouts' tables for one scope. What it finds is set against the covered units."""
 
     def __init__(self, passes: Passes, scope: Scope, follow_up: FollowUp, units: Pages) -> None:
         self._passes, self._scope, self._follow_up, self._units = passes, scope, follow_up, units
