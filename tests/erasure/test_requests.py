@@ -109,7 +109,7 @@ def test_a_cancelled_erasure_takes_nothing_more(lite):
     lite.policy()
     hold, id = lite.hold(), lite.erase("--owner", "u1", status=1)["run"]
     with lite.runner() as (runner, _):
-        assert [*map(len, erasures.open_since(runner.database).values())] == [0, 1]
+        assert [each.requests for each in erasures.backlogs(runner.database).values()] == [0, 1, 0]
 
     lite.run("erasures", "cancel", id)
     assert "frees_erasures" not in lite.json("hold", "release", hold["id"])
@@ -130,7 +130,7 @@ def test_cancelling_stops_an_attempt_that_is_under_way(lite):
         runner.observer = lambda *_: erasure.cancel(runner, id)
         (receipt,) = erasure.Eraser(runner, lambda: policy).carry_on_erasures()
 
-    assert (receipt.state, receipt.ok, lite.store.user_states()) == ("cancelled", False, {"u1"})
+    assert (receipt.state, receipt.complete, lite.store.user_states()) == ("cancelled", False, {"u1"})
 
 
 def test_it_destroys_the_persons_trash_makes_no_copy_and_leaves_what_is_held_or_later(site):
@@ -207,18 +207,19 @@ def test_a_worker_that_is_killed_in_mid_erasure_is_followed_by_another(tmp_path,
         assert (site.left(), status(site, id).receipt["swept"]["contexts"]) == ({"another's", "later"}, 3)
 
 
-def test_a_layout_that_joins_while_the_request_waits_makes_it_partial_until_it_is_made_again(lite):
+def test_a_layout_that_joins_while_the_request_waits_loses_what_was_there_at_the_request(lite):
     lite.add({"c1": 1})
     lite.policy()
     hold = lite.hold("--context", "c1")
     id = lite.erase("--owner", "u1", status=1)["run"]
     chats = STORES["custom"](lite.url).create()
     chats.add("old", ago(9))
+    chats.add("new", ago(-1))
     lite.deployment.policy(lite.text() + chats.section())
     lite.run("hold", "release", hold["id"])
 
-    assert (carry_on(lite), [*status(lite, id).receipt["not_searched"]]) == (["partial"], ["custom"])
-    assert (lite.erase("--owner", "u1")["complete"], chats.contexts()) == (True, set())
+    assert (carry_on(lite), status(lite, id).receipt["later"]) == (["complete"], 1)
+    assert (lite.left(), chats.contexts()) == (set(), {"new"})
 
 
 def test_an_attempt_that_dies_after_the_context_has_gone_leaves_none_of_its_ownerless_tasks(lite):

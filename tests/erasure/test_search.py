@@ -236,11 +236,8 @@ def test_a_name_is_compared_as_the_database_compares_it(pg):
     pg.store.run("ALTER TABLE chats ALTER user_id TYPE uuid USING user_id::uuid")
     pg.policy()
 
-    (kept,) = pg.erase("--owner", person.upper(), status=1)["kept"]
-
-    assert (kept["reason"], kept["owner"]) == ("out of reach", person)
-    assert pg.erase("--owner", "no uuid at all")["complete"]
-    assert (pg.erase("--owner", person)["complete"], pg.left()) == (True, set())
+    assert "no owner can be" in pg.run("erase", "--tenant", pg.tenant, "--owner", "no uuid", status=2).err
+    assert (pg.erase("--owner", person.upper())["complete"], pg.left()) == (True, set())
 
 
 @pytest.mark.parametrize("kind", ["a2a-sdk"])

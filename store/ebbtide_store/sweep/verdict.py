@@ -106,7 +106,8 @@ def facts_of(unit: Unit, part: Part) -> dict[str, Expr]:
     if part.has_text is not None:
         facts["texts"] = case((part.has_text, number(1)))
     if part.authors:
-        facts["authors"] = matcher.delimited(*(author.name for author in part.authors))
+        names = matcher.delimited(*(author.name for author in part.authors))
+        facts["authors"] = func.nullif(names, "", type_=Text)
     if part.keep:
         numbered = (
             (part.keep[name], number(n)) for n, name in enumerate(unit.keep_rules) if name in part.keep

@@ -36,7 +36,6 @@ _HEADER = re.compile(
     re.IGNORECASE,
 )
 _NOT_LOADED = re.compile("(no such|unknown) (function|collation|module)")
-_VIRTUAL = sa.text("SELECT name FROM sqlite_master WHERE type = 'table' AND coalesce(rootpage, 0) = 0")
 
 
 class SqliteIntrospection(Introspection):

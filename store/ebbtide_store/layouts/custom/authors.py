@@ -27,6 +27,8 @@ def bind_authors(
     table: TableClause,
     columns: Sequence[str],
     not_people: Sequence[str] = (),
+    *,
+    inseparable: bool = False,
 ) -> tuple[Author, ...]:
     catalog.require(table, columns)
     authors = []
@@ -36,7 +38,7 @@ def bind_authors(
         nobody = tuple(each.lower() if isinstance(column.type, sa.Uuid) else each for each in not_people)
         if nobody:
             name = sa.case((name.not_in([conditions.text(each) for each in nobody]), name))
-        authors.append(Author(column, name, nobody))
+        authors.append(Author(column, name, nobody, inseparable))
     return tuple(authors)
 
 

@@ -188,6 +188,8 @@ class AuthorColumn(Section):
     column: Name | None
     # Values that are not people, such as "assistant". Their rows belong to the conversation.
     except_: Annotated[tuple[Name, ...], Field(max_length=100)] = Field(default=(), alias="except")
+    # The conversation has another copy of what they wrote, so erasing only their rows would not erase it.
+    inseparable: bool = False
 
 
 def _read_author(given: Any) -> Any:
@@ -202,9 +204,9 @@ def _read_author(given: Any) -> Any:
 
 
 def _write_author(author: AuthorColumn) -> Any:
-    if author.except_:
-        return {"column": author.column, "except": list(author.except_)}
-    return author.column or False
+    more = {"except": list(author.except_), "inseparable": author.inseparable}
+    said = {key: value for key, value in more.items() if value}
+    return {"column": author.column, **said} if said else author.column or False
 
 
 AuthorKey = Annotated[AuthorColumn, BeforeValidator(_read_author), PlainSerializer(_write_author)]

@@ -189,8 +189,9 @@ class _Contexts:
     def _authors(self, child: Child, table: TableClause) -> tuple[Author, ...]:
         section, catalog, said = self._section, self._catalog, child.author
         if said:
+            columns = [*filter(None, [said.column])]
             return bind_authors(
-                catalog, self._conditions, table, [*filter(None, [said.column])], said.except_
+                catalog, self._conditions, table, columns, said.except_, inseparable=said.inseparable
             )
         # An owner that is looked up is in other terms than a column of the root's kind.
         if not section.owner or (section.lookup and section.lookup.owner):
