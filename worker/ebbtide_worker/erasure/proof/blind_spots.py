@@ -7,7 +7,8 @@ from functools import partial
 import sqlalchemy as sa
 from sqlalchemy import Select, select
 
-from ebbtide_schedules.brake import layout_brake, review
+from ebbtide_schedules.brake import layout_brake
+from ebbtide_schedules.brake.records import enrolled
 from ebbtide_store import LayoutMismatch, audit
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.db.reading import read_latest
@@ -85,7 +86,7 @@ def _if_unknown(bound: BoundPolicy, tenant: str) -> list[str]:
                 rows = rows_of(anchor, in_tenant(Comparer(connection), bound_unit, anchor, tenant))
                 if connection.scalar(select(any_of(rows))):
                     return []
-    return [] if tenant in review.enrolled(bound.database) else coverage.if_unknown(bound, tenant)
+    return [] if tenant in enrolled(bound.database) else coverage.if_unknown(bound, tenant)
 
 
 def _why_not(passes: Passes, layout: Layout, scope: Scope) -> str | None:
