@@ -44,7 +44,8 @@ def test_the_statements_printed_are_those_that_the_server_is_sent(pg, monkeypatc
 
     assert (begin, commit) == ("BEGIN", "COMMIT")
     assert ";".join(steps) in squeezed(sent[0].replace("%%", "%"))
-    assert ("ebbtide_trash" in "".join(steps)) == bool(keep_deleted)
+    # Without keep_deleted a thread is still copied, but only as far as a resumed run needs.
+    assert "ebbtide_trash" in "".join(steps)
 
 
 def test_a_line_break_in_a_name_cannot_end_a_comment(lite):

@@ -51,8 +51,12 @@ def test_a_name_that_is_stored_as_a_blob_escapes_neither_a_hold_nor_an_erasure(s
 
     done = site.command(*SWEEP)
 
-    # A tenant is warned of once a day.
-    assert "is not UTF-8 text" in hold.err + done.err
+    if column == "org":
+        # A tenant is warned of once a day.
+        assert "is not UTF-8 text" in hold.err + done.err
+    else:
+        assert "it covers 1 context" in hold.out
+        assert done.json["skipped"]["held"] == 1
     assert tables.query("SELECT CAST(id AS text) FROM chats") == [("held",)]
     assert site.command("hold", "release", "1").status == 0
     assert not site.command("erase", *ann, "--yes", "--json").json["complete"]
