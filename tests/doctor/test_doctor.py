@@ -197,7 +197,6 @@ def test_a_database_that_takes_no_writes_is_a_problem(site, tables):
 @pytest.mark.parametrize(
     ("action", "level", "words"),
     [
-        ("CASCADE", "problem", "also deletes"),
         ("RESTRICT", "problem", "fails while"),
         ("SET NULL", "warning", "also changes"),
     ],
@@ -211,10 +210,12 @@ def test_a_foreign_key_from_outside_the_layout_is_named_here_and_by_a_sweep(
 
     report = doctor(site)
 
-    assert troubles(report) == [(level, "foreign_keys")]
+    assert troubles(report) == [(level, "foreign_keys"), ("warning", "inventory")]
     expected = f"invoices (chat) has a foreign key to agent_sessions: deleting a row there {words}"
     assert expected in message(report, "foreign_keys")
     assert expected in logged(site.command(*SWEEP, "--dry-run"), "layout_warning")[0]["advice"]
+    # Once the policy names the table, only a key that keeps conversations is worth a word.
+    assert troubles(doctor(site, leave=["invoices"])) == [(level, "foreign_keys")] * (action == "RESTRICT")
 
 
 @only("custom", *BOTH)

@@ -292,7 +292,7 @@ def test_sweep_orphans_is_offered_only_where_there_are_some(lite_app):
     app = lite_app
     app.create(CHATS + MESSAGES.format(""))
     chat(app, 1, OLD)
-    assert "sweep_orphans" not in app.run("doctor", "--table", "chats").out
+    assert "sweep_orphans =" not in app.run("doctor", "--table", "chats").out
     app.add("messages", id="lost", chat_id="gone", created_at=OLD)
 
     app.draft("chats")

@@ -16,7 +16,7 @@ def test_the_shared_contexts_are_kept_until_the_policy_says(site, pair):
     pair.add("only a chat", thread=None)
     pair.add("only a thread", chat=None)
     pair.policy(threads=UNSAID)
-    assert 'part_of = "custom"' in site.run("plan", status=1).out
+    assert 'part_of = "custom"' in " ".join(site.run("plan").out.split())
 
     done = site.run("sweep", status=1)
 

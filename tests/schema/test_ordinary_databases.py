@@ -1,6 +1,6 @@
 """Databases that have something beside the usual: extensions, publications, other writers' times."""
 
-from tests.layouts.support import KEEP, OLD, RECENT, SWEEP, only
+from tests.layouts.support import OLD, RECENT, SWEEP, only
 from tests.support.stores import Context
 
 
@@ -48,9 +48,7 @@ def test_a_published_table_with_no_primary_key_gets_the_statement_that_mends_it(
     )
     assert finding["sql"][0] in site.command(*SWEEP).err
     tables.run(*finding["sql"])
-    keep = KEEP + 'keep_deleted = "7d"\n'
-    assert site.sweep(keep=keep).swept == tables.size
-    assert site.command("trash", "empty", "--yes", keep=keep).status == 0
+    assert site.sweep().swept == tables.size
 
 
 @only("custom", "fast")

@@ -62,11 +62,10 @@ class BoundPolicy:
         """The layouts that have a `lookup`, each with its table."""
         return {name: each.lookup.table for name, each in self.policy.layouts.items() if each.lookup}
 
-    @property
-    def held_up(self) -> dict[str, str]:
-        """For each layout that a sweep cannot finish, why: it is stopped, or has an open question."""
+    def held_up(self, operation: str) -> dict[str, str]:
+        """For each layout that a run cannot finish, why. An open question holds up only sweeps."""
         reasons = {name: str(error) for name, error in self.stopped.items()}
-        for question in self.open_questions:
+        for question in self.open_questions if operation == "sweep" else ():
             reasons.setdefault(str(question.layout), str(question))
         return reasons
 

@@ -124,7 +124,7 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: Layout {{ $labels.layout }} is refused or awaits approval, so none of it is swept.
+          summary: Layout {{ $labels.layout }} is refused, or awaits approval or a line of policy, so expired data stays.
           runbook_url: docs/runbook.md#ebbtidelayoutstopped
 
       - alert: EbbtideLayoutUnswept

@@ -1,7 +1,7 @@
 """What the database lets this role see and do, and the statements that would let it do more."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sqlalchemy import URL, Connection
 
@@ -14,6 +14,15 @@ class Privileges(ABC):
     @abstractmethod
     def with_hidden_rows(self, connection: Connection, tables: Sequence[str]) -> Sequence[str]:
         """Those of these quoted tables in which row-level security may hide rows from this role."""
+
+    @abstractmethod
+    def grants_in_closed_schema(
+        self, connection: Connection, schema: str, wanted: Mapping[str, str]
+    ) -> tuple[str, ...]:
+        """If this role may not use the schema: the grant that lets it, and one for each table's privileges.
+
+        No table there can be looked up by name, so `missing_grants` cannot tell which of them are needed.
+        """
 
     @abstractmethod
     def grant_to_create_tables(self, connection: Connection) -> str | None:

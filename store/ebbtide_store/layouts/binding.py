@@ -86,8 +86,9 @@ class Variant(NamedTuple):
 class Binder:
     """Checks the tables at each call, and reuses the compiled statements while they have not changed."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, *, must_read: bool = True) -> None:
+        """Without `must_read`, layouts are bound from the catalog alone, to learn what grants they need."""
+        self._database, self._must_read = database, must_read
         self._bound: dict[str, tuple[Any, Layout]] = {}
 
     def bind(
@@ -115,8 +116,9 @@ class Binder:
             units = [redaction.with_last_writes(catalog, options, u) if installed else u for u in units]
             missing = indexes.missing(catalog, [] if native else units)
             units += redaction.units_of(catalog, options, units, indexed=not missing)
-            grants = grant_checks.check(catalog, units, installed)
-            catalog.refuse_newer_versions()
+            grants = grant_checks.check(catalog, units, installed, must_read=self._must_read)
+            if self._must_read:
+                catalog.refuse_newer_versions()
             publications.refuse_without_identity(catalog, units)
             by_index = [
                 (native and unit.key[0] == "tenant") or _tenant_is_indexed(catalog, unit) for unit in units

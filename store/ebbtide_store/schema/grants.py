@@ -21,15 +21,18 @@ class CannotRead(ReadOnlyStore):
         self.grants = grants
 
 
-def check(catalog: Catalog, units: list[Unit], installed: bool) -> tuple[str, ...]:
-    """Refuses tables that the role cannot read in full. Returns the grants that it lacks for deleting."""
+def check(catalog: Catalog, units: list[Unit], installed: bool, *, must_read: bool) -> tuple[str, ...]:
+    """Returns the grants that the role lacks for deleting.
+
+    It refuses tables in which some rows are hidden and, with `must_read`, those that cannot be read at all.
+    """
     wanted = [*((table, "SELECT") for table in (*catalog.versions, *catalog.looked_up)), *_privileges(units)]
     vias = [part.via for unit in units for part in unit.parts if part.via]
     referrers = [referrer.table for via in vias for referrer in via.referrers]
     referrers += [table for table, _ in catalog.referring]
     wanted += [(table, "SELECT") for table in referrers] + [(audit, "INSERT")] * installed
     grants = missing_grants(catalog.connection, ((catalog.quoted(table), p) for table, p in wanted))
-    if any(grant.startswith("GRANT SELECT") for grant in grants):
+    if must_read and any(grant.startswith("GRANT SELECT") for grant in grants):
         raise CannotRead(catalog.layout, grants)
     tables = [part.table for unit in units for part in unit.parts] + [holds] * installed
     _refuse_hidden_rows(catalog, tables, "a live context could look idle")

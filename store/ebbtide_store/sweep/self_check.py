@@ -199,6 +199,8 @@ class _Tally:
         due, removed = self._sum(noted, root) + counts.inserted, self._sum(self._removed, root)
         may_remain = self._sum([*reset, *self._links, *self.own_written.items()], root)
         accounted_for = self._sum([*reset, *self._links, *self._updated], root)
+        for own in (each for each in self._counting.own_updates if each.parent == root):
+            accounted_for += self._sum(self._removed, own.child) * sa.literal_column(f"{own.statements:d}")
         # The counts cannot say whose rows a trigger wrote. If they were the unit's, they have gone with it.
         in_doubt = (counts.updated > accounted_for) | ((counts.inserted > 0) & (removed != counts.deleted))
         refusal = sa.case(

@@ -8,7 +8,10 @@ from ebbtide_store.db.copies import TableName
 from ebbtide_store.db.database import Database
 from ebbtide_store.findings import Finding
 from ebbtide_store.layouts.binding import Layout
+from ebbtide_store.layouts.options import LayoutOptions
 from ebbtide_store.sweep.copy_plan import name_of
+
+from .drafting.tables import Tables
 
 _GRANT = re.compile(r"GRANT ([A-Z, ]+?) (ON .*)", re.DOTALL)
 _finding = partial(Finding, check="privileges")
@@ -24,9 +27,27 @@ def for_the_trash(database: Database, layout: Layout) -> Iterator[Finding]:
     if grants := _missing(database, locked, "SELECT", "UPDATE"):
         message = "this role cannot keep copies in the trash. Run:"
         yield _finding(level="problem", layout=layout.name, message=message, sql=grants)
-    if grants := _missing(database, [name for plan in plans for name in plan.tables], "INSERT"):
+    # A row whose link was set to NULL is still there, and a restore only updates it.
+    inserted = [name_of(part.table) for each in layout.units.values() for part in each.unit.parts]
+    inserted += [name_of(e.table) for plan in plans for e in plan.side_effects if not e.cleared]
+    if grants := _missing(database, inserted, "INSERT"):
         message = "this role cannot restore from the trash. Run:"
         yield _finding(level="warning", layout=layout.name, message=message, sql=grants)
+
+
+def for_a_closed_schema(database: Database, options: LayoutOptions) -> tuple[str, ...]:
+    """All that a layout could need, if it cannot be bound because the role may not use its schema."""
+    schema, privileges = options.schema_name, database.dialect.privileges
+    with database.read() as connection:
+        if not (schema and privileges.grants_in_closed_schema(connection, schema, {})):
+            return ()
+        tables = Tables(connection, schema)
+        own = [table for table in tables.names if table in options.table_names]
+        keys = [key for table in tables.names for key in tables.keys(table) if tables.parent_of(key) in own]
+        wanted = {key.child_root[1]: "SELECT, UPDATE" for key in keys}
+        wanted |= {key.child_root[1]: "SELECT, INSERT, UPDATE" for key in keys if key.on_delete == "CASCADE"}
+        wanted |= dict.fromkeys(own, "SELECT, INSERT, UPDATE, DELETE")
+        return privileges.grants_in_closed_schema(connection, schema, wanted)
 
 
 def for_reading(database: Database, tables: Collection[TableName], consequence: str) -> Iterator[Finding]:

@@ -2,12 +2,14 @@
 
 import shlex
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from itertools import islice
 
 from ebbtide_schedules.brake import layout_brake
 from ebbtide_schedules.brake.suspicions import Suspicions
 from ebbtide_schedules.policy import windows_table
 from ebbtide_schedules.policy.model import Policy
+from ebbtide_store import LayoutMismatch
 from ebbtide_store.db.database import Database
 from ebbtide_store.layouts import discovery
 from ebbtide_store.layouts.binding import Binder, Layout
@@ -108,26 +110,32 @@ class _Checks:
         report, database = self._report, self._database
         for name in self._sections:
             with report.checking("tables", name):
-                if layout := self._bind(name):
-                    layouts.check_tables(report, database, layout)
-                    self.contexts += layouts.check_rows(report, database, layout)
-                    layouts.check_memories(report, database, layout)
-                    space.check(report, database, layout)
-                    layouts.advise_indexes(report, database, layout, announces=bool(self._policy.webhook))
-                    self._readable[name] = layout
+                layout = self._bind(name)
+                layouts.check_tables(report, database, layout)
+                report.findings += suggestions.for_files_with_no_location(name, layout.options)
+                self.contexts += layouts.check_rows(report, database, layout)
+                layouts.check_memories(report, database, layout)
+                space.check(report, database, layout)
+                layouts.advise_indexes(report, database, layout, announces=bool(self._policy.webhook))
+                self._readable[name] = layout
 
-    def _bind(self, name: str) -> Layout | None:
-        """None if the role cannot read it. All that the role lacks is reported at once, even then."""
-        binder, options, claimed = (
-            Binder(self._database),
-            self._sections[name],
-            self._policy.claims_unlabelled,
-        )
+    def _bind(self, name: str) -> Layout:
+        """Raises `CannotRead` with all the grants that the role lacks, so that one round is enough."""
+
+        def bind(binder: Binder) -> Layout:
+            claimed = self._policy.claims_unlabelled
+            layout = binder.bind(name, self._sections[name], claimed=claimed, among=self._sections)
+            self._described[name] = layout
+            return layout
+
+        if grants := rights.for_a_closed_schema(self._database, self._sections[name]):
+            raise CannotRead(name, grants)
         try:
-            self._described[name] = binder.bind(name, options, claimed=claimed, among=self._sections)
+            return bind(Binder(self._database))
         except CannotRead:
+            with suppress(LayoutMismatch):
+                raise CannotRead(name, bind(Binder(self._database, must_read=False)).missing_grants) from None
             raise
-        return self._described[name]
 
     def of_links(self) -> None:
         with self._report.checking("part_of"):
@@ -159,7 +167,10 @@ class _Checks:
             policy = self._policy.model_copy(update={"people": self._policy.people or starter.people})
             inventory = inventory_under(self._database, policy, list(self._described.values()))
             report.inventory = [related.InventoryRow.of(each) for each in inventory]
-            report.findings += related.findings(inventory, self._described)
+            # A store that the policy leaves out gets a whole section, and no advice to leave its tables.
+            offered = {(o.schema_name, name) for o in starter.layouts.values() for name in o.table_names}
+            others = [each for each in inventory if offered.isdisjoint([each.table, (None, each.label)])]
+            report.findings += related.findings(others, self._described)
             unread = [each.table for each in inventory if "leave" in each.policy_lines and not each.readable]
             consequence = "every erasure is partial unless the policy says to `leave` them"
             report.findings += rights.for_reading(self._database, unread, consequence)

@@ -1,4 +1,4 @@
-"""What the data suggests that a written `custom` section lacks. A drafted section has these lines already."""
+"""The lines that a `custom` section seems to lack, judging by its tables and their data."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,8 +6,9 @@ from functools import partial
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_store.db.database import SCAN_SECONDS, Database
 from ebbtide_store.findings import Finding
-from ebbtide_store.layouts.custom.keys import Child
+from ebbtide_store.layouts.custom.keys import Child, UserState
 from ebbtide_store.layouts.custom.layout import Custom
+from ebbtide_store.layouts.options import LayoutOptions
 from ebbtide_store.toml_text import toml
 
 from .drafting import contents, people
@@ -53,6 +54,23 @@ def for_section(database: Database, policy: Policy, name: str, section: Custom) 
                 message = f"to find a person by {' or '.join(accounts.find_by)} with --person, write:"
                 lines = people.people_section(accounts)
                 yield finding(level="ok", check="people", message=message, policy_lines=tuple(lines))
+
+
+def for_files_with_no_location(name: str, section: LayoutOptions) -> Iterator[Finding]:
+    """A preset says this itself, among the things that its store keeps outside the database."""
+    if not isinstance(section, Custom) or section.outside or section.files_at:
+        return
+    members: list[Custom | Child | UserState] = [section, *section.children, *section.user_state]
+    if columns := [f"{m.table}.{m.files.column}" for m in members if m.files and not m.files.at]:
+        yield Finding(
+            level="warning",
+            check="files",
+            code="files_not_located",
+            layout=name,
+            message=f"the files that are named in {', '.join(columns)} stay when their rows go. "
+            "To delete them too, say where they are:",
+            policy_lines=('files_at = "file:///srv/uploads"',),
+        )
 
 
 def _programs_as_authors(tables: Tables, section: Custom, child: Child) -> str | None:

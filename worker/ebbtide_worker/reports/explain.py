@@ -145,7 +145,7 @@ def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now
         windows_from=origin,
         braked=next((cut for cut in in_force.braked if cut.window == "keep_contexts"), None),
         paused=pauses.is_paused(database, tenant),
-        stopped=bound.held_up,
+        stopped=bound.held_up("sweep"),
         found=list(islice(found, _MOST_SHOWN)),
         deleted=list(islice(deletions, _MOST_SHOWN)),
         restorable=list(islice(copies, _MOST_SHOWN)),

@@ -141,7 +141,7 @@ def plan(
 
     With `compared_to`, the policy in force, it is what `bound` would do once approved, and how they differ.
     """
-    database, stopped = bound.database, bound.held_up
+    database, stopped = bound.database, bound.held_up("sweep")
     bound = bound.as_approved() if compared_to else bound
     in_force = brake.review(database, bound.policy, bound.layouts, tenants, "nothing")
     if compared_to:

@@ -48,7 +48,7 @@ _GAUGES: dict[str, tuple[str, _Fold, str]] = {
         "When two scheduled runs will have been missed.",
     ),
     "schedule_interval_seconds": ("tenant operation", max, "The longest gap between scheduled runs."),
-    "layout_stopped": ("layout", max, "1 if a named layout is refused or waits for approval."),
+    "layout_stopped": ("layout", max, "1 if a named layout is refused, or waits for the operator."),
     "unswept_layout": ("layout", max, "1 if the database holds this layout and the policy does not name it."),
     "unaccounted_tables": ("layout", max, "Tables that concern a layout, and that the policy does not name."),
     "unlabelled_contexts": ("layout", max, "Contexts, of any age, whose tenant cannot be read."),
@@ -154,7 +154,8 @@ class Gauges(Collector):
         self._put("brake_waiting", (((tenant,), len(b.braked)) for tenant, b in each))
         self._put("window_unusable", (((t,), t in in_force.suspended) for t in self._tenants))
         self._put("tasks", (((tenant,), tasks.get(tenant, 0)) for tenant in self._tenants))
-        self._put("layout_stopped", (((name,), name in bound.stopped) for name in bound.policy.layouts))
+        held_up = bound.held_up("sweep")
+        self._put("layout_stopped", (((name,), name in held_up) for name in bound.policy.layouts))
         self._refresh_layouts(bound)
         self._refresh_trash()
         self.set("survey_timestamp_seconds", time.time())

@@ -127,7 +127,7 @@ class Scheduler:
 
     def _enrol(self, bound: BoundPolicy) -> None:
         # The findings are compared too, so that a new trigger or key is logged before the next deletion.
-        terms = bound.policy.digest, sorted(bound.stopped), [layout.findings for layout in bound.layouts]
+        terms = bound.policy.digest, sorted(bound.held_up("sweep")), [each.findings for each in bound.layouts]
         if terms == self._enrolled[0] and not self._discovery.due:
             return
         with self._discovery.turn():

@@ -86,8 +86,8 @@ class Runner:
         pacing = Pacing(**vars(bound.policy.pacing))
         how["announces"] = bound.policy.webhook is not None
         run = Run(action, now or self.database.now(), self.actor, pacing=pacing, **how)
-        stopped = {name: str(error) for name, error in bound.stopped.items()}
-        return Result(run, stopped=stopped, kinds={name: o.kind for name, o in bound.policy.layouts.items()})
+        kinds = {name: options.kind for name, options in bound.policy.layouts.items()}
+        return Result(run, stopped=bound.held_up(action), kinds=kinds)
 
     def review(
         self, bound: BoundPolicy, tenants: Collection[str], recording: brake.Recording, job: str = "sweep"
@@ -167,7 +167,7 @@ class Runner:
                 if self.stopping.is_set():
                     raise EbbtideError("told to stop before the run was over: run it again to finish")
                 bound = self.prepare(policy(), deleting=True).refuse_mismatch()
-                result.stopped |= {layout: str(error) for layout, error in bound.stopped.items()}
+                result.stopped |= bound.held_up(operation)
             if operation == "sweep" and not dry_run:
                 file_names.note_trash(self.database, bound.as_approved().layouts)
                 result.trash_emptied = emptying.empty_due(self.database, tenant, self.actor, self.stopping)

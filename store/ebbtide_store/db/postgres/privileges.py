@@ -1,6 +1,6 @@
 """Grants and row-level security on PostgreSQL."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 from sqlalchemy import URL, Connection
@@ -26,6 +26,16 @@ _GRANTS = sa.text("""
                              ELSE has_table_privilege(name, privilege) END
     GROUP BY name ORDER BY name
 """)
+_GRANTS_IN_CLOSED_SCHEMA = sa.text("""
+    SELECT 'GRANT ' || what || ' TO ' || quote_ident(current_user) || ';'
+    FROM pg_namespace, LATERAL (
+        SELECT 'USAGE ON SCHEMA ' || quote_ident(nspname)
+        UNION ALL
+        SELECT privileges || ' ON ' || quote_ident(nspname) || '.' || quote_ident(name)
+        FROM unnest(CAST(:names AS text[]), CAST(:privileges AS text[])) AS wanted (name, privileges)
+    ) AS statements (what)
+    WHERE nspname = :schema AND NOT has_schema_privilege(pg_namespace.oid, 'USAGE')
+""")
 _SEQUENCE_GRANT = sa.text("""
     SELECT 'GRANT USAGE ON SEQUENCE ' || name || ' TO ' || quote_ident(current_user) || ';'
     FROM pg_get_serial_sequence('ebbtide_holds', 'id') AS name WHERE NOT has_sequence_privilege(name, 'USAGE')
@@ -44,6 +54,12 @@ class PostgresPrivileges(Privileges):
 
     def with_hidden_rows(self, connection: Connection, tables: Sequence[str]) -> Sequence[str]:
         return connection.scalars(_HIDES_ROWS, {"names": list(tables)}).all()
+
+    def grants_in_closed_schema(
+        self, connection: Connection, schema: str, wanted: Mapping[str, str]
+    ) -> tuple[str, ...]:
+        values = {"schema": schema, "names": list(wanted), "privileges": list(wanted.values())}
+        return tuple(connection.scalars(_GRANTS_IN_CLOSED_SCHEMA, values))
 
     def grant_to_create_tables(self, connection: Connection) -> str | None:
         schema, role, may_create = connection.execute(_FIRST_SCHEMA).one()

@@ -1,7 +1,7 @@
 """SQLite has no roles. The permissions of the file and its folder decide who may write."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from sqlalchemy import URL, Connection
@@ -15,6 +15,11 @@ class SqlitePrivileges(Privileges):
 
     def with_hidden_rows(self, connection: Connection, tables: Sequence[str]) -> Sequence[str]:
         return []
+
+    def grants_in_closed_schema(
+        self, connection: Connection, schema: str, wanted: Mapping[str, str]
+    ) -> tuple[str, ...]:
+        return ()
 
     def grant_to_create_tables(self, connection: Connection) -> None:
         return None
