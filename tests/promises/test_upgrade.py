@@ -142,6 +142,8 @@ def test_the_doctor_says_beforehand_if_the_role_cannot_upgrade_the_tables(old, u
     sql(url, "CREATE ROLE before_upgrading LOGIN")
     sql(url, "GRANT ALL ON ALL TABLES IN SCHEMA public TO before_upgrading")
     sql(url, "GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO before_upgrading")
+    sql(url, "CREATE ROLE agent_before_upgrading")
+    sql(url, "ALTER TABLE ebbtide_holds OWNER TO agent_before_upgrading")
     old.environment["EBBTIDE_DATABASE_URL"] = url.replace("//postgres@", "//before_upgrading@")
 
     findings = run(old, "doctor", status=1)["findings"]
@@ -151,3 +153,5 @@ def test_the_doctor_says_beforehand_if_the_role_cannot_upgrade_the_tables(old, u
         sql(url, statement)
 
     assert run(old, "resume --tenant nobody")["changed"] is False
+    may_still_write = "SELECT has_table_privilege('agent_before_upgrading', 'ebbtide_holds', 'INSERT')"
+    assert sql(url, may_still_write) == [(True,)]

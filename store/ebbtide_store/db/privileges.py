@@ -29,6 +29,10 @@ class Privileges(ABC):
         """The statement that lets this role create ebbtide's tables, or None if it already may."""
 
     @abstractmethod
+    def statements_to_own_tables(self, connection: Connection) -> Sequence[str]:
+        """The statements that let this role alter ebbtide's tables, and leave their owner its access."""
+
+    @abstractmethod
     def grants_for_ids(self, connection: Connection) -> Sequence[str]:
         """The statements that this role lacks in order to number a new hold."""
 

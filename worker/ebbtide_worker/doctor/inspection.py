@@ -23,7 +23,10 @@ from ebbtide_store.sweep.summaries import has_key, summarize
 from ebbtide_store.times import UtcDateTime
 
 _CANNOT_INSTALL = "ebbtide keeps its audit in tables named ebbtide_*, which this role cannot create. Run:"
-_CANNOT_UPGRADE = "this release adds tables, which this role cannot create. Upgrade the agent first, or run:"
+_CANNOT_UPGRADE = (
+    "this release changes ebbtide's tables, which this role may not do. Start a worker once as the role that "
+    "owns them. Or run:"
+)
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,9 @@ def own_privileges(database: Database) -> MissingRights | None:
         return MissingRights(reason)
     with database.read() as connection:
         grant = privileges.grant_to_create_tables(connection)
-        if grant and migrate.revision(connection) != migrate.NEWEST:
-            return MissingRights(_CANNOT_UPGRADE if database.installed else _CANNOT_INSTALL, (grant,))
+        to_upgrade = (*filter(None, [grant]), *privileges.statements_to_own_tables(connection))
+        if to_upgrade and migrate.revision(connection) != migrate.NEWEST:
+            return MissingRights(_CANNOT_UPGRADE if database.installed else _CANNOT_INSTALL, to_upgrade)
         if not database.installed:
             return None
         tables = filter(sa.inspect(connection).has_table, records.metadata.tables)

@@ -40,6 +40,18 @@ _SEQUENCE_GRANT = sa.text("""
     SELECT 'GRANT USAGE ON SEQUENCE ' || name || ' TO ' || quote_ident(current_user) || ';'
     FROM pg_get_serial_sequence('ebbtide_holds', 'id') AS name WHERE NOT has_sequence_privilege(name, 'USAGE')
 """)
+# A sequence changes hands with its table.
+_TAKE_OWNERSHIP = sa.text("""
+    SELECT statement FROM pg_class, LATERAL (
+        SELECT 1, 'ALTER TABLE ' || quote_ident(relname) || ' OWNER TO ' || quote_ident(current_user) || ';'
+        WHERE relkind = 'r'
+        UNION ALL
+        SELECT 2, 'GRANT ALL ON ' || quote_ident(relname) || ' TO ' || CAST(relowner AS regrole) || ';'
+    ) AS statements (step, statement)
+    WHERE relkind IN ('r', 'S') AND starts_with(relname, 'ebbtide_') AND pg_table_is_visible(oid)
+      AND NOT pg_has_role(relowner, 'USAGE')
+    ORDER BY step, relname
+""")
 _FIRST_SCHEMA = sa.text("""
     SELECT quote_ident(current_schema()), quote_ident(current_user),
            has_schema_privilege(current_schema(), 'CREATE')
@@ -64,6 +76,9 @@ class PostgresPrivileges(Privileges):
     def grant_to_create_tables(self, connection: Connection) -> str | None:
         schema, role, may_create = connection.execute(_FIRST_SCHEMA).one()
         return None if may_create else f"GRANT USAGE, CREATE ON SCHEMA {schema or 'public'} TO {role};"
+
+    def statements_to_own_tables(self, connection: Connection) -> Sequence[str]:
+        return connection.scalars(_TAKE_OWNERSHIP).all()
 
     def grants_for_ids(self, connection: Connection) -> Sequence[str]:
         return connection.scalars(_SEQUENCE_GRANT).all()

@@ -24,6 +24,9 @@ class SqlitePrivileges(Privileges):
     def grant_to_create_tables(self, connection: Connection) -> None:
         return None
 
+    def statements_to_own_tables(self, connection: Connection) -> Sequence[str]:
+        return []
+
     def grants_for_ids(self, connection: Connection) -> Sequence[str]:
         return []
 
