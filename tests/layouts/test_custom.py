@@ -169,40 +169,6 @@ def test_a_child_must_be_judged_before_a_cascade_reaches_it(site, tables):
 
 
 @only("custom", "sqlite")
-def test_a_description_that_could_delete_the_wrong_rows_is_refused(site, tables, words):
-    change, options = _MISTAKES[words]
-    tables.run(change)
-    assert_refused(site, words, **options)
-
-
-@only("custom", *BOTH)
-def test_a_key_by_which_one_conversation_takes_another_with_it_is_refused(site, tables):
-    tables.run("ALTER TABLE chats ADD forked_from text REFERENCES chats ON DELETE CASCADE")
-    assert_refused(site, "chats (forked_from) has a foreign key to chats")
-
-
-@only("custom", *BOTH)
-def test_a_child_must_be_judged_before_a_cascade_reaches_it(site, tables):
-    tables.run(
-        "CREATE TABLE votes (chat text, turn text REFERENCES chat_turns ON DELETE CASCADE, at timestamptz)"
-    )
-    votes = {"table": "votes", "key": "chat", "time": "at"}
-
-    assert_refused(site, "list votes after chat_turns", children=[votes, TURNS, FILES])
-    assert site.sweep(children=[TURNS, FILES, votes]).swept == tables.size
-
-
-@only("custom", "sqlite")
-def test_a_trigger_that_dates_the_root_on_each_delete_keeps_the_context_whole(site, tables):
-    tables.add("c", OLD)
-    touch = f"UPDATE chats SET updated_at = '{NOW}'"
-    tables.run(f"CREATE TRIGGER touch AFTER DELETE ON chat_turns BEGIN {touch}; END")
-    whole = tables.dump()
-
-    assert (kept(site.sweep()), tables.dump()) == ({"written_since": 1}, whole)
-
-
-@only("custom", "sqlite")
 def test_a_description_that_looks_like_a_slip_gets_a_warning(site):
     site.store.run("CREATE TABLE chats (org text, id text, created_at timestamptz, PRIMARY KEY (id, org))")
 
