@@ -12,8 +12,8 @@ from tests.support.stores import PRESETS
 from .make_dumps import DUMPS
 
 RECORDED = json.loads((DUMPS / "0.2-presets.json").read_text())
-# For each preset that has grown, a table that it has gained.
-GAINED = {"open-webui": "document_chunk", "mastra": "memory_observations", "agno": "agno_eval_runs"}
+# For each preset that sweeps more, a table that it has gained. What only an erasure takes needs no approval.
+GAINED = {"open-webui": "document_chunk", "mastra": "memory_observations"}
 
 
 @pytest.mark.parametrize(
