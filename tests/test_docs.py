@@ -227,4 +227,4 @@ def test_the_index_leads_to_every_page():
 
 def test_each_layouts_sql_is_linked_from_a_page():
     linked = {kind for page in PAGES.values() for kind in re.findall(r"sql/([\w-]+)\.sql\)", page)}
-    assert linked == set(KINDS)
+    assert linked == {path.stem for path in ROOT.glob("docs/sql/*.sql")} >= set(KINDS)

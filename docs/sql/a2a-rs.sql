@@ -4,6 +4,7 @@
 --   ebbtide_key0, ebbtide_key1...   the unit's key
 --   ebbtide_cutoff                  now, less the tenant's window
 --   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_known_...               the triggers, rules and foreign keys, as ebbtide last read them
 --   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
 --
 -- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
@@ -117,7 +118,31 @@ END AS newest,
 INTO ebbtide_newest_5, ebbtide_oldest_5, ebbtide_owner_5;
 GET DIAGNOSTICS ebbtide_rows_5 = ROW_COUNT;
 
--- 11. Stop if nothing was there.
+-- 11. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 12. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_1, 0)
@@ -130,7 +155,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop unless the deleted rows were free to go, and under no hold.
+-- 13. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -140,26 +165,96 @@ ebbtide_refusal := nullif(
         )
             THEN 'recent'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ''
-                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_5))
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ebbtide_key0
-                        AND ebbtide_holds.context > ''
-                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_5) OR ebbtide_owner_5 IS NULL)
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (false OR coalesce(ebbtide_owner_5, '') = '')
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN true
+                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (false AND false) THEN 'ANY' END,
+                        CASE
+                            WHEN (true AND (false OR coalesce(ebbtide_owner_5, '') = ''))
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
@@ -171,6 +266,7 @@ ebbtide_refusal := nullif(
             OR least(
                 ebbtide_oldest_1, ebbtide_oldest_2, ebbtide_oldest_3, ebbtide_oldest_4, ebbtide_oldest_5
             ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
         )
             THEN 'undated'
         ELSE 'expired'
@@ -179,7 +275,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if it has changed since it was listed.
+-- 14. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -195,7 +291,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop if a new row has arrived meanwhile.
+-- 15. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM contexts WHERE contexts.id = ebbtide_key0))
@@ -212,7 +308,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Write the audit row.
+-- 16. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -249,26 +345,137 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
 
--- 4. Stop if nothing was there.
+-- 4. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 5. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Stop unless the deleted rows were free to go, and under no hold.
+-- 6. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            EXISTS (
-                SELECT *
-                FROM ebbtide_holds
-                WHERE ebbtide_holds.tenant = 'default'
-                    AND ebbtide_holds.context = ''
-                    AND (false OR ebbtide_holds.owner IN ('', ebbtide_key0))
-                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (false OR coalesce(ebbtide_key0, '') = '')
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN true
+                                THEN 'ANY'
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (false AND false) THEN 'ANY' END,
+                        CASE
+                            WHEN (true AND (false OR coalesce(ebbtide_key0, '') = ''))
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+        WHEN (
+            ebbtide_newest_0 IS NULL
+            OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
+        )
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -276,7 +483,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 6. Stop if it has changed since it was listed.
+-- 7. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -287,7 +494,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if a new row has arrived meanwhile.
+-- 8. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         EXISTS (
@@ -300,7 +507,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Write the audit row.
+-- 9. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

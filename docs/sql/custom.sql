@@ -4,6 +4,7 @@
 --   ebbtide_key0, ebbtide_key1...   the unit's key
 --   ebbtide_cutoff                  now, less the tenant's window
 --   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_known_...               the triggers, rules and foreign keys, as ebbtide last read them
 --   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
 --
 -- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
@@ -67,63 +68,160 @@ END AS newest,
 INTO ebbtide_newest_2, ebbtide_oldest_2, ebbtide_owner_2, ebbtide_tenant_2;
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 9. Stop if nothing was there.
+-- 9. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 10. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) + coalesce(ebbtide_rows_2, 0) = 0)
         THEN 'gone'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 11. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_1, ebbtide_newest_2) >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_tenant_2, ''), 'default')
-                        AND ebbtide_holds.context = ''
-                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_2))
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_tenant_2, ''), 'default')
-                        AND ebbtide_holds.context = ebbtide_key0
-                        AND ebbtide_holds.context > ''
-                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_2) OR ebbtide_owner_2 IS NULL)
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
-                    FROM ebbtide_holds
-                    WHERE coalesce(ebbtide_tenant_2, '') = ''
-                        AND (
-                            ebbtide_holds.context = ''
-                            AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_2))
-                            OR ebbtide_holds.context = ebbtide_key0
-                                AND ebbtide_holds.context > ''
-                                AND (
-                                    false
-                                    OR ebbtide_holds.owner IN ('', ebbtide_owner_2)
-                                    OR ebbtide_owner_2 IS NULL
-                                )
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C"
                         )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(
+                                    CAST(
+                                        coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text
+                                    ) COLLATE "C"
+                                )
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN (false OR coalesce(ebbtide_owner_2, '') = '')
+                                THEN ebbtide_fold(
+                                    CAST(
+                                        coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text
+                                    ) COLLATE "C"
+                                )
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN (coalesce(ebbtide_tenant_2, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN (coalesce(ebbtide_tenant_2, '') = '')
+                                THEN ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN (coalesce(ebbtide_tenant_2, '') = '')
+                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN (coalesce(ebbtide_tenant_2, '') = '')
+                                THEN ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (coalesce(ebbtide_tenant_2, '') = '' AND false) THEN 'ANY' END,
+                        CASE
+                            WHEN (
+                                coalesce(ebbtide_tenant_2, '') = ''
+                                AND (false OR coalesce(ebbtide_owner_2, '') = '')
+                            )
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
         WHEN (
             greatest(ebbtide_newest_1, ebbtide_newest_2) IS NULL
             OR least(ebbtide_oldest_1, ebbtide_oldest_2) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
         )
             THEN 'undated'
         WHEN (
@@ -137,7 +235,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 12. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_2, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -151,7 +249,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if a new row has arrived meanwhile.
+-- 13. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM chats WHERE chats.id = ebbtide_key0))
@@ -161,7 +259,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

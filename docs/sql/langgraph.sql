@@ -4,6 +4,7 @@
 --   ebbtide_key0, ebbtide_key1...   the unit's key
 --   ebbtide_cutoff                  now, less the tenant's window
 --   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_known_...               the triggers, rules and foreign keys, as ebbtide last read them
 --   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
 --
 -- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
@@ -11,6 +12,14 @@
 
 -- ===========================================================================================================
 -- langgraph: one context, under keep_contexts
+-- ebbtide_source_2 is '{"schema":"public","table":"checkpoint_blobs","columns":[["thread_id","text"],["checkp
+-- oint_ns","text"],["channel","text"],["version","text"],["type","text"],["blob","bytea"]]}'
+-- ebbtide_source_1 is '{"schema":"public","table":"checkpoints","columns":[["thread_id","text"],["checkpoint_
+-- ns","text"],["checkpoint_id","text"],["parent_checkpoint_id","text"],["type","text"],["checkpoint","jsonb"]
+-- ,["metadata","jsonb"]]}'
+-- ebbtide_source_0 is '{"schema":"public","table":"checkpoint_writes","columns":[["thread_id","text"],["check
+-- point_ns","text"],["checkpoint_id","text"],["task_id","text"],["idx","integer"],["channel","text"],["type",
+-- "text"],["blob","bytea"],["task_path","text"]]}'
 BEGIN;
 
 -- 1. Keep new holds waiting until the commit.
@@ -19,11 +28,187 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from checkpoint_blobs.
+-- 3. Note the thread's newest checkpoint.
+SELECT checkpoints.thread_id, checkpoints.checkpoint_id
+FROM checkpoints
+WHERE checkpoints.thread_id = ebbtide_key0 AND checkpoints.checkpoint_ns = ''
+ORDER BY checkpoints.checkpoint_id DESC
+LIMIT 1
+INTO ebbtide_thread, ebbtide_newest_checkpoint;
+
+-- 4. Fix how values are written as text, so that the copy is exact.
+ebbtide_ignored := set_config('DateStyle', 'ISO', true)
+|| set_config('IntervalStyle', 'postgres', true)
+|| set_config('extra_float_digits', '3', true)
+|| set_config('lc_monetary', 'C', true)
+|| set_config('array_nulls', 'on', true)
+|| set_config('xmloption', 'content', true);
+
+-- 5. Copy the rows of checkpoint_blobs that a resumed run would need.
+INSERT INTO ebbtide_trash_pieces (batch, position, part, source, number, row_count, cells)
+SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, 2, ebbtide_source_2 AS anon_3, anon_4.piece,
+    count(*) AS count_1, array_agg(anon_4.ebbtide_cells) AS array_agg_1
+FROM (
+    SELECT anon_5.ebbtide_cells AS ebbtide_cells,
+        sum(pg_column_size(anon_5.ebbtide_cells)) OVER (
+            ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+        ) / 1000000 AS piece
+    FROM (
+        SELECT ARRAY[CAST(checkpoint_blobs.thread_id AS TEXT), CAST(checkpoint_blobs.checkpoint_ns AS TEXT),
+            CAST(checkpoint_blobs.channel AS TEXT), CAST(checkpoint_blobs.version AS TEXT),
+            CAST(checkpoint_blobs.type AS TEXT), CAST(checkpoint_blobs.blob AS TEXT)] AS ebbtide_cells
+        FROM checkpoint_blobs
+        WHERE checkpoint_blobs.thread_id = ebbtide_thread
+            AND (
+                (checkpoint_blobs.checkpoint_ns, checkpoint_blobs.channel, checkpoint_blobs.version) IN (
+                    SELECT needed.checkpoint_ns, anon_6.key, anon_6.value
+                    FROM (
+                        SELECT every.checkpoint_ns AS checkpoint_ns,
+                            CASE
+                                WHEN (
+                                    max(
+                                        CASE
+                                            WHEN (
+                                                (
+                                                    every.metadata ->> 'counters_since_delta_snapshot'
+                                                ) IS NOT NULL
+                                                OR (every.metadata ->> 'delta_writes_versioned') IS NOT NULL
+                                            )
+                                                THEN every.checkpoint_id
+                                        END
+                                    ) = max(every.checkpoint_id)
+                                )
+                                    THEN ''
+                                ELSE max(every.checkpoint_id)
+                            END AS start
+                        FROM checkpoints AS every
+                        WHERE every.thread_id = ebbtide_thread
+                        GROUP BY every.checkpoint_ns
+                        HAVING strpos(every.checkpoint_ns, ':') = 0
+                            OR max(every.checkpoint_id) > ebbtide_newest_checkpoint
+                    ) AS starts
+                        JOIN checkpoints AS needed ON needed.checkpoint_ns = starts.checkpoint_ns
+                        AND needed.checkpoint_id >= starts.start,
+                        jsonb_each_text(needed.checkpoint -> 'channel_versions') AS anon_6
+                    WHERE needed.thread_id = ebbtide_thread
+                )
+            ) IS true
+    ) AS anon_5
+) AS anon_4
+GROUP BY anon_4.piece;
+
+-- 6. Copy the rows of checkpoints that a resumed run would need.
+INSERT INTO ebbtide_trash_pieces (batch, position, part, source, number, row_count, cells)
+SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, 1, ebbtide_source_1 AS anon_3, anon_4.piece,
+    count(*) AS count_1, array_agg(anon_4.ebbtide_cells) AS array_agg_1
+FROM (
+    SELECT anon_5.ebbtide_cells AS ebbtide_cells,
+        sum(pg_column_size(anon_5.ebbtide_cells)) OVER (
+            ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+        ) / 1000000 AS piece
+    FROM (
+        SELECT ARRAY[CAST(checkpoints.thread_id AS TEXT), CAST(checkpoints.checkpoint_ns AS TEXT),
+            CAST(checkpoints.checkpoint_id AS TEXT), CAST(checkpoints.parent_checkpoint_id AS TEXT),
+            CAST(checkpoints.type AS TEXT), CAST(checkpoints.checkpoint AS TEXT),
+            CAST(checkpoints.metadata AS TEXT)] AS ebbtide_cells
+        FROM checkpoints
+        WHERE checkpoints.thread_id = ebbtide_thread
+            AND (
+                (checkpoints.checkpoint_ns, checkpoints.checkpoint_id) IN (
+                    SELECT needed.checkpoint_ns, needed.checkpoint_id
+                    FROM (
+                        SELECT every.checkpoint_ns AS checkpoint_ns,
+                            CASE
+                                WHEN (
+                                    max(
+                                        CASE
+                                            WHEN (
+                                                (
+                                                    every.metadata ->> 'counters_since_delta_snapshot'
+                                                ) IS NOT NULL
+                                                OR (every.metadata ->> 'delta_writes_versioned') IS NOT NULL
+                                            )
+                                                THEN every.checkpoint_id
+                                        END
+                                    ) = max(every.checkpoint_id)
+                                )
+                                    THEN ''
+                                ELSE max(every.checkpoint_id)
+                            END AS start
+                        FROM checkpoints AS every
+                        WHERE every.thread_id = ebbtide_thread
+                        GROUP BY every.checkpoint_ns
+                        HAVING strpos(every.checkpoint_ns, ':') = 0
+                            OR max(every.checkpoint_id) > ebbtide_newest_checkpoint
+                    ) AS starts
+                        JOIN checkpoints AS needed ON needed.checkpoint_ns = starts.checkpoint_ns
+                        AND needed.checkpoint_id >= starts.start
+                    WHERE needed.thread_id = ebbtide_thread
+                )
+            ) IS true
+    ) AS anon_5
+) AS anon_4
+GROUP BY anon_4.piece;
+
+-- 7. Copy the rows of checkpoint_writes that a resumed run would need.
+INSERT INTO ebbtide_trash_pieces (batch, position, part, source, number, row_count, cells)
+SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, 0, ebbtide_source_0 AS anon_3, anon_4.piece,
+    count(*) AS count_1, array_agg(anon_4.ebbtide_cells) AS array_agg_1
+FROM (
+    SELECT anon_5.ebbtide_cells AS ebbtide_cells,
+        sum(pg_column_size(anon_5.ebbtide_cells)) OVER (
+            ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+        ) / 1000000 AS piece
+    FROM (
+        SELECT ARRAY[CAST(checkpoint_writes.thread_id AS TEXT), CAST(checkpoint_writes.checkpoint_ns AS TEXT),
+            CAST(checkpoint_writes.checkpoint_id AS TEXT), CAST(checkpoint_writes.task_id AS TEXT),
+            CAST(checkpoint_writes.idx AS TEXT), CAST(checkpoint_writes.channel AS TEXT),
+            CAST(checkpoint_writes.type AS TEXT), CAST(checkpoint_writes.blob AS TEXT),
+            CAST(checkpoint_writes.task_path AS TEXT)] AS ebbtide_cells
+        FROM checkpoint_writes
+        WHERE checkpoint_writes.thread_id = ebbtide_thread
+            AND (
+                (checkpoint_writes.checkpoint_ns, checkpoint_writes.checkpoint_id) IN (
+                    SELECT needed.checkpoint_ns, needed.checkpoint_id
+                    FROM (
+                        SELECT every.checkpoint_ns AS checkpoint_ns,
+                            CASE
+                                WHEN (
+                                    max(
+                                        CASE
+                                            WHEN (
+                                                (
+                                                    every.metadata ->> 'counters_since_delta_snapshot'
+                                                ) IS NOT NULL
+                                                OR (every.metadata ->> 'delta_writes_versioned') IS NOT NULL
+                                            )
+                                                THEN every.checkpoint_id
+                                        END
+                                    ) = max(every.checkpoint_id)
+                                )
+                                    THEN ''
+                                ELSE max(every.checkpoint_id)
+                            END AS start
+                        FROM checkpoints AS every
+                        WHERE every.thread_id = ebbtide_thread
+                        GROUP BY every.checkpoint_ns
+                        HAVING strpos(every.checkpoint_ns, ':') = 0
+                            OR max(every.checkpoint_id) > ebbtide_newest_checkpoint
+                    ) AS starts
+                        JOIN checkpoints AS needed ON needed.checkpoint_ns = starts.checkpoint_ns
+                        AND needed.checkpoint_id >= starts.start
+                    WHERE needed.thread_id = ebbtide_thread
+                )
+            ) IS true
+    ) AS anon_5
+) AS anon_4
+GROUP BY anon_4.piece;
+
+-- 8. Delete from checkpoint_blobs.
 DELETE FROM checkpoint_blobs WHERE checkpoint_blobs.thread_id = ebbtide_key0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 4. Delete from checkpoints, noting what the rows said.
+-- 9. Delete from checkpoints, noting what the rows said.
 WITH ebbtide_deleted_1 AS (
     DELETE FROM checkpoints
     WHERE checkpoints.thread_id = ebbtide_key0
@@ -68,55 +253,171 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1, ebbtide_owner_1, ebbtide_least_owner_1;
 
--- 5. Delete from checkpoint_writes.
+-- 10. Delete from checkpoint_writes.
 DELETE FROM checkpoint_writes WHERE checkpoint_writes.thread_id = ebbtide_key0;
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 6. Stop if nothing was there.
+-- 11. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 12. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) + coalesce(ebbtide_rows_2, 0) = 0)
         THEN 'gone'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop unless the deleted rows were free to go, and under no hold.
+-- 13. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ''
-                        AND (
-                            ebbtide_least_owner_1 != ebbtide_owner_1
-                            OR coalesce(ebbtide_owner_1, '') = ''
-                            OR ebbtide_holds.owner IN ('', ebbtide_owner_1)
-                        )
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ebbtide_key0
-                        AND ebbtide_holds.context > ''
-                        AND (
-                            ebbtide_least_owner_1 != ebbtide_owner_1
-                            OR coalesce(ebbtide_owner_1, '') = ''
-                            OR ebbtide_holds.owner IN ('', ebbtide_owner_1)
-                            OR ebbtide_owner_1 IS NULL
-                        )
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN (
+                                ebbtide_least_owner_1 != ebbtide_owner_1
+                                OR false
+                                OR coalesce(ebbtide_owner_1, '') = ''
+                            )
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (
+                                ebbtide_least_owner_1 != ebbtide_owner_1
+                                OR false
+                                OR coalesce(ebbtide_owner_1, '') = ''
+                                OR coalesce(ebbtide_owner_1, '') = ''
+                            )
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN true
+                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE
+                            WHEN (
+                                false
+                                AND (
+                                    ebbtide_least_owner_1 != ebbtide_owner_1
+                                    OR false
+                                    OR coalesce(ebbtide_owner_1, '') = ''
+                                )
+                            )
+                                THEN 'ANY'
+                        END,
+                        CASE
+                            WHEN (
+                                true
+                                AND (
+                                    ebbtide_least_owner_1 != ebbtide_owner_1
+                                    OR false
+                                    OR coalesce(ebbtide_owner_1, '') = ''
+                                    OR coalesce(ebbtide_owner_1, '') = ''
+                                )
+                            )
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+        WHEN (
+            ebbtide_newest_1 IS NULL
+            OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
+        )
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -124,7 +425,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if it has changed since it was listed.
+-- 14. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -137,7 +438,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if a new row has arrived meanwhile.
+-- 15. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM checkpoint_blobs WHERE checkpoint_blobs.thread_id = ebbtide_key0))
@@ -152,7 +453,45 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 16. Stop if the copy lacks a new column.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT count(*) AS count_1
+            FROM pg_attribute
+            WHERE pg_attribute.attrelid IN (
+                CAST('"public"."checkpoint_blobs"' AS REGCLASS), CAST('"public"."checkpoints"' AS REGCLASS),
+                CAST('"public"."checkpoint_writes"' AS REGCLASS)
+            )
+                AND pg_attribute.attnum > 0
+                AND NOT pg_attribute.attisdropped
+        ) != 22
+    )
+        THEN 'written_since'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 17. Enter the copy in the trash.
+INSERT INTO ebbtide_trash (
+    batch, position, tenant, owner, context, guests, other_ids, owner_unknown, unlabelled, claimed,
+    tenantless, action, run, layout, task, at, until, last_write, dating, dangling_keys, kind, key, has_owner,
+    contexts, tasks, messages, digests, state_keys, thread, newest_checkpoint, resume_only
+)
+SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, ebbtide_tenant AS anon_3, ebbtide_owner AS anon_4,
+    ebbtide_context AS anon_5, NULL AS anon_6, NULL AS anon__1,
+    (
+        ebbtide_least_owner_1 != ebbtide_owner_1 OR false OR coalesce(ebbtide_owner_1, '') = ''
+    ) IS true AS anon_7,
+    false IS true AS anon_8, false IS true AS anon_9, true IS true AS anon_10, ebbtide_action AS anon_11,
+    ebbtide_run AS anon_12, ebbtide_layout AS anon_13, ebbtide_task AS anon_14, ebbtide_at AS anon_15,
+    ebbtide_restorable_until AS anon_16, ebbtide_newest_1 AS anon_17, '4a889f9dbf248f07' AS anon_18,
+    ebbtide_dangling_keys AS anon_19, 'context' AS anon_20,
+    ARRAY[ARRAY[CAST(ebbtide_key0 AS TEXT)]] AS anon_21, true AS anon_22, 1, 0,
+    coalesce(ebbtide_rows_1, 0) AS coalesce_1, 0, 0, ebbtide_thread AS anon_23,
+    ebbtide_newest_checkpoint AS anon_24, true AS anon__2
+WHERE ebbtide_thread IS NOT NULL;
+
+-- 18. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -294,56 +633,169 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if nothing was there.
+-- 8. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_2, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Note whose the thread is.
+-- 10. Note whose the thread is.
 SELECT max(checkpoints.metadata ->> 'user_id') AS max_1, min(checkpoints.metadata ->> 'user_id') AS min_1
 FROM checkpoints
 WHERE checkpoints.thread_id = ebbtide_key0 AND checkpoints.checkpoint_id >= ebbtide_piece_labelled_from
 INTO ebbtide_thread_owner, ebbtide_thread_least_owner;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 11. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_2, ebbtide_piece_superseded) >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ''
-                        AND (
-                            ebbtide_thread_least_owner != ebbtide_thread_owner
-                            OR coalesce(ebbtide_thread_owner, '') = ''
-                            OR ebbtide_holds.owner IN ('', ebbtide_thread_owner)
-                        )
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ebbtide_key0
-                        AND ebbtide_holds.context > ''
-                        AND (
-                            ebbtide_thread_least_owner != ebbtide_thread_owner
-                            OR coalesce(ebbtide_thread_owner, '') = ''
-                            OR ebbtide_holds.owner IN ('', ebbtide_thread_owner)
-                            OR ebbtide_thread_owner IS NULL
-                        )
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN (
+                                ebbtide_thread_least_owner != ebbtide_thread_owner
+                                OR false
+                                OR coalesce(ebbtide_thread_owner, '') = ''
+                            )
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (
+                                ebbtide_thread_least_owner != ebbtide_thread_owner
+                                OR false
+                                OR coalesce(ebbtide_thread_owner, '') = ''
+                                OR coalesce(ebbtide_thread_owner, '') = ''
+                            )
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN true
+                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE
+                            WHEN (
+                                false
+                                AND (
+                                    ebbtide_thread_least_owner != ebbtide_thread_owner
+                                    OR false
+                                    OR coalesce(ebbtide_thread_owner, '') = ''
+                                )
+                            )
+                                THEN 'ANY'
+                        END,
+                        CASE
+                            WHEN (
+                                true
+                                AND (
+                                    ebbtide_thread_least_owner != ebbtide_thread_owner
+                                    OR false
+                                    OR coalesce(ebbtide_thread_owner, '') = ''
+                                    OR coalesce(ebbtide_thread_owner, '') = ''
+                                )
+                            )
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
         WHEN (
             greatest(ebbtide_newest_2, ebbtide_piece_superseded) IS NULL
             OR ebbtide_oldest_2 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
         )
             THEN 'undated'
         ELSE 'expired'
@@ -352,7 +804,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 12. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -363,7 +815,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Write the audit row.
+-- 13. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

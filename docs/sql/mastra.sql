@@ -4,6 +4,7 @@
 --   ebbtide_key0, ebbtide_key1...   the unit's key
 --   ebbtide_cutoff                  now, less the tenant's window
 --   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_known_...               the triggers, rules and foreign keys, as ebbtide last read them
 --   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
 --
 -- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
@@ -35,11 +36,24 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 DELETE FROM memory_messages_384 WHERE (memory_messages_384.metadata ->> 'thread_id') = ebbtide_key0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from mastra_observational_memory.
-DELETE FROM mastra_observational_memory
-WHERE mastra_observational_memory."threadId" = ebbtide_key0
-    AND mastra_observational_memory.scope IN (ebbtide_value0);
-GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
+-- 6. Delete from mastra_observational_memory, noting what the rows said.
+WITH ebbtide_deleted_1 AS (
+    DELETE FROM mastra_observational_memory
+    WHERE mastra_observational_memory."threadId" = ebbtide_key0
+        AND mastra_observational_memory.scope IN (ebbtide_value0)
+    RETURNING nullif(
+        coalesce(
+            '\x1f'
+            || replace(nullif(mastra_observational_memory."resourceId" COLLATE "default", ''), '\x1f', ' ')
+            || '\x1f',
+            ''
+        ),
+        ''
+    ) AS authors
+)
+SELECT count(*) AS count_1, string_agg(DISTINCT ebbtide_deleted_1.authors, '') AS string_agg_1
+FROM ebbtide_deleted_1
+INTO ebbtide_rows_1, ebbtide_authors_1;
 
 -- 7. Delete from mastra_messages, noting what the rows said.
 WITH ebbtide_deleted_2 AS (
@@ -99,11 +113,19 @@ WITH ebbtide_deleted_2 AS (
             ),
             CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
         )
-    END AS written
+    END AS written,
+        nullif(
+            coalesce(
+                '\x1f' || replace(nullif(mastra_messages."resourceId" COLLATE "default", ''), '\x1f', ' ') || '\x1f',
+                ''
+            ),
+            ''
+        ) AS authors
 )
-SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide_deleted_2.written) AS min_1
+SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide_deleted_2.written) AS min_1,
+    string_agg(DISTINCT ebbtide_deleted_2.authors, '') AS string_agg_1
 FROM ebbtide_deleted_2
-INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2;
+INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_authors_2;
 
 -- 8. Delete from mastra_threads.
 DELETE FROM mastra_threads
@@ -222,7 +244,31 @@ END AS newest,
 INTO ebbtide_newest_3, ebbtide_oldest_3, ebbtide_owner_3;
 GET DIAGNOSTICS ebbtide_rows_3 = ROW_COUNT;
 
--- 9. Stop if nothing was there.
+-- 9. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 10. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_0, 0)
@@ -234,30 +280,128 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 11. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_2, ebbtide_newest_3) >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            (
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
                 EXISTS (
-                    SELECT *
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ''
-                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_3))
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ebbtide_key0
-                        AND ebbtide_holds.context > ''
-                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_3) OR ebbtide_owner_3 IS NULL)
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    SELECT 1
+                    FROM unnest(
+                        string_to_array(
+                            concat(
+                                replace(coalesce(ebbtide_owner_3, ''), '\x1f', ' ')
+                                || coalesce(
+                                    '\x1f'
+                                    || replace(
+                                        coalesce(
+                                            coalesce(ebbtide_authors_1, '')
+                                            || coalesce(ebbtide_authors_2, ''),
+                                            ''
+                                        ),
+                                        coalesce('\x1f' || replace(ebbtide_owner_3, '\x1f', ' ') || '\x1f', ''), ''
+                                    ),
+                                    ''
+                                ),
+                                ' '
+                            ),
+                            '\x1f'
+                        )
+                    ) AS anon_1(part)
+                    WHERE (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.full_key IN (
+                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                            || ' AND '
+                            || 'ANY'
+                            || ' AND '
+                            || 'ANY',
+                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                            || ' AND '
+                            || 'ANY'
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                            || ' AND '
+                            || 'ANY',
+                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.full_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                        OR (
+                            SELECT 1
+                            FROM ebbtide_holds
+                            WHERE ebbtide_holds.any_owner_key IN (
+                                CASE
+                                    WHEN false
+                                        THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                        || ' AND '
+                                        || 'ANY'
+                                END,
+                                CASE
+                                    WHEN (false OR coalesce(ebbtide_owner_3, '') = '')
+                                        THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                        || ' AND '
+                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                END
+                            )
+                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                            ORDER BY ebbtide_holds.any_owner_key
+                            LIMIT 1
+                        ) IS NOT NULL
+                        OR (
+                            SELECT 1
+                            FROM ebbtide_holds
+                            WHERE ebbtide_holds.any_tenant_key IN (
+                                CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                                CASE
+                                    WHEN true
+                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                        || ' AND '
+                                        || 'ANY'
+                                END,
+                                CASE
+                                    WHEN true
+                                        THEN 'ANY'
+                                        || ' AND '
+                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                END,
+                                CASE
+                                    WHEN true
+                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                        || ' AND '
+                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                END
+                            )
+                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                            ORDER BY ebbtide_holds.any_tenant_key
+                            LIMIT 1
+                        ) IS NOT NULL
+                        OR (
+                            SELECT 1
+                            FROM ebbtide_holds
+                            WHERE ebbtide_holds.context_key IN (
+                                CASE WHEN (false AND false) THEN 'ANY' END,
+                                CASE
+                                    WHEN (true AND (false OR coalesce(ebbtide_owner_3, '') = ''))
+                                        THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                END
+                            )
+                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                            ORDER BY ebbtide_holds.context_key
+                            LIMIT 1
+                        ) IS NOT NULL
                 )
             )
         )
@@ -265,6 +409,7 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_2, ebbtide_newest_3) IS NULL
             OR least(ebbtide_oldest_2, ebbtide_oldest_3) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
         )
             THEN 'undated'
         ELSE 'expired'
@@ -273,7 +418,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 12. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -287,7 +432,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if a new row has arrived meanwhile.
+-- 13. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM mastra_threads WHERE mastra_threads.id = ebbtide_key0))
@@ -314,7 +459,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -338,72 +483,8 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from mastra_resources, noting what the rows said.
+-- 3. Delete from mastra_observational_memory, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
-    DELETE FROM mastra_resources
-    WHERE mastra_resources.id = ebbtide_key0
-    RETURNING CASE
-        WHEN (
-            least(
-                CASE
-                    WHEN (mastra_resources."updatedAt" IS NULL)
-                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-                    ELSE CASE
-                        WHEN (
-                            mastra_resources."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
-                        )
-                            THEN timezone('UTC', mastra_resources."updatedAt")
-                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-                    END
-                END,
-                CASE
-                    WHEN (mastra_resources."updatedAtZ" IS NULL)
-                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-                    ELSE CASE
-                        WHEN (mastra_resources."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
-                            THEN mastra_resources."updatedAtZ"
-                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-                    END
-                END
-            ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-        )
-            THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-        ELSE coalesce(
-            nullif(
-                greatest(
-                    CASE
-                        WHEN (mastra_resources."updatedAt" IS NULL)
-                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-                        ELSE CASE
-                            WHEN (
-                                mastra_resources."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
-                            )
-                                THEN timezone('UTC', mastra_resources."updatedAt")
-                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-                        END
-                    END,
-                    CASE
-                        WHEN (mastra_resources."updatedAtZ" IS NULL)
-                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-                        ELSE CASE
-                            WHEN (mastra_resources."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
-                                THEN mastra_resources."updatedAtZ"
-                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-                        END
-                    END
-                ),
-                CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            ),
-            CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
-        )
-    END AS written
-)
-SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1
-FROM ebbtide_deleted_0
-INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
-
--- 4. Delete from mastra_observational_memory, noting what the rows said.
-WITH ebbtide_deleted_1 AS (
     DELETE FROM mastra_observational_memory
     WHERE mastra_observational_memory."resourceId" = ebbtide_key0
         AND mastra_observational_memory.scope IN (ebbtide_value1)
@@ -463,32 +544,204 @@ WITH ebbtide_deleted_1 AS (
         )
     END AS written
 )
+SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide_deleted_0.written) AS min_1
+FROM ebbtide_deleted_0
+INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
+
+-- 4. Delete from mastra_resources, noting what the rows said.
+WITH ebbtide_deleted_1 AS (
+    DELETE FROM mastra_resources
+    WHERE mastra_resources.id = ebbtide_key0
+    RETURNING CASE
+        WHEN (
+            least(
+                CASE
+                    WHEN (mastra_resources."updatedAt" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (
+                            mastra_resources."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                        )
+                            THEN timezone('UTC', mastra_resources."updatedAt")
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END,
+                CASE
+                    WHEN (mastra_resources."updatedAtZ" IS NULL)
+                        THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                    ELSE CASE
+                        WHEN (mastra_resources."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                            THEN mastra_resources."updatedAtZ"
+                        ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                    END
+                END
+            ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+        )
+            THEN CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        ELSE coalesce(
+            nullif(
+                greatest(
+                    CASE
+                        WHEN (mastra_resources."updatedAt" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (
+                                mastra_resources."updatedAt" BETWEEN '1970-01-03 00:00:00+00:00' AND '9000-01-01 00:00:00+00:00'
+                            )
+                                THEN timezone('UTC', mastra_resources."updatedAt")
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END,
+                    CASE
+                        WHEN (mastra_resources."updatedAtZ" IS NULL)
+                            THEN CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+                        ELSE CASE
+                            WHEN (mastra_resources."updatedAtZ" <= '9000-01-01 00:00:00+00:00')
+                                THEN mastra_resources."updatedAtZ"
+                            ELSE CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+                        END
+                    END
+                ),
+                CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            ),
+            CAST('1970-01-02 00:00:00+00:00' AS timestamptz)
+        )
+    END AS written
+)
 SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide_deleted_1.written) AS min_1
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1;
 
--- 5. Stop if nothing was there.
+-- 5. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 6. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 6. Stop unless the deleted rows were free to go, and under no hold.
+-- 7. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_0, ebbtide_newest_1) >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            EXISTS (
-                SELECT *
-                FROM ebbtide_holds
-                WHERE ebbtide_holds.tenant = 'default'
-                    AND ebbtide_holds.context = ''
-                    AND (false OR ebbtide_holds.owner IN ('', ebbtide_key0))
-                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (false OR coalesce(ebbtide_key0, '') = '')
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN true
+                                THEN 'ANY'
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (false AND false) THEN 'ANY' END,
+                        CASE
+                            WHEN (true AND (false OR coalesce(ebbtide_key0, '') = ''))
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
         WHEN (
             greatest(ebbtide_newest_0, ebbtide_newest_1) IS NULL
             OR least(ebbtide_oldest_0, ebbtide_oldest_1) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
         )
             THEN 'undated'
         ELSE 'expired'
@@ -497,7 +750,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if it has changed since it was listed.
+-- 8. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -508,11 +761,10 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if a new row has arrived meanwhile.
+-- 9. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
-        (EXISTS (SELECT true AS anon_1 FROM mastra_resources WHERE mastra_resources.id = ebbtide_key0))
-        OR (
+        (
             EXISTS (
                 SELECT true AS anon_1
                 FROM mastra_observational_memory
@@ -520,12 +772,13 @@ ebbtide_refusal := CASE
                     AND mastra_observational_memory.scope IN (ebbtide_value1)
             )
         )
+        OR (EXISTS (SELECT true AS anon_1 FROM mastra_resources WHERE mastra_resources.id = ebbtide_key0))
     )
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Write the audit row.
+-- 10. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

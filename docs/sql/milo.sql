@@ -4,6 +4,7 @@
 --   ebbtide_key0, ebbtide_key1...   the unit's key
 --   ebbtide_cutoff                  now, less the tenant's window
 --   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_known_...               the triggers, rules and foreign keys, as ebbtide last read them
 --   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
 --
 -- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
@@ -77,49 +78,130 @@ END AS newest,
 INTO ebbtide_newest_2, ebbtide_oldest_2;
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 8. Stop if nothing was there.
+-- 8. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 9. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_2, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_0, ebbtide_newest_2) >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_key0, ''), 'default')
-                        AND ebbtide_holds.context = ''
-                        AND true
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_key0, ''), 'default')
-                        AND ebbtide_holds.context = ebbtide_key1
-                        AND ebbtide_holds.context > ''
-                        AND (true OR CAST(NULL AS TEXT) IS NULL)
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(
+                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
+                                )
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        END
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE coalesce(ebbtide_key0, '') = ''
-                        AND (
-                            ebbtide_holds.context = '' AND true
-                            OR ebbtide_holds.context = ebbtide_key1
-                                AND ebbtide_holds.context > ''
-                                AND (true OR CAST(NULL AS TEXT) IS NULL)
-                        )
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN (coalesce(ebbtide_key0, '') = '')
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN (coalesce(ebbtide_key0, '') = '')
+                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN (coalesce(ebbtide_key0, '') = '')
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        END
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' END,
+                        CASE
+                            WHEN (coalesce(ebbtide_key0, '') = '' AND true)
+                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
@@ -127,6 +209,7 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_0, ebbtide_newest_2) IS NULL
             OR least(ebbtide_oldest_0, ebbtide_oldest_2) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
         )
             THEN 'undated'
         WHEN (
@@ -140,7 +223,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if it has changed since it was listed.
+-- 11. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -151,7 +234,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if a new row has arrived meanwhile.
+-- 12. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -173,7 +256,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Write the audit row.
+-- 13. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -262,53 +345,152 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0, ebbtide_context_0, ebbtide_tenant_0;
 
--- 6. Stop if nothing was there.
+-- 6. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 7. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop unless the deleted rows were free to go, and under no hold.
+-- 8. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_tenant_0, ''), 'default')
-                        AND ebbtide_holds.context = ''
-                        AND true
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = coalesce(nullif(ebbtide_tenant_0, ''), 'default')
-                        AND ebbtide_holds.context = ebbtide_context_0
-                        AND ebbtide_holds.context > ''
-                        AND (true OR CAST(NULL AS TEXT) IS NULL)
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
-                    FROM ebbtide_holds
-                    WHERE coalesce(ebbtide_tenant_0, '') = ''
-                        AND (
-                            ebbtide_holds.context = '' AND true
-                            OR ebbtide_holds.context = ebbtide_context_0
-                                AND ebbtide_holds.context > ''
-                                AND (true OR CAST(NULL AS TEXT) IS NULL)
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
                         )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C"),
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY',
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(
+                                    CAST(
+                                        coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text
+                                    ) COLLATE "C"
+                                )
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN (coalesce(ebbtide_tenant_0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN (coalesce(ebbtide_tenant_0, '') = '')
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN (coalesce(ebbtide_tenant_0, '') = '')
+                                THEN 'ANY'
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN (coalesce(ebbtide_tenant_0, '') = '')
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (coalesce(ebbtide_tenant_0, '') = '') THEN 'ANY' END,
+                        CASE
+                            WHEN (coalesce(ebbtide_tenant_0, '') = '' AND true)
+                                THEN ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+        WHEN (
+            ebbtide_newest_0 IS NULL
+            OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
+        )
             THEN 'undated'
         WHEN (coalesce(ebbtide_tenant_0, '') = '' AND ebbtide_newest_0 >= ebbtide_unlabelled_cutoff)
             THEN 'unlabelled'
@@ -318,7 +500,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if it has changed since it was listed.
+-- 9. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -329,7 +511,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Write the audit row.
+-- 10. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

@@ -4,6 +4,7 @@
 --   ebbtide_key0, ebbtide_key1...   the unit's key
 --   ebbtide_cutoff                  now, less the tenant's window
 --   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_known_...               the triggers, rules and foreign keys, as ebbtide last read them
 --   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
 --
 -- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
@@ -81,44 +82,138 @@ RETURNING ebbtide_contexts.updated_at AS newest, ebbtide_contexts.updated_at AS 
 INTO ebbtide_newest_5, ebbtide_oldest_5, ebbtide_owner_5;
 GET DIAGNOSTICS ebbtide_rows_5 = ROW_COUNT;
 
--- 11. Stop if nothing was there.
+-- 11. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 12. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_5, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop unless the deleted rows were free to go, and under no hold.
+-- 13. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_5 >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
-                        AND ebbtide_holds.context = ''
-                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_5 COLLATE "default"))
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
-                        AND ebbtide_holds.context = (ebbtide_key1 COLLATE "default")
-                        AND ebbtide_holds.context > ''
-                        AND (
-                            false
-                            OR ebbtide_holds.owner IN ('', ebbtide_owner_5 COLLATE "default")
-                            OR (ebbtide_owner_5 COLLATE "default") IS NULL
-                        )
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (false OR coalesce(ebbtide_owner_5, '') = '')
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        END
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN false
+                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (false AND false) THEN 'ANY' END,
+                        CASE
+                            WHEN (false AND (false OR coalesce(ebbtide_owner_5, '') = ''))
+                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
         WHEN (ebbtide_unfinished_1 IS NOT NULL) THEN 'unfinished'
-        WHEN (ebbtide_newest_5 IS NULL OR ebbtide_oldest_5 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+        WHEN (
+            ebbtide_newest_5 IS NULL
+            OR ebbtide_oldest_5 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
+        )
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -126,7 +221,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if it has changed since it was listed.
+-- 14. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -137,7 +232,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Write the audit row.
+-- 15. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -184,26 +279,137 @@ RETURNING ebbtide_users.updated_at AS newest, ebbtide_users.updated_at AS oldest
 INTO ebbtide_newest_1, ebbtide_oldest_1;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Stop if nothing was there.
+-- 7. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop unless the deleted rows were free to go, and under no hold.
+-- 9. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            EXISTS (
-                SELECT *
-                FROM ebbtide_holds
-                WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
-                    AND ebbtide_holds.context = ''
-                    AND (false OR ebbtide_holds.owner IN ('', ebbtide_key1 COLLATE "default"))
-                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (false OR coalesce(ebbtide_key1, '') = '')
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN false
+                                THEN 'ANY'
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (false AND false) THEN 'ANY' END,
+                        CASE
+                            WHEN (false AND (false OR coalesce(ebbtide_key1, '') = ''))
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+        WHEN (
+            ebbtide_newest_1 IS NULL
+            OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
+        )
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -211,7 +417,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if it has changed since it was listed.
+-- 10. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -222,7 +428,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 11. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -285,26 +491,137 @@ RETURNING ebbtide_push_configs.updated_at AS newest, ebbtide_push_configs.update
 INTO ebbtide_newest_0, ebbtide_oldest_0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Stop if nothing was there.
+-- 6. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 7. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop unless the deleted rows were free to go, and under no hold.
+-- 8. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            EXISTS (
-                SELECT *
-                FROM ebbtide_holds
-                WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
-                    AND ebbtide_holds.context = ''
-                    AND (false OR ebbtide_holds.owner IN ('', ebbtide_key3 COLLATE "default"))
-                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (false OR coalesce(ebbtide_key3, '') = '')
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN false
+                                THEN 'ANY'
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (false AND false) THEN 'ANY' END,
+                        CASE
+                            WHEN (false AND (false OR coalesce(ebbtide_key3, '') = ''))
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+        WHEN (
+            ebbtide_newest_0 IS NULL
+            OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
+        )
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -312,7 +629,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if it has changed since it was listed.
+-- 9. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -323,7 +640,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Write the audit row.
+-- 10. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -395,39 +712,129 @@ RETURNING ebbtide_push_configs.updated_at AS newest, ebbtide_push_configs.update
 INTO ebbtide_newest_0, ebbtide_oldest_0, ebbtide_context_0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Stop if nothing was there.
+-- 6. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 7. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop unless the deleted rows were free to go, and under no hold.
+-- 8. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
-        WHEN false THEN 'shared'
+        WHEN (false OR false) THEN 'shared'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
-                        AND ebbtide_holds.context = ''
-                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_key3 COLLATE "default"))
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
-                        AND ebbtide_holds.context = (ebbtide_context_0 COLLATE "default")
-                        AND ebbtide_holds.context > ''
-                        AND (
-                            false
-                            OR ebbtide_holds.owner IN ('', ebbtide_key3 COLLATE "default")
-                            OR (ebbtide_key3 COLLATE "default") IS NULL
-                        )
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (false OR coalesce(ebbtide_key3, '') = '')
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                        END
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN false
+                                THEN 'ANY'
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (false AND false) THEN 'ANY' END,
+                        CASE
+                            WHEN (false AND (false OR coalesce(ebbtide_key3, '') = ''))
+                                THEN ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
@@ -437,14 +844,14 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if it has changed since it was listed.
+-- 9. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (ebbtide_key0 IS DISTINCT FROM ebbtide_tenant OR ebbtide_key3 IS DISTINCT FROM ebbtide_owner)
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Write the audit row.
+-- 10. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -494,43 +901,139 @@ RETURNING ebbtide_tasks.updated_at AS newest, ebbtide_tasks.updated_at AS oldest
 INTO ebbtide_newest_1, ebbtide_oldest_1, ebbtide_context_1, ebbtide_owner_1;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Stop if nothing was there.
+-- 7. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop unless the deleted rows were free to go, and under no hold.
+-- 9. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
-                        AND ebbtide_holds.context = ''
-                        AND (false OR ebbtide_holds.owner IN ('', ebbtide_owner_1 COLLATE "default"))
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = (ebbtide_key0 COLLATE "default")
-                        AND ebbtide_holds.context = (ebbtide_context_1 COLLATE "default")
-                        AND ebbtide_holds.context > ''
-                        AND (
-                            false
-                            OR ebbtide_holds.owner IN ('', ebbtide_owner_1 COLLATE "default")
-                            OR (ebbtide_owner_1 COLLATE "default") IS NULL
-                        )
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                        END,
+                        CASE
+                            WHEN (false OR coalesce(ebbtide_owner_1, '') = '')
+                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
+                        END
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN false
+                                THEN 'ANY'
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN false
+                                THEN ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN (false AND false) THEN 'ANY' END,
+                        CASE
+                            WHEN (false AND (false OR coalesce(ebbtide_owner_1, '') = ''))
+                                THEN ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+        WHEN (
+            ebbtide_newest_1 IS NULL
+            OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
+        )
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -538,7 +1041,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if it has changed since it was listed.
+-- 10. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -549,7 +1052,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 11. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

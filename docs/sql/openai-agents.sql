@@ -4,6 +4,7 @@
 --   ebbtide_key0, ebbtide_key1...   the unit's key
 --   ebbtide_cutoff                  now, less the tenant's window
 --   ebbtide_tenant, ebbtide_owner   whose the unit was when it was listed
+--   ebbtide_known_...               the triggers, rules and foreign keys, as ebbtide last read them
 --   ebbtide_refusal                 why the unit must stay. Once it is set, the transaction is rolled back.
 --
 -- The rows are judged after they are deleted, so none can arrive between the check and the DELETE.
@@ -50,39 +51,133 @@ END AS newest,
 INTO ebbtide_newest_1, ebbtide_oldest_1;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Stop if nothing was there.
+-- 7. Stop if a trigger, rule or foreign key has changed.
+ebbtide_refusal := CASE
+    WHEN (
+        (
+            SELECT CAST(coalesce(sum(version), 0) AS text)
+            FROM (
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                    + CASE
+                        WHEN tgisinternal THEN 0
+                        ELSE (SELECT CAST(CAST(xmin AS text) AS bigint) FROM pg_proc WHERE oid = tgfoid)
+                    END
+                FROM pg_trigger
+                WHERE tgrelid = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+                UNION ALL
+                SELECT CAST(CAST(xmin AS text) AS bigint)
+                FROM pg_rewrite
+                WHERE ev_class = ANY (CAST(CAST(ebbtide_known_tables AS regclass[]) AS oid[]))
+            ) AS triggers_and_rules (version)
+        ) != CAST(ebbtide_known_fingerprint AS TEXT)
+    )
+        THEN 'schema_changed'
+END;
+IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
+
+-- 8. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop unless the deleted rows were free to go, and under no hold.
+-- 9. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
         WHEN (
-            (
-                EXISTS (
-                    SELECT *
+            (EXISTS (SELECT 1 FROM ebbtide_holds))
+            AND (
+                (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ''
-                        AND true
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
-            )
-            OR (
-                EXISTS (
-                    SELECT *
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.tenant = 'default'
-                        AND ebbtide_holds.context = ebbtide_key0
-                        AND ebbtide_holds.context > ''
-                        AND (true OR CAST(NULL AS TEXT) IS NULL)
+                    WHERE ebbtide_holds.any_owner_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                )
+                    ORDER BY ebbtide_holds.any_owner_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.any_tenant_key IN (
+                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                                || ' AND '
+                                || 'ANY'
+                        END,
+                        CASE
+                            WHEN true
+                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END,
+                        CASE
+                            WHEN true
+                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.any_tenant_key
+                    LIMIT 1
+                ) IS NOT NULL
+                OR (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.context_key IN (
+                        CASE WHEN false THEN 'ANY' END,
+                        CASE
+                            WHEN (true AND true) THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        END
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.context_key
+                    LIMIT 1
+                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
+        WHEN (
+            ebbtide_newest_1 IS NULL
+            OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
+            OR false
+        )
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -90,7 +185,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if it has changed since it was listed.
+-- 10. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -101,7 +196,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 11. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
