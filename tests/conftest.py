@@ -1,3 +1,4 @@
+import functools
 import gc
 import logging
 import os
@@ -7,6 +8,7 @@ import uuid
 from logging.handlers import BufferingHandler
 
 import pytest
+import typer.main
 from hypothesis import HealthCheck, settings
 
 from ebbtide_store import Store
@@ -34,6 +36,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for name in list(os.environ):
     if name.startswith(("EBBTIDE_", "CELERY_", "PG", "CONVERSATION_STORE_URL")):
         del os.environ[name]
+
+
+# Commands run in this process, and Typer would build its whole tree of options again for each.
+typer.main.get_command = functools.cache(typer.main.get_command)
 
 
 @pytest.fixture(autouse=True)
