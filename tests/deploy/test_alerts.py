@@ -146,6 +146,10 @@ CASES = {
         ([series("journal_in_step", 1)], "1h", []),
     ],
     "EbbtideEventsUndelivered": age_cases("oldest_undelivered_event_seconds", HOUR),
+    "EbbtideResumeCopyWaiting": [
+        ([series("resume_copies_waiting", 1, grants="GRANT")], "1h", [{"grants": "GRANT"}]),
+        ([series("resume_copies_waiting", 0)], "1h", []),
+    ],
     "EbbtideFilesUndeleted": age_cases("oldest_undeleted_file_seconds", HOUR),
 }
 

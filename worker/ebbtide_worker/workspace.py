@@ -27,7 +27,7 @@ class Workspace(ABC):
 
     def __init__(self, settings: Settings, runner: Runner) -> None:
         self.settings, self.runner = settings, runner
-        self.database, self.actor = runner.database, runner.actor
+        self.database, self.actor, self.stopping = runner.database, runner.actor, runner.stopping
         self.workers = Published(runner.database)
 
     @property
@@ -73,6 +73,10 @@ class Workspace(ABC):
         if published := self.workers.last_valid():
             return self.runner.prepare(self.workers.merged_with_workers(published.policy), deleting=False)
         return self.bind()
+
+    def bind_for_restore(self) -> list[BoundPolicy]:
+        """Binds the policy that applies, and any live workers' too: their next sweep could undo a restore."""
+        return [self.bind(), *([self.bind_workers_policy()] if self.workers.live() else [])]
 
     def bind_candidate(self, file: PolicyFile) -> BoundPolicy:
         """Binds a file that is only being tried out or approved. The workers' files play no part."""

@@ -208,3 +208,11 @@ groups:
         annotations:
           summary: A file is still there {{ $value | humanizeDuration }} after its row was deleted for good.
           runbook_url: docs/runbook.md#ebbtidefilesundeleted
+
+      - alert: EbbtideResumeCopyWaiting
+        expr: max by (namespace, job, grants) (ebbtide_resume_copies_waiting{job=~"ebbtide.*"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A LangGraph thread that was resumed as it was swept lacks its state. Run: {{ $labels.grants }}"
+          runbook_url: docs/runbook.md#ebbtideresumecopywaiting

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.sweep.result import Result
+from ebbtide_worker.wording import counted
 from ebbtide_worker.workspace import Workspace
 
 from . import files
@@ -25,7 +26,8 @@ def conclude(result: Result, json: bool, policy: Policy) -> None:
     else:
         show(result)
         files.show(result.files)
-        if not result.run.dry_run and any(policy.of(tenant).keep_deleted for tenant in result.by_tenant):
+        changed = {*result.by_tenant, *result.redacted}
+        if not result.run.dry_run and any(policy.of(tenant).keep_deleted for tenant in changed):
             say(f"To undo it: ebbtide restore --run {result.run.id}")
     if result.error:
         say(f"ebbtide: {result.error}", "red", stderr=True)
@@ -41,6 +43,11 @@ def show(result: Result, *, stderr: bool = False) -> None:
         table(["tenant", *(_heading(name, result) for name in counts)], rows, stderr=stderr)
     verb = "Would delete" if result.run.dry_run else "Deleted"
     say(f"{verb} {amounts(result.swept_by_name)}.", "bold", stderr=stderr)
+    if result.redacted:
+        redacted = counted(result.redacted.total(), "context")
+        say(f"{'Would redact' if result.run.dry_run else 'Redacted'} {redacted}.", "bold", stderr=stderr)
+    if result.not_redacted:
+        say(f"Not redacted: {amounts(result.not_redacted)}.", stderr=stderr)
     if result.trimmed:
         say(f"Of those, history of live threads: {amounts({'checkpoints': result.trimmed})}.", stderr=stderr)
     if result.untrimmed:

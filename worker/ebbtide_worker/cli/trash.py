@@ -8,8 +8,8 @@ import typer
 
 from ebbtide_store.reporting import to_json
 from ebbtide_worker.exit_status import FAILED
-from ebbtide_worker.outbox.file_names import note_trash
 from ebbtide_worker.outbox.files import FilesReport, delete_now, of_tenant
+from ebbtide_worker.trash import emptying
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.trash import restore as restores
 from ebbtide_worker.wording import counted
@@ -115,8 +115,7 @@ def empty(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> Non
             stop_cleanly_on_signal(workspace)
             actor, stopping = workspace.actor, workspace.runner.stopping
             bound = workspace.bind_last_valid()
-            note_trash(database, bound.as_approved().layouts)
-            destroyed = trash.empty(database, tenant, actor=actor, deleted_by=shown_at, stopping=stopping)
+            destroyed = emptying.empty_early(bound, tenant, actor, stopping, deleted_by=shown_at)
             of_files = delete_now(bound, actor, stopping, *of_tenant(tenant))
         left = trash.totals(database, tenant)
     if json:

@@ -2,15 +2,16 @@
 
 import json
 import time
-from typing import TYPE_CHECKING
+from threading import Event
+from typing import TYPE_CHECKING, Protocol
 
 from ebbtide_schedules.policy.model import Policy
 from ebbtide_store import EbbtideError
+from ebbtide_store.db.database import Database
 from ebbtide_store.times import iso
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.logs import log
 from ebbtide_worker.settings import Settings
-from ebbtide_worker.sweep.runner import Runner
 
 from . import event_bodies, events
 from .queue import EVENTS, retry_delay
@@ -22,6 +23,17 @@ if TYPE_CHECKING:
 _AT_ONCE = 16
 # After delivering for this long, the policy and the tables are read again.
 _SLICE_SECONDS = 10
+
+
+class Runner(Protocol):
+    """What delivery needs of the sweep's runner, which itself depends on the outbox."""
+
+    database: Database
+    stopping: Event
+
+    def require_in_step(self) -> None: ...
+
+    def prepare(self, policy: Policy, *, deleting: bool) -> BoundPolicy: ...
 
 
 class NotDelivered(EbbtideError):

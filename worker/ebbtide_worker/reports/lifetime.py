@@ -2,9 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from ebbtide_schedules.policy.model import Policy
 from ebbtide_store.reporting import Duration, Report
+from ebbtide_store.sweep import threads
 from ebbtide_store.times import format_duration
+from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.wording import later
 
 
@@ -13,7 +14,7 @@ class Lifetime(Report):
 
     keep_deleted: Duration | None
     gone_after: Duration | None
-    """From the last write: the window, the longest wait for a sweep, and the time in the trash."""
+    """From the last write: the window, the longest wait for a sweep, and the time that a copy is kept."""
     gone_by: datetime | None
     """The date that this gives for a context that is last written now."""
 
@@ -27,8 +28,11 @@ class Lifetime(Report):
         )
 
 
-def lifetime_of(policy: Policy, tenant: str, window: timedelta | None, now: datetime) -> Lifetime:
-    section = policy.of(tenant)
-    trash = section.keep_deleted
-    total = window and window + section.cadence("sweep").longest_gap() + (trash or timedelta(0))
-    return Lifetime(keep_deleted=trash, gone_after=total, gone_by=later(now, total) if total else None)
+def lifetime_of(bound: BoundPolicy, tenant: str, window: timedelta | None, now: datetime) -> Lifetime:
+    section = bound.policy.of(tenant)
+    contexts = (layout.units["context"].unit for layout in bound.layouts if "context" in layout.units)
+    without_trash = threads.RESUME_COPY_LASTS if any(map(threads.checkpoints_of, contexts)) else timedelta(0)
+    total = window and window + section.cadence("sweep").longest_gap() + (section.keep_deleted or without_trash)
+    return Lifetime(
+        keep_deleted=section.keep_deleted, gone_after=total, gone_by=later(now, total) if total else None
+    )

@@ -10,6 +10,7 @@ from ebbtide_store.db.database import Database
 from ebbtide_store.findings import Finding
 from ebbtide_worker.outbox.queue import EVENTS, FILES, Backlog
 from ebbtide_worker.trash import entries as trash
+from ebbtide_worker.trash import resuming
 from ebbtide_worker.wording import counted, format_time
 
 # The service deals with each of these within seconds, so an hour means that something is wrong.
@@ -22,6 +23,7 @@ def every(database: Database, policy: Policy) -> list[Finding]:
     return [
         *_about_policy(database, policy),
         *_about_trash(trash.totals(database), now),
+        *resuming.findings(database),
         *_about_events(EVENTS.backlog(database), policy, now),
         *_about_files(FILES.backlog(database, of_items=True), now),
     ]

@@ -158,7 +158,7 @@ def plan(
     plans = {}
     for tenant in sorted(tenants):
         window = in_force.windows[tenant]["keep_contexts"]
-        lifetime = lifetime_of(bound.policy, tenant, window, now)
+        lifetime = lifetime_of(bound, tenant, window, now)
         plans[tenant] = TenantPlan(
             paused=pauses.stops(paused, tenant),
             braked=braked[tenant],

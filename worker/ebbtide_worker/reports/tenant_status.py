@@ -125,7 +125,7 @@ def of_tenants(
             has_data=tenant in with_data,
             policy=in_force.asked_for(tenant),
             in_force=in_force.windows[tenant],
-            **dict(lifetime_of(policy, tenant, in_force.windows[tenant]["keep_contexts"], now)),
+            **dict(lifetime_of(bound, tenant, in_force.windows[tenant]["keep_contexts"], now)),
             sweep=_runs(timetables.get((tenant, "sweep")), str(section.cadence("sweep")), scheduled),
             janitor=_runs(timetables.get((tenant, "janitor")), str(section.cadence("janitor")), scheduled),
             overdue=backlog.overdue,

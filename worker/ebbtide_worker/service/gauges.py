@@ -25,6 +25,7 @@ from ebbtide_worker.outbox.queue import EVENTS, FILES
 from ebbtide_worker.reports import sizes, unlabelled
 from ebbtide_worker.reports.backlog import Backlog, backlogs
 from ebbtide_worker.trash import entries as trash
+from ebbtide_worker.trash import resuming
 from ebbtide_worker.wording import by_reason
 
 from .metrics import Metrics
@@ -56,6 +57,7 @@ _GAUGES: dict[str, tuple[str, _Fold, str]] = {
     "trash_entries": ("", max, "Deleted contexts and other units that can be restored."),
     "trash_bytes": ("", max, "The space that the trash takes."),
     "trash_overdue_seconds": ("", max, "How far past its date the most overdue entry of the trash is."),
+    "resume_copies_waiting": ("grants", max, "Resumed LangGraph threads whose state waits for these grants."),
     "open_erasures": ("state", max, "Erasures that are not closed, by whether a hold stops them."),
     "oldest_open_erasure_seconds": ("state", max, "How long ago the oldest of those was asked for."),
     "partial_erasures": ("", max, "Erasures that left data behind, and that nobody has dealt with."),
@@ -171,7 +173,9 @@ class Gauges(Collector):
 
     def _refresh_trash(self) -> None:
         totals, now = trash.totals(self._database), self._database.now()
-        self.set("trash_entries", totals.entries)
+        self.set("trash_entries", totals.entries - totals.resume_only)
+        threads, grants = resuming.waiting(self._database)
+        self._put("resume_copies_waiting", [((grants or "",), threads)])
         self.set("trash_bytes", trash.size(self._database))
         self.set("trash_overdue_seconds", _age(totals.overdue_since, now))
 

@@ -33,6 +33,9 @@ class Metrics:
             ["tenant", "layout"],
             registry=registry,
         )
+        self._redacted = Counter(
+            "ebbtide_redacted", "Contexts that lost their text.", ["tenant", "layout"], registry=registry
+        )
         self._failures = Counter(
             "ebbtide_failures", "Failed attempts.", ["tenant", "operation"], registry=registry
         )
@@ -70,6 +73,8 @@ class Metrics:
         for label in {self.label(tenant) for tenant in tenants}:
             for layout in layouts if "keep_history" in policy.windows_set else ():
                 self._trimmed.labels(label, layout)
+            for layout in layouts if "redact_after" in policy.windows_set else ():
+                self._redacted.labels(label, layout)
             for operation, kinds in _KINDS_OF.items():
                 self._failures.labels(label, operation)
                 for layout in layouts:
@@ -82,6 +87,8 @@ class Metrics:
                 self._swept.labels(self.label(tenant), progress.layout, operation, kind).inc(count)
         if progress.kind == "history":
             self._trimmed.labels(self.label(tenant), progress.layout).inc(progress.swept.messages)
+        if progress.kind == "redaction":
+            self._redacted.labels(self.label(tenant), progress.layout).inc(len(progress.deleted))
         if progress.failures:
             self.failed(tenant, operation, len(progress.failures))
         if progress.deleted:

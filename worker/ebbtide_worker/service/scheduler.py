@@ -223,6 +223,8 @@ class Scheduler:
             _note_failure(result, tenant, error)
         this_slice = {**vars(result.swept), **result.kept, "failed": result.failures_by_tenant[tenant]}
         this_slice |= {"trimmed": result.trimmed, "untrimmed": result.untrimmed.total()}
+        this_slice |= {"redacted": result.redacted.total(), "not_redacted": result.not_redacted.total()}
+        this_slice["locked"] = result.kept["locked"] + result.not_redacted["locked"]
         totals = Counter(so_far.get("totals")) + Counter(this_slice | {"seconds": time.monotonic() - started})
         if cursor is not None:
             timetable.requeue(

@@ -27,7 +27,6 @@ from ebbtide_worker.reports import start_failures
 from ebbtide_worker.settings import Settings
 from ebbtide_worker.sweep.runner import Runner
 from ebbtide_worker.tokens import Token
-from ebbtide_worker.trash.emptying import Emptier
 from ebbtide_worker.workspace import WorkerWorkspace
 
 from . import http
@@ -36,6 +35,7 @@ from .gauges import Gauges
 from .health import Health
 from .metrics import Metrics
 from .scheduler import TICK_SECONDS, Scheduler, Send
+from .trash_keeper import TrashKeeper
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -103,7 +103,9 @@ class Service:
         self._every(2, erasure.Eraser(self.runner, self.watcher.last_valid).carry_on_erasures)
         self._every(TICK_SECONDS, self._watch_journal)
         self._every(TICK_SECONDS, self._watch_broker)
-        self._every(TICK_SECONDS, Emptier(self.runner, self.watcher.current).empty_trash)
+        trash_keeper = TrashKeeper(self.workspace)
+        self._every(TICK_SECONDS, trash_keeper.empty_trash)
+        self._every(1, trash_keeper.mend_threads)
         self._every(timetable.LEASE.total_seconds() / 4, self.scheduler.renew_leases)
         log.info(
             "started",

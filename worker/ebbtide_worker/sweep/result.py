@@ -39,6 +39,8 @@ class RunReport(Report):
     trimmed: Annotated[int, OMIT_EMPTY]
     untrimmed: Annotated[dict[str, int], OMIT_EMPTY]
     trash_emptied: Annotated[int, OMIT_EMPTY]
+    redacted: Annotated[int, OMIT_EMPTY] = 0
+    not_redacted: Annotated[dict[str, int], OMIT_EMPTY] = {}
     orphans: Annotated[int, OMIT_EMPTY] = 0
     files: Annotated[FilesReport, OMIT_EMPTY] = FilesReport()
     error: str | None
@@ -59,6 +61,8 @@ class Result:
     suspended: dict[str, str] = field(default_factory=dict)
     # How many entries of the trash were past their date, and were destroyed.
     trash_emptied: int = 0
+    # How many contexts lost their text, by tenant. The rows that this deleted are in `by_tenant`.
+    redacted: Counter[str] = field(default_factory=Counter)
     # How many conversations had gone already, and lost the rows that they had left behind.
     orphans: int = 0
     # What became of the files that were due, in a run by hand. The service deletes files in the background.
@@ -67,6 +71,8 @@ class Result:
     trimmed: int = 0
     # The threads whose old checkpoints stay, by reason.
     untrimmed: Counter[str] = field(default_factory=Counter)
+    # The contexts that are past `redact_after` and keep their text, by reason.
+    not_redacted: Counter[str] = field(default_factory=Counter)
     # The kind of each layout, and what went under the names that those kinds have for it.
     kinds: dict[str, str] = field(default_factory=dict)
     swept_by_name: Counter[str] = field(default_factory=Counter)
@@ -83,6 +89,9 @@ class Result:
         if progress.kind == "history":
             self.trimmed += progress.swept.messages
             self.untrimmed += progress.kept
+        elif progress.kind == "redaction":
+            self.redacted += Counter({tenant: len(progress.deleted)})
+            self.not_redacted += progress.kept
         else:
             self.kept += progress.kept
         self.failures_by_tenant[tenant] += len(progress.failures)
@@ -137,6 +146,8 @@ class Result:
             trimmed=self.trimmed,
             untrimmed=self.untrimmed,
             trash_emptied=self.trash_emptied,
+            redacted=self.redacted.total(),
+            not_redacted=self.not_redacted,
             orphans=self.orphans,
             files=self.files,
             error=self.error,

@@ -29,7 +29,7 @@ from ebbtide_worker.bound_policy import BoundPolicy, bind, never_seen
 from ebbtide_worker.closing import Closer
 from ebbtide_worker.journal import journal
 from ebbtide_worker.logs import log
-from ebbtide_worker.outbox import file_names, files
+from ebbtide_worker.outbox import files
 from ebbtide_worker.trash import emptying
 
 from . import failed_units
@@ -169,8 +169,7 @@ class Runner:
                 bound = self.prepare(policy(), deleting=True).refuse_mismatch()
                 result.stopped |= bound.held_up(operation)
             if operation == "sweep" and not dry_run:
-                file_names.note_trash(self.database, bound.as_approved().layouts)
-                result.trash_emptied = emptying.empty_due(self.database, tenant, self.actor, self.stopping)
+                result.trash_emptied = emptying.empty_due(bound, tenant, self.actor, self.stopping)
                 result.files = files.delete_now(bound, self.actor, self.stopping, *files.of_tenant(tenant))
             if recording == "everything" and now is None:
                 problems, ran = result.problems(), {*tenants} - {*result.paused}

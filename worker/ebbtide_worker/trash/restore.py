@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import Field
 
@@ -18,7 +18,6 @@ from ebbtide_store.sweep.driver import new_run_id
 from ebbtide_store.sweep.model import BoundUnit, Kind
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.wording import named_counts
-from ebbtide_worker.workspace import Workspace
 
 from .entries import Entry, Selection, entries
 from .next_runs import NextRuns, is_dated_alike
@@ -33,6 +32,15 @@ _MOST_WAITING = 10_000
 _ROWS_AT_ONCE = 1000
 
 _Waiting = list[tuple[Entry, Refused]]
+
+
+class Workspace(Protocol):
+    """What a restore needs of a command's or a worker's workspace, which itself depends on the trash."""
+
+    actor: str
+    stopping: threading.Event
+
+    def bind_for_restore(self) -> list[BoundPolicy]: ...
 
 
 class EntryReport(Report):
@@ -113,13 +121,9 @@ def check_selection(selection: Selection) -> None:
 def restore(workspace: Workspace, selection: Selection, *, dry_run: bool = False) -> RestoreReport:
     """Restores the selected entries. One that is refused stays in the trash, and the others go on."""
     check_selection(selection)
-    policies = [workspace.bind()]
-    if workspace.workers.live():
-        # A live worker's next sweep would take it again, whatever this command's file says.
-        policies.append(workspace.bind_workers_policy())
-    report = RestoreReport(dry_run=dry_run)
+    policies, report = workspace.bind_for_restore(), RestoreReport(dry_run=dry_run)
     try:
-        _Restore(policies, selection, workspace.actor, report, workspace.runner.stopping).restore_all()
+        _Restore(policies, selection, workspace.actor, report, workspace.stopping).restore_all()
     except EbbtideError as error:
         report.error = str(error)
     return report

@@ -39,8 +39,10 @@ def any_watched(database: Database) -> bool:
 def mend(bound: BoundPolicy, actor: str) -> int:
     """Puts back what runs have turned out to need, and counts the threads."""
     database, mended = bound.database, 0
+    if not any_watched(database):
+        return 0
     restorer = Restorer(database, actor=actor, run=new_run_id())
-    for layout in bound.layouts:
+    for layout in bound.as_approved().layouts:
         for (tenant, context), parents in _missing_parents(database, layout).items():
             its_entries = entries.entries(database, Selection(tenant, context=context))
             candidates = [entry for entry in its_entries if entry.layout == layout.name and entry.thread]
@@ -49,9 +51,9 @@ def mend(bound: BoundPolicy, actor: str) -> int:
 
 
 def waiting(database: Database) -> tuple[int, str | None]:
-    """How many copies this role may not put back, and the statements that would let it."""
+    """How many threads wait for a grant, and the statements that make it."""
     theirs = trash.c.thread.is_not(None) & trash.c.needed_grants.is_not(None)
-    found = database.records(select(func.count(), func.max(trash.c.needed_grants)).where(theirs))
+    found = database.records(select(func.count(trash.c.thread.distinct()), func.max(trash.c.needed_grants)).where(theirs))
     return (found[0][0], found[0][1]) if found else (0, None)
 
 
@@ -62,7 +64,7 @@ def findings(database: Database) -> Iterator[Finding]:
             level="problem",
             check="trash",
             code="resume_copy_waiting",
-            message=f"{counted(count, 'thread')} resumed by a run cannot get its state back. Run:",
+            message=f"this role cannot give {counted(count, 'resumed LangGraph run')} the state that was swept. Run:",
             sql=(grants,),
         )
 
