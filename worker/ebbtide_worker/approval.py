@@ -10,6 +10,7 @@ from ebbtide_schedules.brake.records import enrolled
 from ebbtide_store.holds.records import HoldReport
 from ebbtide_store.reporting import OMIT_EMPTY, Report
 
+from . import orphans
 from .bound_policy import BoundPolicy
 from .holds import reach
 
@@ -32,12 +33,18 @@ class Request:
     holds_no_longer_matching: list[HoldReport]
     # The layouts with an earlier approval of settings that this file does not ask for.
     withdrawn_layouts: list[str]
+    mostly_orphans: list[orphans.MostlyOrphans]
+
+    @property
+    def layouts(self) -> list[str]:
+        """What waits in the layouts, in words."""
+        return [*map(str, self.changes), *map(str, self.mostly_orphans)]
 
     def report(self, *, approved: bool) -> ApprovalReport:
         return ApprovalReport(
             approved=approved,
             windows=self.windows.cuts,
-            layouts=[str(change) for change in self.changes],
+            layouts=self.layouts,
             holds_no_longer_matching=self.holds_no_longer_matching,
             withdrawn=self.windows.withdrawn,
             withdrawn_layouts=self.withdrawn_layouts,
@@ -52,13 +59,16 @@ def request(bound: BoundPolicy, tenant: str | None) -> Request:
         database, bound.policy, whole.layouts, tenants & {tenant} if tenant else tenants
     )
     if tenant:
-        return Request(windows, [], [], [])
+        return Request(windows, [], [], [], [])
     changes = bound.decision.changes
     lost = [hold for change in changes for hold in reach.narrowed_by(bound, change)]
-    return Request(windows, changes, lost, layout_brake.withdrawn(database, bound.policy))
+    withdrawn = layout_brake.withdrawn(database, bound.policy)
+    return Request(windows, changes, lost, withdrawn, orphans.waiting(database, whole.layouts))
 
 
 def grant(bound: BoundPolicy, asked: Request, actor: str) -> None:
     approvals.grant(bound.database, asked.windows, actor)
     if asked.changes or asked.withdrawn_layouts:
         layout_brake.approve(bound.database, bound.policy, asked.changes, actor)
+    if asked.mostly_orphans:
+        orphans.approve(bound.database, asked.mostly_orphans, actor)

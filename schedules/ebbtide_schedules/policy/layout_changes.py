@@ -24,7 +24,7 @@ _HARMLESS |= {"when_shared"}
 # It only confirms what `time` already meant.
 _HARMLESS |= {"age_from"}
 # Without these, more is kept: a time with no zone is read the way that keeps it longest.
-_HARMLESS_TO_DROP = {"timezone"}
+_HARMLESS_TO_DROP = {"timezone", "sweep_orphans"}
 _READ_BY = {role: (role, f"{role}_from", "lookup", "part_of") for role in ("tenant", "owner")}
 _DEFAULT_SCHEMAS = (None, "public", "main")
 

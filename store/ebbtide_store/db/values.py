@@ -12,7 +12,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import TypeEngine
 
-from ebbtide_store.times import EARLIEST, UtcDateTime
+from ebbtide_store.times import EARLIEST, LATEST, UtcDateTime
 
 Expr = ColumnElement[Any]
 JsonShape = Literal["array", "object"]
@@ -39,6 +39,8 @@ def _write_typed_instant(instant: _Instant, compiler: SQLCompiler, **options: An
 UNREADABLE: Expr = _Instant(literal(EARLIEST - timedelta(days=1), UtcDateTime))
 # The time of a row in a table that has no time column. Such rows are counted, so that a new one is noticed.
 UNTIMED: Expr = _Instant(literal(EARLIEST, UtcDateTime))
+# The time of a row that is not dated yet. It is after every cutoff.
+NOT_YET: Expr = _Instant(literal(LATEST, UtcDateTime))
 
 # These match exactly the ISO 8601 times that exist, because one failed cast would fail the whole query.
 _DAY = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"

@@ -102,6 +102,10 @@ def is_held(subject: Subject, dialect: Dialect, at: Expr | datetime) -> Expr:
     return sa.select(_ONE).select_from(holds).correlate(None).exists() & found
 
 
+def any_in_force(at: Expr | datetime) -> Expr:
+    return _holds(sa.true(), at).exists()
+
+
 def with_covering_holds(rows: FromClause, subject: Subject, dialect: Dialect, at: Expr | datetime) -> Join:
     """Joins a table of subjects to `holds`: a row for each hold that covers one, perhaps more than once."""
     lists, keys = _keys_of_covering_holds(subject, dialect)

@@ -23,9 +23,9 @@ from ebbtide_store.schema.guards import Reached
 from ebbtide_store.schema.reach import Reach, survey
 from ebbtide_store.sweep import counts, redacting
 from ebbtide_store.sweep.copy_plan import CopyPlan
-from ebbtide_store.sweep.model import BoundUnit, Kind, Unit
+from ebbtide_store.sweep.model import DEFAULT_TENANT, BoundUnit, Kind, Unit
 
-from . import redaction
+from . import orphans, redaction
 from .native import Native
 from .options import LayoutOptions
 from .part_of.units import partners, units_of
@@ -65,12 +65,14 @@ class Layout:
     def tenants(self, database: Database) -> set[str]:
         with database.read(SCAN_SECONDS) as connection:
             # Every task and all text is in a context, so those add no tenant.
-            units = [
-                bound_unit for kind, bound_unit in self.units.items() if kind not in ("task", "redaction")
-            ]
+            others = ("task", "redaction", "orphan")
+            units = [bound_unit for kind, bound_unit in self.units.items() if kind not in others]
             found = [
                 as_name(tenant) for bound_unit in units for tenant in counts.tenants(connection, bound_unit)
             ]
+        if "orphan" in self.units:
+            # Orphans are listed under the default tenant. Asking whether there are any would take a scan.
+            found.append(DEFAULT_TENANT)
         for tenant in (each for each in found if isinstance(each, NotUtf8)):
             _warn_unreadable(self.name, tenant[:100], database.now().date())
         return {tenant for tenant in found if not isinstance(tenant, NotUtf8)}
@@ -116,6 +118,8 @@ class Binder:
             units = [redaction.with_last_writes(catalog, options, u) if installed else u for u in units]
             missing = indexes.missing(catalog, [] if native else units)
             units += redaction.units_of(catalog, options, units, indexed=not missing)
+            if options.sweep_orphans and not native:
+                units += orphans.units_of(catalog, units, claimed=claimed, installed=installed)
             grants = grant_checks.check(catalog, units, installed, must_read=self._must_read)
             if self._must_read:
                 catalog.refuse_newer_versions()

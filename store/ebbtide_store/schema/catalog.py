@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -186,6 +186,19 @@ class Catalog:
             return self.conversions.convert(value, own, key, self._describe(key))
         except Unrelated as error:
             self.refuse(f"{value if isinstance(value, ColumnClause) else 'text'} and {key} {error}.")
+
+    def parser_of(self, key: ColumnClause[Any]) -> Callable[[Expr], Expr] | None:
+        """A function that reads text as a value of `key`, and needs no connection. None if there is none."""
+        conversions, described = self.conversions, self._describe(key)
+
+        def parse(text: Expr) -> Expr:
+            return conversions.convert(text, None, key, described).value
+
+        try:
+            parse(sa.literal("", sa.Text))
+        except Unrelated:
+            return None
+        return parse
 
     def compares_exactly(self, column: ColumnClause[Any]) -> bool:
         name = f"whether {column} compares exactly"

@@ -111,7 +111,7 @@ class Cascade:
     """Where deleting one kind of unit leads."""
 
     def __init__(self, catalog: Catalog, schema: Schema, unit: Unit) -> None:
-        self._catalog, self._schema = catalog, schema
+        self._catalog, self._schema, self._kind = catalog, schema, unit.kind
         # The unit's tables, in the order that they are deleted from.
         self.parts: dict[TableName, list[Part]] = {}
         for part in (part for part in unit.parts if part.reset is None):
@@ -218,7 +218,8 @@ class Cascade:
     def _refuse_if_unsound(self, link: Link) -> None:
         parts, first, refuse = self.parts[link.child], self._first_source(link), self._catalog.refuse
         if link.action == "CASCADE" and link.parent in self.parts:
-            if any(part.anchor for part in parts):
+            # An orphan is no conversation, and a guard keeps it while another unit's row refers to it.
+            if self._kind != "orphan" and any(part.anchor for part in parts):
                 refuse(
                     f"{link.key}: deleting a row there also deletes the rows that refer to it. "
                     "That could be a live conversation: make the key ON DELETE SET NULL."

@@ -1,6 +1,6 @@
 """Counts units by tenant and verdict, for plans, gauges and the brake. Nothing here writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -9,17 +9,18 @@ import sqlalchemy as sa
 from sqlalchemy import CTE, Connection, FromClause, func, literal, select
 from sqlalchemy.sql import visitors
 
+from ebbtide_store.db.sizes import Sizes
 from ebbtide_store.db.values import UNTIMED, Expr
 from ebbtide_store.times import EARLIEST, UtcDateTime
 
 from . import history_counts
-from .history_counts import WITH_THREAD, Moment
+from .history_counts import Moment
 from .model import DEFAULT_TENANT, UNLABELLED, BoundUnit, Part
-from .outcomes import COUNTS, Swept
+from .outcomes import COUNTS, WITH_CONTEXT, Swept
 from .summaries import Match, Summary, among, anchor_keys, has_key, roles_of, summarize
 from .verdict import HOLDS_AT, UNLABELLED_CUTOFF, number, tenant_of, verdict
 
-__all__ = ["WITH_THREAD", "Group", "Moment", "by_tenant", "groups", "of_history", "tenants", "unlabelled"]
+__all__ = ["Group", "Moment", "by_tenant", "groups", "of_history", "tenants", "unlabelled"]
 
 
 @dataclass(frozen=True)
@@ -66,18 +67,25 @@ def groups(
 
     def sums(part: Part) -> dict[str, Expr]:
         # Rows are measured and not averaged, because one conversation can be larger than all the others.
-        weights = {"bytes": sizes.of_row(part.table), "rows": number(1)} if weighed else {}
+        weights = _weights(sizes, bound_unit, part) if weighed else {}
         return weights | ({"anchors": number(1)} if part.anchor else {})
 
-    windows = [_windows(bound_unit, moment, position) for position, moment in enumerate(moments)]
+    windows = [_windows(bound_unit, moment.cutoffs, str(n)) for n, moment in enumerate(moments)]
     match = _has_old_row(bound_unit, windows[0]) if only_old else has_key
     summary = summarize(bound_unit, match, counted=weighed, sums=sums)
     source: FromClause = summary.table
     for each in windows:
         source = source.outerjoin(each, summary.tenant == each.c.tenant)
     verdicts = [_verdict_at(m, summary, each.c.cutoff) for m, each in zip(moments, windows, strict=True)]
+    if bound_unit.unit.kind == "redaction":
+        for n, moment in enumerate(moments):
+            whole = _windows(bound_unit, moment.context_cutoffs, f"of_contexts_{n}")
+            source = source.outerjoin(whole, summary.tenant == whole.c.tenant)
+            of_context = _verdict_at(Moment(moment.at, moment.context_cutoffs), summary, whole.c.cutoff)
+            goes_whole = (verdicts[n] == "expired") & (of_context == "expired")
+            verdicts[n] = sa.case((goes_whole, WITH_CONTEXT), else_=verdicts[n])
     alike = [summary.tenant, summary.keep_rule, summary.unlabelled, _band(summary, edges), *verdicts]
-    amounts = [summary.count(name) for name in ("bytes", "rows", *COUNTS)]
+    amounts = [summary.count(name) for name in ("bytes", "rows", "all_rows", *COUNTS)]
     columns = [column.label(f"c{n}") for n, column in enumerate([*alike, summary.last_write, *amounts])]
     # Rows with no anchor are only the remains of a unit.
     judged = select(*columns).select_from(source).where(summary["anchors"] > 0).subquery()
@@ -90,7 +98,7 @@ def groups(
 
     tables = {part.table for part in bound_unit.unit.parts} if weighed else ()
     index_bytes = sum(size.indexes for table in tables if (size := sizes.of_table(connection, table)))
-    all_rows = sum(own_rows for *_, (_, _, own_rows, *_) in rows) or 1
+    all_rows = sum(its_rows for *_, (_, _, _, its_rows, *_) in rows) or 1
     names = dict(enumerate(bound_unit.unit.keep_rules))
     return [
         Group(
@@ -104,7 +112,7 @@ def groups(
             size=Swept(*size),
             bytes=own_bytes + index_bytes * own_rows // all_rows,
         )
-        for (tenant, rule, no_label, band, *found), idlest, (units, own_bytes, own_rows, *size) in rows
+        for (tenant, rule, no_label, band, *found), idlest, (units, own_bytes, own_rows, _, *size) in rows
     ]
 
 
@@ -172,9 +180,17 @@ def _distinct_by_index(column: Expr) -> Expr:
     return values.union_all(select(following).where(values.c.value.is_not(None))).c.value
 
 
-def _windows(bound_unit: BoundUnit, moment: Moment, position: int) -> CTE:
+def _weights(sizes: Sizes, bound_unit: BoundUnit, part: Part) -> dict[str, Expr]:
+    """The bytes and the rows that one of the part's rows frees. A redacted row frees only its text."""
+    if bound_unit.unit.kind != "redaction" or part.reset is None:
+        return {"bytes": sizes.of_row(part.table), "rows": number(1), "all_rows": number(1)}
+    texts = (func.coalesce(sizes.of_value(part.table.c[name]), 0) for name in part.blanks)
+    return {"bytes": sum(texts, sa.cast(number(0), sa.BigInteger)), "rows": number(0), "all_rows": number(1)}
+
+
+def _windows(bound_unit: BoundUnit, cutoffs: Mapping[str, datetime], name: str) -> CTE:
     """A table of each tenant's cutoff."""
-    windows = bound_unit.dialect.values.cutoffs(moment.cutoffs).element.cte(f"ebbtide_cutoffs_{position}")
+    windows = bound_unit.dialect.values.cutoffs(cutoffs).element.cte(f"ebbtide_cutoffs_{name}")
     # Otherwise SQLite would search the whole list of tenants for each unit.
     return windows.prefix_with("MATERIALIZED")
 

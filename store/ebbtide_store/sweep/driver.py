@@ -20,7 +20,7 @@ from .check_plan import SCHEMA_CHANGED
 from .concurrency import Connections
 from .listing import Limits, Page
 from .model import JOB_OF, WINDOW_OF, BoundUnit, Key
-from .outcomes import Candidate, Outcome, Progress, Swept
+from .outcomes import WITH_CONTEXT, Candidate, Outcome, Progress, Swept
 from .pacing import Pacing
 
 # How many units may wait for the rows that refer to them to go, before the rest count as failures at once.
@@ -61,7 +61,7 @@ class Target:
     unlabelled_window: timedelta | None = None
     # How long a copy of each unit stays in the trash. None makes no copy.
     keep_deleted: timedelta | None = None
-    # The same two windows for whole contexts. A dry run must not count their history twice.
+    # The same two windows for whole contexts. A dry run must not count their history or text twice.
     context_windows: Sequence[timedelta | None] = ()
     # Narrows an erasure to an "owner" or a "context".
     scope: Mapping[str, str] = field(default_factory=dict)
@@ -238,6 +238,8 @@ class Sweeper:
         self, listed: Sequence[Candidate], *, advances: bool, skimmed: bool = False
     ) -> set[Candidate]:
         """Gives each unit its outcome. Returns those that a pause or a stop left untried."""
+        if self._run.dry_run and self._target.bound_unit.unit.kind == "redaction":
+            listed = [self._unless_deleted_first(unit) for unit in listed]
         expired = [unit for unit in listed if unit.verdict == "expired"]
         skipped = self._target.skip(expired)
         pending = [unit for unit in expired if unit.key not in skipped]
@@ -262,6 +264,13 @@ class Sweeper:
             self._report(self._put_off_referred_to(self._judge_fully(told) if skimmed else told), swept)
             if not (pending and self.go_on):
                 return set(pending)
+
+    def _unless_deleted_first(self, unit: Candidate) -> Candidate:
+        """A dry run still finds the text of the contexts that a real one has deleted by now."""
+        own, unlabelled = self._cutoffs(self._target.context_windows or (None, None))
+        latest = min(own, unlabelled) if unit.unlabelled else own
+        goes_whole = unit.verdict == "expired" and unit.last_write and unit.last_write < latest
+        return unit._replace(verdict=WITH_CONTEXT) if goes_whole else unit
 
     def _drop_paused_tenants(self) -> bool:
         """Drops and reports the tenants that are paused. Says whether any is left. Erasure goes on."""

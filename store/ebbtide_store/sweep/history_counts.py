@@ -30,7 +30,7 @@ class Moment(NamedTuple):
 
     at: datetime
     cutoffs: Mapping[str, datetime]
-    # For history: the cutoffs by which whole contexts go at that time.
+    # For history and redaction: the cutoffs by which whole contexts go at that time.
     context_cutoffs: Mapping[str, datetime] = {}
 
 

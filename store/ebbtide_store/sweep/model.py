@@ -34,10 +34,11 @@ Kind = Literal[
     "history",
     "redaction",
     "guest_rows",
+    "orphan",
 ]
-# These take only some of a context's data. A search or a count of someone's data skips them, since it finds
-# the same rows in the context.
-PARTIAL_KINDS: tuple[Kind, ...] = ("task", "history", "redaction")
+# These take only some of the rows in a context's tables. A search or a count of someone's data skips them,
+# since it reads those tables for the context.
+PARTIAL_KINDS: tuple[Kind, ...] = ("task", "history", "redaction", "orphan")
 
 DEFAULT_TENANT = "default"
 # In a mapping by tenant: the units whose tenant cannot be read. No tenant has the empty name.
@@ -49,7 +50,7 @@ JOINED = {"tenant": "joined_tenant", "owner": "joined_owner"}
 # Which job applies which window to which kinds of unit. A window is measured by its first kind.
 # A kind that is not here has no window, and only erasure takes it.
 JOBS: Sequence[tuple[str, str, tuple[Kind, ...]]] = (
-    ("sweep", "keep_contexts", ("context", "stray_push_config")),
+    ("sweep", "keep_contexts", ("context", "stray_push_config", "orphan")),
     ("sweep", "keep_user_state", ("user_state",)),
     ("janitor", "keep_finished_tasks", ("task",)),
     ("sweep", "keep_history", ("history",)),
@@ -127,8 +128,11 @@ class Part:
     files: FileColumn | None = None
     # The layout that declares these rows, if it is another one that is `part_of` this unit's.
     joined_from: str | None = None
-    # For a part with no parent: the rows that belong to a chat in another layout, and are not listed here.
+    # For a part with no parent: the rows that are not listed here. They belong to a chat in another layout
+    # or, in a unit of orphans, they have their parent.
     unless: Expr | None = None
+    # For orphans with no time of their own: `time` is when a sweep first saw them.
+    is_dated_by_sighting: bool = False
     # Who wrote each row. There are several only where the policy leaves open which column is meant.
     authors: tuple[Author, ...] = ()
 
@@ -269,7 +273,7 @@ class Unit:
     attributes_vary: bool = False
     # List by age, not by key. It needs one dated row for each unit, and an index on tenant, time and key.
     oldest_first: bool = False
-    # Whether it is also dated by `last_writes`, since a redaction may have deleted its newest rows.
+    # Whether it is also dated by `last_writes`: its newest rows were redacted, or are untimed orphans.
     has_recorded_last_write: bool = False
     counterparts: tuple[Counterpart, ...] = ()
     # What erasing the owner does to a context that others wrote in. With None, it stays.

@@ -27,6 +27,8 @@ class Swept:
 COUNTS = tuple(each.name for each in fields(Swept))
 # The verdicts that keep a unit although it is past its window.
 BLOCKED_REASONS = ("unfinished", "undated", "held", "kept", "unlabelled", "unknown_format")
+# In a forecast: the verdict on text that need not be redacted, because the same sweep deletes its context.
+WITH_CONTEXT = "in_expired_contexts"
 
 
 class Piece(NamedTuple):

@@ -88,14 +88,19 @@ def _lock(bound_unit: BoundUnit, tables: Sequence["_Table"]) -> Iterator[Step]:
     for table in unit.table_locks:
         yield from (Step(f"Keep writers out of {table.name}", each) for each in dialect.lock_table(table))
     for part in unit.locks:
-        locked = next(table.locked for table in tables if part in table.parts)
+        its_table = next(table for table in tables if part in table.parts)
+        locked = its_table.locked
         rows = rows_in(part, bound_unit.key)
         for statement in dialect.lock_rows(rows, part.table) if part.via else ():
             # Two units that share a row take turns here. Otherwise each would leave it to the other.
             waiting = statement.order_by(*part.key).with_for_update(of=part.table)
             yield Step(f"Wait for other deletions that share its rows in {part.table.name}", waiting)
-        if part.via_root:
-            rows = select().select_from(part.table).where(belongs(bound_unit, [part]))
+        # The rows that are locked are counted by table, so one statement must lock them all.
+        together = [each for each in its_table.parts if each in unit.locks]
+        if part is not together[-1]:
+            continue
+        if part.via_root or len(together) > 1:
+            rows = select().select_from(part.table).where(belongs(bound_unit, together))
         for statement in dialect.lock_rows(rows, part.table):
             yield Step(f"Lock its rows in {part.table.name}", statement, rows_into=locked)
             if unit.anchors == [part]:
@@ -238,6 +243,9 @@ def _audit(deleted: Totals) -> Step:
     values: dict[str, Expr] = {name: INPUTS[name] for name in audit.c.keys() & INPUTS.keys()}
     if deleted.bound_unit.unit.kind == "redaction":
         values["action"] = sa.literal("redact", Text)
+    if deleted.bound_unit.unit.kind == "orphan":
+        values["kind"] = sa.literal("orphan", Text)
+        values["reason"] = sa.literal("orphans, past ", Text).concat(INPUTS["reason"])
     row = sa.insert(audit).inline().values(values | {name: deleted.count(name) for name in COUNTS})
     return Step("Write the audit row", row)
 

@@ -76,7 +76,11 @@ def is_kept(totals: "Totals") -> Expr:
 def is_held(totals: "Totals") -> Expr:
     if not totals.bound_unit.holds_exist:
         return sa.false()
-    return matcher.is_held(subject_of(totals), totals.bound_unit.dialect, HOLDS_AT)
+    held = matcher.is_held(subject_of(totals), totals.bound_unit.dialect, HOLDS_AT)
+    if totals.bound_unit.unit.kind == "orphan":
+        # Where not even its conversation's id is known, any hold may be meant for it.
+        return held | (totals.role("context").is_(None) & matcher.any_in_force(HOLDS_AT))
+    return held
 
 
 def subject_of(totals: "Totals") -> matcher.Subject:

@@ -32,7 +32,7 @@ def approve(
         if tenant:
             warn(coverage.if_unknown(bound, tenant))
             warn(f"{reason}, with no --tenant" for reason in bound.stopped.values())
-        needed = bool(asked.windows.cuts or asked.changes)
+        needed = bool(asked.windows.cuts or asked.layouts)
         agreed = yes or not needed or confirmed("Approve? What this expires is then deleted for good.")
         if agreed:
             approval.grant(bound, asked, workspace.actor)
@@ -52,7 +52,7 @@ def _show(asked: approval.Request, *, stderr: bool) -> None:
         say(f"{cut.tenant}: this withdraws the earlier approval of {cut}", "yellow", stderr=stderr)
     for name in asked.withdrawn_layouts:
         say(f"This withdraws the earlier approval of a change to [layouts.{name}]", "yellow", stderr=stderr)
-    for line in [*(f"{cut.tenant}: {cut}" for cut in asked.windows.cuts), *map(str, asked.changes)]:
+    for line in [*(f"{cut.tenant}: {cut}" for cut in asked.windows.cuts), *asked.layouts]:
         say(line, stderr=stderr)
     if lost := asked.holds_no_longer_matching:
         say(

@@ -9,7 +9,7 @@ from ebbtide_store.times import format_duration
 from ebbtide_worker import coverage
 from ebbtide_worker.reports import explain as explainer
 from ebbtide_worker.reports.audit import AuditRow
-from ebbtide_worker.reports.explain import Explanation, Found, Restorable
+from ebbtide_worker.reports.explain import Expiry, Explanation, Found, Restorable
 from ebbtide_worker.wording import command, format_bytes
 
 from .options import Json, Now, Tenant, checked, time_or_none
@@ -62,6 +62,13 @@ def _show(report: Explanation) -> None:
             paragraph(f"braked: {report.braked}; the earlier window holds until `{cure}`", "red", indent=2)
         if report.paused:
             say("  deleting is paused for this tenant", "yellow")
+    for row in report.redacted:
+        say(f"  redacted at {cell(row.at)} by run {row.run} of {row.actor}")
+    for copy in report.restorable_text:
+        cure = command("restore", tenant=report.tenant, context=report.context)
+        paragraph(f"its text is restorable until {cell(copy.until)}: `{cure}`", indent=2)
+    for layout, expiry in report.orphans.items():
+        paragraph(f"{report.context} ({layout}) is gone, and has left orphans: {_outlook(expiry)}", "bold")
     for copy in report.restorable:
         _show_restorable(report.tenant, report.context, copy)
     for row in report.deleted:
@@ -71,6 +78,17 @@ def _show(report: Explanation) -> None:
     if report.status == "unknown":
         nothing = f"Tenant {report.tenant} has no context {report.context}"
         paragraph(f"{nothing}, and the audit has no record of deleting one.")
+
+
+def _outlook(expiry: Expiry) -> str:
+    sentences = {
+        "forever": "kept for ever",
+        "recent": f"kept until {cell(expiry.expires) if expiry.expires else 'a window after the next sweep'}",
+        "expired": "due at the next sweep",
+        "redacted": "none is left",
+        "kept": "kept by a keep rule",
+    }
+    return sentences.get(expiry.status, f"kept, as {expiry.status.replace('_', ' ')}")
 
 
 def _named(context: str, layout: str | None, owner: str | None) -> str:
@@ -100,6 +118,8 @@ def _show_found(context: str, found: Found) -> None:
         effect = f"would take {going}" if history.checkpoints else "takes nothing"
         why = f": {history.kept.replace('_', ' ')}" if history.kept else ""
         say(f"  keep_history = {format_duration(history.window)} {effect} now{why}")
+    if text := found.redaction:
+        paragraph(f"text, by redact_after = {format_duration(text.window)}: {_outlook(text)}", indent=2)
     for task in found.blocking_tasks:
         say(f"  task {task.task} is {task.state or 'in no known state'}, which blocks a sweep")
     if found.keep_rule:

@@ -11,7 +11,7 @@ from ebbtide_store.times import format_duration
 from ebbtide_worker import coverage
 from ebbtide_worker.reports import plan as planner
 from ebbtide_worker.reports.plan import HORIZONS, Band, Effect, Plan, TenantPlan
-from ebbtide_worker.wording import SPACE_IS_REUSED, command, format_bytes
+from ebbtide_worker.wording import SPACE_IS_REUSED, command, counted, format_bytes
 
 from .options import AnyTenant, Json, Now, time_or_none
 from .output import amounts, cell, paragraph, print_json, say, table, warn
@@ -65,6 +65,13 @@ def _show(report: Plan, *, compared: bool) -> None:
         rows = ([name, *_figures(entry.effects["keep_contexts"]), _note(entry)] for name, entry in rest)
         table(["tenant", *_HEADERS, ""], rows)
         say()
+    if found := {name: effect for name, effect in report.orphans.items() if effect.total}:
+        say("Sets of orphans, one for each missing parent", "bold")
+        rows = ([name, *_figures(effect), amounts(effect.kept)] for name, effect in found.items())
+        table(["layout", *_HEADERS, "kept now"], rows)
+        say()
+    for why in report.orphans_waiting:
+        paragraph(f"{why}. Its orphans wait for `ebbtide approve`.", "red")
     for reason in report.stopped.values():
         paragraph(reason, "red")
     for each in report.unlabelled:
@@ -75,7 +82,8 @@ def _show(report: Plan, *, compared: bool) -> None:
 def _show_total(report: Plan, compared: bool) -> None:
     entries = report.tenants.values()
     conditions = {
-        "approved": compared and (report.stopped or any(entry.braked for entry in entries)),
+        "approved": compared
+        and (report.stopped or report.orphans_waiting or any(entry.braked for entry in entries)),
         "resumed": any(entry.paused for entry in entries),
     }
     unmet = " and ".join(word for word, applies in conditions.items() if applies)
@@ -84,6 +92,10 @@ def _show_total(report: Plan, compared: bool) -> None:
         later = ", once it has left the trash" * any(entry.restorable_until for entry in entries)
         paragraph(f"About {format_bytes(report.bytes)} would be freed{later}. {SPACE_IS_REUSED}")
     paragraph(f"A sweep now{once} would delete {amounts(report.swept_by_name)}.", "bold")
+    if orphans := sum(effect.now for effect in report.orphans.values()):
+        say(f"It would delete {counted(orphans, 'set')} of orphans.", "bold")
+    if redacted := sum(entry.effects["redact_after"].now for entry in entries):
+        say(f"It would redact {counted(redacted, 'context')}.", "bold")
     if evicted := sum(entry.effects["keep_finished_tasks"].now for entry in entries):
         say(f"The janitor, run first, would evict {amounts({'tasks': evicted})}.")
     if (delayed := report.after_delay) and any(delayed.swept_by_name.values()):

@@ -8,6 +8,8 @@ import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ebbtide_schedules.policy.model import Policy
+from ebbtide_store.sweep.model import DEFAULT_TENANT
+from ebbtide_worker import orphans
 from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.sweep.result import Result
 from ebbtide_worker.wording import counted
@@ -26,7 +28,7 @@ def conclude(result: Result, json: bool, policy: Policy) -> None:
     else:
         show(result)
         files.show(result.files)
-        changed = {*result.by_tenant, *result.redacted}
+        changed = {*result.by_tenant, *result.redacted, *[DEFAULT_TENANT] * bool(result.orphans)}
         if not result.run.dry_run and any(policy.of(tenant).keep_deleted for tenant in changed):
             say(f"To undo it: ebbtide restore --run {result.run.id}")
     if result.error:
@@ -48,6 +50,12 @@ def show(result: Result, *, stderr: bool = False) -> None:
         say(f"{'Would redact' if result.run.dry_run else 'Redacted'} {redacted}.", "bold", stderr=stderr)
     if result.not_redacted:
         say(f"Not redacted: {amounts(result.not_redacted)}.", stderr=stderr)
+    if result.orphans:
+        say(f"{verb} {counted(result.orphans, 'set')} of orphans.", "bold", stderr=stderr)
+    if result.orphans_kept:
+        say(f"Sets of orphans kept: {amounts(result.orphans_kept)}.", stderr=stderr)
+    if result.orphans_waiting:
+        say(orphans.describe_wait(result.orphans_waiting), "red", stderr=stderr)
     if result.trimmed:
         say(f"Of those, history of live threads: {amounts({'checkpoints': result.trimmed})}.", stderr=stderr)
     if result.untrimmed:

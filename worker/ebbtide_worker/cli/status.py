@@ -132,6 +132,8 @@ def _show_one(report: Status, entry: TenantStatus) -> None:
         say(f"  {job}: {runs.schedule}; next run {cell(runs.next_run)}")
         say(f"    last run {cell(runs.last_run)}; last success {cell(runs.last_success)}")
     say(f"  overdue: {amounts({'contexts': entry.overdue})}")
+    if entry.to_redact:
+        say(f"  still to redact: {amounts({'contexts': entry.to_redact})}")
     say(f"  kept past the window: {amounts(entry.blocked)}")
     for each in entry.some_blocked or ():
         say(f"    {each.context} ({each.layout}): {each.reason}")

@@ -29,6 +29,7 @@ KINDS = {
     "unlabelled": "unlabelled conversation",
     "history": "checkpoint history",
     "redaction": "redacted text",
+    "orphan": "orphaned rows",
 }
 REASONS = {
     "forever": "No retention period applies",

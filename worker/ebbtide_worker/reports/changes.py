@@ -69,11 +69,12 @@ def approve(workspace: Workspace, digest: str) -> approval.ApprovalReport:
             "the waiting changes are not those that were shown, so nothing was approved: look at them again"
         )
     approval.grant(bound, asked, workspace.actor)
-    return asked.report(approved=bool(asked.windows.cuts or asked.changes))
+    return asked.report(approved=bool(asked.windows.cuts or asked.layouts))
 
 
 def _digest(bound: BoundPolicy, asked: approval.Request) -> str:
-    """Identifies the waiting changes. It omits each cut's share of the data, which moves with every write."""
+    """Identifies the waiting changes. It omits shares and counts of rows, which move with every write."""
     report = asked.report(approved=False)
     report.windows = [replace(cut, share=None) for cut in report.windows]
+    report.layouts = [*map(str, asked.changes), *(table.link for table in asked.mostly_orphans)]
     return hashlib.sha256(to_json([bound.policy.digest, report]).encode()).hexdigest()[:32]

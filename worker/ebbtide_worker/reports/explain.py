@@ -1,6 +1,6 @@
 """Why one context is still there, when it will go, or when it went."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import islice
 from typing import Annotated
 
@@ -13,13 +13,16 @@ from ebbtide_schedules.brake.in_force import InForce, Origin
 from ebbtide_schedules.policy.policy_file import PolicyFile
 from ebbtide_store import Swept
 from ebbtide_store.db.database import SCAN_SECONDS
+from ebbtide_store.durations import longest
 from ebbtide_store.holds.records import HoldReport
 from ebbtide_store.layouts.binding import Layout
-from ebbtide_store.reporting import NOT_IN_JSON, OMIT_NONE, Duration, Report, Window
+from ebbtide_store.reporting import NOT_IN_JSON, OMIT_EMPTY, OMIT_NONE, Duration, Report, Window
 from ebbtide_store.sweep import counts, pauses
 from ebbtide_store.sweep import listing as candidates
+from ebbtide_store.sweep.model import DEFAULT_TENANT, WINDOW_OF, BoundUnit, Kind
 from ebbtide_store.sweep.outcomes import Candidate
 from ebbtide_store.times import EARLIEST, LATEST, cutoff
+from ebbtide_worker import orphans
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.wording import later, named_counts
@@ -45,6 +48,15 @@ class History(Report):
     kept: str | None
 
 
+class Expiry(Report):
+    """What one more window does to some of a context's data."""
+
+    window: Window
+    # "forever", "recent", "expired", "redacted", or the reason that the data stays past the window.
+    status: str
+    expires: datetime | None
+
+
 class Found(Report):
     """A context that is in its tables."""
 
@@ -65,6 +77,8 @@ class Found(Report):
     holds: list[HoldReport]
     failure: failures.FailureReport | None
     history: Annotated[History | None, OMIT_NONE]
+    # What `redact_after` does to its text.
+    redaction: Annotated[Expiry | None, OMIT_NONE] = None
 
     @property
     def named_size(self) -> dict[str, int]:
@@ -101,6 +115,11 @@ class Explanation(Report):
     # The audit's rows for its deletions, newest first.
     deleted: list[audit.AuditRow]
     restorable: list[Restorable]
+    # The audit's rows for its redactions, and the copies of its text that are in the trash.
+    redacted: Annotated[list[audit.AuditRow], OMIT_EMPTY] = []
+    restorable_text: Annotated[list[Restorable], OMIT_EMPTY] = []
+    # By layout: the rows that name it, although it is gone.
+    orphans: Annotated[dict[str, Expiry], OMIT_EMPTY] = {}
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -125,17 +144,8 @@ def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now
         for unit in candidates.in_scope(database, layout.units["context"], tenant, {"context": context})
     )
     deletions = (row for row in audit.read(database, tenant=tenant, context=context) if row.contexts)
-    copies = (
-        Restorable(
-            layout=entry.layout,
-            owner=entry.owner,
-            run=entry.run,
-            deleted_at=entry.at,
-            until=entry.until,
-            held=entry.held,
-        )
-        for entry in trash.entries(database, trash.Selection(tenant, context=context))
-        if entry.kind == "context"
+    redactions = (
+        row for row in audit.read(database, tenant=tenant, context=context) if row.action == "redact"
     )
     return Explanation(
         tenant=tenant,
@@ -148,8 +158,50 @@ def explain(bound: BoundPolicy, file: PolicyFile, tenant: str, context: str, now
         stopped=bound.held_up("sweep"),
         found=list(islice(found, _MOST_SHOWN)),
         deleted=list(islice(deletions, _MOST_SHOWN)),
-        restorable=list(islice(copies, _MOST_SHOWN)),
+        restorable=_copies(bound, tenant, context, "context"),
+        redacted=list(islice(redactions, _MOST_SHOWN)),
+        restorable_text=_copies(bound, tenant, context, "redaction"),
+        orphans=_orphans(bound, context, now),
     )
+
+
+def _copies(bound: BoundPolicy, tenant: str, context: str, kind: Kind) -> list[Restorable]:
+    entries = trash.entries(bound.database, trash.Selection(tenant, context=context, restorable=True))
+    copies = (
+        Restorable(layout=e.layout, owner=e.owner, run=e.run, deleted_at=e.at, until=e.until, held=e.held)
+        for e in entries
+        if e.kind == kind
+    )
+    return list(islice(copies, _MOST_SHOWN))
+
+
+def _orphans(bound: BoundPolicy, context: str, now: datetime) -> dict[str, Expiry]:
+    """They are listed under the default tenant, whichever tenant's the context was."""
+    database, found = bound.database, {}
+    for layout in (each for each in bound.layouts if "orphan" in each.units):
+        bound_unit = layout.units["orphan"]
+        for unit in candidates.in_scope(database, bound_unit, DEFAULT_TENANT, {"context": context}):
+            in_force = brake.review(database, bound.policy, bound.layouts, [DEFAULT_TENANT], "nothing")
+            found[layout.name] = expiry = _expiry(bound, bound_unit, unit, in_force, now)
+            if expiry.status == "expired" and orphans.waiting(database, [layout]):
+                expiry.status = "awaiting_approval"
+    return found
+
+
+def _expiry(
+    bound: BoundPolicy, bound_unit: BoundUnit, unit: Candidate, in_force: InForce, now: datetime
+) -> Expiry:
+    name = WINDOW_OF[bound_unit.unit.kind]
+    own, unlabelled = in_force.windows.get(unit.tenant, {}).get(name), in_force.unlabelled[name]
+    window = longest(own, unlabelled) if unit.unlabelled else own
+    if window is None:
+        return Expiry(window=None, status="forever", expires=None)
+    limits = candidates.Limits("expiry", now, cutoff(now, window), cutoff(now, window))
+    with bound.database.read(SCAN_SECONDS) as connection:
+        unit = candidates.examine(connection, bound_unit, unit.key, limits) or unit
+    # An orphan with no time of its own has no date until a sweep has seen it.
+    expires = later(unit.last_write, window) if unit.last_write and unit.last_write < LATEST else None
+    return Expiry(window=window, status=unit.verdict, expires=expires)
 
 
 def _describe(
@@ -175,13 +227,14 @@ def _describe(
     unit = judged or unit
     # A context whose tenant cannot be read must be past both windows.
     windows = [window, unlabelled_window] if unit.unlabelled else [window]
-    longest = max(windows, key=lambda each: each or timedelta.max)
-    expires = later(unit.last_write, longest) if unit.last_write and longest else None
+    applied = longest(*windows)
+    expires = later(unit.last_write, applied) if unit.last_write and applied else None
     soon = None if unit.unlabelled else in_force.upcoming(tenant, "keep_contexts")
     if soon and soon.pending and soon.applies_at and unit.last_write:
         # The tenant has chosen a shorter window, which will apply by itself.
         expires = min(max(soon.applies_at, later(unit.last_write, soon.pending)), expires or LATEST)
     failed = failures.listed(bound.database, id=failures.identity(layout.name, "context", unit.key))
+    is_redacting = "redaction" in layout.units and in_force.windows[tenant]["redact_after"]
     return Found(
         layout=layout.name,
         kind=layout.options.kind,
@@ -196,6 +249,7 @@ def _describe(
         holds=holds,
         failure=failures.describe(failed[0]) if failed else None,
         history=_history(bound, layout, unit, in_force, now),
+        redaction=_expiry(bound, layout.units["redaction"], unit, in_force, now) if is_redacting else None,
     )
 
 

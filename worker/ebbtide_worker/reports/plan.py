@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Annotated
 
@@ -12,11 +13,14 @@ from ebbtide_schedules.brake.decision import Cut
 from ebbtide_schedules.brake.in_force import InForce, Origin
 from ebbtide_store import Swept
 from ebbtide_store.db.database import SCAN_SECONDS
+from ebbtide_store.durations import longest
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.reporting import NOT_IN_JSON, OMIT_EMPTY, OMIT_NONE, Duration, Report, Window
 from ebbtide_store.sweep import counts, pauses
-from ebbtide_store.sweep.model import GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
+from ebbtide_store.sweep.model import DEFAULT_TENANT, GOVERNS, OPTIONAL_WINDOWS, WINDOWS_OF
+from ebbtide_store.sweep.outcomes import WITH_CONTEXT
 from ebbtide_store.times import cutoff
+from ebbtide_worker import orphans
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.wording import by_reason, later, named_counts
 
@@ -59,7 +63,7 @@ class Effect(Expiring):
         self.total += group.units
         for horizon, verdict in zip(HORIZONS, group.verdicts, strict=False):
             # What goes now has gone by then too, even if its whole thread would have expired meanwhile.
-            if "expired" in (verdict, verdict_now):
+            if "expired" in (verdict, verdict_now) or (verdict == WITH_CONTEXT != verdict_now):
                 setattr(self, horizon, getattr(self, horizon) + group.units)
         if verdict_now == "expired":
             self.bytes += group.bytes
@@ -132,6 +136,10 @@ class Plan(Report):
     """The layouts that are not swept, each with the reason."""
     unlabelled: list[Unlabelled]
     tenants: dict[str, TenantPlan]
+    orphans: Annotated[dict[str, Effect], OMIT_EMPTY] = {}
+    """By layout, counted in sets: each is what one missing parent left behind."""
+    orphans_waiting: Annotated[list[str], OMIT_EMPTY] = []
+    """The tables that are mostly orphans. Their layouts' orphans wait for approval."""
 
 
 def plan(
@@ -147,6 +155,8 @@ def plan(
     if compared_to:
         in_force = in_force.as_approved()
     found = _Forecast(bound, in_force, now)
+    mostly_orphans = orphans.waiting(database, bound.layouts) if DEFAULT_TENANT in tenants else []
+    found.add_orphans(bound, in_force, now, waiting=() if compared_to else {t.layout for t in mostly_orphans})
     if compared_to:
         theirs = brake.review(database, compared_to.policy, compared_to.layouts, tenants, "nothing")
         for tenant, effects in _Forecast(compared_to, theirs, now).effects.items():
@@ -174,7 +184,9 @@ def plan(
         swept=found.swept,
         swept_by_name=found.swept_by_name,
         after_delay=found.after_delay(),
-        bytes=freed,
+        bytes=freed + sum(effect.bytes for effect in found.orphans.values()),
+        orphans=found.orphans,
+        orphans_waiting=[str(table) for table in mostly_orphans],
         stopped=stopped,
         unlabelled=found.unlabelled,
         tenants=plans,
@@ -193,6 +205,7 @@ class _Forecast:
         self.ages = defaultdict[str, Counter[tuple[int, bool]]](Counter)
         self.swept, self.swept_by_name = Swept(), Counter[str]()
         self.unlabelled: list[Unlabelled] = []
+        self.orphans: dict[str, Effect] = {}
         self._delayed = [each for name in GOVERNS for each in in_force.delayed(name).values()]
         self._later, self._later_by_name = Swept(), Counter[str]()
         times = [now + ahead for ahead in HORIZONS.values()]
@@ -215,6 +228,32 @@ class _Forecast:
                     groups = counts.groups(connection, layout.units[kind], moments, edges, weighed=True)
                     self._add(layout, name, [each for each in groups if each.tenant in self.effects])
 
+    def add_orphans(
+        self, bound: BoundPolicy, in_force: InForce, now: datetime, waiting: Collection[str]
+    ) -> None:
+        """Nothing expires in the layouts that are `waiting` for approval."""
+        if DEFAULT_TENANT not in in_force.windows:
+            return
+        times = (now + ahead for ahead in HORIZONS.values())
+        moments = [
+            counts.Moment(t, in_force.cutoffs("keep_contexts", t, looking_ahead=t > now)) for t in times
+        ]
+        for layout in (each for each in bound.layouts if "orphan" in each.units):
+            bound_unit, own = layout.units["orphan"], in_force.windows[DEFAULT_TENANT]["keep_contexts"]
+            window = (
+                longest(own, in_force.unlabelled["keep_contexts"])
+                if bound_unit.unit.may_be_unlabelled
+                else own
+            )
+            self.orphans[layout.name] = effect = Effect(window=window)
+            with bound.database.read(SCAN_SECONDS) as connection:
+                groups = counts.groups(connection, bound_unit, moments, weighed=True)
+            if layout.name in waiting:
+                groups = [replace(group, verdicts=("awaiting_approval",)) for group in groups]
+            for group in groups:
+                effect.add(group)
+            self._add_swept(layout, groups)
+
     def after_delay(self) -> AfterDelay | None:
         if not self._delayed:
             return None
@@ -225,13 +264,16 @@ class _Forecast:
             swept_by_name=self._later_by_name,
         )
 
+    def _add_swept(self, layout: Layout, groups: list[counts.Group]) -> None:
+        swept = sum((group.size for group in groups if group.verdicts[0] == "expired"), Swept())
+        self.swept += swept
+        self.swept_by_name.update(named_counts(swept, layout.options.kind))
+
     def _add(self, layout: Layout, window: str, groups: list[counts.Group]) -> None:
         for group in groups:
             self.effects[group.tenant][window].add(group)
         if window in WINDOWS_OF["sweep"]:
-            swept = sum((group.size for group in groups if group.verdicts[0] == "expired"), Swept())
-            self.swept += swept
-            self.swept_by_name.update(named_counts(swept, layout.options.kind))
+            self._add_swept(layout, groups)
             # A verdict beyond those of the horizons is the one after the delay.
             delayed = (group for group in groups if group.verdicts[len(HORIZONS) :] == ("expired",))
             more = sum((group.size for group in delayed if group.verdicts[0] != "expired"), Swept())

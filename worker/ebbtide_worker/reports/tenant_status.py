@@ -66,6 +66,8 @@ class TenantStatus(Lifetime):
     sweep: Runs
     janitor: Runs
     overdue: int
+    to_redact: Annotated[int, OMIT_EMPTY] = 0
+    """Contexts that are past `redact_after`, and still have text."""
     overdue_seconds: int
     blocked: dict[str, int]
     failures: dict[str, int]
@@ -129,6 +131,7 @@ def of_tenants(
             sweep=_runs(timetables.get((tenant, "sweep")), str(section.cadence("sweep")), scheduled),
             janitor=_runs(timetables.get((tenant, "janitor")), str(section.cadence("janitor")), scheduled),
             overdue=backlog.overdue,
+            to_redact=backlog.to_redact,
             overdue_seconds=round(backlog.overdue_seconds),
             blocked=by_reason(backlog.blocked),
             failures={state: getattr(failed.get(tenant), state, 0) for state in ("retrying", "quarantined")},

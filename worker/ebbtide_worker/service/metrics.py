@@ -36,6 +36,7 @@ class Metrics:
         self._redacted = Counter(
             "ebbtide_redacted", "Contexts that lost their text.", ["tenant", "layout"], registry=registry
         )
+        self._orphans = Counter("ebbtide_orphans", "Sets of orphans deleted.", ["layout"], registry=registry)
         self._failures = Counter(
             "ebbtide_failures", "Failed attempts.", ["tenant", "operation"], registry=registry
         )
@@ -70,6 +71,8 @@ class Metrics:
     def start_at_zero(self, tenants: Iterable[str], policy: Policy) -> None:
         """Creates a tenant's counters at zero, so that Prometheus's `increase()` sees its first run."""
         layouts = policy.layouts
+        for layout in (name for name, options in layouts.items() if options.sweep_orphans):
+            self._orphans.labels(layout)
         for label in {self.label(tenant) for tenant in tenants}:
             for layout in layouts if "keep_history" in policy.windows_set else ():
                 self._trimmed.labels(label, layout)
@@ -89,6 +92,8 @@ class Metrics:
             self._trimmed.labels(self.label(tenant), progress.layout).inc(progress.swept.messages)
         if progress.kind == "redaction":
             self._redacted.labels(self.label(tenant), progress.layout).inc(len(progress.deleted))
+        if progress.kind == "orphan":
+            self._orphans.labels(progress.layout).inc(len(progress.deleted))
         if progress.failures:
             self.failed(tenant, operation, len(progress.failures))
         if progress.deleted:

@@ -224,7 +224,8 @@ class Scheduler:
         this_slice = {**vars(result.swept), **result.kept, "failed": result.failures_by_tenant[tenant]}
         this_slice |= {"trimmed": result.trimmed, "untrimmed": result.untrimmed.total()}
         this_slice |= {"redacted": result.redacted.total(), "not_redacted": result.not_redacted.total()}
-        this_slice["locked"] = result.kept["locked"] + result.not_redacted["locked"]
+        this_slice["orphans"] = result.orphans
+        this_slice["locked"] = (result.kept + result.not_redacted + result.orphans_kept)["locked"]
         totals = Counter(so_far.get("totals")) + Counter(this_slice | {"seconds": time.monotonic() - started})
         if cursor is not None:
             timetable.requeue(

@@ -10,7 +10,9 @@ from ebbtide_schedules.timetable import Problem
 from ebbtide_store import Swept
 from ebbtide_store.reporting import OMIT_EMPTY, Report, to_plain
 from ebbtide_store.sweep.driver import Run
+from ebbtide_store.sweep.model import DEFAULT_TENANT
 from ebbtide_store.sweep.outcomes import Progress
+from ebbtide_worker.orphans import MostlyOrphans, describe_wait
 from ebbtide_worker.outbox.files import FilesReport
 from ebbtide_worker.wording import named_counts
 
@@ -42,6 +44,8 @@ class RunReport(Report):
     redacted: Annotated[int, OMIT_EMPTY] = 0
     not_redacted: Annotated[dict[str, int], OMIT_EMPTY] = {}
     orphans: Annotated[int, OMIT_EMPTY] = 0
+    orphans_kept: Annotated[dict[str, int], OMIT_EMPTY] = {}
+    orphans_waiting: Annotated[list[str], OMIT_EMPTY] = []
     files: Annotated[FilesReport, OMIT_EMPTY] = FilesReport()
     error: str | None
 
@@ -63,8 +67,12 @@ class Result:
     trash_emptied: int = 0
     # How many contexts lost their text, by tenant. The rows that this deleted are in `by_tenant`.
     redacted: Counter[str] = field(default_factory=Counter)
-    # How many conversations had gone already, and lost the rows that they had left behind.
+    # How many sets of orphans went. Each set is what one missing conversation, or other parent, left behind.
     orphans: int = 0
+    # The sets that are past their window and stay, by reason.
+    orphans_kept: Counter[str] = field(default_factory=Counter)
+    # The tables for whose sake a layout's orphans wait for approval.
+    orphans_waiting: list[MostlyOrphans] = field(default_factory=list)
     # What became of the files that were due, in a run by hand. The service deletes files in the background.
     files: FilesReport = field(default_factory=FilesReport)
     # The checkpoints that were trimmed from live threads, which `swept` also counts, as messages.
@@ -92,6 +100,9 @@ class Result:
         elif progress.kind == "redaction":
             self.redacted += Counter({tenant: len(progress.deleted)})
             self.not_redacted += progress.kept
+        elif progress.kind == "orphan":
+            self.orphans += len(progress.deleted)
+            self.orphans_kept += progress.kept
         else:
             self.kept += progress.kept
         self.failures_by_tenant[tenant] += len(progress.failures)
@@ -107,7 +118,13 @@ class Result:
     @property
     def ok(self) -> bool:
         return not (
-            self.failed or self.files.failed or self.braked or self.stopped or self.suspended or self.error
+            self.failed
+            or self.files.failed
+            or self.braked
+            or self.orphans_waiting
+            or self.stopped
+            or self.suspended
+            or self.error
         )
 
     def problems(self) -> dict[str, Problem]:
@@ -119,7 +136,8 @@ class Result:
         }
         braked = {cut.tenant: Problem(f"braked: {cut}", is_failure=False) for cut in self.braked}
         suspended = {t: Problem(f"no window: {why}", is_failure=False) for t, why in self.suspended.items()}
-        return failed | braked | suspended
+        orphans = Problem(describe_wait(self.orphans_waiting), is_failure=False)
+        return ({DEFAULT_TENANT: orphans} if self.orphans_waiting else {}) | failed | braked | suspended
 
     @property
     def common_problem(self) -> Problem | None:
@@ -149,6 +167,8 @@ class Result:
             redacted=self.redacted.total(),
             not_redacted=self.not_redacted,
             orphans=self.orphans,
+            orphans_kept=self.orphans_kept,
+            orphans_waiting=[str(table) for table in self.orphans_waiting],
             files=self.files,
             error=self.error,
         )

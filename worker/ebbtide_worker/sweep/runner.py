@@ -24,7 +24,7 @@ from ebbtide_store.sweep.driver import Interrupted, Position, Run, Target, sweep
 from ebbtide_store.sweep.model import DEFAULT_TENANT, WINDOWS_OF
 from ebbtide_store.sweep.outcomes import Progress
 from ebbtide_store.sweep.pacing import Pacing
-from ebbtide_worker import inputs
+from ebbtide_worker import inputs, orphans
 from ebbtide_worker.bound_policy import BoundPolicy, bind, never_seen
 from ebbtide_worker.closing import Closer
 from ebbtide_worker.journal import journal
@@ -108,6 +108,8 @@ class Runner:
         relevant = (cut for cut in in_force.braked if cut.window in WINDOWS_OF[result.run.action])
         result.braked = list(dict.fromkeys([*result.braked, *relevant]))
         result.suspended |= in_force.suspended
+        if result.run.action == "sweep" and in_force.windows.get(DEFAULT_TENANT, {}).get("keep_contexts"):
+            result.orphans_waiting = orphans.review(self.database, bound.layouts, result.run)
         return in_force
 
     def targets(self, bound: BoundPolicy, action: str, in_force: InForce) -> list[Target]:
@@ -125,7 +127,9 @@ class Runner:
                 tenant,
                 *windows(tenant, name),
                 keep_deleted=bound.keep_deleted(bound_unit, tenant),
-                context_windows=windows(tenant, "keep_contexts") if name == "keep_history" else (),
+                context_windows=windows(tenant, "keep_contexts")
+                if name in ("keep_history", "redact_after")
+                else (),
             )
             for layout, bound_unit, name in bound.units(action)
             for tenant in in_force.windows
@@ -257,8 +261,16 @@ class Runner:
                 )
             return go_on(progress) and not self.stopping.is_set()
 
+        def braked(target: Target) -> Target:
+            """A target that must wait is left with no units. It keeps its place, which `start` counts."""
+            if target.bound_unit.unit.kind != "orphan":
+                return target
+            result.orphans_waiting = orphans.review(self.database, bound.layouts, result.run)
+            waits = any(table.layout == target.layout for table in result.orphans_waiting)
+            return replace(target, keys=()) if waits else target
+
         try:
-            return sweep(self.database, result.run, targets, report, start)
+            return sweep(self.database, result.run, map(braked, targets), report, start)
         except Interrupted as lost:
             for progress in self.interrupted.count(lost.batch):
                 result.add(progress)

@@ -44,7 +44,8 @@ class Refused(Exception):
 
 def check_before(connection: Connection, entry: Entry, bound_unit: BoundUnit) -> LooseEnds:
     """Refuses to mix the entry into a newer unit. Returns the live thread's loose ends, for `check_after`."""
-    if entry.kind != "context" and entry.context is not None and _context_deleted_since(connection, entry):
+    is_part_of_a_context = entry.kind not in ("context", "orphan") and entry.context is not None
+    if is_part_of_a_context and _context_deleted_since(connection, entry):
         raise Refused("conversation_gone", _CONVERSATION_GONE)
     checkpoints = threads.checkpoints_of(bound_unit.unit)
     # A thread can have rows again and still be the same one. Any other unit cannot.
@@ -107,8 +108,10 @@ def loose_ends(connection: Connection, entry: Entry, bound_unit: BoundUnit) -> L
 
 @lru_cache(maxsize=64)
 def _exists(bound_unit: BoundUnit) -> Select[Any]:
-    anchors = (rows_in(part, bound_unit.key).add_columns(sa.true()) for part in bound_unit.unit.anchors)
-    return select(sa.or_(*(rows.exists() for rows in anchors)))
+    unit = bound_unit.unit
+    # For orphans these include the parent's table: a row with their missing id would adopt them.
+    parts = unit.open_to_inserts if unit.kind == "orphan" else unit.anchors
+    return select(sa.or_(*(rows_in(part, bound_unit.key).add_columns(sa.true()).exists() for part in parts)))
 
 
 def _trimmed_since(connection: Connection, entry: Entry) -> bool:
