@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.servers import Postgres
 
-from . import costs, history, nights, releases, service, sqlite, sweeps, task_store, undo
+from . import contents, costs, history, nights, releases, service, sqlite, sweeps, task_store, undo
 from .backlogs import connect
 from .report import Report
 
@@ -27,6 +27,8 @@ _PARTS = (
     releases.releases,
     sweeps.scale,
     undo.undo,
+    contents.redaction,
+    contents.files,
     history.history,
     sweeps.writer,
     sqlite.sqlite_writer,

@@ -24,10 +24,10 @@ class Measured(NamedTuple):
     started: float
 
 
-def sweep(url, layout, defaults="", options="", *, python=None):
+def sweep(url, layout, defaults="", options="", *, window="keep_contexts", python=None):
     """`python` runs the interpreter with some arguments, for another release than this one."""
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as policy:
-        policy.write(f'[defaults]\nkeep_contexts = "30d"\n{defaults}\n[layouts.{layout}]\n{options}')
+        policy.write(f'[defaults]\n{window} = "30d"\n{defaults}\n[layouts.{layout}]\n{options}')
         policy.flush()
         output = (python or _this_release)("-m", __name__, url, policy.name)
     return Measured(*json.loads(output))

@@ -1,11 +1,23 @@
 """An idle conversation loses its text and keeps its rows, under the same rules as a deletion."""
 
+from contextlib import closing
+
 import pytest
 
-from tests.support.data import sql
+from tests.service.support import Replica
+from tests.support.data import Clock, sql
 from tests.support.operator import ago
 
-from .support import BOTH_RUNNERS, ON_POSTGRES, ON_SQLITE, Chats, everything, in_trash, refusals
+from .support import (
+    BOTH_RUNNERS,
+    ON_POSTGRES,
+    ON_SQLITE,
+    Chats,
+    everything,
+    in_trash,
+    let_time_pass,
+    refusals,
+)
 
 WINDOW = 'redact_after = "30d"'
 MESSAGES = '{{ table = "messages", key = "chat_id", time = "created_at", redact = {} }}'
@@ -191,3 +203,97 @@ def test_an_erasure_takes_the_copy_of_the_text_too(site):
     site.erase("--owner", "u1", tenant="acme")
 
     assert (chats.left(), in_trash(site)) == ({"other"}, ["other"])
+
+
+def test_plan_status_explain_and_a_dry_run_agree_with_the_sweep(site):
+    chats = Redacted(site)
+    for id, days in {"expired": 400, "idle": 40, "held": 40, "soon": 25, "recent": 1}.items():
+        chats.add(id, days)
+    chats.policy(f'{WINDOW}\nkeep_contexts = "365d"')
+    site.hold("--context", "held", tenant="acme")
+
+    def explained(id):
+        return site.json("explain", id, "--tenant", "acme")
+
+    text = site.json("plan")["tenants"]["acme"]["redact_after"]
+    assert (text["now"], text["within_7_days"], text["kept"]["held"]) == (1, 2, 1)
+    assert 0 < text["bytes"] < 50
+    assert "It would redact 1 context." in site.run("plan").out
+    assert (site.status("acme")["to_redact"], site.json("sweep", "--dry-run")["redacted"]) == (1, 1)
+    states = [explained(id)["found"][0]["redaction"]["status"] for id in ("idle", "held", "soon")]
+    assert states == ["expired", "held", "recent"]
+
+    said = site.run("sweep").out
+
+    assert ("Redacted 1 context." in said, "Not redacted: 1 held." in said) == (True, True)
+    assert (chats.with_text(), chats.redactions()) == ({"held", "soon", "recent"}, [("idle",)])
+    after = explained("idle")
+    assert after["found"][0]["redaction"]["status"] == "redacted"
+    assert (len(after["redacted"]), len(after["restorable_text"]), after["restorable"]) == (1, 1, [])
+    assert "to_redact" not in site.status("acme")
+
+
+@ON_SQLITE
+def test_a_pause_and_the_brake_stop_it_as_they_stop_a_deletion(site):
+    chats = Redacted(site)
+    chats.add("idle", 60)
+    chats.redact('redact_after = "90d"')
+
+    assert [cut["window"] for cut in chats.redact(status=1)["braked"]] == ["redact_after"]
+    site.run("approve", "--yes")
+    site.run("pause")
+    site.run("sweep")
+    assert chats.with_text() == {"idle"}
+    site.run("resume")
+    site.run("sweep")
+    assert chats.with_text() == set()
+
+
+@ON_SQLITE
+def test_each_tenant_has_its_own_window_and_unlabelled_text_gets_the_longest(site):
+    chats = Redacted(site)
+    for id, days, org in [("a", 40, "acme"), ("b", 40, "bank"), ("none", 40, ""), ("none, old", 70, "")]:
+        chats.add(id, days, org=org)
+    chats.layout += '\n[tenants.bank]\nredact_after = "60d"'
+
+    chats.redact()
+
+    assert chats.with_text() == {"b", "none"}
+
+
+def test_a_scheduled_run_redacts_and_counts_that(site):
+    chats = Redacted(site)
+    chats.add("idle", 60)
+    chats.add("recent", 1)
+    chats.policy(f'{WINDOW}\nsweep_schedule = "every 1min"')
+    clock, path = Clock(ago(0)), site.deployment.policy_path
+    replica = Replica(site.url, clock, path, path.read_text())
+
+    with closing(replica.database):
+        for _ in range(3):
+            replica.turn()
+            clock.advance(seconds=61)
+
+    count = replica.metrics.registry.get_sample_value(
+        "ebbtide_redacted_total", {"tenant": "acme", "layout": "app"}
+    )
+    assert (chats.with_text(), count) == ({"recent"}, 1)
+
+
+def test_rows_that_go_lose_their_files_once_the_undo_has_ended(site, tmp_path):
+    chats = Redacted(site, "CREATE TABLE uploads (chat_id text REFERENCES chats, path text)")
+    (folder := tmp_path / "uploads").mkdir()
+    files = f'files = {{ column = "path", at = "{folder.as_uri()}" }}'
+    chats.children += f', {{ table = "uploads", key = "chat_id", redact = "rows", {files} }}'
+    for id, days in {"idle": 60, "recent": 1}.items():
+        chats.add(id, days)
+        chats.run(f"INSERT INTO uploads VALUES ('{id}', '{id}')")
+        (folder / id).write_text("content")
+
+    chats.redact()
+    assert sql(site.url, "SELECT path FROM uploads") == [("recent",)]
+    assert {path.name for path in folder.iterdir()} == {"idle", "recent"}
+    let_time_pass(site)
+    chats.redact()
+
+    assert ([path.name for path in folder.iterdir()], chats.left()) == (["recent"], {"idle", "recent"})

@@ -118,7 +118,8 @@ class _Orphans:
             has_key(child.key),
             # Programs write an empty id where there is no conversation, as others write NULL.
             as_text(child.key[-1]) != "",
-            *(~self._has_parent(other) for other in others),
+            # A row that lacks this parent and is reached through another is that one's.
+            *(self._has_parent(child) | ~self._has_parent(other) for other in others),
             *([] if child.where is None else [child.where]),
             *([] if child.unless is None else [~child.unless]),
         ]

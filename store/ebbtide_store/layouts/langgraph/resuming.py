@@ -28,7 +28,11 @@ def needed_to_resume(values: Values, checkpoints: TableClause, table: TableClaus
     )
     if "checkpoint_id" in row:
         own, theirs = (row.checkpoint_ns, row.checkpoint_id), rows.add_columns(needed.c.checkpoint_id)
-        return (row.thread_id == THREAD) & sa.tuple_(*own).in_(theirs.correlate(None)).is_(sa.true())
+        # A run's first writes can be saved before the checkpoint that they belong to.
+        is_ahead = row.checkpoint_id > NEWEST_CHECKPOINT
+        return (row.thread_id == THREAD) & (
+            sa.tuple_(*own).in_(theirs.correlate(None)).is_(sa.true()) | is_ahead
+        )
     named = channel_versions(needed)
     blobs = rows.add_columns(named.c.key, named.c.value).correlate(None)
     # IS TRUE makes PostgreSQL hash the query once. As a join, it could run it for each row of a huge thread.
