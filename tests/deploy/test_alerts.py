@@ -141,6 +141,7 @@ CASES = {
         ([series("oldest_open_erasure_seconds", WEEK, state="held")], "2h", []),
     ],
     "EbbtideErasureHeldForLong": age_cases("oldest_open_erasure_seconds", 25 * DAY, state="held"),
+    "EbbtideErasurePartial": gauge_cases("partial_erasures"),
     "EbbtideJournalOutOfStep": [
         ([series("journal_in_step", 1), series("journal_in_step", 0, **B)], "1h", [{}]),
         ([series("journal_in_step", 1)], "1h", []),

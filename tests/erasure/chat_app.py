@@ -1,7 +1,8 @@
 """An ordinary chat application, with accounts, notes, and conversations in which several people write."""
 
 from tests.erasure.support import holding
-from tests.support.data import sql
+from tests.schema.support import trigger
+from tests.support.data import engine, sql
 from tests.support.operator import Operator, ago
 
 TABLES = (
@@ -83,3 +84,21 @@ class ChatApp(Operator):
 
     def in_trash(self):
         return {each["context"] for each in self.json("trash", "list")}
+
+    def add_notes(self, *people):
+        rows = (
+            f"INSERT INTO notes VALUES ('{each}', 'acme', '{each}', '{words_of(each)}')" for each in people
+        )
+        self.sql(NOTES, *rows)
+
+    def archive_deleted_messages(self):
+        copy = "INSERT INTO archive VALUES (OLD.chat_id, OLD.user_id, OLD.body)"
+        self.sql("CREATE TABLE archive (chat_id text, user_id text, body text)")
+        self.sql(*trigger(self, "keep", "AFTER", "DELETE", "messages", copy))
+
+    def delete_account(self, person):
+        with engine(self.url).connect() as connection:
+            if not self.postgres:
+                connection.exec_driver_sql("PRAGMA foreign_keys = ON")
+            connection.exec_driver_sql(f"DELETE FROM users WHERE id = '{person}'")
+            connection.commit()

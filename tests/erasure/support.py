@@ -1,11 +1,14 @@
 import contextlib
 
+import pytest
 import sqlalchemy as sa
 
 from ebbtide_worker.erasure import erasure
 from tests.support.data import Clock, engine, sql
 from tests.support.operator import ago
 
+# For a test of `app` in which the database has no say, or which needs PostgreSQL.
+on_sqlite, on_postgres = (pytest.mark.parametrize("database", [name]) for name in ("sqlite", "pg"))
 BY_ORG = {"tenant_from": "metadata:org"}
 
 

@@ -1,11 +1,7 @@
 """Conversations in which several people wrote."""
 
-import pytest
-
 from tests.erasure.chat_app import UNDO
-from tests.erasure.support import carry_on, left
-
-on_sqlite = pytest.mark.parametrize("database", ["sqlite"])
+from tests.erasure.support import carry_on, left, on_sqlite
 
 
 def test_a_guests_rows_go_from_other_peoples_conversations_and_nothing_else_does(app):

@@ -185,6 +185,14 @@ groups:
           summary: A hold has stopped an erasure for {{ $value | humanizeDuration }}.
           runbook_url: docs/runbook.md#ebbtideerasureheldforlong
 
+      - alert: EbbtideErasurePartial
+        expr: max by (namespace, job) (ebbtide_partial_erasures{job=~"ebbtide.*"}) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: An erasure left data behind, and no worker will take it.
+          runbook_url: docs/runbook.md#ebbtideerasurepartial
+
       - alert: EbbtideJournalOutOfStep
         expr: min by (namespace, job) (ebbtide_journal_in_step{job=~"ebbtide.*"}) == 0
         for: 5m

@@ -166,21 +166,20 @@ def _typed_the_name(tenant: str) -> bool:
 
 def _erase_until_interrupted(runner: Runner, bound: BoundPolicy, scope: Scope, reason: str | None) -> Receipt:
     """Ctrl-C cancels what is left. After any other way of stopping, the service carries on."""
-    receipts, id = list[Receipt](), None
+    receipt = None
     with _noting_signals(runner) as signals:
+        id = erasure.request(runner, bound, scope, reason, by_hand=True)
         try:
-            while not receipts:
-                id = erasure.request(runner, bound, scope, reason, by_hand=True)
-                receipts = erasure.carry_on(runner, bound, [id], by_hand=True)
+            receipt = erasure.finish(runner, bound, id)
         finally:
-            if id and signal.SIGINT in signals:
+            if signal.SIGINT in signals:
                 # It is refused if the erasure was over by then.
                 with suppress(InvalidInput):
                     cancelled, warnings = erasure.cancel(runner, id)
                     warn(warnings)
-                    for receipt in receipts:
+                    if receipt:
                         receipt.state = cancelled.state
-    return receipts[0]
+    return receipt
 
 
 @contextmanager

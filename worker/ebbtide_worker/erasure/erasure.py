@@ -78,12 +78,17 @@ def request(
 
 def erase(runner: Runner, bound: BoundPolicy, scope: Scope, reason: str | None) -> Receipt:
     """Records a request, and makes the first attempt at it."""
-    while True:
-        # There is none only if a worker closed the request in between. A new one then gives the receipt.
-        for receipt in carry_on(
-            runner, bound, [request(runner, bound, scope, reason, by_hand=True)], by_hand=True
-        ):
-            return receipt
+    return finish(runner, bound, request(runner, bound, scope, reason, by_hand=True))
+
+
+def finish(runner: Runner, bound: BoundPolicy, id: str) -> Receipt:
+    """Makes an attempt at a request now. If a worker has closed it meanwhile, that gives the receipt."""
+    for receipt in carry_on(runner, bound, [id], by_hand=True):
+        return receipt
+    closed = get(bound.database, id)
+    if closed is None or closed.receipt is None:
+        raise EbbtideError(f"erasure {id} was cancelled before it began")
+    return closed.receipt
 
 
 class Eraser:

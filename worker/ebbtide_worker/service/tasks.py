@@ -1,10 +1,11 @@
 """The Celery tasks: each checks its arguments and calls a plain function."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from celery import Celery
+from celery import Celery, signals
 
 from ebbtide_schedules.timetable import Claim
 from ebbtide_store import EbbtideError, InvalidInput
@@ -68,17 +69,41 @@ def register(app: Celery, service: Callable[[], Service]) -> None:
         result = service().runner.run(operation, service().workspace.policy, **arguments)
         return result.report(), result.ok
 
-    def erase(*, tenant: str = "", dry_run: bool = False, **given: Any) -> tuple[RunReport, bool]:
-        runner, workspace = service().runner, service().workspace
-        owner = people.owner_meant(workspace, tenant, given.get("owner"), given.get("person"))
-        scope = erasure.Scope(tenant, owner, given.get("context"), exact=given.get("exact", False))
-        bound = workspace.bind_for_erasure(deleting=not dry_run)
+    # By task id, the erasure that was recorded when the task arrived.
+    recorded: dict[str, str] = {}
+
+    def scope_of(given: dict[str, Any]) -> erasure.Scope:
+        tenant = given.get("tenant", "")
+        owner = people.owner_meant(service().workspace, tenant, given.get("owner"), given.get("person"))
+        return erasure.Scope(tenant, owner, given.get("context"), exact=given.get("exact", False))
+
+    def record_on_arrival(sender: Any, request: Any, **_: Any) -> None:
+        """A task that waits for a thread is only in memory, so an erasure is put on disk first.
+
+        This runs in the thread that reads the broker. The next task stays in the broker until it returns.
+        """
+        if sender.app is not app or request.name != "ebbtide.erase" or request.eta or request.expires:
+            return
+        # The task meets the same error, and reports it.
+        with suppress(EbbtideError):
+            given = _arguments(_ERASE, tuple(request.args), request.kwargs)
+            if not given.get("dry_run"):
+                scope, bound = scope_of(given), service().workspace.bind_for_erasure()
+                reason = given.get("reason")
+                recorded[request.id] = erasure.request(service().runner, bound, scope, reason, by_hand=True)
+
+    def erase(*, dry_run: bool = False, **given: Any) -> tuple[RunReport, bool]:
+        runner, id = service().runner, recorded.pop(app.current_task.request.id, None)
+        bound = service().workspace.bind_for_erasure(deleting=not dry_run)
         if dry_run:
-            receipt = erasure.preview(runner, bound, scope)
+            receipt = erasure.preview(runner, bound, scope_of(given))
+        elif id:
+            receipt = erasure.finish(runner, bound, id)
         else:
-            receipt = erasure.erase(runner, bound, scope, given.get("reason"))
+            receipt = erasure.erase(runner, bound, scope_of(given), given.get("reason"))
         return receipt, receipt.complete
 
+    signals.task_received.connect(record_on_arrival, weak=False)
     by_hand("sweep", _RUN, partial(run, "sweep"))
     by_hand("janitor", _RUN, partial(run, "janitor"))
     by_hand("erase", _ERASE, erase)

@@ -1,0 +1,125 @@
+"""Tables that name a person or a conversation, and are in no layout."""
+
+import psycopg
+
+from tests.erasure.chat_app import words_of
+from tests.erasure.support import holding, on_postgres, on_sqlite
+
+U1 = "--tenant", "acme", "--owner", "u1"
+
+
+def remainders(receipt):
+    return [(each["table"], each["rows"], each["reason"]) for each in receipt["kept"]]
+
+
+def left_in_place(receipt):
+    return {each["table"]: (each["why"], each["rows"]) for each in receipt["left_in_place"]}
+
+
+def test_their_rows_in_another_table_make_it_partial_and_the_printed_lines_erase_them(app):
+    app.chat("c1", "u1")
+    app.add_notes("u1", "u2")
+
+    receipt = app.erase("--owner", "u1", status=1)
+
+    assert (remainders(receipt), app.ids()) == ([("notes", 1, "not in the policy")], set())
+    app.policy(more=receipt["choices"][0]["erase"])
+    assert left_in_place(app.erase("--owner", "u1")) == {"users": ("accounts", 1)}
+    assert (app.traces_of("u1"), app.ids("notes")) == (set(), {"u2"})
+
+
+@on_sqlite
+def test_a_table_that_is_left_is_listed_and_one_without_their_rows_spoils_nothing(app):
+    app.add_notes("u1")
+    assert app.erase("--owner", "u2")["complete"]
+    heading, line = app.erase("--owner", "u1", status=1)["choices"][0]["leave"].splitlines()
+
+    app.policy(line)
+
+    assert left_in_place(app.erase("--owner", "u1"))["notes"] == ("leave", 1)
+    assert (heading, app.ids("notes")) == ("[layouts.chats]", {"u1"})
+
+
+@on_sqlite
+def test_an_export_is_partial_by_the_same_rule(app):
+    app.chat("c1", "u1")
+    app.add_notes("u1")
+
+    done = app.run("export", *U1, status=1)
+
+    assert "Left out: rows u1 in notes: not in the policy" in done.err
+    assert 'leave = ["notes"]' in done.err
+    assert done.out.count(words_of("u1")) == 2
+
+
+def test_a_copy_that_the_erasure_itself_makes_is_found(app):
+    app.chat("c1", "u1")
+    app.archive_deleted_messages()
+    app.policy('may_change = ["archive"]')
+
+    receipt = app.erase("--owner", "u1", status=1)
+
+    assert (remainders(receipt), app.traces_of("u1")) == ([("archive", 2, "not in the policy")], {"archive"})
+
+
+def test_rows_that_name_a_conversation_which_was_swept_earlier_are_found(app):
+    app.chat("c1", "u1", age=40)
+    app.chat("c2", "u2")
+    app.sql("CREATE TABLE ratings (chat_id text, remark text)")
+    app.sql("INSERT INTO ratings VALUES ('c1', 'bad'), ('c2', 'good')")
+    app.policy('leave = ["ratings"]', top='[defaults]\nkeep_contexts = "30d"')
+    app.run("sweep")
+    app.policy(top='[defaults]\nkeep_contexts = "30d"')
+
+    assert remainders(app.erase("--owner", "u1", status=1)) == [("ratings", 1, "not in the policy")]
+
+
+@on_sqlite
+def test_the_words_go_from_a_full_text_index_that_triggers_keep(app):
+    app.sql(
+        "CREATE VIRTUAL TABLE search USING fts5(body, content='messages')",
+        """CREATE TRIGGER added AFTER INSERT ON messages BEGIN
+            INSERT INTO search (rowid, body) VALUES (NEW.rowid, NEW.body); END""",
+        """CREATE TRIGGER removed AFTER DELETE ON messages BEGIN
+            INSERT INTO search (search, rowid, body) VALUES ('delete', OLD.rowid, OLD.body); END""",
+    )
+    app.sign_up("zebra", "quokka")
+    app.chat("own", "zebra")
+    app.chat("theirs", "quokka", "zebra")
+    assert "search_data" in holding(app.url, "zebra")
+
+    assert app.erase("--owner", "zebra")["complete"]
+
+    assert not {table for table in holding(app.url, "zebra") if table.startswith("search")}
+    assert app.sql("SELECT count(*) FROM search WHERE search MATCH 'quokka'") == [(1,)]
+
+
+@on_postgres
+def test_another_schema_is_searched_and_a_table_that_cannot_be_read_needs_a_grant_or_leave(app):
+    app.chat("c1", "u1")
+    role = f"eraser_{app.url.rpartition('/')[2]}"
+    app.sql(
+        "CREATE SCHEMA crm",
+        "CREATE TABLE crm.calls (user_id text REFERENCES users, summary text)",
+        "INSERT INTO crm.calls VALUES ('u1', 'angry')",
+        f"CREATE ROLE {role} LOGIN PASSWORD 'secret'",
+        f"GRANT USAGE ON SCHEMA crm TO {role}",
+        f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}",
+        f"REVOKE ALL ON users FROM {role}",
+    )
+    place = psycopg.conninfo.conninfo_to_dict(app.url)
+    as_role = f"postgresql://{role}:secret@{place['host']}:{place['port']}/{place['dbname']}"
+    app.deployment.environment["EBBTIDE_DATABASE_URL"] = as_role
+
+    receipt = app.erase("--owner", "u1", status=1)
+
+    assert f"GRANT SELECT ON crm.calls TO {role}" in receipt["not_searched"]["crm.calls"]
+    assert (list(receipt["not_searched"]), app.ids()) == (["crm.calls"], set())
+    app.policy('leave = ["crm.calls"]')
+    assert left_in_place(app.erase("--owner", "u1")) == {
+        "users": ("accounts", None),
+        "crm.calls": ("leave", None),
+    }
+    app.policy()
+    app.sql(f"GRANT SELECT ON crm.calls TO {role}")
+    assert remainders(app.erase("--owner", "u1", status=1)) == [("crm.calls", 1, "not in the policy")]
