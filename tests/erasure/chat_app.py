@@ -65,12 +65,12 @@ class ChatApp(Operator):
     def sign_up(self, *people, org="acme"):
         self.sql(*(f"INSERT INTO users VALUES ('{each}', '{org}', '{each}@example.test')" for each in people))
 
-    def chat(self, id, owner, *guests, age=1, org="acme"):
+    def chat(self, id, owner, *guests, age=1, org="acme", saying=""):
         """A conversation with a message from each person, a reaction to each, and the assistant's reply."""
         at = ago(age).isoformat()
         rows = [f"INSERT INTO chats VALUES ('{id}', '{org}', '{owner}', 'a title', '{at}')"]
         for author in (owner, *guests):
-            message, words = f"{id}/{author}", words_of(author)
+            message, words = f"{id}/{author}", words_of(author) + saying
             rows.append(f"INSERT INTO messages VALUES ('{message}', '{id}', '{author}', '{words}', '{at}')")
             rows.append(f"INSERT INTO reactions VALUES ('{message}', '{message}', '{words}')")
         self.sql(*rows, f"INSERT INTO messages VALUES ('{id}/reply', '{id}', 'assistant', 'a reply', '{at}')")

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, Executable, Select, TableClause
+from sqlalchemy import ClauseElement, ColumnClause, Connection, Executable, Select, TableClause
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -20,7 +20,7 @@ class Searching(ABC):
         """Whether the column has this value, by its own type and collation. Its index can serve this."""
 
     @abstractmethod
-    def can_hold(self, connection: Connection, column: Expr, name: str) -> bool:
+    def can_hold(self, connection: Connection, column: ColumnClause[Any], name: str) -> bool:
         """False if no row could have this value, as a column of numbers cannot have an address."""
 
     @abstractmethod

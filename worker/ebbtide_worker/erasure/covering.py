@@ -158,16 +158,17 @@ def _refuse_impossible_owner(bound: BoundPolicy, scope: Scope) -> None:
     roots = (roles_of(each, anchor) for each in units for anchor in each.unit.anchors)
     columns = [roles["owner"] for roles in roots if "owner" in roles]
     columns += (author.column for each in units for part in each.unit.parts for author in part.authors)
-    if not columns or not all(isinstance(column, ColumnClause) for column in columns):
+    stored = [column for column in columns if isinstance(column, ColumnClause)]
+    # An owner that is computed, as from JSON, can be anything.
+    if not stored or len(stored) < len(columns):
         return
     with bound.database.read() as connection:
-        if not any(
-            bound.database.dialect.searching.can_hold(connection, each, scope.owner) for each in columns
-        ):
-            raise InvalidInput(
-                f"no owner can be {scope.owner!r:.100}, since {columns[0]} is of the type {columns[0].type}: "
-                "give the id, or find it with --person"
-            )
+        if any(bound.database.dialect.searching.can_hold(connection, each, scope.owner) for each in stored):
+            return
+    raise InvalidInput(
+        f"no owner can be {scope.owner!r:.100}, since {stored[0]} cannot hold such a value: "
+        "give the id, or find it with --person"
+    )
 
 
 def _identity(section: str) -> list[object]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from celery import Celery, signals
+from celery import Celery, current_task, signals
 
 from ebbtide_schedules.timetable import Claim
 from ebbtide_store import EbbtideError, InvalidInput
@@ -93,7 +93,7 @@ def register(app: Celery, service: Callable[[], Service]) -> None:
                 recorded[request.id] = erasure.request(service().runner, bound, scope, reason, by_hand=True)
 
     def erase(*, dry_run: bool = False, **given: Any) -> tuple[RunReport, bool]:
-        runner, id = service().runner, recorded.pop(app.current_task.request.id, None)
+        runner, id = service().runner, recorded.pop(str(current_task.request.id), None)
         bound = service().workspace.bind_for_erasure(deleting=not dry_run)
         if dry_run:
             receipt = erasure.preview(runner, bound, scope_of(given))

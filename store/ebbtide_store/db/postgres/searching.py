@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Select, TableClause, Text
+from sqlalchemy import ColumnClause, Connection, Select, TableClause, Text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import UserDefinedType
 
@@ -50,7 +50,7 @@ class PostgresSearching(Searching):
             return sa.cast(column, Text) == name
         return sa.false() if refusal else as_typed
 
-    def can_hold(self, connection: Connection, column: Expr, name: str) -> bool:
+    def can_hold(self, connection: Connection, column: ColumnClause[Any], name: str) -> bool:
         if is_text(column):
             return len(name) <= (getattr(column.type, "length", None) or len(name))
         return _refusal(connection, _as_typed(column, name)) != _NOT_OF_ITS_TYPE

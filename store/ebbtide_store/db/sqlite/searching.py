@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, LargeBinary, Select, TableClause
+from sqlalchemy import ColumnClause, Connection, LargeBinary, Select, TableClause
 from sqlalchemy.types import NullType
 
 from ebbtide_store.db.searching import Explained, Searching
 from ebbtide_store.db.values import NUMBER, Expr
+
+_DECLARED_TYPE = sa.text("SELECT type FROM pragma_table_xinfo(:table) WHERE name = :column")
 
 
 class SqliteSearching(Searching):
@@ -22,8 +24,10 @@ class SqliteSearching(Searching):
             forms.append(sa.literal(int(name), sa.BigInteger))
         return sa.type_coerce(column, NullType()).in_(forms)
 
-    def can_hold(self, connection: Connection, column: Expr, name: str) -> bool:
-        if not isinstance(column.type, sa.Integer) or re.fullmatch(NUMBER, name.strip().removeprefix("+")):
+    def can_hold(self, connection: Connection, column: ColumnClause[Any], name: str) -> bool:
+        assert isinstance(column.table, TableClause)
+        declared = connection.scalar(_DECLARED_TYPE, {"table": column.table.name, "column": column.name})
+        if "INT" not in (declared or "").upper() or re.fullmatch(NUMBER, name.strip().removeprefix("+")):
             return True
         # A column of integers stores what is no number as text. Text sorts after every number.
         holds_text = sa.select(column).where(sa.type_coerce(column, NullType()) >= "").exists()

@@ -4,6 +4,7 @@ The inventory says which tables those are, and by which columns. A row in one th
 accounted for makes an erasure or an export partial. The others are listed, with their counts.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -96,9 +97,8 @@ def _search_unsettled(searcher: "_TableSearch", related: RelatedTable, outside: 
             why = "a deletion writes to it, and none of its columns says whose a row is"
             outside.not_searched[label] = f"{why}; stop it from keeping copies, or list it in `leave`"
     elif not related.readable:
-        outside.not_searched[label] = (
-            f"this role cannot read all its rows; run {searcher.grant}, or `leave` it"
-        )
+        cure = f"{searcher.how_to_read} or list the table in `leave`"
+        outside.not_searched[label] = f"this role cannot read all its rows: {cure}"
     elif table := searcher.unreadable_parent:
         outside.not_searched[label] = (
             f"it refers to {table}, which this role cannot read; grant that, or `leave` it"
@@ -124,6 +124,8 @@ class _TableSearch:
         self._connection, self._passes, self._scope, self._related = connection, passes, scope, related
         self._units, self._comparer = units, Comparer(connection)
         self._layouts = {layout.name: layout for layout in passes.bound.as_approved().layouts}
+        # By column, the owners of a whole tenant whose rows are counted. One owner can be on many pages.
+        self._counted_owners = defaultdict[tuple[str, ...], set[str]](set)
         # An erasure of one context is not about all that its owner has.
         self._references = [
             each
@@ -136,9 +138,10 @@ class _TableSearch:
         return bool(self._references or (self._scope.everything and self._related.tenant_column))
 
     @property
-    def grant(self) -> str:
-        quote = self._connection.dialect.identifier_preparer.quote
-        return f"GRANT SELECT ON {'.'.join(quote(name) for name in self._related.table if name)} TO this role"
+    def how_to_read(self) -> str:
+        copies = self._passes.database.dialect.copies
+        grants = copies.grants_needed(self._connection, {self._related.table: ("SELECT",)})
+        return f"run {' '.join(grants)}" if grants else "give the role BYPASSRLS,"
 
     @property
     def unreadable_parent(self) -> str | None:
@@ -176,6 +179,7 @@ class _TableSearch:
         if scope.everything and self._related.tenant_column:
             return self._count(named)
         found, in_scope = self._count(named), self._in_tenant(scope)
+        self._counted_owners.clear()
         for page in self._pages:
             linked = sa.or_(sa.false(), *(self._leads_to(each, page) for each in self._references))
             found += self._count(linked & in_scope & named.is_not(sa.true()))
@@ -201,14 +205,35 @@ class _TableSearch:
     @property
     def _pages(self) -> Iterator[Sequence[Covered]]:
         """The scope's units, and then the contexts deleted earlier, which may have left rows here."""
-        yield from self._units()
-        if any(each.role == "context" for each in self._references):
-            yield from _deleted_earlier(self._passes, self._scope, self._units)
+        if not any(each.role == "context" for each in self._references):
+            yield from self._units()
+            return
+        # An erased unit is in the audit too, and must not be counted twice.
+        for page in self._units():
+            recorded = self._recorded_as_deleted(page)
+            yield [each for each in page if each not in recorded]
+        yield from _deleted_earlier(self._passes, self._scope)
 
     @property
     def _had_contexts(self) -> bool:
-        earlier = _deleted_earlier(self._passes, self._scope, self._units)
+        earlier = _deleted_earlier(self._passes, self._scope)
         return any(map(len, islice(self._units(), 1))) or any(map(len, earlier))
+
+    def _recorded_as_deleted(self, units: Sequence[Covered]) -> set[Covered]:
+        """Those of these units that `_deleted_earlier` gives too."""
+        scope, found = self._scope, set[Covered]()
+        for layout in () if scope.context else self._layouts.values():
+            ids = {each: self._context_ids(layout, [each]) for each in units if each.layout == layout.name}
+            known = audit.deleted_contexts(
+                self._passes.database, layout.name, set[str]().union(*ids.values())
+            )
+            theirs = {
+                id
+                for id, (tenant, owner) in known.items()
+                if tenant == scope.tenant and scope.owner in (None, owner)
+            }
+            found |= {each for each, its_ids in ids.items() if its_ids & theirs}
+        return found
 
     def _count(self, condition: Expr) -> int:
         if condition.compare(sa.false()):
@@ -265,7 +290,9 @@ class _TableSearch:
         """Whether a row refers to one of these units, or to one of their rows."""
         column = self._rows.c[reference.columns[-1]]
         if reference.role == "owner":
-            owners = {each.owner for each in units if each.owner} if self._scope.everything else ()
+            counted = self._counted_owners[reference.columns]
+            owners = {each.owner for each in units if each.owner and self._scope.everything} - counted
+            counted |= owners
             return self._comparer.among(column, owners)
         layout = self._layouts.get(reference.layout)
         if layout is None or self._accounts_of(reference):
@@ -373,9 +400,7 @@ class _TableSearch:
         return anothers
 
 
-def _deleted_earlier(
-    passes: Passes, scope: Scope, units: Callable[[], Iterable[Sequence[Covered]]]
-) -> Iterator[Sequence[Covered]]:
+def _deleted_earlier(passes: Passes, scope: Scope) -> Iterator[Sequence[Covered]]:
     """The contexts of the scope that earlier runs deleted, as far back as the audit goes."""
     if scope.context:
         return
