@@ -10,6 +10,7 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 
 from ebbtide_worker import tokens
+from ebbtide_worker.erasure.scope import Scope
 from ebbtide_worker.logs import log
 from ebbtide_worker.tokens import Role, Token
 from ebbtide_worker.workspace import Workspace
@@ -76,15 +77,20 @@ def _drop_oldest(by_address: dict[str, dict[bytes, float]] | dict[str, set[str]]
         del by_address[next(iter(by_address))]
 
 
-def require(request: Request, role: Role) -> None:
+def _require(request: Request, role: Role) -> None:
     token: Token = request.state.token
     if not token.may(role):
         raise HTTPException(403, f"this needs the role {role}, and the token {token.name} has {token.role}")
 
 
+def require_role_for(request: Request, scope: Scope) -> None:
+    """Only an admin may erase or export a whole tenant, or end such an erasure."""
+    _require(request, "admin" if scope.everything else "privacy")
+
+
 def _workspace_for(role: Role) -> Callable[[Request], Workspace]:
     def workspace(request: Request) -> Workspace:
-        require(request, role)
+        _require(request, role)
         shared: Workspace = request.app.state.workspace
         return shared.acting_as(f"{request.app.state.channel}:{request.state.token.name}")
 

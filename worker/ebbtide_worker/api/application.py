@@ -13,7 +13,7 @@ from ebbtide_store import EbbtideError
 from ebbtide_worker.tokens import Token
 from ebbtide_worker.workspace import Workspace
 
-from . import replies, requests, routes
+from . import privacy_routes, replies, requests, routes
 from .access import SignIns
 from .gate import Gate, Turns
 
@@ -35,6 +35,7 @@ def create(tokens: Sequence[Token], workspace: Workspace, turns: Turns) -> ASGIA
     )
     app.state.workspace, app.state.channel = workspace, "api"
     app.include_router(routes.router)
+    app.include_router(privacy_routes.router)
     sign_ins = SignIns(tokens)
 
     def identify(request: Request) -> Token:

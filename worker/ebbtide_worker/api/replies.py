@@ -10,8 +10,11 @@ from ebbtide_schedules.policy.policy_file import PolicyInvalid
 from ebbtide_store import EbbtideError, InvalidInput, LayoutMismatch
 from ebbtide_store.holds.records import NoSuchHold
 from ebbtide_store.reporting import Report, to_json
+from ebbtide_worker.erasure import erasure, requests as erasures
+from ebbtide_worker.erasure.reports import Erasure
 from ebbtide_worker.logs import log
 from ebbtide_worker.reports.changes import NotWhatWasShown
+from ebbtide_worker.workspace import Workspace
 
 from . import requests
 
@@ -24,6 +27,12 @@ class Reply(JSONResponse):
 class Refusal(Report):
     detail: str
     """What was wrong, and the cure."""
+
+
+def erasure_or_404(workspace: Workspace, id: str) -> Erasure:
+    if (found := erasure.get(workspace.database, id)) is None:
+        raise HTTPException(404, str(erasures.no_such_erasure(id)))
+    return found
 
 
 def refusal_for(request: Request, error: RequestValidationError | EbbtideError) -> HTTPException:

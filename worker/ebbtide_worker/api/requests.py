@@ -35,23 +35,31 @@ class _Body(BaseModel):
 class _Scope(_Body):
     tenant: Text
     owner: _Narrowing = None
+    person: _Narrowing = Field(default=None, description="Finds the owner through `[people]`.")
     context: _Narrowing = None
 
 
 class SubjectRequest(_Scope):
     """It needs `owner` or `person`, `context`, or both; or else `everything`."""
 
-    person: _Narrowing = Field(default=None, description="Finds the owner through `[people]`.")
     everything: bool = Field(default=False, description="The whole tenant. It needs the role `admin`.")
+    exact: bool = Field(default=False, description="Other spellings of the name are other people.")
 
 
 class ErasureRequest(SubjectRequest):
-    exact: bool = Field(default=False, description="Other spellings of the name are other people.")
     reason: Text | None = Field(default=None, description="For the audit, such as a ticket's number.")
 
 
 class ExportRequest(SubjectRequest):
     readable: bool = Field(default=False, description="Conversations as text, and not rows as JSON Lines.")
+
+
+class CancelRequest(_Body):
+    """It has no fields: send `{}`."""
+
+
+class CloseRequest(_Body):
+    reason: Text = Field(description="How the rest was dealt with, for the audit.")
 
 
 class PauseRequest(_Body):
@@ -77,7 +85,7 @@ class ApprovalRequest(_Body):
 
 
 class HoldRequest(_Scope):
-    """With neither `owner` nor `context`, it holds the whole tenant."""
+    """With no `owner`, `person` or `context`, it holds the whole tenant."""
 
     reason: Text
     until: Text | None = Field(

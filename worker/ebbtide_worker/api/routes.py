@@ -1,10 +1,10 @@
-"""The routes. Each is a thin shell over the function that its command uses."""
+"""The routes for retention, holds and the trash. Each is a thin shell over the function that its command uses."""
 
 from datetime import time
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Path
+from fastapi import APIRouter, Path
 
 from ebbtide_schedules import failures
 from ebbtide_store.audit import Action
@@ -13,7 +13,7 @@ from ebbtide_store.reporting import Report
 from ebbtide_store.sweep import pauses
 from ebbtide_worker import inputs
 from ebbtide_worker.approval import ApprovalReport
-from ebbtide_worker.erasure import erasure
+from ebbtide_worker.erasure.people import owner_meant
 from ebbtide_worker.holds import placing
 from ebbtide_worker.reports import audit, changes
 from ebbtide_worker.reports.explain import Explanation, explain
@@ -26,7 +26,6 @@ from .access import AsAdmin, AsPrivacy, AsViewer
 from .replies import Reply
 from .requests import (
     ApprovalRequest,
-    ErasureRequest,
     HoldRequest,
     Limit,
     Offset,
@@ -107,8 +106,17 @@ def list_holds(workspace: AsViewer, tenant: Text | None = None) -> Reply:
 def place_hold(asked: HoldRequest, workspace: AsPrivacy) -> Reply:
     """Places a legal hold. Once this has answered, nothing that the hold covers is deleted."""
     until = inputs.instant(asked.until, "until", time_of_day=time.max) if asked.until else None
-    details: dict[str, Any] = asked.model_dump() | {"until": until, "actor": workspace.actor}
-    return Reply(placing.place(workspace.runner, workspace.bind_last_valid(), **details), 201)
+    placed = placing.place(
+        workspace.runner,
+        workspace.bind_last_valid(),
+        asked.tenant,
+        owner=owner_meant(workspace, asked.tenant, asked.owner, asked.person),
+        context=asked.context,
+        reason=asked.reason,
+        until=until,
+        actor=workspace.actor,
+    )
+    return Reply(placed, 201)
 
 
 @router.delete("/holds/{id}", response_model=placing.ReleasedHold)
@@ -167,21 +175,3 @@ def read_changes(workspace: AsViewer) -> Reply:
 def approve(asked: ApprovalRequest, workspace: AsAdmin) -> Reply:
     """Approves exactly the changes that have this digest. If others wait by now, it answers 409."""
     return Reply(changes.approve(workspace, asked.digest))
-
-
-@router.post("/erasures", status_code=202)
-def request_erasure(asked: ErasureRequest, workspace: AsPrivacy) -> Reply:
-    """Records an erasure on disk, for the service to carry out. While it is pending, a repeat has its id."""
-    if asked.person or asked.everything or asked.exact:
-        raise HTTPException(422, "name the owner or the context")
-    runner, scope = workspace.runner, erasure.Scope(asked.tenant, asked.owner, asked.context)
-    id = erasure.request(runner, workspace.bind_for_erasure(), scope, asked.reason)
-    return Reply({"id": id, "state": "pending"}, 202, {"Location": f"/v1/erasures/{id}"})
-
-
-@router.get("/erasures/{id}")
-def read_erasure(id: Text, workspace: AsViewer) -> Reply:
-    """An erasure's state, and its receipt as of the last attempt. A cancelled one is partial."""
-    if (status := erasure.status(workspace.database, id)) is None:
-        raise HTTPException(404, "there is no erasure with this id: `ebbtide erasures list` shows the ids")
-    return Reply(status._asdict())

@@ -19,7 +19,7 @@ from ebbtide_worker.workspace import Workspace
 
 from . import sessions
 from .background import Background, StillWorking
-from .pages import audit, changes, holds, overview, tenant, trash
+from .pages import audit, changes, erasures, holds, overview, person, tenant, trash
 from .rendering import Form, Reports, done, read_form, render
 from .sessions import Sessions
 from .templating import url
@@ -38,7 +38,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
-_STATIC = {"console.css": "text/css", "icon.svg": "image/svg+xml"}
+_STATIC = {"console.css": "text/css", "certificate.css": "text/css", "icon.svg": "image/svg+xml"}
 _OPEN_PATHS = {"/console", url("sign-in"), *(url(f"static/{name}") for name in _STATIC)}
 
 _router = APIRouter()
@@ -57,7 +57,7 @@ def create(tokens: Sequence[Token], workspace: Workspace, turns: Turns) -> ASGIA
     app.state.sessions = signed_in = Sessions(tokens)
     app.state.sign_ins = sign_ins = SignIns(tokens)
     app.include_router(_router, prefix="/console")
-    for page in overview, tenant, holds, trash, audit, changes:
+    for page in overview, tenant, person, erasures, holds, trash, audit, changes:
         app.include_router(page.router, prefix="/console")
 
     def identify(request: Request) -> Token | None:

@@ -1,14 +1,14 @@
 """Renders pages, and reads what their forms send."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, HTTPException, Query, Request
 from pydantic import AfterValidator
-from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ebbtide_store import InvalidInput
 from ebbtide_worker import inputs
@@ -81,13 +81,6 @@ def done(request: Request, address: str, message: str | None, warnings: Iterable
     if notes := notes + [Note("warning", warning) for warning in warnings]:
         sessions.leave_notes(request, response, notes)
     return response
-
-
-def download(name: str, media_type: str, lines: Iterator[str]) -> Response:
-    """The first lines are read at once, so that an early error still gets a page of its own."""
-    pieces = iter(lambda: "".join(islice(lines, 200)), "")
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingResponse(chain([next(pieces, "")], pieces), media_type=media_type, headers=headers)
 
 
 class Fields:

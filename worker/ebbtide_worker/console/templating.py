@@ -7,9 +7,10 @@ from urllib.parse import urlencode
 import jinja2
 from markupsafe import Markup
 
+from ebbtide_worker.erasure.reports import ADVICE
 from ebbtide_worker.wording import counted, format_bytes, named_counts, printable
 
-from . import wording
+from . import erasure_wording, wording
 
 
 def url(page: str, /, **parameters: Any) -> str:
@@ -37,7 +38,7 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-TEMPLATES.globals |= {"url": url, "ceil": math.ceil}
+TEMPLATES.globals |= {"url": url, "ceil": math.ceil, "advice": ADVICE}
 TEMPLATES.filters |= {
     "number": "{:,}".format,
     "counted": counted,
@@ -55,7 +56,15 @@ TEMPLATES.filters |= {
     "rough": wording.rough,
     "sentence": wording.sentence,
     "action": lambda key: wording.label(key, wording.ACTIONS),
-    "kind": lambda key: wording.label(key, wording.KINDS),
+    "kind": wording.kind,
     "reason": lambda key: wording.label(key, wording.REASONS),
     "window": lambda key: wording.label(key, wording.WINDOWS),
+    "all_stored": erasure_wording.all_stored,
+    "erased": erasure_wording.erased,
+    "erasure_outcome": erasure_wording.outcome,
+    "erasure_state": erasure_wording.state,
+    "left_by_policy": erasure_wording.left_by_policy,
+    "loose_ends": erasure_wording.loose_ends,
+    "still_there": erasure_wording.still_there,
+    "why_left": erasure_wording.WHY_LEFT.__getitem__,
 }

@@ -30,6 +30,7 @@ KINDS = {
     "history": "checkpoint history",
     "redaction": "redacted text",
     "orphan": "orphaned rows",
+    "guest_rows": "part in a conversation",
 }
 REASONS = {
     "forever": "No retention period applies",
@@ -43,6 +44,14 @@ REASONS = {
     "unknown_format": "Stored in an unknown format",
     "needed": "Still needed by its conversation",
     "shared": "Shared with other people",
+    "no parent": "Its conversation is gone",
+    "no owner": "Its owner cannot be told",
+    "no tenant": "Names no tenant",
+    "other spelling": "Stored under another spelling",
+    "not in the policy": "In a table that the policy does not name",
+    "written later": "Written after the request",
+    "out of reach": "Out of the policy's reach",
+    "not deleted": "Could not be deleted",
 }
 ACTIONS = {
     "sweep": "Deleted as expired",
@@ -62,6 +71,8 @@ ACTIONS = {
     "ran": "Retention ran",
     "recover": "Recovered",
     "redact": "Text redacted",
+    "delete_files": "Files deleted",
+    "forget_files": "Files given up",
 }
 _HEADINGS = {
     "braked": "Shorter period awaits approval",
@@ -76,6 +87,12 @@ _SECONDS_IN = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 def label(key: str, labels: Mapping[str, str]) -> str:
     return labels.get(key) or key.replace("_", " ")
+
+
+def kind(key: str) -> str:
+    """Such as "conversation", or "conversation in the trash"."""
+    unit, space, where = key.partition(" ")
+    return label(unit, KINDS) + space + where
 
 
 def period(window: timedelta | None) -> str:

@@ -10,7 +10,8 @@ from ebbtide_store import InvalidInput
 from ebbtide_store.audit import COLUMNS, Action
 from ebbtide_worker import inputs
 from ebbtide_worker.api.access import AsViewer
-from ebbtide_worker.console.rendering import PAGE_ROWS, Filter, download, render, reports
+from ebbtide_worker.api.downloads import Download
+from ebbtide_worker.console.rendering import PAGE_ROWS, Filter, render, reports
 from ebbtide_worker.reports import audit
 
 router = APIRouter()
@@ -57,4 +58,4 @@ def audit_page(request: Request, workspace: AsViewer, filters: _Filtered, after:
 @router.get("/audit.csv")
 def audit_csv(workspace: AsViewer, filters: _Filtered) -> Response:
     rows = audit.read(workspace.database, **filters.for_reading())
-    return download("audit.csv", "text/csv", audit.csv_lines(COLUMNS, rows))
+    return Download("audit.csv", "text/csv", audit.csv_lines(COLUMNS, rows))

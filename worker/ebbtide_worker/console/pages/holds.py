@@ -13,7 +13,8 @@ from ebbtide_worker import inputs
 from ebbtide_worker.api.access import AsPrivacy, AsViewer
 from ebbtide_worker.api.requests import Text
 from ebbtide_worker.console import wording
-from ebbtide_worker.console.rendering import Filter, Form, Page, PageNumber, done, download, render
+from ebbtide_worker.api.downloads import Download
+from ebbtide_worker.console.rendering import Filter, Form, Page, PageNumber, done, render
 from ebbtide_worker.console.templating import url
 from ebbtide_worker.erasure import requests as erasures
 from ebbtide_worker.holds import placing, reach
@@ -46,7 +47,7 @@ def holds_page(
 @router.get("/holds.csv")
 def holds_csv(workspace: AsViewer, tenant: Filter = None, words: Filter = None) -> Response:
     lines = csv_lines(records.HoldReport.model_fields, _matching(workspace, tenant, words))
-    return download("holds.csv", "text/csv", lines)
+    return Download("holds.csv", "text/csv", lines)
 
 
 @router.get("/holds/new")

@@ -9,7 +9,8 @@ from ebbtide_worker import inputs
 from ebbtide_worker.api.access import AsAdmin, AsViewer
 from ebbtide_worker.api.requests import Text
 from ebbtide_worker.console import wording
-from ebbtide_worker.console.rendering import Filter, Page, PageNumber, done, download, render, reports
+from ebbtide_worker.api.downloads import Download
+from ebbtide_worker.console.rendering import Filter, Page, PageNumber, done, render, reports
 from ebbtide_worker.console.templating import url
 from ebbtide_worker.reports.audit import csv_lines
 from ebbtide_worker.trash import restore as restoring
@@ -56,7 +57,7 @@ def trash_page(
 @router.get("/trash.csv")
 def trash_csv(workspace: AsViewer, filters: Annotated[_Filters, Depends()]) -> Response:
     entries = restoring.restorable(workspace.database, filters.selection())
-    return download("trash.csv", "text/csv", csv_lines(_CSV_COLUMNS.split(), entries))
+    return Download("trash.csv", "text/csv", csv_lines(_CSV_COLUMNS.split(), entries))
 
 
 @router.get("/restore")
