@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.servers import Postgres
 
-from . import contents, costs, history, nights, releases, service, sqlite, sweeps, task_store, undo
+from . import console, contents, costs, history, nights, releases, service, sqlite, sweeps, task_store, undo
 from .backlogs import connect
 from .report import Report
 
@@ -34,6 +34,7 @@ _PARTS = (
     sqlite.sqlite_writer,
     service.idle,
     service.fairness,
+    console.console,
     task_store.tasks,
 )
 PARTS = {part.__name__: part for part in _PARTS}

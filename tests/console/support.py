@@ -1,4 +1,4 @@
-"""A worker that serves the console, and a client for it that needs no browser."""
+"""An application whose worker serves the console, and a client that needs no browser."""
 
 import contextlib
 import html
@@ -7,15 +7,89 @@ import re
 import httpx
 
 from ebbtide_worker.tokens import ROLES
+from tests.support.data import sql
+from tests.support.deployment import Deployment
+from tests.support.operator import ago
 from tests.support.servers import wait_until
 
 SECRETS = {role: f"the-secret-of-the-{role}-token" for role in ROLES}
 TOKENS = ",".join(f"{role}-1:{role}:{secret}" for role, secret in SECRETS.items())
-NOT_TONIGHT = 'sweep_schedule = "0 0 29 2 *"'
+# Every message has this in it, and no page may.
+CONTENT = "the parcel is under the mat"
+
+_TABLES = (
+    "users (id TEXT PRIMARY KEY, org TEXT, email TEXT)",
+    "invoices (user_id TEXT REFERENCES users (id), cents INTEGER)",
+    "chats (id TEXT PRIMARY KEY, org TEXT, user_id TEXT, title TEXT, updated_at TIMESTAMPTZ)",
+    "messages (chat_id TEXT REFERENCES chats (id), role TEXT, body TEXT)",
+)
+POLICY = """
+[defaults]
+keep_contexts = "30d"
+keep_deleted = "7d"
+sweep_schedule = "0 0 29 2 *"
+
+[people]
+table = "users"
+key = "id"
+tenant = "org"
+find_by = ["email"]
+
+[layouts.chats]
+kind = "custom"
+table = "chats"
+key = "id"
+time = "updated_at"
+tenant = "org"
+owner = "user_id"
+leave = ["invoices"]
+
+[[layouts.chats.children]]
+table = "messages"
+key = "chat_id"
+"""
 
 
-def serve(site):
-    return site.deployment.start(EBBTIDE_API_TOKENS=TOKENS).ready()
+class Shop:
+    """An application with accounts and chats, and a worker beside it that serves the console."""
+
+    def __init__(self, deployment):
+        self.deployment, self.url = deployment, deployment.url
+        for table in _TABLES:
+            sql(self.url, f"CREATE TABLE {table}")
+        deployment.policy(POLICY)
+
+    def add(self, tenant, owner, ages, email=None):
+        """An account with an invoice, and its chats by id, each idle for that many days."""
+        names = {"tenant": tenant, "owner": owner, "email": email or f"{owner}@example.test"}
+        sql(self.url, "INSERT INTO users VALUES (:owner, :tenant, :email) ON CONFLICT DO NOTHING", names)
+        sql(self.url, "INSERT INTO invoices VALUES (:owner, 900)", names)
+        for id, days in ages.items():
+            row = names | {"id": id, "at": ago(days).isoformat(), "text": CONTENT}
+            sql(self.url, "INSERT INTO chats VALUES (:id, :tenant, :owner, :text, :at)", row)
+            sql(self.url, "INSERT INTO messages VALUES (:id, 'user', :text)", row)
+
+    def chats(self, tenant):
+        return {id for (id,) in sql(self.url, "SELECT id FROM chats WHERE org = :org", {"org": tenant})}
+
+    def json(self, *arguments, status=0):
+        done = self.deployment.command(*arguments, "--json")
+        assert done.status == status, done
+        return done.json
+
+    def serve(self):
+        self.worker = self.deployment.start(EBBTIDE_API_TOKENS=TOKENS).ready()
+        return self
+
+    def attempted(self, id):
+        """The erasure, once the worker has made an attempt at it."""
+        return wait_until(lambda: (e := self.json("erasures", "show", id)).get("receipt") and e, "the erasure")
+
+
+@contextlib.contextmanager
+def shop_in(folder):
+    with Deployment(folder, f"sqlite:///{folder}/shop.db") as deployment:
+        yield Shop(deployment)
 
 
 def text_of(reply):
