@@ -86,7 +86,9 @@ class Retention:
             nonlocal swept
             swept += progress.swept
             if progress.paused:
-                _log.warning("deleting is paused for %r: `ebbtide resume` lifts that", progress.tenant)
+                _log.warning(
+                    "deleting is paused for %r: `ebbtide status` says how to resume", progress.tenant
+                )
             for failure in progress.failures:
                 name = failure.candidate.name
                 message = f"could not delete {name!r} of tenant {progress.tenant!r}: {failure.error}"

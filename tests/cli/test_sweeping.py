@@ -143,7 +143,7 @@ def test_a_tenant_of_the_policy_that_has_no_data_gets_a_warning(cli):
 def test_a_braked_run_exits_1_and_a_paused_one_0(cli):
     cli.command("pause", "--tenant", "acme")
     paused = cli.command("sweep")
-    assert (paused.status, "Paused until `ebbtide resume`: acme." in paused.out) == (0, True)
+    assert (paused.status, "Paused: acme." in paused.out) == (0, True)
     cli.policy(POLICY.replace("30d", "1d"))
     braked = cli.command("sweep")
     assert (braked.status, "Braked for globex: keep_contexts cut from 30d to 1d" in braked.out) == (1, True)

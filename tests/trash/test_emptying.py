@@ -136,7 +136,7 @@ def test_a_pause_keeps_entries_and_they_are_not_overdue(site):
         assert trash.totals(database).overdue_since < ago(0.9) and trash.size(database) > 0
         assert sweep(site)["trash_emptied"] == 1
         assert (trash.totals(database).overdue_since, trash.totals(database).entries) == (None, 1)
-    assert "Kept until `ebbtide resume`: 1 entry" in site.run("trash", "empty", "--yes").out
+    assert "Kept by a pause: 1 entry" in site.run("trash", "empty", "--yes").out
     assert in_trash(site) == ["paused"]
 
 

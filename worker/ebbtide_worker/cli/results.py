@@ -12,7 +12,7 @@ from ebbtide_store.sweep.model import DEFAULT_TENANT
 from ebbtide_worker import orphans
 from ebbtide_worker.exit_status import FAILED
 from ebbtide_worker.sweep.result import Result
-from ebbtide_worker.wording import counted
+from ebbtide_worker.wording import command, counted
 from ebbtide_worker.workspace import Workspace
 
 from . import files
@@ -65,16 +65,15 @@ def show(result: Result, *, stderr: bool = False) -> None:
     if +result.kept:
         say(f"Kept: {amounts(result.kept)}.", stderr=stderr)
     for cut in result.braked:
-        say(
-            f"Braked for {cut.tenant}: {cut}. The earlier window holds until `ebbtide approve`.",
-            "red",
-            stderr=stderr,
-        )
+        cure = command("approve", tenant=cut.tenant)
+        say(f"Braked for {cut.tenant}: {cut}. The earlier window holds until `{cure}`.", "red", stderr=stderr)
     for why in dict.fromkeys(result.suspended.values()):
         tenants = [tenant for tenant, its in result.suspended.items() if its == why]
         say(f"Nothing of {_some(tenants)} is deleted: {why}.", "red", stderr=stderr)
     if result.paused:
-        say(f"Paused until `ebbtide resume`: {_some(result.paused)}.", "yellow", stderr=stderr)
+        # Which command lifts a pause depends on whether it is the tenant's own or everyone's.
+        details = command("status", tenant=result.paused[0])
+        say(f"Paused: {_some(result.paused)}. `{details}` says how to resume.", "yellow", stderr=stderr)
     for reason in result.stopped.values():
         say(reason, "red", stderr=stderr)
     if result.failed:

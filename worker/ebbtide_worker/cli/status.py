@@ -82,9 +82,19 @@ def _show_many(report: Status, most: int | None) -> None:
     shown = tenants[:most]
     windows = [name for name in report.windows if any(entry.in_force[name] for entry in shown)]
     windows = windows or ["keep_contexts"]
-    headers = ["tenant", "keeps*", "ran", "next", "overdue", "holds", "needs attention"]
+    needs_legend = windows != ["keep_contexts"]
+    headers = [
+        "tenant",
+        "keeps*" if needs_legend else "keeps",
+        "ran",
+        "next",
+        "overdue",
+        "holds",
+        "needs attention",
+    ]
     table(headers, (_row(entry, windows, now) for entry in shown), crop=True)
-    say(f"* {'/'.join(_WINDOWS_IN_TABLE[name] for name in windows)}; - is forever", "dim")
+    if needs_legend:
+        say(f"* {'/'.join(_WINDOWS_IN_TABLE[name] for name in windows)}; - is forever", "dim")
     if rest := tenants[len(shown) :]:
         urgent = sum(bool(entry.attention) for entry in rest)
         say(f"{len(rest):,} more tenants, of which {urgent:,} need attention: --all shows them.")
@@ -105,10 +115,12 @@ def _show_many(report: Status, most: int | None) -> None:
 
 
 def _row(entry: TenantStatus, windows: list[str], now: datetime) -> list[Any]:
-    sweeps = entry.runs["sweep"]
+    sweeps, forever = entry.runs["sweep"], "forever" if windows == ["keep_contexts"] else "-"
     return [
         entry.tenant,
-        "/".join(format_duration(entry.in_force[name]) if entry.in_force[name] else "-" for name in windows),
+        "/".join(
+            format_duration(entry.in_force[name]) if entry.in_force[name] else forever for name in windows
+        ),
         _relative(sweeps.last_run, now, "{} ago"),
         "paused" if entry.paused else _relative(sweeps.next_run, now, "{} late"),
         entry.overdue,

@@ -127,7 +127,8 @@ def empty(tenant: AnyTenant = None, yes: Yes = False, json: Json = False) -> Non
         if left.held:
             say(f"Kept by a hold: {_entries(left.held)}.", "yellow")
         if left.paused:
-            say(f"Kept until `ebbtide resume`: {_entries(left.paused)}.", "yellow")
+            details = command("status", tenant=tenant)
+            say(f"Kept by a pause: {_entries(left.paused)}. `{details}` says how to resume.", "yellow")
     raise typer.Exit(0 if agreed and not (of_files.failed or workspace.runner.stopping.is_set()) else FAILED)
 
 

@@ -26,6 +26,7 @@ from ebbtide_worker.logs import log
 from ebbtide_worker.sweep import failed_units, retries
 from ebbtide_worker.sweep.result import Result
 from ebbtide_worker.sweep.runner import Runner
+from ebbtide_worker.wording import command
 
 from . import cursors
 from .metrics import Metrics
@@ -139,7 +140,8 @@ class Scheduler:
         # Review the windows at once, so that a cut shows as braked now and not after the next nightly run.
         new = tenants if terms != self._enrolled[0] else tenants - self._enrolled[1]
         for cut in self._runner.review(bound, new, "everything").braked:
-            log.warning("braked", **to_plain(cut), advice="if this is meant, run `ebbtide approve`")
+            cure = command("approve", tenant=cut.tenant)
+            log.warning("braked", **to_plain(cut), advice=f"if this is meant, run `{cure}`")
         timetable.enrol(self._database, bound.policy, tenants | {*bound.policy.tenants}, reschedule=True)
         self._enrolled = terms, tenants
         self._metrics.changed()
