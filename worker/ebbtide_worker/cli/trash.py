@@ -12,7 +12,7 @@ from ebbtide_worker.outbox.files import FilesReport, delete_now, of_tenant
 from ebbtide_worker.trash import emptying
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.trash import restore as restores
-from ebbtide_worker.wording import counted
+from ebbtide_worker.wording import command, counted
 
 from . import files
 from .options import AnyTenant, Context, Json, OnceEach, Owner, Yes, checked, time_or_none
