@@ -133,7 +133,11 @@ def _probes_under_load(worker):
 
 def console(postgres, report):
     """10,000 tenants, 100,000 chats, 10,000 holds, 10,000 entries in the trash and a million audit rows"""
-    with postgres.database() as url, tempfile.TemporaryDirectory() as folder, Deployment(Path(folder), url) as site:
+    with (
+        postgres.database() as url,
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(Path(folder), url) as site,
+    ):
         shop = Shop(site)
         _fill(url)
         # The first worker sweeps, so that the two that are compared have the same work: none.
@@ -150,9 +154,17 @@ def console(postgres, report):
         if _libraries_loaded(worker) != {*_LIBRARIES}:
             raise RuntimeError("the log of a worker with a token does not show the console's libraries")
     for page, (first, _, later) in loads.items():
-        report.note(f"/console/{page:<46}{statistics.median(later):>5.0f} ms; first data after {first:,.0f} ms")
-    report.note(f"memory (PSS): {without:.0f} MiB with no token, {with_token:.0f} with one, {in_use:.0f} in use")
-    report.at_most("slowest page, median", max(statistics.median(each[2]) for each in loads.values()), 500, " ms")
-    report.at_most("slowest load while a report is being made", max(e[1] for e in loads.values()), 500, " ms", floor=1000)
+        report.note(
+            f"/console/{page:<46}{statistics.median(later):>5.0f} ms; first data after {first:,.0f} ms"
+        )
+    report.note(
+        f"memory (PSS): {without:.0f} MiB with no token, {with_token:.0f} with one, {in_use:.0f} in use"
+    )
+    report.at_most(
+        "slowest page, median", max(statistics.median(each[2]) for each in loads.values()), 500, " ms"
+    )
+    report.at_most(
+        "slowest load while a report is being made", max(e[1] for e in loads.values()), 500, " ms", floor=1000
+    )
     report.at_most(f"slowest /readyz beside {_READERS} readers", max(probes), 1000, " ms")
     report.at_most("console's libraries in a worker with no token", len(loaded), 0, "")

@@ -83,7 +83,9 @@ class Shop:
 
     def attempted(self, id):
         """The erasure, once the worker has made an attempt at it."""
-        return wait_until(lambda: (e := self.json("erasures", "show", id)).get("receipt") and e, "the erasure")
+        return wait_until(
+            lambda: (e := self.json("erasures", "show", id)).get("receipt") and e, "the erasure"
+        )
 
 
 @contextlib.contextmanager

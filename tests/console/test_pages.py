@@ -10,7 +10,7 @@ from tests.support.servers import wait_until
 
 from .support import CONTENT, POLICY, Client, Shop, shop_in, signed_in, text_of
 
-MARKUP = "=<b id=\"x\">'&\u202e/?#"
+MARKUP = '=<b id="x">\'&\u202e/?#'
 
 
 def links(page):
@@ -24,7 +24,9 @@ def test_a_mistake_is_seen_and_undone(deployment):
     with signed_in(shop.serve().worker, "admin") as browser:
         overview = browser.read("")
         assert "Retention is working" in overview and "Deleted in 30 days 2" in overview
-        assert not re.search("task|janitor|digest|checkpoint", overview + browser.read("tenant", tenant="acme"))
+        assert not re.search(
+            "task|janitor|digest|checkpoint", overview + browser.read("tenant", tenant="acme")
+        )
         # Stored, due now, within 7 days and within 30.
         assert "Conversations 30 days 2 0 1 2" in browser.read("tenant", tenant="acme")
         assert "In the trash" in browser.read("conversation", tenant="acme", context="swept")
@@ -107,7 +109,15 @@ def test_stored_text_stays_text_and_no_page_has_content_or_a_broken_link(tmp_pat
                     pages[address] = browser.page(address)
                     waiting += links(pages[address])
     kinds = {re.sub(r"\?.*|/\w*\d\w*", "", address) for address in pages}
-    assert kinds >= {"tenant", "person", "erase", "conversation", "erasures/certificate", "restore", "audit.csv"}
+    assert kinds >= {
+        "tenant",
+        "person",
+        "erase",
+        "conversation",
+        "erasures/certificate",
+        "restore",
+        "audit.csv",
+    }
     for address, page in pages.items():
         assert CONTENT not in page.text and "\u202e" not in page.text, address
         if ".csv" in address:
@@ -125,7 +135,10 @@ def test_a_broken_layout_comes_first_with_its_cause_and_a_hold_can_still_be_plac
 
             def refreshed():
                 browser.submit(browser.page("") if "/refresh" in browser.page("").text else first, "refresh")
-                return re.search("needs attention|could not be brought up to date", text := browser.read("")) and text
+                return (
+                    re.search("needs attention|could not be brought up to date", text := browser.read(""))
+                    and text
+                )
 
             assert "updated_at" in wait_until(refreshed, "the overview to show it")
             placed = browser.submit(browser.page("holds/new"), "holds", tenant="acme", reason="case 3")

@@ -84,7 +84,10 @@ def test_the_cookie_is_safe_and_is_worthless_after_signing_out(shop):
     attributes = set(cookie.headers["set-cookie"].split("; "))
     assert attributes >= {"HttpOnly", "Secure", "SameSite=lax", "Path=/console"}
     assert SECRETS["admin"] not in cookie.headers["set-cookie"]
-    with signed_in(shop.worker, "admin") as browser, Client(shop.worker, cookies=dict(browser.cookies)) as copy:
+    with (
+        signed_in(shop.worker, "admin") as browser,
+        Client(shop.worker, cookies=dict(browser.cookies)) as copy,
+    ):
         assert copy.get("/console/holds").status_code == 200
         browser.submit(browser.page("holds"), "sign-out")
         assert copy.get("/console/holds").status_code == 401
@@ -128,9 +131,14 @@ def test_signing_in_leads_only_to_a_page_of_the_console(shop, to):
         ("admin", "erase?tenant=first&owner=&context=first-chat", 422, "not empty"),
     ],
 )
-def test_each_reply_is_a_page_that_says_what_happened_under_the_content_policy(shop, role, page, status, words):
+def test_each_reply_is_a_page_that_says_what_happened_under_the_content_policy(
+    shop, role, page, status, words
+):
     with Client(shop.worker, role) as client:
         reply = client.page(page, status)
     assert words in text_of(reply)
-    assert (reply.headers["content-security-policy"], reply.headers["cache-control"]) == (CONTENT_POLICY, "no-store")
+    assert (reply.headers["content-security-policy"], reply.headers["cache-control"]) == (
+        CONTENT_POLICY,
+        "no-store",
+    )
     assert "unsafe" not in CONTENT_POLICY

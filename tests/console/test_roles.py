@@ -28,7 +28,10 @@ class Call(NamedTuple):
 
 
 _PERSON, _WHOLE = "tenant={tenant}&owner={owner}", "tenant={tenant}&everything=true"
-_ABOUT_PERSON, _ABOUT_WHOLE = {"tenant": "{tenant}", "owner": "{owner}"}, {"tenant": "{tenant}", "everything": True}
+_ABOUT_PERSON, _ABOUT_WHOLE = (
+    {"tenant": "{tenant}", "owner": "{owner}"},
+    {"tenant": "{tenant}", "everything": True},
+)
 _CONFIRMED = {"reason": "ticket 1", "confirmation": "{tenant}"}
 _LISTS = "status plan failures audit deletions holds trash changes erasures"
 _PAGES = "find erasures holds holds.csv trash trash.csv audit audit.csv changes"
@@ -174,5 +177,9 @@ def test_a_browser_has_the_role_of_its_token_and_is_offered_only_what_that_allow
             offered[role] = [words for words in ("Export as text", "Pause deleting") if words in text]
             assert browser.get("/console/holds/new").status_code == (403 if role == "viewer" else 200)
             assert browser.get("/v1/holds").status_code == 401
-    assert offered == {"viewer": [], "privacy": ["Export as text"], "admin": ["Export as text", "Pause deleting"]}
+    assert offered == {
+        "viewer": [],
+        "privacy": ["Export as text"],
+        "admin": ["Export as text", "Pause deleting"],
+    }
     assert not any(secret in shop.worker.log for secret in SECRETS.values())

@@ -10,7 +10,8 @@ from ebbtide_schedules.policy.policy_file import PolicyInvalid
 from ebbtide_store import EbbtideError, InvalidInput, LayoutMismatch
 from ebbtide_store.holds.records import NoSuchHold
 from ebbtide_store.reporting import Report, to_json
-from ebbtide_worker.erasure import erasure, requests as erasures
+from ebbtide_worker.erasure import erasure
+from ebbtide_worker.erasure import requests as erasures
 from ebbtide_worker.erasure.reports import Erasure
 from ebbtide_worker.logs import log
 from ebbtide_worker.reports.changes import NotWhatWasShown

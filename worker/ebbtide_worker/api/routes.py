@@ -1,4 +1,4 @@
-"""The routes for retention, holds and the trash. Each is a thin shell over the function that its command uses."""
+"""The routes for retention, holds and the trash. Each calls the function that its command uses."""
 
 from datetime import time
 from itertools import islice

@@ -105,13 +105,26 @@ def list_(
 
 
 @app.command(cls=OnceEach)
-def show(id: Id, json: Json = False) -> None:
+def show(
+    id: Id,
+    html: Annotated[bool, typer.Option("--html", help="Print a one-page certificate.")] = False,
+    json: Json = False,
+) -> None:
     """Show an erasure, and its receipt as of the last attempt."""
+    if html and json:
+        raise InvalidInput("give --html or --json, not both")
     with session(uses_policy=False) as workspace:
         if (found := erasure.get(workspace.database, id)) is None:
             raise requests.no_such_erasure(id)
     if json:
         print_json(found)
+        return
+    if html:
+        # Imported here, so that a worker with no token never loads the templates' library.
+        from ebbtide_worker.console import certificate
+
+        # As references, the characters beyond ASCII are right in whatever encoding the output has.
+        print(certificate.html(found).encode("ascii", "xmlcharrefreplace").decode())
         return
     if found.receipt:
         show_receipt(found.receipt)

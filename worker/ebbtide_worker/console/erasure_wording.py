@@ -22,9 +22,15 @@ _STANDINGS = {
     "cancelled": ("cancelled", "It was stopped before it was over. What it had erased stays erased."),
     "pending": ("under way", "The request is on record, and the worker is carrying it out."),
     "holds": ("waits for a hold", "A legal hold keeps some of the data. That is erased when the hold ends."),
-    "layout": ("waits for the policy", "Some tables cannot be searched until the policy is mended or approved."),
+    "layout": (
+        "waits for the policy",
+        "Some tables cannot be searched until the policy is mended or approved.",
+    ),
     "files": ("waits for files", "The rows are erased, and some stored files are still to be deleted."),
-    "retry": ("to be tried again", "Something was in the way of the last attempt. The worker will try again."),
+    "retry": (
+        "to be tried again",
+        "Something was in the way of the last attempt. The worker will try again.",
+    ),
 }
 
 

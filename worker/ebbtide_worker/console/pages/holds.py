@@ -11,9 +11,9 @@ from ebbtide_store.holds import records
 from ebbtide_store.names import same_name
 from ebbtide_worker import inputs
 from ebbtide_worker.api.access import AsPrivacy, AsViewer
+from ebbtide_worker.api.downloads import Download
 from ebbtide_worker.api.requests import Text
 from ebbtide_worker.console import wording
-from ebbtide_worker.api.downloads import Download
 from ebbtide_worker.console.rendering import Filter, Form, Page, PageNumber, done, render
 from ebbtide_worker.console.templating import url
 from ebbtide_worker.erasure import requests as erasures

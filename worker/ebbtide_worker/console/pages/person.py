@@ -3,6 +3,7 @@
 The same pages serve for one conversation and for a whole tenant.
 """
 
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -77,7 +78,9 @@ def person_page(request: Request, workspace: AsViewer, scope: _Scope) -> Respons
     earlier = erasure.listed(workspace.database, **scope.names, limit=_MOST_ERASURES_SHOWN)
     earlier = [each for each in earlier if each.everything or not scope.everything]
     report, account = dated.report
-    return render(request, "person", dated=dated, stored=report, account=account, scope=scope, earlier=earlier)
+    return render(
+        request, "person", dated=dated, stored=report, account=account, scope=scope, earlier=earlier
+    )
 
 
 def _account(workspace: Workspace, scope: Scope) -> Person | None:
@@ -115,6 +118,6 @@ def erase(request: Request, workspace: AsPrivacy, form: Form, scope: _Scope) -> 
         raise InvalidInput("that is not the tenant's name, so nothing was erased: type it exactly")
     if not form.optional("confirmation"):
         raise InvalidInput("the erasure was not confirmed, so nothing was erased: tick the box")
-    asked = Scope(**vars(scope) | {"exact": bool(form.optional("exact"))})
+    asked = replace(scope, exact=bool(form.optional("exact")))
     id = erasure.request(workspace.runner, workspace.bind_for_erasure(), asked, form.required("reason"))
     return done(request, url(f"erasures/{id}"), None)

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from ebbtide_worker import inputs
 from ebbtide_worker.api.access import AsAdmin, AsViewer
+from ebbtide_worker.api.downloads import Download
 from ebbtide_worker.api.requests import Text
 from ebbtide_worker.console import wording
-from ebbtide_worker.api.downloads import Download
 from ebbtide_worker.console.rendering import Filter, Page, PageNumber, done, render, reports
 from ebbtide_worker.console.templating import url
 from ebbtide_worker.reports.audit import csv_lines
