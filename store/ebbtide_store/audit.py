@@ -79,6 +79,7 @@ Action = Literal[
     "forget_files",
     "erase",
     "erasure",
+    "export",
     "hold",
     "release",
     "approve",

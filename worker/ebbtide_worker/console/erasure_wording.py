@@ -46,20 +46,22 @@ def outcome(erasure: Erasure) -> str:
 
 def erased(receipt: Receipt) -> str:
     """What went or, in a preview, would go."""
-    return _size(receipt, receipt.swept, receipt.trash_emptied + receipt.trash_edited)
+    return _size(receipt, receipt.swept, receipt.trash_emptied + receipt.trash_edited) or "Nothing"
 
 
 def all_stored(preview: Receipt) -> str:
-    """What would go, together with what would have to stay."""
+    """What would go, together with what would have to stay. It is empty if the layouts have nothing."""
     kept_in_trash = sum(each.kind.endswith("trash") for each in preview.kept)
     live = preview.swept + (preview.remaining or Swept())
-    return _size(preview, live, preview.trash_emptied + preview.trash_edited + kept_in_trash)
+    size = _size(preview, live, preview.trash_emptied + preview.trash_edited + kept_in_trash)
+    # The list of what would stay is cut short, and only that list says what is in the trash.
+    return f"At least {size}" if size and sum(preview.kept_by_reason.values()) > len(preview.kept) else size
 
 
 def _size(receipt: Receipt, live: Swept, in_trash: int) -> str:
     parts = [amounts(named_counts(live, receipt.layout_kind))] if live != Swept() else []
     parts += [f"{counted(in_trash, 'item')} in the trash"] if in_trash else []
-    return ", and ".join(parts) or "Nothing"
+    return ", and ".join(parts)
 
 
 def still_there(receipt: Receipt) -> list[str]:
