@@ -78,7 +78,7 @@ def chromium(address, downloads):
     for flag in _FLAGS:
         options.add_argument(flag)
     options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
     # With the driver's path given, Selenium downloads nothing.
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as started:
         yield Browser(started, address)
