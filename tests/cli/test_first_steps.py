@@ -24,7 +24,7 @@ def test_check_shows_how_a_file_was_read_without_a_database(cli):
     cli.environment["EBBTIDE_DATABASE_URL"] = "sqlite:///missing.db"
     finished = cli.command("check")
     assert (finished.status, finished.err) == (0, "")
-    assert re.search(r"^acme +7d +forever +1h +0 3 \* \* \* UTC +every 5m", finished.out, re.MULTILINE)
+    assert re.search(r"^acme +7d +1h +0 3 \* \* \* UTC +every 5m", finished.out, re.MULTILINE)
     read = cli.command("check", "--json").json
     assert (read["defaults"]["keep_contexts"], read["tenants"]["acme"]["keep_contexts"]) == ("30d", "7d")
 

@@ -64,7 +64,7 @@ def test_ctrl_c_while_the_command_loads_prints_no_traceback():
 import sys
 from signal import raise_signal
 sys.addaudithook(lambda event, what: (event, *what[:1]) == ("import", "sqlalchemy") and raise_signal(2))
-from ebbtide_worker._cli import main
+from ebbtide_worker.cli import main
 main()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

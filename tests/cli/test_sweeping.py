@@ -48,7 +48,7 @@ def test_a_sweep_applies_each_tenants_window_and_prints_one_json_value(cli):
 def test_without_json_it_says_what_went(cli):
     assert "Would delete 3 contexts, 3 tasks, 3 messages." in cli.command("sweep", "--dry-run").out
     out = cli.command("sweep").out
-    assert re.search(r"^acme +2 +2 +2 +0 +0", out, re.MULTILINE)
+    assert re.search(r"^acme +2 +2 +2$", out, re.MULTILINE)
     assert out.endswith("Deleted 3 contexts, 3 tasks, 3 messages.\n")
     assert cli.command("sweep").out == "Deleted nothing.\n"
 

@@ -53,7 +53,7 @@ def test_plan_compares_another_file_with_the_published_policy_and_remembers_noth
     lines = words(lite.run("plan", "--policy", other).out)
 
     assert "contexts, against 90d in force: +2 now, +2 within 7 days, +2 within 30 days" in lines
-    assert "keep_contexts stays 90d, not 5d, until `ebbtide approve`" in lines
+    assert "keep_contexts stays 90d, not 5d, until `ebbtide approve --tenant acme`" in lines
     assert lines[-1].startswith("A sweep now, once approved, would delete 3 contexts")
     assert lite.status()["braked"] == []
     assert "cannot read" in lite.run("plan", "--policy", "absent.toml", status=2).err

@@ -19,6 +19,7 @@ from .session import session
 # With the lines around them, these fill a terminal of 24 lines.
 _ROWS = 12
 _DETAILS = 2
+_LONGEST_NAME = 40
 _SECONDS_IN = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _WINDOWS_IN_TABLE = {
     "keep_contexts": "contexts",
@@ -108,10 +109,15 @@ def _show_many(report: Status, most: int | None) -> None:
         say(line)
     if most and len(pending) > _DETAILS:
         say(f"{len(pending) - _DETAILS:,} more shorter windows wait for their date: --all shows them.")
-    details = [f"{entry.tenant}: {entry.attention[0]}" for entry in tenants if entry.attention]
-    for line in details[:_DETAILS]:
-        say(line, "yellow")
-    say(f"For one tenant in full: {command('status', tenant=tenants[0].tenant)}")
+    detailed = [entry for entry in tenants if entry.attention][:_DETAILS]
+    for entry in detailed:
+        say(f"{_cropped(entry.tenant)}: {entry.attention[0]}", "yellow")
+    example = min((entry.tenant for entry in detailed or tenants[:1]), key=len)
+    say(f"For one tenant in full: {command('status', tenant=example)}")
+
+
+def _cropped(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
 
 
 def _row(entry: TenantStatus, windows: list[str], now: datetime) -> list[Any]:
@@ -152,6 +158,8 @@ def _show_one(report: Status, entry: TenantStatus) -> None:
     say(f"  holds in force: {entry.holds:,}")
     for attention in entry.attention:
         paragraph(attention, "yellow", indent=2)
+    if any(pause.tenant == entry.tenant for pause in report.pauses):
+        say(f"  `{command('resume', tenant=entry.tenant)}` lifts its pause")
 
 
 def _relative(instant: datetime | None, now: datetime, past: str) -> str | None:

@@ -24,12 +24,12 @@ _STANDINGS = {
     "holds": ("waits for a hold", "A legal hold keeps some of the data. That is erased when the hold ends."),
     "layout": (
         "waits for the policy",
-        "Some tables cannot be searched until the policy is mended or approved.",
+        "The policy must be mended or approved before it can go on.",
     ),
     "files": ("waits for files", "The rows are erased, and some stored files are still to be deleted."),
     "retry": (
         "to be tried again",
-        "Something was in the way of the last attempt. The worker will try again.",
+        "Something stopped the last attempt. The worker will try again.",
     ),
 }
 

@@ -199,12 +199,7 @@ def _add_findings(
             entry.report("problem", "run_late", f"{job} late", "no worker has taken it")
     if pause:
         why = f", because: {pause.reason}" if pause.reason else ""
-        entry.report(
-            "warning",
-            "paused",
-            "paused",
-            f"by {pause.actor}{why}; `{command('resume', tenant=entry.tenant)}` lifts it",
-        )
+        entry.report("warning", "paused", "paused", f"by {pause.actor}{why}")
     if entry.overdue_seconds > 2 * sweep_gap.total_seconds():
         entry.report(
             "warning", "long_overdue", "long overdue", "the oldest context expired more than two sweeps ago"
