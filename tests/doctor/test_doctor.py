@@ -273,9 +273,9 @@ def test_rows_that_no_context_leads_to_are_counted(site, tables):
     report = doctor(site)
 
     assert message(report, "contexts").startswith("1 context,")
-    assert sorted(message(report, "orphans").splitlines()) == [
-        f"1 row of {table!r} in no context: no sweep or erasure deletes those." for table in sorted(others)
-    ]
+    (offer,) = (each for each in report["findings"] if each["check"] == "orphans")
+    assert ", ".join(f"1 row of {table!r}" for table in sorted(others)) in offer["message"]
+    assert offer["policy_lines"] == ["sweep_orphans = true"]
 
 
 @only("custom", *BOTH)

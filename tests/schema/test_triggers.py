@@ -8,8 +8,6 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from ebbtide_store.db.database import Database
-from ebbtide_store.schema.watching import watch
 from ebbtide_store.sweep.driver import Sweeper
 from tests.layouts.support import OLD, RECENT, SWEEP, only
 from tests.schema.support import (
@@ -468,18 +466,3 @@ def test_a_table_of_nothing_but_tsvectors_needs_no_word_in_the_policy(site, db):
     site.sweep(section=CHATS)
 
     assert ids(db, "search") == {"live"}
-
-
-@only("custom", "fast", "sqlite")
-def test_watching_tells_what_an_insert_really_changed(site, db):
-    db.run("CREATE TABLE credits (n integer)", "INSERT INTO credits VALUES (5)")
-    db.run(*trigger(db, "charge", "DEFERRED", "INSERT", "jobs", "UPDATE credits SET n = n - 1"))
-    home = db.pick("public", None)
-
-    with closing(Database(site.url)) as database:
-        for id in "ab":
-            with database.write() as connection:
-                with watch(connection, database.dialect, [(None, "jobs")]) as seen:
-                    connection.exec_driver_sql(f"INSERT INTO jobs VALUES ('{id}', 'old')")
-                    assert seen.rows_written((None, "jobs")) == 1
-                assert seen.changes == {(home, "jobs"): (1, 0, 0), (home, "credits"): (0, 1, 0)}

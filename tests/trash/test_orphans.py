@@ -118,6 +118,23 @@ def test_without_the_option_they_stay(app):
     assert app.left() == {1}
 
 
+@ON_SQLITE
+def test_the_doctor_offers_the_option_for_orphans_and_not_for_rows_with_no_key(app):
+    def findings():
+        report = app.site.deployment.command("doctor", "--json").json
+        return [
+            (each["level"], each["check"]) for each in report["findings"] if "'messages'" in each["message"]
+        ]
+
+    app.policy(layout="")
+    app.message(1, None, 90)
+    assert findings() == [("warning", "no_context")]
+    app.run("UPDATE messages SET chat_id = 'gone' WHERE id = 1")
+    assert findings() == [("warning", "orphans")]
+    app.policy()
+    assert findings() == [("ok", "orphans")]
+
+
 def test_a_row_with_no_time_expires_from_when_it_was_first_seen(app, monkeypatch):
     monkeypatch.setattr("ebbtide_worker.bound_policy.refuse_wrong_clock", lambda *_, **__: None)
     app.run("INSERT INTO labels VALUES ('gone', 'x'), ('back', 'x')", "INSERT INTO ratings VALUES (1, 'x')")

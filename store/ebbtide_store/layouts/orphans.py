@@ -5,12 +5,13 @@ All the orphans of one missing parent go together, with whatever hangs from them
 of the parent's table and then the missing id. The id is text, because those tables' keys differ in type.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy import ColumnClause, TableClause, Text
+from sqlalchemy import ColumnClause, Connection, TableClause, Text
 
 from ebbtide_store.db.derived import Derived, same
 from ebbtide_store.db.values import NOT_YET, UNTIMED, Expr, as_text, is_text
@@ -43,6 +44,16 @@ def units_of(catalog: Catalog, units: Sequence[Unit], *, claimed: bool, installe
     return [_dated(_Orphans(catalog, contexts, children).unit(), installed)]
 
 
+def count(connection: Connection, contexts: Unit) -> Counter[str]:
+    """How many orphans each table has, whether or not the layout sweeps them."""
+    found = Counter[str]()
+    for child in _children(contexts):
+        orphaned = _names_a_parent(contexts, child), ~_has_parent(contexts, child)
+        query = sa.select(sa.func.count()).select_from(child.table).where(*orphaned)
+        found[child.table.name] = connection.execute(query).scalar_one()
+    return +found
+
+
 def _children(contexts: Unit) -> Iterator[Part]:
     """One part for each table whose rows can outlive their parent."""
     seen = {part.table for part in contexts.anchors}
@@ -53,7 +64,35 @@ def _children(contexts: Unit) -> Iterator[Part]:
             yield part
 
 
+def _parents(contexts: Unit, child: Part) -> list[_Parent]:
+    if child.parent:
+        return [_Parent(child.parent.table, child.parent.id)]
+    return [_Parent(anchor.table, anchor.key) for anchor in contexts.anchors]
+
+
+def _has_parent(contexts: Unit, child: Part) -> Expr:
+    """Any row of the parent's table counts, even one that the layout leaves out."""
+    parents = _parents(contexts, child)
+    return sa.or_(*(sa.exists().where(equal(id, child.key)).correlate_except(table) for table, id in parents))
+
+
+def _names_a_parent(contexts: Unit, child: Part) -> Expr:
+    """Whether a row is one of this part's, and would be an orphan without its parent."""
+    others = (each for each in contexts.parts if each.table is child.table and each is not child)
+    return sa.and_(
+        has_key(child.key),
+        # Some programs write an empty id where there is no conversation, as others write NULL.
+        as_text(child.key[-1]) != "",
+        # A row that lacks this parent, and is reached through another, is that one's.
+        *(_has_parent(contexts, child) | ~_has_parent(contexts, other) for other in others),
+        *([] if child.where is None else [child.where]),
+        *([] if child.unless is None else [~child.unless]),
+    )
+
+
 class _Orphans:
+    """Builds the unit from the parts of `contexts` whose rows can outlive their parent."""
+
     def __init__(self, catalog: Catalog, contexts: Unit, children: Sequence[Part]) -> None:
         self._catalog, self._contexts, self._children = catalog, contexts, children
         self._width = max(len(part.key) for part in children)
@@ -73,7 +112,7 @@ class _Orphans:
         parents = [
             self._returned(each[0], parent)
             for each in by_parent.values()
-            for parent in self._parents(each[0])
+            for parent in _parents(self._contexts, each[0])
         ]
         return Unit(
             "orphan",
@@ -113,24 +152,14 @@ class _Orphans:
 
     def _orphaned(self, child: Part) -> Part:
         """The child's rows that have no parent, as an anchor."""
-        others = (each for each in self._contexts.parts if each.table is child.table and each is not child)
-        conditions = [
-            has_key(child.key),
-            # Programs write an empty id where there is no conversation, as others write NULL.
-            as_text(child.key[-1]) != "",
-            # A row that lacks this parent and is reached through another is that one's.
-            *(self._has_parent(child) | ~self._has_parent(other) for other in others),
-            *([] if child.where is None else [child.where]),
-            *([] if child.unless is None else [~child.unless]),
-        ]
         return replace(
             _plain(child),
-            key=self._key(child, child.key, self._parents(child)[0]),
+            key=self._key(child, child.key, _parents(self._contexts, child)[0]),
             parent=None,
             on=None,
             anchor=True,
-            where=sa.and_(*conditions),
-            unless=self._has_parent(child),
+            where=_names_a_parent(self._contexts, child),
+            unless=_has_parent(self._contexts, child),
             attributes=self._names(child),
         )
 
@@ -138,22 +167,9 @@ class _Orphans:
         """The rows of the parent's table that have the missing id."""
         return Part(parent.table, self._key(child, parent.id, parent))
 
-    def _parents(self, child: Part) -> list[_Parent]:
-        if child.parent:
-            return [_Parent(child.parent.table, child.parent.id)]
-        return [_Parent(anchor.table, anchor.key) for anchor in self._contexts.anchors]
-
     def _parent_name(self, child: Part) -> tuple[str, ...]:
-        table, id = self._parents(child)[-1]
+        table, id = _parents(self._contexts, child)[-1]
         return table.name, *(each.name for each in id if isinstance(each, ColumnClause | Derived))
-
-    def _has_parent(self, child: Part) -> Expr:
-        """Any row of the parent's table counts, even one that the layout leaves out."""
-        found = (
-            sa.exists().where(equal(id, child.key)).correlate_except(table)
-            for table, id in self._parents(child)
-        )
-        return sa.or_(*found)
 
     def _key(self, child: Part, id: Sequence[Expr], parent: _Parent) -> tuple[Expr, ...]:
         texts = [self._as_text(own, theirs) for own, theirs in zip(id, parent.id, strict=True)]

@@ -130,7 +130,7 @@ def statistics(connection: Connection, bound_unit: BoundUnit, future_from: datet
     return RowStatistics(*connection.execute(query).one())
 
 
-def orphans(connection: Connection, bound_unit: BoundUnit) -> Counter[str]:
+def rows_in_no_unit(connection: Connection, bound_unit: BoundUnit) -> Counter[str]:
     """For each table, its rows that belong to no unit."""
     found = Counter[str]()
     for table in dict.fromkeys(part.table for part in bound_unit.unit.parts if not (part.reset or part.via)):

@@ -1,9 +1,14 @@
 """The checks of one layout's tables and rows."""
 
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database
+from ebbtide_store.findings import Finding
+from ebbtide_store.layouts import orphans as orphan_rows
 from ebbtide_store.layouts.binding import Layout, require_can_delete
+from ebbtide_worker import orphans
 from ebbtide_worker.outbox import checks
 from ebbtide_worker.reports.unlabelled import Unlabelled
 from ebbtide_worker.wording import counted
@@ -78,7 +83,8 @@ def check_rows(report: Report, database: Database, layout: Layout) -> int:
     with database.read(SCAN_SECONDS) as connection:
         now = database.server_time(connection)
         contexts = inspection.statistics(connection, bound_unit, zones.future_from(layout, now))
-        orphans = inspection.orphans(connection, bound_unit)
+        orphaned = orphan_rows.count(connection, bound_unit.unit)
+        unreachable = inspection.rows_in_no_unit(connection, bound_unit) - orphaned
         state_unit = layout.units.get("user_state")
         user_state = state_unit and inspection.statistics(connection, state_unit, now)
     part_of = layout.options.part_of
@@ -96,10 +102,27 @@ def check_rows(report: Report, database: Database, layout: Layout) -> int:
         owners = f"{counted(user_state.undated, 'owner')}, such as {user_state.an_undated!r}"
         report.add("warning", "undated", f"state with no usable time for {owners}: kept at any age.", name)
     _check_labels(report, layout, contexts)
-    for table, rows in orphans.items():
+    _check_orphans(report, database, layout, orphaned)
+    for table, rows in unreachable.items():
         message = f"{counted(rows, 'row')} of {table!r} in no context: no sweep or erasure deletes those."
-        report.add("warning", "orphans", message, name)
+        report.add("warning", "no_context", message, name)
     return contexts.units
+
+
+def _check_orphans(report: Report, database: Database, layout: Layout, by_table: Counter[str]) -> None:
+    if not by_table:
+        return
+    finding = partial(Finding, check="orphans", layout=layout.name)
+    rows = ", ".join(f"{counted(count, 'row')} of {table!r}" for table, count in sorted(by_table.items()))
+    if not layout.options.sweep_orphans:
+        message = f"no sweep deletes the rows whose conversation is gone: {rows}. To expire them, write:"
+        report.findings.append(
+            finding(level="warning", message=message, policy_lines=("sweep_orphans = true",))
+        )
+    elif waiting := orphans.waiting(database, [layout]):
+        report.findings.append(finding(level="problem", message=orphans.describe_wait(waiting)))
+    else:
+        report.findings.append(finding(level="ok", message=f"these expire as orphans: {rows}"))
 
 
 def _check_labels(report: Report, layout: Layout, contexts: RowStatistics) -> None:
