@@ -234,3 +234,33 @@ def test_a_location_that_is_unclear_is_refused_and_not_quoted(url):
 def test_a_key_that_a_client_would_read_as_another_is_refused(path):
     with pytest.raises(PathRefused):
         parse_location("s3://bucket/uploads").name_of(path, None)
+
+
+def test_an_erasure_is_complete_only_when_the_persons_files_are_gone(app):
+    app.policy(TRASH)
+    app.chat("swept", "swept.pdf")
+    app.run("sweep")
+    app.chat("live", "live.pdf", "shared.pdf", days=1)
+    app.chat("another's", "theirs.pdf", "shared.pdf", days=1, owner="u2")
+    away = app.place.path.rename(app.place.path.with_name("away"))
+
+    waiting = app.erase("--owner", "u1", status=1)
+    assert (waiting["complete"], waiting["files_waiting"]) == (False, 2)
+    away.rename(app.place.path)
+
+    assert app.erase("--owner", "u1")["complete"]
+    assert app.files() == {"theirs.pdf", "shared.pdf"}
+
+
+@on_sqlite
+def test_a_worker_reads_an_entry_from_before_files_were_on_too(app):
+    app.policy(TRASH, has_files=False)
+    app.chat("trashed", "a.pdf")
+    app.run("sweep")
+    app.policy(TRASH)
+    app.run("approve", "--yes")
+    app.end_time_in_trash()
+
+    app.deployment.start().ready()
+
+    wait_until(lambda: not app.files(), "the file to go")

@@ -57,3 +57,13 @@ def test_the_doctor_says_that_a_bucket_keeps_old_versions(server, deployment):
     app = Uploads(deployment, Bucket(server, "versioned", versioned=True))
     app.chat("a", "a", days=1)
     assert "keeps old versions" in deployment.command("doctor", "--json").out
+
+
+def test_the_receipt_of_an_erasure_says_so_too(server, deployment):
+    app = Uploads(deployment, Bucket(server, "receipt", versioned=True))
+    app.chat("a", "a", days=1)
+
+    receipt = app.erase("--owner", "u1")
+
+    assert (receipt["complete"], app.files()) == (True, set())
+    assert "keeps old versions" in " ".join(receipt["warnings"])

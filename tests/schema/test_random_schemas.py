@@ -12,6 +12,7 @@ from ebbtide_store import LayoutMismatch
 from ebbtide_store.db.database import Database
 from ebbtide_store.layouts.binding import Binder
 from ebbtide_store.sweep.driver import Run, Target, sweep
+from ebbtide_worker.trash.rehearsal import why_not_restorable
 from tests.layouts.support import NOW, OLD, RECENT, WINDOW, only
 from tests.schema.support import trigger
 
@@ -161,7 +162,15 @@ def sweep_chats(site, n, policy):
             layout.name, layout.units["context"], "default", WINDOW, keep_deleted=n % 2 * WINDOW or None
         )
         run = Run("sweep", NOW, "test", id=f"{n:012x}", fast_path=site.fast_path)
-        sweep(database, run, [target], lambda progress: outcomes.extend(progress.outcomes) or True)
+
+        def rehearsed(batch, units):
+            """The test restores all that was copied, so the trial restore must have no objection."""
+            assert why_not_restorable(database, layout, batch, units) is None, n
+            return True
+
+        sweep(
+            database, run, [target], lambda each: outcomes.extend(each.outcomes) or True, may_delete=rehearsed
+        )
     return [each.error for each in outcomes if each.error]
 
 

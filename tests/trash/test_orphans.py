@@ -289,3 +289,14 @@ def test_the_service_brakes_them_too_and_counts_them(app, tmp_path):
 
     assert app.left() == set()
     assert replica.metrics.registry.get_sample_value("ebbtide_orphans_total", {"layout": "app"}) == 6
+
+
+@ON_SQLITE
+def test_an_erasure_is_partial_while_orphans_that_may_be_the_persons_are_in_the_trash(app):
+    app.message(1, "gone", 90)
+    app.policy(f'{WINDOW}\nkeep_deleted = "7d"')
+    app.site.run("sweep")
+
+    assert not app.site.erase("--owner", "u2", tenant="acme", status=1)["complete"]
+    app.site.run("trash", "empty", "--yes")
+    assert app.site.erase("--owner", "u2", tenant="acme")["complete"]

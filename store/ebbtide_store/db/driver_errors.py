@@ -78,6 +78,10 @@ class DriverError:
         return self.code == _TIMED_OUT
 
     @property
+    def refused_by_trigger(self) -> bool:
+        return self._raised or (self.code == "SQLITE_CONSTRAINT_TRIGGER" and not self.foreign_key)
+
+    @property
     def general(self) -> bool:
         return self.code.startswith(_SERVER if self._function else _GENERAL) and not self._raised
 

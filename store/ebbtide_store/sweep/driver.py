@@ -26,6 +26,8 @@ from .pacing import Pacing
 # How many units may wait for the rows that refer to them to go, before the rest count as failures at once.
 _MOST_WAITING = 10_000
 
+BatchCheck = Callable[[Batch, Sequence[Candidate]], bool]
+
 
 def new_run_id() -> str:
     return secrets.token_hex(6)
@@ -107,10 +109,12 @@ def sweep(
     targets: Iterable[Target],
     report: Callable[[Progress], bool],
     start: Position = Position(),  # noqa: B008
+    may_delete: BatchCheck = lambda _batch, _units: True,
 ) -> Position | None:
     """Deletes what may go from each target in turn. Returns where it stopped, or None at the end.
 
     `report` is given the outcome of every unit, at least once a second or so, and says whether to go on.
+    `may_delete` sees each batch first. If it says no, the rest of that target is passed over.
     """
     go_on, stopped_at, to_purge = True, None, set[Mirror]()
     for number, (_, group) in islice(enumerate(groupby(targets, _batching_key)), start.target, None):
@@ -118,7 +122,7 @@ def sweep(
             stopped_at = Position(number)
             break
         alike, resumed = list(group), number == start.target and start.after is not None
-        sweeper = Sweeper(database, run, alike, report)
+        sweeper = Sweeper(database, run, alike, report, may_delete)
         sweeper.after = start.after if resumed else None
         finished = sweeper.sweep()
         if sweeper.schema_changed:
@@ -145,8 +149,14 @@ class Sweeper:
     """Works through targets that can share batches, a page at a time."""
 
     def __init__(
-        self, database: Database, run: Run, targets: list[Target], report: Callable[[Progress], bool]
+        self,
+        database: Database,
+        run: Run,
+        targets: list[Target],
+        report: Callable[[Progress], bool],
+        may_delete: BatchCheck,
     ):
+        self._may_delete = may_delete
         self._database, self._run, self._reporter = database, run, report
         self._targets, self._target = targets, targets[0]
         self._erasing = run.action == "erase"
@@ -306,6 +316,9 @@ class Sweeper:
             keep_deleted=target.keep_deleted,
             announces=run.announces,
         )
+        if not self._may_delete(batch, expired):
+            self._active.clear()
+            return {}, {}
         try:
             return self._connections.delete(batch, expired), batch.swept(database)
         except StoreUnavailable as error:

@@ -20,9 +20,10 @@ from ebbtide_store.db.database import Database
 from ebbtide_store.holds import records as holds
 from ebbtide_store.layouts.binding import Binder
 from ebbtide_store.sweep import pauses, shortlists
+from ebbtide_store.sweep.batch import Batch
 from ebbtide_store.sweep.driver import Interrupted, Position, Run, Target, sweep
 from ebbtide_store.sweep.model import DEFAULT_TENANT, WINDOWS_OF
-from ebbtide_store.sweep.outcomes import Progress
+from ebbtide_store.sweep.outcomes import Candidate, Progress
 from ebbtide_store.sweep.pacing import Pacing
 from ebbtide_worker import inputs, orphans
 from ebbtide_worker.bound_policy import BoundPolicy, bind, never_seen
@@ -30,7 +31,7 @@ from ebbtide_worker.closing import Closer
 from ebbtide_worker.journal import journal
 from ebbtide_worker.logs import log
 from ebbtide_worker.outbox import files
-from ebbtide_worker.trash import emptying
+from ebbtide_worker.trash import emptying, rehearsal
 
 from . import failed_units
 from .evidence import Evidence
@@ -269,8 +270,14 @@ class Runner:
             waits = any(table.layout == target.layout for table in result.orphans_waiting)
             return replace(target, keys=()) if waits else target
 
+        def could_be_undone(batch: Batch, units: Sequence[Candidate]) -> bool:
+            layout = next((each for each in bound.layouts if each.name == batch.layout), None)
+            if why := layout and rehearsal.why_not_restorable(self.database, layout, batch, units):
+                result.stopped[batch.layout] = why
+            return not why
+
         try:
-            return sweep(self.database, result.run, map(braked, targets), report, start)
+            return sweep(self.database, result.run, map(braked, targets), report, start, could_be_undone)
         except Interrupted as lost:
             for progress in self.interrupted.count(lost.batch):
                 result.add(progress)

@@ -8,7 +8,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 
 from ebbtide_store import audit
 from ebbtide_store.db.copies import EntryKey, Source
@@ -109,12 +109,21 @@ def entries(database: Database, selection: Selection, *, held_at: datetime | Non
     query = query.order_by(trash.c.batch.desc(), trash.c.position.desc())
     page = database.records(query)
     while page:
-        for row in page:
-            (key,) = database.dialect.copies.unpack(row.key)
-            swept = Swept(*(getattr(row, name) or 0 for name in COUNTS))
-            yield Entry._make([*(getattr(row, name) for name in Entry._fields[:-2]), tuple(key), swept])
+        yield from (_entry(database, row) for row in page)
         earlier = sa.tuple_(trash.c.batch, trash.c.position) < (page[-1].batch, page[-1].position)
         page = database.records(query.where(earlier)) if len(page) == _PAGE else []
+
+
+def get(database: Database, connection: Connection, id: EntryKey) -> Entry:
+    """An entry as this transaction sees it, without regard to holds."""
+    query = select(trash, sa.false().label("held")).where(among(trash, [id]))
+    return _entry(database, connection.execute(query).one())
+
+
+def _entry(database: Database, row: Row[*tuple[Any, ...]]) -> Entry:
+    (key,) = database.dialect.copies.unpack(row.key)
+    swept = Swept(*(getattr(row, name) or 0 for name in COUNTS))
+    return Entry._make([*(getattr(row, name) for name in Entry._fields[:-2]), tuple(key), swept])
 
 
 def rows(database: Database, entry: EntryKey) -> Generator[tuple[str, dict[str, Any]], None, None]:

@@ -116,6 +116,8 @@ class Restorer:
         raise refused
 
     def as_refusal(self, error: DBAPIError) -> Refused:
+        if DriverError.of(error).refused_by_trigger:
+            return Refused("failed", f"a trigger refuses its rows: {self._dialect.trigger_control.cure}")
         violated = self._copies.violation(error)
         return Refused(
             "failed", f"its rows would break {violated}" if violated else str(DriverError.of(error))
