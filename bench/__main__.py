@@ -21,6 +21,7 @@ _PARTS = (
     costs.many_holds,
     costs.many_choices,
     costs.many_tables,
+    costs.erasures,
     costs.idle_with_held_work,
     sweeps.rates,
     sweeps.frameworks,

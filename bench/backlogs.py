@@ -41,12 +41,12 @@ def rows_left(layout, url):
     return [scalar(url, f"SELECT count(*) FROM {table}") for table in layout.tables]
 
 
-def seeds(contexts, expired_if="n % 2 = 0", tenants=1):
+def seeds(contexts, expired_if="n % 2 = 0", tenants=1, people=1000):
     # Neighbours share a tenant, so that every tenant has its share of those that have expired.
     tenant = f"'tenant' || n / 20 % {tenants}" if tenants > 1 else "text 'acme'"
     age = f"CASE WHEN {expired_if} THEN interval '60 days' ELSE interval '1 day' END"
     return (
-        f"CREATE TEMP TABLE seed AS SELECT md5(n::text)::uuid::text AS id, 'user' || n % 1000 AS owner, "
+        f"CREATE TEMP TABLE seed AS SELECT md5(n::text)::uuid::text AS id, 'user' || n % {people} AS owner, "
         f"{tenant} AS tenant, now() - {age} - n * interval '1 ms' AS at FROM generate_series(1, {contexts}) n"
     )
 

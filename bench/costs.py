@@ -7,8 +7,11 @@ from pathlib import Path
 
 import psutil
 
+from ebbtide_schedules.policy import policy_file
 from ebbtide_store.db.database import Database
 from ebbtide_store.holds import records as holds
+from ebbtide_worker.erasure import erasure
+from ebbtide_worker.sweep.runner import Runner
 from tests.outbox.support import SECRET, Receiver
 from tests.support.deployment import Deployment
 from tests.support.servers import Redis, wait_until
@@ -76,15 +79,18 @@ def _command(deployment, line, status=0):
 
 def _rows_read(deployment, line, tables="%"):
     """How many rows of these tables one command reads."""
+    return _rows_read_by(deployment.url, lambda: _command(deployment, line), tables)
 
+
+def _rows_read_by(url, work, tables="%"):
     def so_far():
         # A connection reports its counts as it ends.
-        wait_until(lambda: not scalar(deployment.url, _OTHERS), "the connections to end")
-        return int(scalar(deployment.url, _ROWS_READ.format(tables)))
+        wait_until(lambda: not scalar(url, _OTHERS), "the connections to end")
+        return int(scalar(url, _ROWS_READ.format(tables)))
 
-    execute(deployment.url, "VACUUM ANALYZE")
+    execute(url, "VACUUM ANALYZE")
     before = so_far()
-    _command(deployment, line)
+    work()
     return so_far() - before
 
 
@@ -180,6 +186,34 @@ def full_night(postgres, report):
     report.at_most("reads of the main table", reads / 40_000, 6, "")
 
 
+def erasures(postgres, report):
+    """Erasing 25 rows among 500,000, fully indexed: one person, and then a hundred who wait together"""
+    chats, layout = 100_000, _LAYOUT.format(root="", child='author = "author"')
+    with postgres.database() as url, _deployment(url, f'{_WINDOW}keep_deleted = "7d"\n{layout}') as site:
+        _fill(url, chats + 2_000, messages=4, expired_if=f"n > {chats}", people=chats // 5)
+        _command(site, "sweep")
+        one = _rows_read(site, "erase --tenant acme --owner user10000 --yes")
+        hundred = _rows_read_by(url, lambda: _erase_together(site, [f"user{10_001 + n}" for n in range(100)]))
+        if (left := scalar(url, "SELECT count(*) FROM chats")) != chats - 5 * 101:
+            raise RuntimeError(f"{left} chats are left of {chats}")
+    report.note(f"one read {one:,} rows, and a hundred read {hundred:,}, with 2,000 entries in the trash")
+    report.at_most("one erasure: rows read / rows of the main table", one / chats, 1)
+    report.at_most("a hundred erasures: rows read / those of one", hundred / one, 20)
+
+
+def _erase_together(site, people):
+    """Does what the API does for each request, and then what a worker does with all that are due."""
+    policy = policy_file.load(site.policy_path).policy
+    with closing(Database(site.url)) as database:
+        runner = Runner(database, "bench")
+        bound = erasure.prepare(runner, policy)
+        for person in people:
+            erasure.request(runner, bound, erasure.Scope("acme", person), None)
+        receipts = erasure.Eraser(runner, lambda: policy).carry_on_erasures()
+    if [receipt.state for receipt in receipts] != ["complete"] * len(people):
+        raise RuntimeError("not every erasure is complete")
+
+
 def idle_with_held_work(postgres, report):
     """An idle worker with 10,000 each of holds, held erasures and held events, and one with none"""
     with Receiver() as receiver:
@@ -217,7 +251,7 @@ def _hold_everything(site, count):
         site.url,
         f"""INSERT INTO ebbtide_erasures
             SELECT (jsonb_populate_record(e, jsonb_build_object(
-                'id', 'copy' || n, 'scope_key', 'copy' || n, 'owner', 'person' || n))).*
+                'id', 'copy' || n, 'scope', 'copy' || n, 'owner', 'person' || n))).*
             FROM ebbtide_erasures e, generate_series(2, {count}) n""",
     )
     _command(site, "janitor")

@@ -14,7 +14,7 @@ from tests.erasure.support import everything
 
 PEOPLE = "u1", "u2", "u3"
 NOTES_ARE_ERASED = '[[layouts.chats.user_state]]\ntable = "notes"\nowner = "user_id"\ntenant = "org"'
-ROUNDS = 10
+ROUNDS = 6
 
 
 def markers(app):

@@ -60,7 +60,7 @@ class Listed(NamedTuple):
 
 def units_for(layout: Layout, scope: Scope) -> list[BoundUnit]:
     """The kinds of unit that can be in the scope. Tasks, history and redactions are parts of a context."""
-    kinds = ("context", "memory") if scope.context else layout.units.keys() - {*PARTIAL_KINDS, "orphan"}
+    kinds = ("context", "memory") if scope.context else layout.units.keys() - {*PARTIAL_KINDS}
 
     def can_name(bound_unit: BoundUnit, role: str) -> bool:
         return bound_unit.unit.records(role) or (role == "owner" and bound_unit.unit.has_authors)

@@ -3,11 +3,12 @@
 from datetime import datetime
 from threading import Event
 
+from ebbtide_store.sweep.trash_tables import trash
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.logs import log
 from ebbtide_worker.outbox import file_names
 
-from . import entries, resuming
+from . import entries, ownership, resuming
 
 
 def empty_due(bound: BoundPolicy, tenant: str | None, actor: str, stopping: Event) -> int:
@@ -17,6 +18,7 @@ def empty_due(bound: BoundPolicy, tenant: str | None, actor: str, stopping: Even
         # Whichever clock is slower, so that neither can bring a date forward.
         now = min(database.now(), database.server_time(connection))
     _take_what_is_needed(bound, actor)
+    ownership.refile(bound, trash.c.until <= now)
     destroyed = entries.empty(database, tenant, actor=actor, due_by=now, stopping=stopping)
     if destroyed:
         log.info("trash_emptied", entries=destroyed)
@@ -28,6 +30,7 @@ def empty_early(
 ) -> int:
     """Destroys the entries that were made by this time, whatever their date. Counts them."""
     _take_what_is_needed(bound, actor)
+    ownership.refile(bound, trash.c.at <= deleted_by)
     return entries.empty(bound.database, tenant, actor=actor, deleted_by=deleted_by, stopping=stopping)
 
 

@@ -89,9 +89,7 @@ def read_spellings(passes: Passes) -> None:
     """Reads the columns that name a tenant, a person or a context, in all the layouts."""
     with read_latest(passes.database, SCAN_SECONDS) as connection:
         for layout in passes.bound.layouts:
-            for bound_unit in (
-                each for kind, each in layout.units.items() if kind not in (*PARTIAL_KINDS, "orphan")
-            ):
+            for bound_unit in (each for kind, each in layout.units.items() if kind not in PARTIAL_KINDS):
                 for part in filter(holds_data, bound_unit.unit.parts):
                     roles = _roles_in(layout, bound_unit, part)
                     columns = {"owner": owners_in(layout, bound_unit, part)}
@@ -347,12 +345,7 @@ class _Searcher:
     def _has_units_of_its_own(self, part: Part) -> bool:
         """Whether a row of this child table may stand alone, and is then searched for as a unit."""
         others = (each.unit for each in self._layout.units.values() if each is not self._bound_unit)
-        roots = (
-            each.table
-            for unit in others
-            if unit.kind not in (*PARTIAL_KINDS, "orphan")
-            for each in unit.anchors
-        )
+        roots = (each.table for unit in others if unit.kind not in PARTIAL_KINDS for each in unit.anchors)
         return part.parent is not None and name_of(part.table) in map(name_of, roots)
 
     def _look(self, part: Part, clue: Clue, condition: Expr) -> list[Found]:
