@@ -20,12 +20,13 @@ test-slow: .venv/installed tools ## the full matrix, real programs, a browser, c
 
 test-all: test test-slow ## both tiers
 
-lint: .venv/installed ## style, types and the direction of imports
+lint: .venv/installed ## style, types, imports and dead code
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/check-dialects
+	$(BIN)/vulture
 
 tools: ## install every server that the tests start, or say what to install
 	@scripts/install-tools

@@ -223,7 +223,7 @@ def test_a_worker_retries_and_goes_on_when_a_hold_ends(app):
     "url", ["/srv/uploads", "file://srv/uploads", "file:///", "file:///srv/../etc", "s3://key:secret@b/p"]
 )
 def test_a_location_that_is_unclear_is_refused_and_not_quoted(url):
-    with pytest.raises(ValueError, match="write|name the folder") as refused:
+    with pytest.raises(ValueError, match=r"write|name the folder") as refused:
         parse_location(url)
     assert "secret" not in str(refused.value)
 

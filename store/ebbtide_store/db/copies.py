@@ -48,17 +48,6 @@ class Reference(NamedTuple):
         return json.dumps([self.table, *self.columns], separators=(",", ":"))
 
 
-class Trigger(NamedTuple):
-    """A trigger or rule of the application's, on a table or on one of its partitions."""
-
-    name: str
-    table: TableName
-    on_insert: bool
-    on_update: bool
-    # How it is enabled, in the database's words, or the statement that created it.
-    definition: str
-
-
 @dataclass(frozen=True)
 class Definition:
     """A table as it is now."""
@@ -73,7 +62,8 @@ class Definition:
     inherited: bool = False
     row_security: bool = False
     references: tuple[Reference, ...] = ()
-    triggers: tuple[Trigger, ...] = ()
+    # Whether the application has a trigger or rule on it, or on one of its partitions.
+    has_triggers: bool = False
     # The name and condition of each check constraint that older rows were never tested against.
     unvalidated_checks: tuple[tuple[str, str], ...] = ()
     # The column whose values the database hands out again once their rows are deleted, if there is one.

@@ -36,7 +36,7 @@ class CopyPlan:
 
     @property
     def has_triggers(self) -> bool:
-        return any(table.triggers for table in self.tables.values())
+        return any(table.has_triggers for table in self.tables.values())
 
     def of(self, table: TableClause) -> Definition:
         return self.tables[name_of(table)]

@@ -32,7 +32,8 @@ def lifetime_of(bound: BoundPolicy, tenant: str, window: timedelta | None, now: 
     section = bound.policy.of(tenant)
     contexts = (layout.units["context"].unit for layout in bound.layouts if "context" in layout.units)
     without_trash = threads.RESUME_COPY_LASTS if any(map(threads.checkpoints_of, contexts)) else timedelta(0)
-    total = window and window + section.cadence("sweep").longest_gap() + (section.keep_deleted or without_trash)
+    copy_lasts = section.keep_deleted or without_trash
+    total = window + section.cadence("sweep").longest_gap() + copy_lasts if window else None
     return Lifetime(
         keep_deleted=section.keep_deleted, gone_after=total, gone_by=later(now, total) if total else None
     )

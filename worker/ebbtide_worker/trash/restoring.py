@@ -219,7 +219,7 @@ class Restorer:
         copies = [copy._replace(merges=copy.table.name in of_thread) for copy in removed]
         if not copies:
             return
-        if any(copy.table.triggers for copy in copies):
+        if any(copy.table.has_triggers for copy in copies):
             counts = self._dialect.trigger_control.put_back(connection, _group(entries), copies, changeable)
         else:
             counts = self._copies.put_back(connection, _group(entries), copies)
@@ -246,7 +246,7 @@ class Restorer:
         stayed = [copy for copy in parts if copy.source.cleared or copy.source.redacted]
         tables, missed = [copy.table for copy in stayed], {}
         confined = self._dialect.trigger_control.confined(connection, tables, changeable)
-        with confined if any(table.triggers for table in tables) else nullcontext():
+        with confined if any(table.has_triggers for table in tables) else nullcontext():
             for copy in stayed:
                 blanks = dict(copy.source.redacted) or dict.fromkeys(copy.source.cleared)
                 same = _identifying_columns(bound_unit, copy)

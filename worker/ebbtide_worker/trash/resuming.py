@@ -53,18 +53,21 @@ def mend(bound: BoundPolicy, actor: str) -> int:
 def waiting(database: Database) -> tuple[int, str | None]:
     """How many threads wait for a grant, and the statements that make it."""
     theirs = trash.c.thread.is_not(None) & trash.c.needed_grants.is_not(None)
-    found = database.records(select(func.count(trash.c.thread.distinct()), func.max(trash.c.needed_grants)).where(theirs))
+    found = database.records(
+        select(func.count(trash.c.thread.distinct()), func.max(trash.c.needed_grants)).where(theirs)
+    )
     return (found[0][0], found[0][1]) if found else (0, None)
 
 
 def findings(database: Database) -> Iterator[Finding]:
     count, grants = waiting(database)
     if grants:
+        runs = counted(count, "resumed LangGraph run")
         yield Finding(
             level="problem",
             check="trash",
             code="resume_copy_waiting",
-            message=f"this role cannot give {counted(count, 'resumed LangGraph run')} the state that was swept. Run:",
+            message=f"this role cannot give {runs} the state that was swept. Run:",
             sql=(grants,),
         )
 

@@ -25,7 +25,6 @@ from ebbtide_store.db.copies import (
     Group,
     Reference,
     TableName,
-    Trigger,
     quoted,
 )
 from ebbtide_store.db.large_objects import LargeObjects
@@ -77,22 +76,16 @@ _UNVALIDATED_CHECKS = sa.text(f"""
     FROM {_WANTED} JOIN pg_constraint ON conrelid = to_regclass(name) AND contype = 'c' AND NOT convalidated
     WHERE to_jsonb(pg_constraint) ->> 'conenforced' IS DISTINCT FROM 'false' ORDER BY place, conname
 """)
-# In `tgtype`, the bit 4 is INSERT and 16 is UPDATE. In `ev_type`, they are 3 and 2.
 _TRIGGERS = sa.text(f"""
-    SELECT place, fired.name, nspname, relname, on_insert, on_update,
-           kind || CASE enabled WHEN 'A' THEN ' ALWAYS' WHEN 'R' THEN ' REPLICA' ELSE '' END
-    FROM {_WANTED}
+    SELECT DISTINCT place FROM {_WANTED}
     CROSS JOIN LATERAL (
         SELECT to_regclass(name) UNION SELECT relid FROM pg_partition_tree(to_regclass(name))
     ) AS family (member)
     JOIN (
-        SELECT tgrelid, tgname, tgtype & 4 > 0, tgtype & 16 > 0, 'TRIGGER', tgenabled
-        FROM pg_trigger WHERE tgconstrrelid = 0 AND tgconstrindid = 0 OR NOT tgisinternal
-        UNION ALL SELECT ev_class, rulename, ev_type = '3', ev_type = '2', 'RULE', ev_enabled FROM pg_rewrite
-    ) AS fired (relation, name, on_insert, on_update, kind, enabled) ON relation = member AND enabled <> 'D'
-    JOIN pg_class ON pg_class.oid = member
-    JOIN pg_namespace ON pg_namespace.oid = relnamespace
-    ORDER BY place, nspname, relname, fired.name
+        SELECT tgrelid, tgenabled FROM pg_trigger
+        WHERE tgconstrrelid = 0 AND tgconstrindid = 0 OR NOT tgisinternal
+        UNION ALL SELECT ev_class, ev_enabled FROM pg_rewrite
+    ) AS fired (relation, enabled) ON relation = member AND enabled <> 'D'
 """)
 _GRANTS = sa.text("""
     SELECT format('GRANT %s ON %s TO %I;', string_agg(privilege, ', '), to_regclass(name), current_user)
@@ -160,7 +153,7 @@ class PostgresCopies(Copies):
                     Reference(name, tuple(own), (its_schema, parent), tuple(referred), validated)
                     for own, its_schema, parent, referred, validated in references[place]
                 ),
-                triggers=tuple(Trigger(row[0], (row[1], row[2]), *row[3:]) for row in triggers[place]),
+                has_triggers=place in triggers,
                 unvalidated_checks=tuple(checks[place]),
             )
         return found

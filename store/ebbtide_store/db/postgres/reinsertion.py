@@ -115,7 +115,7 @@ class Reinsertion:
         written_by_triggers = amounts != Amounts(inserted=count) and _table(copy) not in self._changeable
         values, key = cell_values(copy), copy.table.primary_key
         if not (key and values.keys() >= {*key}):
-            return (written_by_triggers or bool(copy.table.triggers)) and self._repair_keyless(copy, count)
+            return (written_by_triggers or copy.table.has_triggers) and self._repair_keyless(copy, count)
         same_row = " AND ".join(f"live.{sql_name(name)} = {values[name]}" for name in key)
         if written_by_triggers:
             in_copy = f"EXISTS (SELECT FROM {copied_rows(copy)} WHERE {same_row})"

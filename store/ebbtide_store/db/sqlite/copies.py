@@ -23,7 +23,6 @@ from ebbtide_store.db.copies import (
     Group,
     Reference,
     TableName,
-    Trigger,
     quoted,
 )
 from ebbtide_store.db.values import Expr
@@ -46,8 +45,7 @@ _REFERENCES = sa.text("""
     ORDER BY keys.id, keys.seq
 """)
 _TRIGGERS = sa.text("""
-    SELECT name, sql FROM sqlite_master
-    WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE ORDER BY rowid
+    SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE
 """)
 _HAS_CONFLICT_CLAUSE = sa.text("""
     SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name = :name COLLATE NOCASE
@@ -212,11 +210,7 @@ def _define(connection: Connection, name: str) -> Definition | None:
         key,
         insertion_order="_rowid_" if has_rowid else None,
         references=tuple(references),
-        # Nothing but its text says when a trigger fires, so any trigger that has the word may.
-        triggers=tuple(
-            Trigger(trigger, (None, name), "INSERT" in sql.upper(), "UPDATE" in sql.upper(), sql)
-            for trigger, sql in read(_TRIGGERS)
-        ),
+        has_triggers=bool(read(_TRIGGERS)),
         reused_id=key[0] if has_rowid and len(key) == 1 and not read(_KEY_INDEXES)[0][0] else None,
     )
 

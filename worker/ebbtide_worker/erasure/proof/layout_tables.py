@@ -58,8 +58,7 @@ class Found:
     kind: Kind
     table: str
     clue: Clue
-    # Whether the table is its unit's root, and whether it says who wrote each row.
-    is_root: bool
+    # Whether the table says who wrote each row.
     has_authors: bool
     rows: int
     # Their unit's key, if they lead to one, and whether that unit has a root row.
@@ -369,7 +368,7 @@ class _Searcher:
         limited = scope.everything or clue != "named"
         rows = self._connection.execute(query.limit(_MOST_DOUBTFUL) if limited else query).all()
         where = self._layout.name, bound_unit.unit.kind, name_of(part.table)
-        here = partial(Found, *where, clue, part.anchor, bool(part.authors or part.joined_from))
+        here = partial(Found, *where, clue, bool(part.authors or part.joined_from))
         found = []
         for row in rows:
             its_key = None if None in row[:width] else tuple(row[:width])
