@@ -17,6 +17,7 @@ _.cleanup
 _.keep_contexts, _.keep_finished_tasks, _.keep_history, _.keep_user_state
 _.janitor_schedule, _.sweep_schedule, _.next_lapse, _.quarantined, _.state_keys
 # Keys of the commands' JSON
-_.closed_at, _.deleted_at, _.failed_total, _.policy_error, _.recovered, _.within_7_days, _.within_30_days
+_.closed_at, _.deleted_at, _.earliest, _.failed_total, _.policy_error, _.recovered
+_.within_7_days, _.within_30_days
 # Keeps the entries of a weak cache alive
 _._files

@@ -91,7 +91,8 @@ class Entry(NamedTuple):
 class Totals:
     entries: int = 0
     held: int = 0
-    # The last date on which an entry is to be destroyed.
+    # The first and the last date on which an entry is to be destroyed.
+    earliest: datetime | None = None
     latest: datetime | None = None
     # The date of the most overdue entry that no hold or pause keeps.
     overdue_since: datetime | None = None
@@ -151,6 +152,7 @@ def totals(database: Database, tenant: str | None = None) -> Totals:
     query = select(
         func.count(),
         func.count().filter(entry.held),
+        func.min(entry.until),
         func.max(entry.until),
         func.min(entry.until).filter(entry.until <= now, ~entry.held, ~entry.paused),
         func.count().filter(entry.paused, ~entry.held),
