@@ -17,6 +17,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import FromClause, Join, Select, Text, func
 
+from ebbtide_store.db.conditions import always, both, either, never
 from ebbtide_store.db.dialect import Dialect
 from ebbtide_store.db.folding import folded
 from ebbtide_store.db.values import Expr
@@ -126,15 +127,15 @@ def _keys_of_covering_holds(
     """
     owners, owner = _each_name(subject.owner, subject.guests, dialect)
     ids, context = _each_name(subject.context, subject.other_ids, dialect)
-    tenant, always = folded(subject.tenant), sa.true()
+    tenant = folded(subject.tenant)
     # A hold on its id covers it whichever owner the hold names, unless it is known to have another.
-    no_owner = sa.or_(subject.owner_unknown, func.coalesce(subject.owner, "") == "")
+    no_owner = either(subject.owner_unknown, func.coalesce(subject.owner, "") == "")
     # Whether the holds of other tenants reach it: all of them, those on its owner, and those on its id.
-    anyones = sa.and_(subject.unlabelled, sa.not_(subject.claimed))
-    by_owner = sa.or_(anyones, subject.tenantless)
-    by_id = sa.or_(subject.unlabelled, subject.tenantless)
+    anyones = both(subject.unlabelled, sa.not_(subject.claimed))
+    by_owner = either(anyones, subject.tenantless)
+    by_id = either(subject.unlabelled, subject.tenantless)
     rules: dict[str, list[tuple[Expr, Sequence[Expr]]]] = {
-        "full_key": [(always, (tenant, o, c)) for o in (ANY, owner) for c in (ANY, context)],
+        "full_key": [(sa.true(), (tenant, o, c)) for o in (ANY, owner) for c in (ANY, context)],
         "any_owner_key": [(subject.owner_unknown, (tenant, ANY)), (no_owner, (tenant, context))],
         "any_tenant_key": [
             (anyones, (ANY, ANY)),
@@ -142,12 +143,12 @@ def _keys_of_covering_holds(
             *((by_id, (o, context)) for o in (ANY, owner)),
         ],
         "context_key": [
-            (sa.and_(anyones, subject.owner_unknown), (ANY,)),
-            (sa.and_(by_id, no_owner), (context,)),
+            (both(anyones, subject.owner_unknown), (ANY,)),
+            (both(by_id, no_owner), (context,)),
         ],
     }
     keys = {
-        name: [_only_if(applies, joined(*names)) for applies, names in its if not applies.compare(sa.false())]
+        name: [_only_if(applies, joined(*names)) for applies, names in its if not never(applies)]
         for name, its in rules.items()
     }
     return [*owners, *ids], {name: wanted for name, wanted in keys.items() if wanted}
@@ -163,7 +164,7 @@ def _each_name(name: Expr, others: NameList, dialect: Dialect) -> tuple[list[Fro
 
 
 def _only_if(condition: Expr, value: Expr) -> Expr:
-    return value if condition.compare(sa.true()) else sa.case((condition, value))
+    return value if always(condition) else sa.case((condition, value))
 
 
 def _holds(condition: Expr, at: Expr | datetime) -> Select[Any]:

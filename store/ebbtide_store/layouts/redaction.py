@@ -11,6 +11,7 @@ from typing import Literal
 import sqlalchemy as sa
 from sqlalchemy import Text
 
+from ebbtide_store.db.conditions import either
 from ebbtide_store.db.copies import Column, Definition
 from ebbtide_store.db.derived import columns_read_by
 from ebbtide_store.db.values import UNTIMED, Expr
@@ -149,7 +150,7 @@ def _leads_to_text(unit: Unit, anchor: Part, indexed: bool) -> Expr | None:
         else:
             keys = rows_of(part, part.has_text).add_columns(*unit_key(part)).correlate(None)
             found.append(sa.tuple_(*anchor.key).in_(keys))
-    return sa.or_(sa.false(), *found)
+    return either(*found)
 
 
 class _Blanks:

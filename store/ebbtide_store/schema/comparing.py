@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from ebbtide_store.db.conditions import either
 from ebbtide_store.db.database import chunks
 from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.db.values import Expr, as_text
@@ -21,7 +22,7 @@ class Comparer:
 
     def among(self, column: Expr, values: Collection[str]) -> Expr:
         """Equal to any of these values, which are spelt as the database spells them."""
-        return sa.or_(sa.false(), *(self._dialect.values.is_spelt(column, some) for some in chunks(values)))
+        return either(*(self._dialect.values.is_spelt(column, some) for some in chunks(values)))
 
 
 def is_blank(column: Expr) -> Expr:

@@ -12,6 +12,7 @@ from typing import Literal
 import sqlalchemy as sa
 from sqlalchemy import Text, case, func
 
+from ebbtide_store.db.conditions import either, never
 from ebbtide_store.db.values import UNTIMED, Expr, as_text
 from ebbtide_store.holds import matcher
 from ebbtide_store.times import UtcDateTime
@@ -38,14 +39,14 @@ def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
             "held": is_held(totals),
             "unfinished": totals.any_row("unfinished"),
             "kept": is_kept(totals),
-            "undated": totals["newest"].is_(None) | (totals["oldest"] < UNTIMED) | totals.mixed_tenant,
+            "undated": either(totals["newest"].is_(None), totals["oldest"] < UNTIMED, totals.mixed_tenant),
         }
         if totals.bound_unit.unit.may_be_unlabelled:
             reasons["unlabelled"] = totals.unlabelled & (totals["newest"] >= UNLABELLED_CUTOFF)
     else:
         others_own_it = is_others_too(totals) if purpose == "erase owner" else sa.false()
-        reasons = {"shared": totals.mixed_tenant | others_own_it, "held": is_held(totals)}
-    possible = [(applies, reason) for reason, applies in reasons.items() if not applies.compare(sa.false())]
+        reasons = {"shared": either(totals.mixed_tenant, others_own_it), "held": is_held(totals)}
+    possible = [(applies, reason) for reason, applies in reasons.items() if not never(applies)]
     return case(*possible, else_="expired") if possible else sa.literal("expired")
 
 
@@ -53,7 +54,7 @@ def is_others_too(totals: "Totals") -> Expr:
     """Whether erasing the unit for its owner would take rows that the policy says are other people's."""
     if totals.guests is None or totals.bound_unit.unit.when_shared == "erase":
         return totals.mixed("owner")
-    return totals.mixed("owner") | (totals.guests != "")
+    return either(totals.mixed("owner"), totals.guests != "")
 
 
 def is_redacted(totals: "Totals") -> Expr:
@@ -185,17 +186,19 @@ class Totals:
     def mixed(self, role: str) -> Expr:
         """Whether the unit's rows name more than one tenant, or owner."""
         own = self[f"least_{role}"] != self[role] if f"least_{role}" in self.folded else sa.false()
-        return own | self._thread_names_another("owner", self.role("owner")) if role == "owner" else own
+        if role != "owner":
+            return own
+        return either(own, self._thread_names_another("owner", self.role("owner")))
 
     def _thread_names_another(self, role: str, name: Expr) -> Expr:
         """Whether a thread that is part of this chat names a different "tenant" or "owner"."""
         ends = [self[each] for each in (JOINED[role], f"least_{JOINED[role]}") if each in self.folded]
-        return sa.or_(sa.false(), *(end != func.coalesce(as_text(name), "") for end in ends))
+        return either(*(end != func.coalesce(as_text(name), "") for end in ends))
 
     @property
     def mixed_tenant(self) -> Expr:
         own = self.mixed(self.bound_unit.unit.tenant_role)
-        return own | self._thread_names_another("tenant", self.tenant)
+        return either(own, self._thread_names_another("tenant", self.tenant))
 
     @property
     def tenant(self) -> Expr:
@@ -214,7 +217,7 @@ class Totals:
         unit, missing = self.bound_unit.unit, func.coalesce(self.role("owner"), "") == ""
         if not unit.records("owner"):
             return sa.true()
-        return self.mixed("owner") | (missing if unit.owner_expected else sa.false())
+        return either(self.mixed("owner"), missing if unit.owner_expected else sa.false())
 
     @property
     def _roles(self) -> dict[str, Expr]:

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import ColumnClause, Connection, Text, func
 
+from ebbtide_store.db.conditions import either, never
 from ebbtide_store.db.derived import Derived
 from ebbtide_store.db.values import UNTIMED, Expr, as_text
 from ebbtide_store.schema.comparing import Comparer, any_of, is_blank
@@ -159,7 +160,7 @@ class _OwnRows:
             )
         if part.parent and self.reaches(part.parent):
             ways.append(_exists(part.parent, equal(part.key, part.parent.id), self.condition(part.parent)))
-        return sa.or_(sa.false(), *ways)
+        return either(*ways)
 
     def _by_them(self, part: Part) -> Expr:
         (author,) = part.authors
@@ -170,16 +171,16 @@ class _OwnRows:
 
     def _by_another(self, part: Part) -> Expr:
         others = (a.name.is_not(None) & ~self._same(a.column, self._person) for a in part.authors)
-        return sa.or_(sa.false(), *others)
+        return either(*others)
 
     def _has_anothers_beneath(self, part: Part) -> Expr:
         found: list[Expr] = []
         for child in self._contexts.unit.parts:
             if child.parent and child.parent.table is part.table and not child.via:
                 others = self._by_another(child) | self._has_anothers_beneath(child)
-                if not others.compare(sa.false()):
+                if not never(others):
                     found.append(_exists(child, equal(child.key, child.parent.id), others))
-        return sa.or_(sa.false(), *found)
+        return either(*found)
 
 
 def _exists(part: Part, *conditions: Expr) -> Expr:

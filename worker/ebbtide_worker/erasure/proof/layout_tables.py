@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy import ColumnClause, Connection, FromClause, TableClause, Text, func, select
 
 from ebbtide_store import audit
+from ebbtide_store.db.conditions import either
 from ebbtide_store.db.database import SCAN_SECONDS, chunks
 from ebbtide_store.db.reading import read_latest
 from ebbtide_store.db.text import as_name
@@ -396,7 +397,7 @@ class _Searcher:
         said = {
             "matches": func.coalesce(matches, sa.false(), type_=sa.Boolean),
             "unlabelled": unlabelled,
-            "theirs": sa.or_(sa.false(), *(self._name_the_owner(part, scope.owner) if scope.owner else ())),
+            "theirs": either(*(self._name_the_owner(part, scope.owner) if scope.owner else ())),
             "owner": as_text(owner),
             "context": as_text(roles.get("context", nothing)),
         }
@@ -423,7 +424,7 @@ class _Searcher:
     def _any_root(self, key: Sequence[Expr], test: Callable[[Part], Expr | None]) -> Expr:
         tests = ((root, test(root)) for root in self._bound_unit.unit.anchors)
         roots = (rows_of(root, equal(root.key, key), each) for root, each in tests if each is not None)
-        return sa.or_(sa.false(), *map(_one_lookup, roots))
+        return either(*map(_one_lookup, roots))
 
     def _is_claimed(self, found: Found) -> bool:
         """Whether the policy has said that it is the default tenant's, which is not the scope's."""

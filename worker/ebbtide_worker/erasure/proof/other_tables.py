@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, TableClause, func, select
 
 from ebbtide_store import audit
+from ebbtide_store.db.conditions import either, never
 from ebbtide_store.db.copies import TableName
 from ebbtide_store.db.database import SCAN_SECONDS, chunks
 from ebbtide_store.db.reading import read_latest
@@ -181,7 +182,7 @@ class _TableSearch:
         found, in_scope = self._count(named), self._in_tenant(scope)
         self._counted_owners.clear()
         for page in self._pages:
-            linked = sa.or_(sa.false(), *(self._leads_to(each, page) for each in self._references))
+            linked = either(*(self._leads_to(each, page) for each in self._references))
             found += self._count(linked & in_scope & named.is_not(sa.true()))
         return found
 
@@ -195,7 +196,7 @@ class _TableSearch:
         inspector, (schema, name) = sa.inspect(self._connection), related.table
         keys = {*inspector.get_pk_constraint(name, schema)["constrained_columns"], related.tenant_column}
         content = (c for c in self._rows.c if c.name not in keys and isinstance(c.type, _HOLDS_CONTENT))
-        filled = sa.or_(sa.false(), *(column.is_not(None) for column in content))
+        filled = either(*(column.is_not(None) for column in content))
         return bool(self._connection.scalar(select(any_of(select().select_from(self._rows).where(filled)))))
 
     @property
@@ -236,7 +237,7 @@ class _TableSearch:
         return found
 
     def _count(self, condition: Expr) -> int:
-        if condition.compare(sa.false()):
+        if never(condition):
             return 0
         return self._connection.scalar(select(func.count()).select_from(self._rows).where(condition)) or 0
 
@@ -255,7 +256,7 @@ class _TableSearch:
                     ways.append(same(column, scope.owner))
             elif (accounts := self._accounts_for(reference, scope)) is not None:
                 ways.append(accounts)
-        return sa.or_(sa.false(), *ways) & self._in_tenant(scope) if ways else sa.false()
+        return either(*ways) & self._in_tenant(scope) if ways else sa.false()
 
     def _in_tenant(self, scope: Scope) -> Expr:
         """A row that names no tenant may be any tenant's. So may every row, if its layout records none."""
@@ -312,7 +313,7 @@ class _TableSearch:
                     rows = rows_of(part, sa.tuple_(*unit_key(part)).in_(select(typed.alias())))
                     found = self._connection.execute(rows.add_columns(*map(as_text, values)).distinct()).all()
                     ways += [self._is_one_of(ours, some) for some in chunks(found)]
-        return sa.or_(sa.false(), *ways)
+        return either(*ways)
 
     def _is_one_of(self, columns: Sequence[Expr], rows: Sequence[Sequence[Any]]) -> Expr:
         if len(columns) == 1:
