@@ -28,7 +28,7 @@ class Cut:
     wanted: Duration
     # The fraction of the tenant's data that this cut newly expires. None if it cannot be measured.
     share: float | None = None
-    # Whether it is the window of the units whose tenant cannot be read, which are listed under the default.
+    # Whether this is the window of unlabelled units, which are listed under the default tenant.
     unlabelled: Annotated[bool, OMIT_EMPTY] = False
     # How many tenants' windows were cut together in the application's table, if that is why it waits.
     among: Annotated[int | None, OMIT_EMPTY] = None
@@ -59,7 +59,7 @@ class Cut:
 class Size(NamedTuple):
     """How much a cut expires, together with the recent cuts that nobody approved."""
 
-    # All the units that the window governs, and those that would not have expired without the cuts.
+    # How many units the window governs, and how many of those would not have expired without the cuts.
     present: int
     newly_expired: int
     # The units that the earlier cuts expired, and that have been deleted.

@@ -62,7 +62,7 @@ def review(
 
 
 class Review:
-    """One decision about some tenants' windows. Making it writes nothing."""
+    """Decides which windows apply to some tenants. Deciding writes nothing."""
 
     def __init__(
         self, database: Database, policy: Policy, layouts: Sequence[Layout], tenants: Collection[str]

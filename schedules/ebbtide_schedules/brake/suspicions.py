@@ -43,7 +43,7 @@ class Suspicions:
                 yield problem(code="tenant_mistyped", tenant=tenant, message=mistyped)
 
     def _mistyped_section(self, table: Table, tenant: str) -> str | None:
-        """Says so if a section that has no data, and keeps more than this tenant does, was meant for it."""
+        """The reason, if a section with no data and a longer window was probably meant for this tenant."""
         policy = self._policy
         if policy.has_section(tenant) or not policy.tenants:
             return None
@@ -56,7 +56,7 @@ class Suspicions:
         return None
 
     def _unmatched_table(self, table: Table) -> str | None:
-        """Says so if `[windows_from]` has rows, and they name other tenants than the data does."""
+        """The reason, if `[windows_from]` has rows and none of them names a tenant in the data."""
         settings = self._policy.windows_from
         some = [spellings[0] for spellings in islice(table.names.values(), _NAMES_TRIED_FIRST)]
         if not (settings and some) or records.any_enrolled(self._database, among=some):
@@ -94,7 +94,10 @@ class Suspicions:
 
     @cached_property
     def _held_or_paused(self) -> set[str]:
-        """Only those that have had data. A hold on a name that never had any tells nothing."""
+        """The held or paused tenants that have had data.
+
+        A hold on a name that never had any is no evidence.
+        """
         held = select(holds.c.tenant).where(in_force_at(self._database.now())).distinct()
         names = {*(row.tenant for row in self._database.records(held)), *pauses.in_force(self._database)}
         return {name for name in names if fold(name) in self._enrolled}

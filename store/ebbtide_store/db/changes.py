@@ -29,7 +29,7 @@ class Changes(ABC):
 
     @abstractmethod
     def unwatchable(self, connection: Connection, tables: Collection[TableName]) -> set[TableName]:
-        """Those of these tables whose changes `since` would not show."""
+        """Filters `tables` to those whose changes `since` cannot count."""
 
     @abstractmethod
     def start(self, connection: Connection, tables: Collection[TableName]) -> Sequence[str]:
@@ -67,7 +67,7 @@ class Changes(ABC):
     def schema_check(
         self, connection: Connection, own: Collection[TableName], reached: Collection[TableName]
     ) -> SchemaCheck:
-        """For a layout's own tables, and those that deleting from them changes.
+        """Builds the check that no trigger, rule or key has changed on the tables that a deletion reaches.
 
-        It is exact once the transaction has deleted from the tables, since its locks keep DDL out.
+        The check is exact once the transaction has deleted from the tables, since its locks keep DDL out.
         """

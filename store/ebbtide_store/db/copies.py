@@ -24,7 +24,7 @@ TableName = tuple[str | None, str]
 
 class Column(NamedTuple):
     name: str
-    # As the database spells it: in full, and with no limit of length or precision.
+    # The column's type as the database spells it: in full, and with no limit of length or precision.
     type: str
     unlimited_type: str
     nullable: bool
@@ -130,7 +130,7 @@ EntryKey = tuple[int, int]
 
 
 class Group(NamedTuple):
-    """Some entries of one batch. One statement copied each part of them all, so their sources agree."""
+    """Entries of one batch that can be restored together, because their copies have the same columns."""
 
     batch: int
     positions: list[int]
@@ -198,7 +198,7 @@ class Copies(ABC):
 
     @abstractmethod
     def large_objects(self, connection: Connection) -> LargeObjects | None:
-        """None where the database has no such thing."""
+        """The database's large objects, or None if it has no such feature."""
 
     @abstractmethod
     def violation(self, error: DBAPIError) -> str | None:

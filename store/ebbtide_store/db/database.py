@@ -155,7 +155,7 @@ class Database:
 
     @contextmanager
     def write_in_bulk(self) -> Iterator[Connection]:
-        """One of a long series of transactions, between which the application's writers must get a turn."""
+        """Opens one of a long series of transactions, between which the application's writers get a turn."""
         begin = self.dialect.begin_write(SCAN_SECONDS, read_only=self.read_only)
         with self._writer_queue, self._giving_way, self._transaction(begin) as connection:
             yield connection

@@ -40,11 +40,11 @@ class Installation(ABC):
 
     @abstractmethod
     def current_role(self, connection: Connection) -> str | None:
-        """None where the database has no roles."""
+        """The name of the connection's role, or None if the database has no roles."""
 
     @abstractmethod
     def why_no_new_tables(self, connection: Connection) -> Refusal | None:
-        """Says so if a new table would be sent to a subscriber that lacks it, and so halt replication."""
+        """The reason, if a new table would halt replication by being sent to a subscriber that lacks it."""
 
     @abstractmethod
     def migrating(self, connection: Connection) -> AbstractContextManager[None]:
@@ -56,9 +56,9 @@ class Installation(ABC):
 
     @abstractmethod
     def why_changes_fail(self, connection: Connection, tables: Mapping[str, str | None]) -> Refusal | None:
-        """Says so if a publication makes the database refuse to change these tables' rows.
+        """The reason, if a publication makes the database refuse changes to these tables.
 
-        Each quoted name has a quoted column if its rows are updated, and None if they are deleted.
+        Each quoted table comes with a quoted column if its rows are updated, or None if they are deleted.
         """
 
     @abstractmethod
@@ -73,4 +73,4 @@ class Installation(ABC):
 
     @abstractmethod
     def open_to_an_api(self, connection: Connection) -> Refusal | None:
-        """Says so if a hosted API in front of the database, such as Supabase's, can reach the tables."""
+        """A warning, if a hosted API in front of the database, such as Supabase's, can reach the tables."""

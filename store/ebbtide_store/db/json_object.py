@@ -1,4 +1,4 @@
-"""Some named values as the text of one JSON object, which each database builds in its own way."""
+"""Builds the text of a JSON object from named values, which each database does in its own way."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +16,7 @@ def json_object(values: Mapping[str, Expr]) -> Expr:
 
 
 class _JsonObject(FunctionElement[str]):
-    """Its arguments are names and values in turn."""
+    """A JSON object. The arguments are names and values in turn."""
 
     type = Text()
     inherit_cache = True

@@ -46,7 +46,7 @@ class ForeignKey:
 class Keys(ABC):
     @abstractmethod
     def roots(self, connection: Connection, tables: Collection[TableName]) -> dict[TableName, TableName]:
-        """For those of these tables that exist: the top of its tree of partitions, or else its own name."""
+        """Maps each existing table to the root of its partition tree, or to itself."""
 
     @abstractmethod
     def referring_to(self, connection: Connection, roots: Collection[TableName]) -> list[ForeignKey]:

@@ -49,7 +49,7 @@ class Leases:
         """
         table = self.until.table
         wanted = sa.select(*table.primary_key).where(*conditions).order_by(*order_by).limit(most)
-        # As a plain subquery, PostgreSQL could run it again and pass the limit.
+        # PostgreSQL could run a plain subquery twice, and so claim more than the limit.
         chosen = wanted.with_for_update(skip_locked=True, of=table).cte("chosen")
         values = {self.until.name: until, **also}
         if self.token is not None:

@@ -13,7 +13,7 @@ class Privileges(ABC):
 
     @abstractmethod
     def with_hidden_rows(self, connection: Connection, tables: Sequence[str]) -> Sequence[str]:
-        """Those of these quoted tables in which row-level security may hide rows from this role."""
+        """Filters the quoted tables to those in which row-level security may hide rows from this role."""
 
     @abstractmethod
     def grants_in_closed_schema(
@@ -38,4 +38,4 @@ class Privileges(ABC):
 
     @abstractmethod
     def why_no_writing(self, url: URL) -> str | None:
-        """Says so if something that no grant can mend keeps this process from writing."""
+        """The reason, if something that no grant can mend keeps this process from writing."""

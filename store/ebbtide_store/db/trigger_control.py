@@ -61,14 +61,19 @@ class TriggerControl(ABC):
     def put_back(
         self, connection: Connection, group: Group, copies: Sequence[Copy], changeable: Collection[TableName]
     ) -> list[int]:
-        """As `Copies.put_back`, but exact: triggers change only `changeable` tables. Raises `NotExact`."""
+        """Inserts the copies exactly, or raises `NotExact`.
+
+        Triggers may change only the `changeable` tables.
+        """
 
     @abstractmethod
     def confined(
         self, connection: Connection, written: Collection[Definition], changeable: Collection[TableName]
     ) -> AbstractContextManager[None]:
-        """For updates of `written`: their triggers change only `changeable` tables, or `NotExact`."""
+        """A block in which the triggers on `written` may change only `changeable` tables, or it raises
+        `NotExact`.
+        """
 
     @abstractmethod
     def keep_times(self, connection: Connection, times: Sequence[TimeColumns]) -> TimeKeeping:
-        """It writes nothing, and only looks at what this role may do."""
+        """Plans the statements that keep triggers from moving these times. It writes nothing."""

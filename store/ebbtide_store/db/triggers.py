@@ -43,7 +43,7 @@ class Trigger:
     # The top of the tree of partitions that it is in.
     table: TableName
     events: frozenset[Event]
-    # Its text, followed by that of the functions that it calls.
+    # The trigger's text, followed by that of the functions that it calls.
     source: str
     # Whether it may run statements that `source` does not show.
     opaque: bool = False

@@ -81,7 +81,7 @@ class Adk(LayoutOptions):
     def _state_time(self, catalog: Catalog, states: TableClause) -> Expr:
         """A value that is written again unchanged does not move `update_time`, but its event shows it."""
         values, events = catalog.values, catalog.table("events")
-        # This one is set by the database's clock, in the zone of the writer's connection.
+        # The database's clock sets this column, in the zone of the writer's connection.
         changed = values.time(states.c.update_time, [self.timezone, None], *_TICKS)
         # Schema 0 has an event's changes of state in a pickle.
         changes = next((events.c[name] for name in ("event_data", "actions") if name in events.c), None)

@@ -19,7 +19,7 @@ from ebbtide_store.schema import check_plans, copy_plans, indexes, lookups, publ
 from ebbtide_store.schema import grants as grant_checks
 from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.schema.foreign_keys import Cascade, Link, Schema
-from ebbtide_store.schema.guards import Reached
+from ebbtide_store.schema.guards import CascadedRows
 from ebbtide_store.schema.reach import Reach, survey
 from ebbtide_store.sweep import counts, redacting
 from ebbtide_store.sweep.copy_plan import CopyPlan
@@ -38,11 +38,11 @@ class Layout:
     name: str
     options: LayoutOptions
     units: Mapping[Kind, BoundUnit]
-    # For each, the statement that creates it.
+    # The statements that create the missing indexes.
     missing_indexes: tuple[str, ...]
     # What the role lacks in order to delete, as statements too.
     missing_grants: tuple[str, ...]
-    # Those by which deleting reaches, or is stopped by, rows that the layout does not describe.
+    # The keys by which deleting reaches, or is stopped by, rows that the layout does not describe.
     foreign_keys: tuple[Link, ...]
     # What is amiss with its tables. A problem among these stops the layout.
     findings: tuple[Finding, ...]
@@ -216,7 +216,7 @@ def _guarded(
     """Adds the guards, copies and checks that foreign keys and triggers call for. Returns those keys too."""
     units = [bound_unit.unit for bound_unit in declared]
     cascades = [Cascade(catalog, schema, unit) for unit in units]
-    reached = list(map(Reached, declared, cascades))
+    reached = list(map(CascadedRows, declared, cascades))
     guarded = []
     for bound_unit, cascade, rows, plan in zip(
         declared, cascades, reached, copy_plans.plans(catalog, units, reached), strict=True

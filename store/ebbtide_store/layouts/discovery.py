@@ -64,7 +64,7 @@ def unnamed(database: Database, named: Collection[LayoutOptions]) -> list[Layout
 
 
 def _namings(layout: type[LayoutOptions], tables: _Tables) -> Iterator[dict[str, str]]:
-    """One for each table that could be the layout's first, where all the others are there too."""
+    """Yields the layout's table names, once for each candidate first table whose other tables exist too."""
 
     def fits(role: str, shape: Shape) -> list[str]:
         names = tables if role in layout.renamable else tables.keys() & {role}
@@ -85,7 +85,9 @@ def _namings(layout: type[LayoutOptions], tables: _Tables) -> Iterator[dict[str,
 def _presets(
     connection: Connection, file: PresetFile, tables: _Tables, keys: dict[str, Any]
 ) -> Iterator[Preset]:
-    """One for each table that could be the preset's root, with the names that its others seem to have."""
+    """Yields a preset for each table that could be its root, with the names that its other tables seem to
+    have.
+    """
     about, root = file.about, file.keys["table"]
 
     def fitting(role: str) -> list[str]:

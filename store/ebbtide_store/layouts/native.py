@@ -53,7 +53,7 @@ def _user_state(dialect: Dialect) -> Unit:
 
 
 def _push_configs(dialect: Dialect) -> list[Unit]:
-    """Those that an owner's contexts do not lead to."""
+    """The push configs that an owner set on tasks outside their own contexts."""
     config, task = t.push_configs.c, t.tasks.c
     its_task = select(task.context_id).where(task.tenant == config.tenant, task.id == config.task_id)
     its_task = its_task.correlate_except(t.tasks)

@@ -131,7 +131,7 @@ PartOfSetting = Annotated[
 class LayoutOptions(Section):
     # The framework's tables, by their usual names.
     shapes: ClassVar[Mapping[str, Shape]] = {}
-    # Those that the framework lets an application rename.
+    # The tables that the framework lets an application rename.
     renamable: ClassVar[tuple[str, ...]] = ()
     tenant_sources: ClassVar[tuple[str, ...]] = ()
     # Whether what it calls the tenant is a program's name, which need not be the tenant of a `part_of` chat.

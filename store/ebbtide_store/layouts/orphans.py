@@ -71,7 +71,7 @@ def _parents(contexts: Unit, child: Part) -> list[_Parent]:
 
 
 def _has_parent(contexts: Unit, child: Part) -> Expr:
-    """Any row of the parent's table counts, even one that the layout leaves out."""
+    """Whether a row's parent exists. Any row of that table counts, even one that the layout leaves out."""
     parents = _parents(contexts, child)
     return sa.or_(*(sa.exists().where(equal(id, child.key)).correlate_except(table) for table, id in parents))
 
@@ -222,7 +222,10 @@ def _dated(unit: Unit, installed: bool) -> Unit:
             times[table] = sa.case((anchor.unless, UNTIMED), else_=seen)
 
     def dated(part: Part) -> Part:
-        """One statement deletes from a table, so all its parts must read their rows alike."""
+        """Gives the parts their times.
+
+        One statement deletes from a table, so all its parts must be dated alike.
+        """
         if part.table not in anchors:
             return part
         return replace(

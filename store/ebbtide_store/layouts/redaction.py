@@ -38,7 +38,7 @@ def with_last_writes(catalog: Catalog, options: LayoutOptions, contexts: Unit) -
         return contexts
     dated = (part for part in contexts.parts if part.time is not None and part.time is not UNTIMED)
     loses_dated_rows = is_declared(options) and any(_setting(options, part) == ROWS for part in dated)
-    # Those that it deleted under an earlier policy still count.
+    # Rows that a redaction deleted under an earlier policy still date the context.
     if not (loses_dated_rows or last_writes.any_recorded(catalog.connection, contexts)):
         return contexts
     anchors = contexts.anchors
@@ -144,7 +144,7 @@ def _leads_to_text(unit: Unit, anchor: Part, indexed: bool) -> Expr | None:
         if part is anchor or part.has_text is None:
             continue
         if indexed and not (part.via_root or part.joined_from):
-            # As a value, it is sure to be one look-up for each context, and no scan for each page of them.
+            # A scalar subquery is sure to be one look-up for each context, and not a scan for each page.
             first = rows_in(part, anchor.key).where(part.has_text).add_columns(sa.true()).limit(1)
             found.append(first.correlate(anchor.table).scalar_subquery().is_not(None))
         else:
@@ -206,7 +206,7 @@ class _Blanks:
 
 
 def _reads(part: Part) -> Iterator[Expr]:
-    """All that says which context a row is in, whose it is, whether it may go, and what goes with it."""
+    """The expressions that a redaction must not blank: a row's context, owner, verdict and dependants."""
     path = part.files.column if part.files else None
     optional = (part.where, part.on, part.time, part.state, part.shared_by, path)
     yield from (each for each in optional if each is not None)

@@ -87,7 +87,7 @@ class Catalog:
     def for_layout(
         self, layout: str, schema: str | None, shapes: Mapping[str, Shape], renamed: Mapping[str, str]
     ) -> "Catalog":
-        """As `in_schema`, for the tables of another layout. That layout reports its own findings."""
+        """A catalog for the tables of another layout, which reports its own findings."""
         other = self.in_schema(schema)
         other.layout, other._shapes, other._renamed, other.findings = layout, shapes, renamed, []
         return other
@@ -129,7 +129,7 @@ class Catalog:
         return table.name in self._inspector.get_view_names(table.schema)
 
     def view_definition(self, name: str) -> str | None:
-        """None if this schema has no such view."""
+        """The view's SQL, or None if this schema has no such view."""
         try:
             return self._inspector.get_view_definition(name, self.schema)
         except NoSuchTableError:
@@ -258,7 +258,7 @@ class Catalog:
         return found
 
     def expect_version(self, version: ColumnClause[Any], newest: int, *where: Expr) -> None:
-        """For `refuse_newer_versions`, which can run only once the role is known to be able to read."""
+        """Notes a version for `refuse_newer_versions` to check, once the role is known to be able to read."""
         assert isinstance(version.table, TableClause)
         self.versions[version.table] = sa.select(version).where(*where), newest
 

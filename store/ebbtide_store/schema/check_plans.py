@@ -7,11 +7,11 @@ from ebbtide_store.sweep.model import Unit
 from . import own_updates
 from .catalog import Catalog
 from .foreign_keys import Schema
-from .guards import Reached
+from .guards import CascadedRows
 from .reach import Reach, changes_of
 
 
-def plan(catalog: Catalog, schema: Schema, reach: Reach, unit: Unit, reached: Reached) -> CheckPlan:
+def plan(catalog: Catalog, schema: Schema, reach: Reach, unit: Unit, reached: CascadedRows) -> CheckPlan:
     connection, changes, forecaster = catalog.connection, catalog.dialect.changes, schema.forecaster
     own = changes_of(unit, reach.own)
     effects = forecaster.follow(own)

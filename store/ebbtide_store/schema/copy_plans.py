@@ -13,11 +13,11 @@ from ebbtide_store.sweep.trash_tables import objects, pieces, trash
 
 from . import publications
 from .catalog import Catalog
-from .guards import Reached
+from .guards import CascadedRows
 
 
-def plans(catalog: Catalog, units: Sequence[Unit], reached: Sequence[Reached]) -> list[CopyPlan]:
-    """One for each unit."""
+def plans(catalog: Catalog, units: Sequence[Unit], reached: Sequence[CascadedRows]) -> list[CopyPlan]:
+    """A copy plan for each unit."""
     effects = [tuple(each.side_effects()) for each in reached]
     names = [
         [name_of(each.table) for each in unit.parts] + [name_of(each.table) for each in its_effects]
@@ -102,7 +102,7 @@ def require_can_copy(database: Database, layout: str, plans: Sequence[CopyPlan])
 def _obstacles(
     unit: Unit, effects: Sequence[SideEffect], tables: Mapping[TableName, Definition]
 ) -> Iterator[str]:
-    """Each says what is wrong, and then what to do."""
+    """Yields each reason that the rows could not be restored, with its cure."""
     for table in tables.values():
         if table.inherited:
             yield (

@@ -54,9 +54,10 @@ class Forecaster:
         self._writes: dict[Trigger, list[Change]] = {}
 
     def follow(self, changes: Iterable[Change], *, widely: bool = False) -> Effects:
-        """With `widely`, a trigger that writes to a table is taken to change it in every way.
+        """Follows keys and triggers to everything that the given changes can set off.
 
-        That covers an upsert, and a REPLACE that a table's own constraint asks for.
+        With `widely`, a trigger that writes to a table is taken to change it in every way. That covers an
+        upsert, and a REPLACE that a table's own constraint asks for.
         """
         effects, new = Effects(), set(changes)
         while new:

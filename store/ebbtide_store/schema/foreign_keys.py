@@ -90,7 +90,7 @@ class Schema:
         return bool(parents) and all(part.via or (is_user and part.where is not None) for part in parents)
 
     def changed_with(self, tables: Iterable[TableName]) -> set[TableName]:
-        """Those of these tables that exist, and all that deleting from them can delete from or change."""
+        """The given tables that exist, and every table that deleting from them can change."""
         found: set[TableName] = set()
         new = {self.roots[name] for name in tables if name in self.roots}
         while new:
@@ -140,7 +140,7 @@ class Cascade:
         return [link for link in into if link.action == "CASCADE" and not link.loops]
 
     def only_clears_a_link(self, link: Link) -> bool:
-        """Whether it sets to NULL some columns that mean nothing to the layout or to any further key."""
+        """Whether the key only sets to NULL some columns that neither the layout nor another key reads."""
         read = _columns_read(self.parts[link.child]) if link.place == "own" else set()
         matters = bool(read.intersection(link.key.cleared)) or self.passes_changes_on(link)
         return link.key.on_delete == "SET NULL" and not matters
@@ -210,7 +210,7 @@ class Cascade:
         return list(self.parts).index(table)
 
     def _leads_backwards(self, link: Link) -> bool:
-        """Whether it reaches rows of the unit's that have not been deleted, and so judged, by then."""
+        """Whether the key cascades into rows of the unit that have not yet been deleted and judged."""
         if link.place != "own" or (link.child == link.parent and link.key.on_delete == "NO ACTION"):
             return False
         return self._first_source(link) <= self._order(link.child)

@@ -42,7 +42,7 @@ def check(catalog: Catalog, units: list[Unit], installed: bool, *, must_read: bo
 
 
 def check_reached(catalog: Catalog, bound_units: list[BoundUnit]) -> tuple[str, ...]:
-    """As `check`, for what the guards and the self-check read and lock. Only deleting needs those."""
+    """Checks the grants on the tables that the guards and the self-check read and lock."""
     guards = [guard for each in bound_units for guard in each.unit.guards if not guard.only_for_copies]
     locked = [table for guard in guards for _, table in guard.locks]
     read = [*locked, *(table for guard in guards for table in guard.reads)]

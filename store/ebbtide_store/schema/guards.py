@@ -18,7 +18,7 @@ from ebbtide_store.sweep.summaries import among, labelled, summarize
 from .foreign_keys import Cascade, Link
 
 
-class Reached:
+class CascadedRows:
     """The rows that go, or change, when the unit in hand is deleted."""
 
     def __init__(self, bound_unit: BoundUnit, cascade: Cascade) -> None:
@@ -27,7 +27,9 @@ class Reached:
         self._going: dict[TableName, CTE] = {}
 
     def guards(self) -> tuple[Guard, ...]:
-        """One for each key by which a row that was not judged could go, or change in a way that counts."""
+        """A guard for each foreign key by which a row that was not judged could be deleted, or change
+        harmfully.
+        """
         return tuple(filter(None, map(self._guard, self._cascade.links)))
 
     def side_effects(self) -> Iterator[SideEffect]:

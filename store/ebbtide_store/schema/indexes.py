@@ -27,7 +27,7 @@ def missing(catalog: Catalog, units: Sequence[Unit]) -> tuple[str, ...]:
 
 
 def by_tenant(catalog: Catalog, bound_unit: BoundUnit) -> Iterator[str]:
-    """Those that lead to one tenant's contexts. Without them a sweep is right, and reads more."""
+    """The indexes that lead to one tenant's contexts. Without them a sweep is correct, but reads more."""
     for part in bound_unit.unit.anchors:
         label = tenant_label(bound_unit, roles_of(bound_unit, part))
         if isinstance(label, ColumnClause):
@@ -37,7 +37,7 @@ def by_tenant(catalog: Catalog, bound_unit: BoundUnit) -> Iterator[str]:
 
 
 def of_shared_files(catalog: Catalog, unit: Unit) -> Iterator[str]:
-    """Those that tell whether another context uses a file."""
+    """The indexes that tell whether another context uses a file."""
     for part in unit.parts:
         if isinstance(part.shared_by, ColumnClause):
             yield from on_columns(catalog, part.table, [part.shared_by.name])

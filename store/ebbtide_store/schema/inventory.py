@@ -50,7 +50,7 @@ class Accounts(NamedTuple):
 @dataclass(frozen=True)
 class RelatedTable:
     table: TableName
-    # Its name as a policy spells it.
+    # The table's name as a policy spells it.
     label: str
     # The layout that it is in, or else the one whose section would settle it.
     layout: str
@@ -249,7 +249,7 @@ class _Inventory:
         )
 
     def _standing(self, table: TableName) -> tuple[Standing, str | None]:
-        """Also the layout that gives the table its standing, if one does."""
+        """How the policy accounts for a table, and in which layout, if any."""
         reaches = {name: layout.reach for name, layout in self._layouts.items()}
         givers: dict[Standing, list[str | None]] = {
             "layout": [self._swept[table]] if table in self._swept else [],

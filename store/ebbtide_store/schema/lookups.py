@@ -50,14 +50,14 @@ def apply(catalog: Catalog, lookup: Lookup, units: list[Unit]) -> list[Unit]:
 
 
 def without_a_name(unit: Unit, roles: list[str]) -> Unit:
-    """For a unit whose tenant or owner cannot be told. It is never swept, since it may be anyone's."""
+    """Turns a unit whose tenant or owner cannot be told into one that is never swept."""
     unknown = dict.fromkeys(roles, sa.cast(sa.null(), sa.Text))
     named = _with_attributes(unit, roles, dict.fromkeys(unit.anchors, unknown))
     return with_keep_rule(named, NOT_LOOKED_UP, lambda _: sa.true())
 
 
 def refuse_claim(catalog: Catalog, swept: Collection[str]) -> None:
-    """For a policy that claims unlabelled contexts. Sweeping the lookup's rows would make more of those."""
+    """Refuses a policy that claims unlabelled contexts while it sweeps the lookup, which would make more."""
     for table in catalog.looked_up:
         sources = _sources(catalog.in_schema(table.schema), table.name)
         if shared := sorted(name for name in swept if name.lower() in map(str.lower, sources)):

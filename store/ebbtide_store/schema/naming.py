@@ -65,13 +65,15 @@ def is_creation_time(column: str) -> bool:
 
 
 def is_time_of_one_event(column: str) -> bool:
-    """Such as `archived_at` or `last_read_at`. Writing a message does not move it."""
+    """Whether a column dates a single event, as `archived_at` does. Writing a message does not move it."""
     events = "archiv|delet|remov|trash|pinn|starr|shar|publish|expir|read|view|seen|export|renam|rated|flagg"
     return bool(re.search(f"(^|_)({events})", words(column)))
 
 
 def refers_to(column: str, table: str) -> bool:
-    """Such as `chat_id` for the table `chats`, or `sessionId` for `chat_sessions`."""
+    """Whether a column is named after a table, as `chat_id` is for `chats`, or `sessionId` for
+    `chat_sessions`.
+    """
     whole = noun(table)
     nouns = {whole, whole.rpartition("_")[2], words(table)}
     return any(

@@ -34,7 +34,7 @@ _LINK = re.compile(rf"(?:(?!(?:NEW|OLD)\.){_NAME}\.)?({_NAME})\s*=\s*(?:NEW|OLD)
 
 
 def find(unit: Unit, reach: Reach, effects: Effects) -> Iterator[OwnUpdates]:
-    """For each table whose every forecast update is of the deleted row's own parent."""
+    """Finds the tables whose triggers only ever update the deleted row's own parent."""
     roots = reach.own
     # "set" is what follows the UPDATE of an upsert.
     known = {"set", *(name for _, name in (*roots, *reach.changeable))}

@@ -29,7 +29,7 @@ class Reach:
     # The layout's own tables, by the names that its parts use.
     own: Mapping[TableName, TableName] = field(default_factory=dict)
     may_change: frozenset[TableName] = frozenset()
-    # Each with the reason that a preset gives.
+    # The tables in `leave`, each with the reason that a preset gives.
     leave: Mapping[TableName, str | None] = field(default_factory=dict)
     mirrors: tuple[Mirror, ...] = ()
     # The other tables that a deletion is forecast to change, each with the triggers and keys that do it.
@@ -100,7 +100,10 @@ def survey(
 
 
 def _resolve(catalog: Catalog, home: str | None, names: Sequence[str]) -> dict[str, TableName]:
-    """Those of a policy's names that exist. A bare one means the layout's schema, or else the search path."""
+    """Resolves a policy's table names, and drops those that do not exist.
+
+    A bare name means the layout's schema, or else the search path.
+    """
     readings: dict[str, list[TableName]] = {name: [(home, name), (None, name)] for name in names}
     for name in (name for name in names if "." in name):
         schema, _, table = name.partition(".")

@@ -192,7 +192,10 @@ def _samples(database: Database, columns: Collection[Column]) -> dict[Column, se
 def _known_among(
     database: Database, tables: Mapping[TableName, TableInfo], target: Target, texts: set[str]
 ) -> set[str]:
-    """Those of these texts that are ids of the target. They are compared in its type, so an index serves."""
+    """Filters the texts to those that are ids of the target.
+
+    They are compared in its type, so an index serves.
+    """
     readable = [(tables[name], column) for name, column in target.columns if tables[name].readable]
     if not (texts and readable):
         return set()

@@ -77,7 +77,7 @@ class Batch:
         for guard in self.bound_unit.unit.guards:
             if guard.reason == answer:
                 return Outcome(unit, "failed", answer, referred_to=guard.after is None)
-        # It was listed as expired, so any other verdict means that it has changed.
+        # The unit was listed as expired, so any other verdict means that it has changed.
         return Outcome(unit, "written_since")
 
     def swept(self, database: Database) -> dict[str, Swept]:

@@ -53,7 +53,10 @@ class Connections:
         return self._fixed or (1 if self._others_write else 2)
 
     def read_ahead(self, pages: Iterator[Page]) -> Iterator[Page]:
-        """The same pages. While a second connection is wanted, each is read as the one before is deleted."""
+        """Yields the pages.
+
+        While a second connection is wanted, each is read as the one before is deleted.
+        """
         with ThreadPoolExecutor(1) as pool:
             page = next(pages, None)
             while page:

@@ -126,7 +126,7 @@ class Copier:
 
     @classmethod
     def of(cls, bound_unit: BoundUnit, parts: Sequence[Part]) -> "Copier":
-        """For the table of these parts. Parents are deleted last, so they are numbered first."""
+        """The copier for these parts' table. Parents are deleted last, so they are numbered first."""
         first, every = parts[0], bound_unit.unit.parts
         single = first.single and len(parts) == 1
         return cls(

@@ -32,9 +32,9 @@ class Group:
     verdicts: tuple[str, ...]
     # The name of a keep rule that matches them, if one does.
     keep_rule: str | None
-    # Whether they are under the default tenant only because their own cannot be read.
+    # Whether the units are under the default tenant only because their own cannot be read.
     unlabelled: bool
-    # They were last written at or after `edges[band]`. None: no time can be read.
+    # The units were last written at or after `edges[band]`. None means that no time can be read.
     band: int | None
     units: int
     # The last write of the one that has been idle for longest.

@@ -89,7 +89,7 @@ class Interrupted(StoreUnavailable):
 
 
 class _InterruptedAsReadOnly(Interrupted, ReadOnlyStore):
-    """It was the right to delete that was lost, as in a failover."""
+    """The right to delete was lost during a batch, as in a failover."""
 
 
 class SchemaChanged(StoreUnavailable):

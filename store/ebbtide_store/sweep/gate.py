@@ -26,7 +26,7 @@ FOUND_BEHIND = "found_behind"
 
 
 class State(NamedTuple):
-    """All that the gate's answers depend on. While it is unchanged, stopped work need not be read again."""
+    """What the gate's answers depend on. While this is unchanged, stopped work need not be read again."""
 
     holds: object
     next_lapse: datetime | None

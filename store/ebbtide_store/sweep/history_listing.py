@@ -116,7 +116,7 @@ def _split(
 def _pieces(
     connection: Connection, bound_unit: BoundUnit, threads: Sequence[Thread], limits: Limits, whole: Limits
 ) -> dict[str, list[Candidate]]:
-    """For each thread, its pieces; or else one unit that says why its old checkpoints stay."""
+    """Yields each thread's pieces, or else one unit that says why its old checkpoints stay."""
     by_id, found = {thread.id: thread for thread in threads}, {}
     for id, delta_channels, checkpoints in reading.checkpoints(connection, bound_unit, list(by_id)):
         thread = by_id[id]

@@ -42,7 +42,7 @@ class Thread(NamedTuple):
 
 @lru_cache(maxsize=64)
 def whole_threads(bound_unit: BoundUnit) -> BoundUnit:
-    """The same unit, reaching all of a thread's checkpoints and not only one piece of its history."""
+    """Widens a unit of history to all of a thread's checkpoints."""
     return replace(
         bound_unit, unit=replace(bound_unit.unit, parts=(replace(bound_unit.unit.anchors[0], where=None),))
     )
@@ -50,7 +50,7 @@ def whole_threads(bound_unit: BoundUnit) -> BoundUnit:
 
 @lru_cache(maxsize=64)
 def labels_only(bound_unit: BoundUnit) -> BoundUnit:
-    """As `whole_threads`, without the cost of reading times."""
+    """The same as `whole_threads`, without the cost of reading times."""
     unit = whole_threads(bound_unit).unit
     return replace(bound_unit, unit=replace(unit, parts=(replace(unit.parts[0], time=UNTIMED),)))
 
@@ -73,7 +73,7 @@ def thread_ids(
 def threads(
     connection: Connection, bound_unit: BoundUnit, ids: Sequence[str], holds_at: datetime
 ) -> dict[str, Thread]:
-    """Those of these threads that exist, by id."""
+    """Looks up the given threads by id, and leaves out any that do not exist."""
     rows = connection.execute(_threads_query(bound_unit), {"ids": ids, HOLDS_AT.key: holds_at})
     return {
         id: Thread(id, tenant, owner, bool(unlabelled), bool(mixed), bool(held), count)

@@ -37,7 +37,10 @@ class Checkpoint(NamedTuple):
 
 
 def is_call(namespace: str) -> bool:
-    """Whether it belongs to one call of a subgraph. That of a subgraph with its own memory has no task id."""
+    """Whether the checkpoint belongs to one call of a subgraph.
+
+    A subgraph with its own memory has no task id.
+    """
     return ":" in namespace
 
 
@@ -53,7 +56,7 @@ class Needs:
         self._last_write: datetime | None = None
         # For each namespace, the checkpoint that was its newest at the cutoff.
         self._at_cutoff: dict[str, str] = {}
-        # Those still to come that a kept one depends on, each with the delta channels to be found from it.
+        # The older checkpoints that a kept one depends on, each with the delta channels to be found from it.
         self._awaited: dict[tuple[str, str], set[str]] = {}
         # The ids from which a kept state would be replayed: those still to come, and how many have passed.
         self._replay_points: list[str] = []
@@ -78,7 +81,7 @@ class Needs:
         return True
 
     def _is_in_window(self, checkpoint: Checkpoint) -> bool:
-        """Whether it was the state of its graph at any time since the cutoff."""
+        """Whether the checkpoint was the state of its graph at any time since the cutoff."""
         if checkpoint.saved_at >= self._cutoff:
             return True
         if checkpoint.namespace in self._at_cutoff or any(map(self._goes, _callers(checkpoint))):

@@ -18,7 +18,7 @@ from ebbtide_store.times import UtcDateTime
 from .model import BoundUnit, Unit, rows_of
 from .step import Step
 
-# It bounds the memory that noting orphans takes.
+# This bounds the memory that noting orphans takes.
 _KEYS_AT_ONCE = 50_000
 # A longer key could exceed what an entry of a PostgreSQL index holds.
 _LONGEST_KEY = 600

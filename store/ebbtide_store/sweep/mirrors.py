@@ -7,7 +7,7 @@ from ebbtide_store.db.fulltext import Mirror
 
 
 def purge(database: Database, mirrors: Iterable[Mirror]) -> None:
-    """It rewrites each index, in steps between which the application can write."""
+    """Rewrites each full-text index without the deleted words, in steps that let the application write."""
     for mirror in mirrors:
         first = more = True
         while more:

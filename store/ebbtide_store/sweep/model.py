@@ -237,7 +237,7 @@ class Counterpart:
     # The unit's roles that identify it. The statements below read them from `shared_value`.
     roles: tuple[str, ...]
     exists: Expr
-    # For a thread: its unit as its own layout declares it, and a query of its key there.
+    # For a chat's thread: the unit that the thread's own layout declares, and a query of its key there.
     thread: BoundUnit | None = None
     keys: Select[Any] | CompoundSelect[Any] | None = None
 
@@ -309,7 +309,7 @@ class Unit:
 
     @property
     def may_be_unlabelled(self) -> bool:
-        """Whether it is meant to have a tenant, and yet that may be missing."""
+        """Whether the unit is meant to have a tenant, and yet may lack one."""
         return self.records(self.tenant_role) and not self.tenant_never_blank
 
     def records(self, role: str) -> bool:

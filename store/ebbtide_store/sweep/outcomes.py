@@ -32,7 +32,7 @@ WITH_CONTEXT = "in_expired_contexts"
 
 
 class Piece(NamedTuple):
-    """Some old checkpoints of a live thread, which go in one transaction. All but the last field are ids."""
+    """Old checkpoints of a live thread that go in one transaction. All but the last field are ids."""
 
     oldest: str
     newest: str
@@ -77,7 +77,7 @@ class Outcome(NamedTuple):
     # "deleted", "failed", "gone", "locked", "written_since", or the verdict that kept it.
     result: str
     error: str = ""
-    # Whether it failed because other rows refer to it, which may themselves be about to go.
+    # Whether the unit failed because other rows refer to it, which may themselves be about to go.
     referred_to: bool = False
 
 

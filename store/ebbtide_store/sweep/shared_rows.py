@@ -29,7 +29,7 @@ class KeyReused(EbbtideError):
 
 
 def rows_to_copy(bound_unit: BoundUnit, part: Part) -> Select[Any]:
-    """All the part's rows that the unit reaches, shared or not. The one column names their `via` row."""
+    """The part's rows that the unit reaches, shared or not. The query's only column names their `via` row."""
     source: FromClause = part.table
     child, conditions = part, []
     while not child.via:

@@ -48,7 +48,7 @@ def narrow(database: Database, targets: Iterable[Target], now: datetime) -> Iter
 def _shortlists(
     database: Database, bound_unit: BoundUnit, cutoffs: Mapping[str, datetime]
 ) -> Iterator[Mapping[str, list[Key] | None]]:
-    """Each tenant's old keys, some tenants at a time. None stands for too many."""
+    """Yields each tenant's old keys, a few tenants at a time. None means that a tenant has too many."""
     if not cutoffs:
         return
     most = min(MOST_KEYS, LONGEST * len(cutoffs) + 1)

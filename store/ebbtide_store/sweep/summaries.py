@@ -92,7 +92,7 @@ def anchor_keys(part: Part) -> Select[Any]:
 
 
 def roles_of(bound_unit: BoundUnit, part: Part) -> dict[str, Expr]:
-    """Whose a row of an anchor is, as far as that row can say."""
+    """The tenant, owner and context of an anchor's row, as far as that row can say."""
     return dict(zip(bound_unit.unit.key, part.key, strict=True)) | dict(part.attributes)
 
 

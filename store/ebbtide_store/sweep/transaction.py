@@ -50,7 +50,7 @@ INPUTS = {
 def steps(
     bound_unit: BoundUnit, purpose: Purpose, copies: bool = False, announces: bool = False
 ) -> list[Step]:
-    """With `copies` the unit goes to the trash, and with `announces` it leaves an event for the webhook."""
+    """Builds the transaction. `copies` sends the unit to the trash, and `announces` leaves an event."""
     tables = [
         _Table(bound_unit, n, list(parts))
         for n, (_, parts) in enumerate(groupby(bound_unit.unit.parts, _table))

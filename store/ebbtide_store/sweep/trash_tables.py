@@ -41,10 +41,10 @@ trash = Table(
     Column("dating", Text),
     # The foreign keys that already led nowhere when the rows were deleted, a label on each line.
     Column("dangling_keys", Text),
-    # For LangGraph: the thread, and its greatest checkpoint id then. A greater one was saved afterwards.
+    # For LangGraph: the thread, and its greatest checkpoint id at the deletion.
     Column("thread", Text),
     Column("newest_checkpoint", Text),
-    # Whether it has only what a resumed run needs, and so is no undo of the deletion.
+    # Whether the entry has only what a resumed run needs, and so cannot undo the deletion.
     Column("resume_only", Boolean),
     # If a resumed run needs it, and this role may not put it back: the statements that would allow that.
     Column("needed_grants", Text),

@@ -85,7 +85,7 @@ def is_held(totals: "Totals") -> Expr:
 
 
 def subject_of(totals: "Totals") -> matcher.Subject:
-    """Whose the unit is, as a hold sees it. Its trash entry and its event store the same."""
+    """The unit's tenant, owners and ids, as a hold sees them. Its trash entry and event store the same."""
     unit = totals.bound_unit.unit
     other_ids = [totals.role(role) for role in unit.context_roles if role != "context" and unit.records(role)]
     return matcher.Subject(

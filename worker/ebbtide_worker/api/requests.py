@@ -40,7 +40,7 @@ class _Scope(_Body):
 
 
 class SubjectRequest(_Scope):
-    """It needs `owner` or `person`, `context`, or both; or else `everything`."""
+    """Whom a request is about: give `owner` or `person`, `context`, or both; or else `everything`."""
 
     everything: bool = Field(default=False, description="The whole tenant. It needs the role `admin`.")
     exact: bool = Field(default=False, description="Other spellings of the name are other people.")
@@ -55,7 +55,7 @@ class ExportRequest(SubjectRequest):
 
 
 class CancelRequest(_Body):
-    """It has no fields: send `{}`."""
+    """A request to cancel an erasure. It has no fields: send `{}`."""
 
 
 class CloseRequest(_Body):
@@ -63,14 +63,14 @@ class CloseRequest(_Body):
 
 
 class PauseRequest(_Body):
-    """With no `tenant`, it pauses all."""
+    """A request to pause one tenant, or all of them if `tenant` is left out."""
 
     tenant: _Narrowing = None
     reason: Text | None = None
 
 
 class RestoreRequest(_Body):
-    """It needs `run`, or `tenant` with `context`, `owner` or `since`."""
+    """What to restore: give `run`, or `tenant` with `context`, `owner` or `since`."""
 
     tenant: _Narrowing = None
     owner: _Narrowing = None
@@ -85,7 +85,7 @@ class ApprovalRequest(_Body):
 
 
 class HoldRequest(_Scope):
-    """With no `owner`, `person` or `context`, it holds the whole tenant."""
+    """A hold to place. With no `owner`, `person` or `context`, it covers the whole tenant."""
 
     reason: Text
     until: Text | None = Field(
@@ -108,7 +108,7 @@ def _query_parameters(route: Dependant) -> Iterator[str]:
 
 
 async def refuse_what_would_be_ignored(request: Request) -> None:
-    """Also refuses a body that is not JSON, or that has a field twice."""
+    """Refuses input that FastAPI would silently ignore, a body that is not JSON, and a field given twice."""
     await refuse_unknown_parameters(request)
     body = await request.body()
     if request.method != "POST":

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 class ApiServer:
-    """It runs on a thread of its own, and stops as the standard library's servers do."""
+    """Runs uvicorn on its own thread, with the `shutdown` method of the standard library's servers."""
 
     def __init__(
         self, address: tuple[str, int], apps: Mapping[str, ASGIApp], monitoring: WSGIApplication

@@ -159,7 +159,7 @@ def _count(url: str) -> _Counts:
 
 
 def _environment(scratch: str, url: str) -> dict[str, str]:
-    """This process's, without anything that could lead to a real database or broker."""
+    """This process's environment, without the variables that could lead to a real database or broker."""
     foreign = ("EBBTIDE_", "CELERY_", "CONVERSATION_STORE_URL")
     environment = {name: value for name, value in os.environ.items() if not name.upper().startswith(foreign)}
     return environment | {"EBBTIDE_DATABASE_URL": url, "TMPDIR": scratch, "XDG_STATE_HOME": scratch}

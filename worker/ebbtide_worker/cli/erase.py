@@ -123,7 +123,7 @@ def show(
         # Imported here, so that a worker with no token never loads the templates' library.
         from ebbtide_worker.console import certificate
 
-        # As references, the characters beyond ASCII are right in whatever encoding the output has.
+        # Character references keep non-ASCII text correct in whatever encoding the output has.
         print(certificate.html(found).encode("ascii", "xmlcharrefreplace").decode())
         return
     if found.receipt:
@@ -186,7 +186,7 @@ def _erase_until_interrupted(runner: Runner, bound: BoundPolicy, scope: Scope, r
             receipt = erasure.finish(runner, bound, id)
         finally:
             if signal.SIGINT in signals:
-                # It is refused if the erasure was over by then.
+                # Cancelling is refused if the erasure has already finished.
                 with suppress(InvalidInput):
                     cancelled, warnings = erasure.cancel(runner, id)
                     warn(warnings)

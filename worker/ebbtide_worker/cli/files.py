@@ -68,7 +68,7 @@ def forget(
 
 
 def show(report: files.FilesReport) -> None:
-    """For every command that deletes files."""
+    """Prints what became of the files, for every command that deletes some."""
     if report.deleted:
         say(f"Deleted {counted(report.deleted, 'file')}.")
     if report.missing:

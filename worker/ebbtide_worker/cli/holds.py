@@ -49,7 +49,7 @@ def add(
         say(f"Hold {hold.id} is in force on {scope_of(dict(hold))}, until {cell(end or 'it is released')}.")
         for layout, counts in hold.covers.items():
             at_least = "at least " * (counts.total() >= reach.MOST_COUNTED)
-            say(f"In {layout} it covers {at_least}{_spell(counts)}.")
+            say(f"In {layout} it covers {at_least}{_describe_counts(counts)}.")
 
 
 @app.command("list", cls=OnceEach)
@@ -83,7 +83,7 @@ def release(
             say(f"Erasure {id} takes what only this hold kept, and still waits for another.", "yellow")
 
 
-def _spell(counts: Counter[str]) -> str:
-    """Such as "2 contexts, 1 user state"."""
+def _describe_counts(counts: Counter[str]) -> str:
+    """Describes what a hold covers, such as "2 contexts, 1 user state"."""
     nouns = {"memory": "remembered session", "unlabelled": "unlabelled context"}
     return amounts({f"{nouns.get(kind, kind)}s": count for kind, count in counts.items()})

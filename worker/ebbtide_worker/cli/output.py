@@ -134,7 +134,7 @@ def _grid(headers: Sequence[str], rows: Sequence[Sequence[Any]], crop: bool) -> 
 
 
 def amounts(counts: Swept | Mapping[str, int]) -> str:
-    """Such as "2 contexts, 1 task"."""
+    """Formats counts, such as "2 contexts, 1 task"."""
     pairs = (vars(counts) if isinstance(counts, Swept) else counts).items()
     pairs = {"by a keep rule" if kind == "kept" else kind: n for kind, n in pairs}.items()
     named = (
@@ -144,12 +144,12 @@ def amounts(counts: Swept | Mapping[str, int]) -> str:
 
 
 def scope_of(row: Mapping[str, Any]) -> str:
-    """Such as "tenant acme, owner u1"."""
+    """Formats a scope, such as "tenant acme, owner u1"."""
     return ", ".join(f"{role} {row[role]}" for role in ("tenant", "owner", "context") if row[role])
 
 
 def confirmed(question: str) -> bool:
-    """Only a yes is a yes: no input, as under cron, is a no."""
+    """Asks the user to confirm. No input, as under cron, counts as no."""
     try:
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline() if sys.stdin else ""

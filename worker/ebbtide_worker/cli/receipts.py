@@ -82,7 +82,7 @@ def _show_kept(receipt: Receipt, *, stderr: bool) -> None:
         "trash_items": sum(each.kind.endswith("trash") for each in kept),
     }
     tell(f"{'Would remain' if receipt.dry_run else 'Remaining'}: {amounts(size)}.", "red")
-    records([_with_holds_spelt(each) for each in kept], _columns_for(kept), none="", stderr=stderr)
+    records([_with_holds_as_text(each) for each in kept], _columns_for(kept), none="", stderr=stderr)
     if (more := sum(receipt.kept_by_reason.values()) - len(kept)) > 0:
         tell(f"and {more:,} more")
     for reason in sorted({each.reason for each in kept} & ADVICE.keys()):
@@ -95,5 +95,5 @@ def _columns_for(kept: Sequence[Remainder]) -> str:
     return f"layout kind name reason holds{names}{' table rows' * any(each.table for each in kept)}"
 
 
-def _with_holds_spelt(remainder: Remainder) -> dict[str, object]:
+def _with_holds_as_text(remainder: Remainder) -> dict[str, object]:
     return dict(remainder) | {"holds": " ".join(map(str, remainder.holds)) or None}

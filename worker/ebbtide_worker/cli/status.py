@@ -163,7 +163,7 @@ def _show_one(report: Status, entry: TenantStatus) -> None:
 
 
 def _relative(instant: datetime | None, now: datetime, past: str) -> str | None:
-    """Such as "in 3h", or `past` with the amount put in."""
+    """Formats a time relative to now, such as "in 3h". `past` is the template for earlier times."""
     if instant is None:
         return None
     seconds = abs((instant - now).total_seconds())

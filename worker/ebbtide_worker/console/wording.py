@@ -90,13 +90,13 @@ def label(key: str, labels: Mapping[str, str]) -> str:
 
 
 def kind(key: str) -> str:
-    """Such as "conversation", or "conversation in the trash"."""
+    """Names a kind of unit, such as "conversation" or "conversation in the trash"."""
     unit, space, where = key.partition(" ")
     return label(unit, KINDS) + space + where
 
 
 def period(window: timedelta | None) -> str:
-    """Such as "30 days" or "1 hour 30 minutes"."""
+    """Formats a duration exactly, such as "30 days" or "1 hour 30 minutes"."""
     if window is None:
         return "forever"
     parts, left = [], round(window.total_seconds())
@@ -107,14 +107,14 @@ def period(window: timedelta | None) -> str:
 
 
 def rough(length: timedelta) -> str:
-    """Such as "3 hours"."""
+    """Formats a duration in its largest unit, such as "3 hours"."""
     total = abs(length.total_seconds())
     fitting = (counted(round(total / size), unit) for unit, size in _SECONDS_IN.items() if total >= size)
     return next(fitting, "1 second")
 
 
 def span(band: Band) -> str:
-    """Such as "7 to 30 days"."""
+    """Formats a range of durations, such as "7 to 30 days"."""
     if band.end is None:
         return f"Over {period(band.start)}"
     if not band.start:
@@ -124,7 +124,7 @@ def span(band: Band) -> str:
 
 
 def short(count: int) -> str:
-    """Such as "1.5k", for the axis of a chart."""
+    """Formats a number for the axis of a chart, such as "1.5k"."""
     size, suffix = next(each for each in ((10**6, "M"), (1000, "k"), (0, "")) if count >= each[0])
     return f"{count / (size or 1):g}{suffix}"
 
@@ -151,7 +151,7 @@ def moment(instant: datetime) -> Markup:
 
 
 def relative(instant: datetime) -> Markup:
-    """Such as "3 hours ago", with the date as its tooltip."""
+    """Formats a time relative to now, such as "3 hours ago", with the date as its tooltip."""
     ahead = instant - system_clock()
     words = f"in {rough(ahead)}" if ahead > timedelta(0) else f"{rough(ahead)} ago"
     words = "just now" if abs(ahead) < timedelta(seconds=5) else words
@@ -163,7 +163,7 @@ def _in_full(instant: datetime) -> str:
 
 
 def amounts(counts: Swept | Mapping[str, int]) -> str:
-    """Such as "2 conversations, 14 messages". Counts of zero are left out."""
+    """Formats counts, such as "2 conversations, 14 messages". Counts of zero are left out."""
     pairs = (vars(counts) if isinstance(counts, Swept) else counts).items()
     named = (counted(n, label(name, _COUNTS).removesuffix("s")) for name, n in pairs if n)
     return ", ".join(named).replace("summarys", "summaries") or "nothing"

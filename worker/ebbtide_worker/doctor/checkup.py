@@ -59,7 +59,7 @@ def _check_database(report: Report, database: Database) -> None:
 
 
 def _policy_to_check(report: Report, database: Database, file: PolicyFile) -> Policy | None:
-    """This folder's file or, where there is none, the one that workers published."""
+    """The local policy file or, if there is none, the one that the workers published."""
     published = Published(database)
     theirs = published.last_valid()
     if problem := published.problem():

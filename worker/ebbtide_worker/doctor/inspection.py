@@ -35,9 +35,9 @@ class RowStatistics:
     undated: int
     # Of the undated, those that a task keeps anyway. a2a-sdk gives a new task no time.
     undated_and_unfinished: int
-    # Those whose rows disagree about their tenant.
+    # Units whose rows disagree about their tenant.
     mixed: int
-    # Those that should name a tenant, or an owner, and do not.
+    # Units that should name a tenant, or an owner, and do not.
     unlabelled: int
     ownerless: int
     future: int
@@ -101,7 +101,7 @@ def unmatched_namespaces(database: Database, layout: Layout, most: int) -> tuple
         try:
             store = langgraph_memories.store_table(catalog)
         except LayoutMismatch:
-            # It is the application's own table of that name, or this role may not read it.
+            # The application has its own table of that name, or this role may not read the table.
             return 0, []
         return langgraph_memories.unmatched(connection, store, options.memories or (), most)
 
@@ -125,7 +125,7 @@ def statistics(connection: Connection, bound_unit: BoundUnit, future_from: datet
         func.min(name).filter(undated),
         func.min(name).filter(mixed),
     )
-    # With only untimed rows, it is no unit but the remains of one.
+    # A key with only untimed rows is the remains of a unit, and not a unit.
     query = query.select_from(summary.table).where(undated | (column.newest > UNTIMED))
     return RowStatistics(*connection.execute(query).one())
 

@@ -44,7 +44,7 @@ def check_tables(report: Report, database: Database, layout: Layout) -> None:
 
 
 def _describe_choices(report: Report, layout: Layout) -> None:
-    """Says what the section turned out to mean on these tables, since what is optional is passed over."""
+    """Reports which of the section's optional tables and columns exist here."""
     units = [bound_unit.unit for bound_unit in layout.units.values()]
     if names := [name for unit in units if unit.kind == "context" for name in unit.keep_rules]:
         report.add("ok", "keep", f"keeps at any age: {', '.join(names)}", layout.name)

@@ -23,17 +23,17 @@ class Report(reporting.Report):
     sizes: dict[str, dict[str, int]] = {}
     # Every table that concerns a conversation or a person.
     inventory: list[InventoryRow] = []
-    # Only where there is no policy, or it leaves out a layout that was found.
+    # Set only if there is no policy, or the policy leaves out a layout that was found.
     starter_policy: str | None = None
     # Whether that is a whole file, and not sections to add to one.
     starter_is_whole: Annotated[bool, reporting.NOT_IN_JSON] = False
-    # Whether it was drafted from tables that this role cannot read in full, so that it must not be saved.
+    # True if the role cannot read the drafted tables in full. Such a draft must not be saved.
     starter_is_partial: Annotated[bool, reporting.NOT_IN_JSON] = False
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def grants(self) -> list[str]:
-        """All that the findings ask for this role, with one statement for each table."""
+        """Every grant that the findings ask for, with one statement for each table."""
         return rights.merged(sql for each in self.findings if each.check == "privileges" for sql in each.sql)
 
     @computed_field  # type: ignore[prop-decorator]

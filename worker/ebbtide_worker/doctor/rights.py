@@ -36,7 +36,7 @@ def for_the_trash(database: Database, layout: Layout) -> Iterator[Finding]:
 
 
 def for_a_closed_schema(database: Database, options: LayoutOptions) -> tuple[str, ...]:
-    """All that a layout could need, if it cannot be bound because the role may not use its schema."""
+    """Every grant that a layout could need, when the role may not even use the layout's schema."""
     schema, privileges = options.schema_name, database.dialect.privileges
     with database.read() as connection:
         if not (schema and privileges.grants_in_closed_schema(connection, schema, {})):
@@ -65,7 +65,7 @@ def _missing(database: Database, tables: Iterable[TableName], *privileges: str) 
 
 
 def merged(statements: Iterable[str]) -> list[str]:
-    """One statement for each table, schema or sequence."""
+    """Merges grants into one statement for each table, schema or sequence."""
     wanted: dict[str, dict[str, None]] = {}
     for statement in statements:
         found = _GRANT.fullmatch(statement)

@@ -34,7 +34,7 @@ _USE_THE_PRESET = "this table is {0}'s, whose preset knows more than a draft can
 
 
 def check(report: Report, database: Database, policy: Policy | None, table: str | None) -> None:
-    """With `table`, it also drafts a section for that table, and checks the draft."""
+    """Checks the policy's layouts. With `table`, it also drafts and checks a section for that table."""
     named = dict(policy.layouts) if policy else {}
     _report_found(report, database, has_custom=bool(table) or any(o.kind == "custom" for o in named.values()))
     starter = Starter(database, policy)
@@ -102,7 +102,7 @@ class _Checks:
         """`sections` has the policy's layouts, and the drafts that are checked with them."""
         self._report, self._database, self._policy, self._sections = report, database, policy, sections
         self._readable: dict[str, Layout] = {}
-        # Those that the role cannot read are known from the catalog alone.
+        # Layouts that the role cannot read are described from the catalog alone.
         self._described: dict[str, Layout] = {}
         self.contexts = 0
 
@@ -143,7 +143,7 @@ class _Checks:
             self._report.findings += [each.finding for each in found if each.is_plain]
 
     def of_the_trash(self, *, is_a_draft: bool) -> bool:
-        """Says whether all that these layouts delete could be kept in the trash."""
+        """Checks that everything these layouts delete could be copied to the trash."""
         refused = {
             name: why
             for name, each in self._described.items()

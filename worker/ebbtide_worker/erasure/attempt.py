@@ -33,7 +33,10 @@ PATIENCE_SECONDS = 3
 
 
 class Attempt:
-    """Its steps are `delete_rows`, `clear_trash` for each page of the trash, `prove` and `delete_files`."""
+    """One attempt at one request.
+
+    Call `delete_rows`, then `clear_trash` for each page of the trash, then `prove` and `delete_files`.
+    """
 
     def __init__(self, runner: Runner, bound: BoundPolicy, request: Request) -> None:
         self._runner, self._bound, self._database = runner, bound, bound.database
@@ -140,7 +143,7 @@ class Attempt:
         return Search(passes, self._scope, self._follow_up, pages)
 
     def _delete_remnants(self, search: Search) -> bool:
-        """Says whether there were any."""
+        """Deletes the person's rows that have lost their root row. Returns whether there were any."""
         remnants = search.remnants()
         for layout in self._bound.readers_first():
             self._delete(layout, [each for each in remnants if each.layout == layout.name])

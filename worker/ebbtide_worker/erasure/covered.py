@@ -83,12 +83,12 @@ def pages(database: Database, id: str, *, also_done: bool = False) -> Iterator[l
 
 
 def every(database: Database, id: str, *, also_done: bool = False) -> list[Covered]:
-    """For a request about one person or context. Those of a whole tenant may not fit in memory."""
+    """All of a request's units at once. Do not use it for a whole tenant, which may not fit in memory."""
     return [each for page in pages(database, id, also_done=also_done) for each in page]
 
 
 def not_yet_done(database: Database, id: str, among: Sequence[Covered]) -> set[Covered]:
-    """Those of these units that the request still covers."""
+    """Filters `units` to those that the request has yet to erase."""
     query = select(units.c.id).filter_by(erasure=id, done=False)
     ids = (database.records(query.where(units.c.id.in_(some))) for some in chunks(u.id for u in among))
     found = {row.id for rows in ids for row in rows}

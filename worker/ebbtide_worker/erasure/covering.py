@@ -19,20 +19,20 @@ from .in_trash import TrashSearch
 from .requests import Request
 from .scope import Scope
 
-# With one of these settings changed, a layout's keys mean other rows.
+# If one of these settings changes, the keys that a request recorded may name other rows.
 _IDENTIFYING = ("kind", "schema_name", "table", "key")
 _MOST_UNCLEAR = 100
 
 
 def settings(layouts: Iterable[Layout]) -> dict[str, str]:
-    """Each layout's section, as text. Under other settings, a listing could have found other units."""
+    """Each layout's section as text, recorded so that a later attempt can tell whether it has changed."""
     return {layout.name: layout.options.model_dump_json() for layout in layouts}
 
 
 def now(bound: BoundPolicy, scope: Scope, *, refile: bool) -> Iterable[Sequence[Covered]]:
-    """All that the scope covers, live and in the trash. It refuses a scope that cannot be what was meant.
+    """Lists what the scope covers, live and in the trash. Refuses a scope that cannot be what was meant.
 
-    A layout that only waits for approval is read too, since its rows may be gone by the time that it has it.
+    Layouts that wait for approval are listed too, because their rows may be gone by the time of approval.
     """
     database, layouts = bound.database, bound.as_approved().layouts
     _refuse_impossible_owner(bound, scope)

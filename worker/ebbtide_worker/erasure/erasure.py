@@ -149,7 +149,7 @@ def listed(database: Database, **filters: Any) -> list[Erasure]:
 
 
 def status(database: Database, id: str) -> Status | None:
-    """None if there is no such request."""
+    """How far a request has come, or None if there is no such request."""
     if (found := get(database, id)) is None:
         return None
     return Status(id, "partial" if found.state == "cancelled" else found.state, to_plain(found.receipt))
@@ -187,7 +187,7 @@ def _finish(bound: BoundPolicy, attempts: Sequence[Attempt]) -> None:
 def _settle(bound: BoundPolicy, attempt: Attempt, *, by_hand: bool) -> Receipt:
     """Closes the request, unless another attempt could get further."""
     database, claimed = bound.database, attempt.request
-    # It is "pending" until the database has agreed, in case that fails.
+    # The state stays "pending" until the database has recorded another, in case recording fails.
     state: State = "pending"
     with _noting_error(attempt):
         outcome = receipts.outcome(bound, attempt, by_hand=by_hand)

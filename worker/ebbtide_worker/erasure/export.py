@@ -48,7 +48,7 @@ class Export:
             yield json.dumps(where | {"row": row}) + "\n"
 
     def readable(self) -> Iterator[str]:
-        """Each conversation as who said what and when. Only one is in memory at a time."""
+        """Yields each conversation as who said what and when. Only one is in memory at a time."""
         yield f"Export of {printable(str(self._scope))}\n"
         for _, lines in groupby(self._counted(), lambda line: (line.layout, line.unit, line.in_trash)):
             yield readable.conversation(list(lines))

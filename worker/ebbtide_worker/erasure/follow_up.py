@@ -30,7 +30,7 @@ _Fate = Literal["theirs", "nameless", "unclear", "passed on"]
 
 @dataclass
 class Present:
-    """Some covered units as they are now. Those that are in none of these lists have gone."""
+    """Covered units, sorted by what has become of them. A unit that is in no list has gone."""
 
     # Still in the scope. The verdict of each says whether it can go.
     theirs: list[Listed] = field(default_factory=list)
@@ -126,7 +126,7 @@ class FollowUp:
         return "nameless" if nameless else "theirs"
 
     def _names(self, covered: Covered) -> tuple[str, str | None]:
-        """Whose the unit was when it was listed."""
+        """The unit's tenant and owner when it was listed."""
         return (covered.tenant, covered.owner) if covered.tenant else (self._scope.tenant, self._scope.owner)
 
     def _named_again(
@@ -142,7 +142,7 @@ class FollowUp:
             yield named, self._look_up(named, covered)
 
     def _left_for_others(self, bound_unit: BoundUnit, shared: Sequence[Covered]) -> list[Covered]:
-        """Those that only their other authors make shared, if the policy says to leave such a context."""
+        """The contexts that stay under `when_shared = "leave"`, because other people wrote in them."""
         if not (shared and (self._exporting or bound_unit.unit.when_shared == "leave")):
             return []
         ignoring_authors = replace(bound_unit, unit=replace(bound_unit.unit, when_shared="erase"))
@@ -172,7 +172,7 @@ class FollowUp:
     def _look_up(
         self, bound_unit: BoundUnit, covered: Sequence[Covered], limits: Limits | None = None
     ) -> list[tuple[Covered, Candidate]]:
-        """Each of these units that still has a root row, as it was and as it is."""
+        """Pairs each covered unit that still has a root row with its present state."""
         anchors = bound_unit.unit.anchors
         if not covered:
             return []

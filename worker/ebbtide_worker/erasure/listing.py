@@ -80,7 +80,7 @@ def judged_as(scope: Scope, bound_unit: BoundUnit) -> dict[str, str]:
 
 
 def pages(database: Database, layouts: Iterable[Layout], scope: Scope) -> Iterator[list[Covered]]:
-    """All that the scope covers now: the units that are theirs, and their rows in other people's contexts."""
+    """Lists what the scope covers now: the person's units, and their rows in other people's contexts."""
     for layout in layouts:
         for bound_unit in units_for(layout, scope):
             if scope.everything:

@@ -43,7 +43,7 @@ class Line(NamedTuple):
     context: str | None
     in_trash: bool
     row: dict[str, Any]
-    # The same for all the rows of one conversation, or other unit.
+    # Identifies the row's conversation, or other unit.
     unit: Hashable
 
 
@@ -75,7 +75,7 @@ def conversation(lines: Sequence[Line]) -> str:
 
 
 def _in_order(by_row: Sequence[Sequence[_Said]]) -> list[_Said]:
-    """Each message once, at the earliest time at which a row has it."""
+    """Sorts the messages by time, and drops the repeats that later rows carry."""
     with_id = {(each.speaker, each.text) for row in by_row for each in row if each.id}
     found: dict[Hashable, _Said] = {}
     for number, row in enumerate(by_row):

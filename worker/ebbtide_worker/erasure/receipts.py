@@ -67,7 +67,7 @@ def warnings(passes: Passes, proof: Proof, *, found_any: bool) -> list[str]:
 
 
 def add_warnings(attempt: Attempt, passes: Passes) -> None:
-    """It also brings the counts up to those of all the request's attempts."""
+    """Adds the receipt's warnings, and raises its counts to the totals of all the request's attempts."""
     request, result, files = attempt.request, attempt.result, attempt.files
     earlier = request.receipt or {}
     result.trash_emptied += earlier.get("trash_emptied", 0)

@@ -12,7 +12,7 @@ from .scope import Scope
 State = Literal["pending", "partial", "complete", "cancelled"]
 WaitsFor = Literal["holds", "layout", "files", "retry"]
 
-# For each reason that something is left and no further attempt will take it: what to do.
+# What the operator should do, for each reason that another attempt would not cure.
 ADVICE = {
     "shared": "other people, or another tenant, also wrote in it. Set `when_shared` if it is offered below, "
     "or erase it whole with --context.",

@@ -68,7 +68,7 @@ class Outcome:
     receipt: Mapping[str, Any]
     holds: Collection[int]
     failures: int
-    # For a request that stays pending.
+    # Why the request stays pending.
     waits_for: WaitsFor | None
     retry_in: timedelta
     # The counts and warnings of its row in the audit. With None, it gets no row.
@@ -76,7 +76,7 @@ class Outcome:
 
 
 class Backlog(NamedTuple):
-    """Some requests: how many, and when the oldest was made."""
+    """A count of requests, and when the oldest was made."""
 
     requests: int = 0
     since: datetime | None = None
@@ -207,7 +207,10 @@ def claim(database: Database, id: str, *, take_over: bool = False) -> Request | 
 
 
 def renew(database: Database, *requests: Request) -> bool:
-    """Says whether the leases all still hold. Cancelling a request ends its lease."""
+    """Renews the requests' leases, and returns whether all still hold.
+
+    Cancelling a request ends its lease.
+    """
     with database.write() as connection:
         renewed = erasures.update().where(_leased(*requests)).values(due_at=database.now() + LEASE)
         return connection.execute(renewed).rowcount == len(requests)

@@ -8,12 +8,14 @@ from ebbtide_store import InvalidInput
 
 @dataclass(frozen=True)
 class Scope:
-    """One owner of a tenant, one context, or that owner's part in that context. Or else the whole tenant."""
+    """What an erasure or export is about: an owner, a context, an owner's part of a context, or a whole
+    tenant.
+    """
 
     tenant: str
     owner: str | None = None
     context: str | None = None
-    # It must be asked for by name, so that a missing owner never comes to mean a whole tenant.
+    # A flag of its own, so that a missing owner never comes to mean a whole tenant.
     everything: bool = False
     # Whether other spellings of these names are other people, and so do not make it partial.
     exact: bool = False

@@ -25,9 +25,9 @@ RowIds = Mapping[str, Sequence[Any]]
 def rows_written_by(
     connection: Connection, contexts: BoundUnit, *, tenant: str, person: str, row_ids: RowIds
 ) -> Unit:
-    """One person's rows in a conversation that stays, with the rows that hang from them.
+    """The unit of one person's rows in a conversation that stays, with the rows beneath them.
 
-    It has the conversation's key. A hold on the conversation, or on anyone who wrote in it, keeps it.
+    Its key is the conversation's. A hold on the conversation, or on anyone who wrote in it, keeps these rows.
     """
     unit, own = contexts.unit, _OwnRows(connection, contexts, person, row_ids)
     names = {"tenant": variable("known_tenant", Text(), tenant), "owner": variable("person", Text(), person)}
@@ -66,7 +66,7 @@ def rows_written_by(
 
 
 def with_known_names(_: Connection, bound_unit: BoundUnit, *, tenant: str, owner: str | None) -> Unit:
-    """For a unit that has lost its tenant or owner since the request, as when an account is deleted."""
+    """The unit under the tenant and owner that it had before its account was deleted."""
     known = {"tenant": tenant, "owner": owner}
 
     def filled_in(role: str, value: Expr) -> Expr:
@@ -82,7 +82,7 @@ def with_known_names(_: Connection, bound_unit: BoundUnit, *, tenant: str, owner
 
 
 def with_disowned_rows(_: Connection, bound_unit: BoundUnit, *, owner: Any, row_ids: RowIds) -> Unit:
-    """For a person's own rows, whose key is the owner that a foreign key has since set to NULL."""
+    """The unit of a person's own rows, found by id because a foreign key has cleared their owner."""
     values, position = bound_unit.dialect.values, bound_unit.unit.key.index("owner")
 
     def adopted(part: Part) -> Part:
@@ -99,7 +99,7 @@ def with_disowned_rows(_: Connection, bound_unit: BoundUnit, *, owner: Any, row_
 
 
 def without_root(_: Connection, bound_unit: BoundUnit, *, person: str | None) -> Unit:
-    """For the rows that are left of a context whose root row is gone.
+    """The unit of the rows that are left of a context whose root row is gone.
 
     Nothing says whose the context was, so a hold on any owner keeps them, and so does another author's row.
     """
@@ -117,7 +117,7 @@ def without_root(_: Connection, bound_unit: BoundUnit, *, person: str | None) ->
 
 
 def without_others(connection: Connection, bound_unit: BoundUnit, *, person: str) -> Unit:
-    """For an export: the unit without the rows that name someone else, or those beneath them."""
+    """The unit for an export, without the rows that name someone else or the rows beneath those."""
     same = Comparer(connection).same
 
     def narrowed(part: Part) -> Part:
@@ -139,7 +139,7 @@ def is_separable(part: Part) -> bool:
 
 
 class _OwnRows:
-    """Says which rows of a conversation are one person's."""
+    """Builds the conditions that select one person's rows in a conversation."""
 
     def __init__(self, connection: Connection, contexts: BoundUnit, person: str, row_ids: RowIds) -> None:
         self._contexts, self._person, self._row_ids = contexts, person, row_ids

@@ -42,7 +42,7 @@ class Event(NamedTuple):
 
     @property
     def id(self) -> str:
-        """The same at every attempt."""
+        """The `webhook-id` of a piece, which is the same at every attempt."""
         return f"evt_{self.batch:x}_{self.position}_{self.piece}"
 
 
@@ -53,7 +53,11 @@ class Delivered(NamedTuple):
 
 
 class TooLarge(NamedTuple):
-    """Its pieces are cut smaller. They never grow again, since a receiver may skip an id that it has seen."""
+    """The receiver refused an event for its size.
+
+    The event is cut into smaller pieces. They never grow again, since a receiver may skip an id that it has
+    seen.
+    """
 
     event: Event
     piece_bytes: int

@@ -64,9 +64,9 @@ def sample(database: Database, column: FileColumn) -> list[str]:
 def still_named(
     database: Database, columns: dict[Origin, FileColumn], stored_as: dict[File, set[str]]
 ) -> set[File]:
-    """Those of these files that must stay. Whoever still names one queues it again in their turn.
+    """The files that must stay, because a row or trash entry still names them.
 
-    `stored_as` has the paths under which each was queued.
+    Deleting that row queues the file again. `stored_as` has the paths under which each file was queued.
     """
     named = set[File]()
     # One snapshot, so that a unit which is being restored is seen either in the trash or in its tables.

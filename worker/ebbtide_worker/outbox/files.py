@@ -124,7 +124,7 @@ def erase(
     in_scope = sa.and_(_job.tenant == tenant, *(_job[role] == name for role, name in scope.items()))
     theirs = _job.final_at.is_not(None) & ((_job.run == run) | in_scope)
     with database.write(SCAN_SECONDS) as connection:
-        # As an erasure's, they no longer wait for a pause.
+        # Marked as an erasure's, these files no longer wait for a pause.
         connection.execute(
             file_deletions.update().where(theirs, _job.action != "erase").values(action="erase")
         )

@@ -116,7 +116,7 @@ class Queue:
             )
 
     def backlog(self, database: Database, *, of_items: bool = False) -> Backlog:
-        """It counts the jobs or, with `of_items`, their items."""
+        """Counts the waiting jobs or, with `of_items`, their items."""
         job = self.jobs.c
         totals = select(func.count(), func.min(job.final_at), func.max(job.error))
         totals = totals.where(job.due_at.is_not(None), self.is_ready(database, database.now()))

@@ -68,7 +68,10 @@ def open_storage(location: Location) -> Storage:
 
 
 class Folder(Storage):
-    """Each folder is opened from the one above it, so that not even a new link can lead out."""
+    """Files in a local folder.
+
+    Each subfolder is opened from the one above it, so that not even a new link can lead outside.
+    """
 
     def check(self) -> None:
         with self._root():

@@ -31,13 +31,16 @@ class Refusal(NamedTuple):
 
     why: str
     too_large: bool = False
-    # Whether it wants fewer requests, and how long it asks to be left alone.
+    # Whether the receiver wants fewer requests, and how long it asks to be left alone.
     overloaded: bool = False
     retry_after: timedelta | None = None
 
 
 class Client:
-    """It uses asyncio because httpx's own timeouts are for each read, and would never end a slow trickle."""
+    """Posts events to the receiver.
+
+    It uses asyncio because httpx's own timeouts apply to each read, and would never end a slow trickle.
+    """
 
     def __init__(self, url: str, key: bytes) -> None:
         self._url, self._signer = url, Webhook(key)

@@ -31,7 +31,7 @@ _DESTROYED_AT_ONCE = 200
 
 @dataclass(frozen=True)
 class Selection:
-    """Some entries. Each field that is given narrows them."""
+    """A filter on trash entries. Each field that is set narrows it."""
 
     tenant: str | None = None
     owner: str | None = None
@@ -96,9 +96,9 @@ class Totals:
     latest: datetime | None = None
     # The date of the most overdue entry that no hold or pause keeps.
     overdue_since: datetime | None = None
-    # Those that only a pause keeps.
+    # Entries that only a pause keeps.
     paused: int = 0
-    # Those that only serve a resumed LangGraph run, and cannot be restored by hand.
+    # Entries that only serve a resumed LangGraph run, and cannot be restored by hand.
     resume_only: int = 0
 
 

@@ -1,6 +1,6 @@
-"""Whose the entries of the trash are now. A conversation can change hands after a copy of it was made.
+"""Works out who owns a trash entry now. A conversation can change hands after it was copied.
 
-An entry follows its layout's `lookup`, and an entry with only a part of a conversation follows the live one.
+An entry follows its layout's `lookup`. An entry with only part of a conversation follows the live one.
 """
 
 from collections import defaultdict
@@ -40,7 +40,7 @@ class Filed(NamedTuple):
     last_write: datetime
     layout: str
     kind: Kind
-    # As it is stored.
+    # The unit's key, still packed as the trash stores it.
     key: Any
     tenant: str
     owner: str | None
@@ -97,7 +97,7 @@ def with_authors(layouts: Iterable[Layout]) -> set[str]:
 
 
 def as_of_now(bound: BoundPolicy, entries: Sequence[Filed], *, record: bool) -> list[Filed]:
-    """These entries, under the names that they have now. With `record`, they are filed under those."""
+    """The entries under their present tenant and owner. With `record`, the trash is updated to match."""
     database, moved = bound.database, dict[EntryKey, Filed]()
     for layout in bound.as_approved().layouts:
         if its := [entry for entry in entries if entry.layout == layout.name]:

@@ -63,7 +63,7 @@ class Restorer:
             refusals.check_before(connection, entry, bound_unit)
 
     def has_newer_checkpoints(self, entry: Entry, bound_unit: BoundUnit) -> bool:
-        """Whether it is a thread that a run carried on after its deletion."""
+        """Whether the entry is a thread in which a run saved a checkpoint after the deletion."""
         if entry.kind != "context" or not threads.checkpoints_of(bound_unit.unit):
             return False
         with self._database.read(SCAN_SECONDS) as connection:
@@ -124,7 +124,7 @@ class Restorer:
         )
 
     def put_back(self, connection: Connection, entries: Sequence[Entry], layout: Layout) -> Deviations:
-        """All of a restore but its commit."""
+        """Restores the entries in the caller's transaction, without committing."""
         ids, bound_unit = [entry.id for entry in entries], layout.units[entries[0].kind]
         self._fix_formats(connection)
         # This comes first, so that whoever else is restoring or destroying an entry waits for the outcome.

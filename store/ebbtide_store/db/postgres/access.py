@@ -18,7 +18,7 @@ OWN_SCHEMA = f"""coalesce(
     (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('{VERSION_TABLE}')),
     (SELECT oid FROM pg_namespace WHERE nspname = current_schema()))"""
 
-# These hold the agent's own data. Who may use them is the operator's choice, as for any swept table.
+# The task store's tables hold the agent's data, so access to them is the operator's choice.
 _TASK_STORE = [
     *(
         f"ebbtide_{name}"
@@ -97,7 +97,7 @@ class _Login(NamedTuple):
 
 
 def cannot_read(connection: Connection, roles: Collection[str], tables: Collection[str]) -> set[str]:
-    """Those of these roles that cannot read every row of these tables, whose names are quoted."""
+    """Filters `roles` to those that cannot read every row of the quoted tables."""
     return set(connection.scalars(_CANNOT_READ, {"roles": list(roles), "tables": list(tables)}))
 
 
@@ -114,9 +114,10 @@ def closing_statements(
 
 
 def closing_statements_for_any_policy(connection: Connection) -> list[str]:
-    """For a migration, which does not know the swept tables: closes the records to roles such as `anon`.
+    """The statements that close ebbtide's records during a migration, which does not know the swept tables.
 
-    Those are the roles that nobody can connect as, and from which row-level security hides anything at all.
+    They shut out roles such as `anon`: nobody can connect as them, and row-level security hides rows from
+    them.
     """
     grants = _grants(connection)
     closed = set(connection.scalars(_RESTRICTED_GROUPS, {"roles": list(grants)}))

@@ -97,9 +97,10 @@ def _letters_in_utf8() -> str:
 
 
 def _letters_in_other_encoding(encoding: str) -> str:
-    """Such a server cannot normalize, so each character is looked up by the hex digits of its UTF-8.
+    """Folds letters on a server whose encoding is not UTF-8, and which therefore cannot normalize.
 
-    The table has the alphabets and the punctuation. A result outside ASCII is written as its hex digits too.
+    Each character is looked up by the hex digits of its UTF-8, in a table of the alphabets and the
+    punctuation. A result outside ASCII is written as its hex digits too.
     """
 
     def in_ascii(text: str) -> str:

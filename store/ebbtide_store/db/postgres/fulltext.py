@@ -33,5 +33,5 @@ class PostgresFullText(FullText):
         return [Mirror((schema, name)) for schema, name in rows]
 
     def purge(self, connection: Connection, mirror: Mirror, *, first: bool) -> bool:
-        # Its rows are deleted like any others.
+        # On PostgreSQL a mirror's rows are deleted like any others, so nothing is left to purge.
         return False

@@ -121,7 +121,7 @@ class PostgresIntrospection(Introspection):
         return {row.relname: row.nspname for row in connection.execute(_SCHEMAS, {"names": list(names)})}
 
     def why_undeletable(self, connection: Connection, quoted_table: str) -> str | None:
-        """Its extensions are in the server, so every connection has them."""
+        """Always None: extensions are in the server, so every connection has them."""
         return None
 
 

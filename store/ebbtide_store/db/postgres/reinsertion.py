@@ -62,7 +62,7 @@ class Counters:
 
 
 class Reinsertion:
-    """One attempt. After an exception, the caller rolls back to a savepoint."""
+    """One attempt to insert copied rows. After an exception, the caller rolls back to a savepoint."""
 
     def __init__(
         self,

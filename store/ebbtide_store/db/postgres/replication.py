@@ -98,7 +98,7 @@ def why_no_new_tables(connection: Connection) -> Refusal | None:
 
 
 def published_columns(connection: Connection) -> _Columns:
-    """Those of ebbtide's own tables that someone subscribes to."""
+    """The columns of ebbtide's own tables that a subscriber receives."""
     return {
         (publication, table): columns
         for publication, table, columns in connection.execute(_PUBLISHED_COLUMNS)

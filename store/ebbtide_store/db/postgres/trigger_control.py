@@ -88,7 +88,7 @@ class PostgresTriggerControl(TriggerControl):
 def _put_back_muted(
     connection: Connection, group: Group, copies: Sequence[Copy], mute: muting.Muting
 ) -> list[int] | None:
-    """None if a foreign key, which the database has then not checked, finds no row."""
+    """Restores with triggers off. Returns None if a foreign key, which is then unchecked, finds no row."""
     for statement in mute.before:
         connection.execute(statement)
     counts = _COPIES.put_back(connection, group, copies)

@@ -153,7 +153,7 @@ class PostgresValues(Values):
         return column == sa.any_(func.array(query.scalar_subquery()))
 
     def is_one_of(self, column: Expr, texts: Collection[str]) -> Expr:
-        # As one parameter. With 10,000 tenants, writing one for each was a quarter of an idle worker's time.
+        # The list is one parameter, because compiling one for each of 10,000 tenants is slow.
         return column == sa.any_(literal(list(texts), ARRAY(Text)))
 
     def cutoffs(self, by_tenant: Mapping[str, datetime]) -> CTE:

@@ -47,7 +47,7 @@ def _stored_channels(serializer: bytes, checkpoint: bytes) -> str:
 
 
 def _segment(namespace: bytes, separator: str, number: int) -> str:
-    """As PostgreSQL's `split_part`."""
+    """The equivalent of PostgreSQL's `split_part`."""
     labels = namespace.split(separator.encode())
     return labels[number - 1].decode() if number <= len(labels) else ""
 

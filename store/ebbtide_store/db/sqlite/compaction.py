@@ -47,7 +47,7 @@ class SqliteCompaction(Compaction):
         after = (
             size - free - (int(connection.execute(_UNUSED_IN_PAGES).scalar_one()) if has_statistics else 0)
         )
-        # It makes a copy, and then writes that back through the journal.
+        # VACUUM makes a copy of the file, and then writes that back through the journal.
         return [Rewritable(path, size, after, 2 * after, _index_at_risk(connection))]
 
     def free_disk(self, url: URL) -> int | None:

@@ -91,7 +91,8 @@ class Sqlite(Dialect):
             log = _log_of_others(path)
 
         def connect() -> sqlite3.Connection:
-            # With no log, nobody is writing. Opening it as usual would make one that the owner cannot use.
+            # With no WAL file, nobody is writing. Opening as usual would create one that the owner cannot
+            # use.
             uri = f"{target}&immutable=1" if log and not log.exists() else target
             connection = sqlite3.connect(
                 uri, WAIT_SECONDS, uri=True, isolation_level=None, check_same_thread=False
@@ -153,10 +154,10 @@ class Sqlite(Dialect):
                 cast(sqlite3.Connection, connection.connection).execute("PRAGMA journal_mode = WAL").close()
 
     def install_folding(self, connection: Connection) -> None:
-        """Each connection is given the function when it opens."""
+        """Does nothing: each connection is given the function when it opens."""
 
     def fold_without_installing(self, connection: Connection) -> None:
-        """Each connection is given the function when it opens."""
+        """Does nothing: each connection is given the function when it opens."""
 
     def folded_parts(self, text: Expr, separator: str) -> tuple[sa.FromClause, Expr]:
         parts = sa.func.json_each(sa.func.ebbtide_split(sa.cast(text, sa.LargeBinary), separator))

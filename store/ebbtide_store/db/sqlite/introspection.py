@@ -53,7 +53,7 @@ class SqliteIntrospection(Introspection):
             try:
                 found.append(_table(name, connection.execute(_VIRTUAL_COLUMNS, {"name": name}).all()))
             except OperationalError:
-                # Its extension is not loaded, so not even its columns can be read.
+                # The virtual table's extension is not loaded, so not even its columns can be read.
                 found.append(TableInfo((None, name), {}, (), in_sight=True, readable=False))
         return found
 

@@ -107,7 +107,7 @@ def _only_needed_triggers(
     for row in (row for row in theirs if row.name not in needed):
         connection.exec_driver_sql(f"DROP TRIGGER main.{quoted(row.name)}")
     yield
-    # All are made again, because the order in which they were made is the order in which they fire.
+    # All the triggers are recreated, because they fire in the order of their creation.
     for row in theirs:
         connection.exec_driver_sql(f"DROP TRIGGER IF EXISTS main.{quoted(row.name)}")
         connection.exec_driver_sql(row.sql)

@@ -24,7 +24,7 @@ Value = bool | int | str
 TimeUnit = Literal["s", "ms", "us", "ns", "any"]
 Counted = Literal["messages", "tasks", "digests", "state_keys", "nothing"]
 
-# As the `redact` of a child: redaction deletes its rows.
+# The value of a child's `redact` which means that redaction deletes its rows.
 ROWS = "rows"
 
 _MOST_TIMES = 8
@@ -62,7 +62,7 @@ Duration = Annotated[
 
 class Time(Section):
     column: Name
-    # These two stand in for the section's `time_unit` and `timezone`.
+    # These two override the section's `time_unit` and `timezone`.
     unit: TimeUnit | None = None
     timezone: Zone | None = None
     # For text that is in local time, and yet ends in Z.
@@ -77,7 +77,7 @@ def _read_times(given: Any) -> Any:
 
 
 def _write_times(times: tuple[Time, ...]) -> Any:
-    """As briefly as they can be written: one column alone is its name."""
+    """Serializes the times in their shortest form, in which a single plain column is its name."""
     full = [each.model_dump(exclude_defaults=True) for each in times]
     brief = [each if len(each) > 1 else each["column"] for each in full]
     return brief[0] if len(brief) == 1 and isinstance(brief[0], str) else brief

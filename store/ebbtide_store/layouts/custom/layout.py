@@ -120,7 +120,7 @@ class _Contexts:
         original = sa.case((is_copy, func.substr(column, length + 1, type_=sa.Text)), else_=key)
         attributes = {role: sa.case((is_copy, None), else_=as_text(v)) for role, v in root.attributes.items()}
         copy_key = Derived(original, column, lambda id: column == prefix.concat(id))
-        # One statement deletes both, and reads each row as it would a copy, so those expressions suit both.
+        # One statement deletes the root and its copies, so the copies' expressions must suit both.
         copy = replace(root, key=(copy_key,), id=(), single=False, where=is_copy, attributes=attributes)
         return [replace(root, where=is_copy.is_not(sa.true())), copy]
 
@@ -210,7 +210,7 @@ class _Contexts:
         value = self._catalog.conversions.json_key(column, path) if path else column
         found = self._catalog.convert(value, id)
         if found.loses_key is not None:
-            # Its rows there could not be found, so they could not date it.
+            # The context's rows in that table could not be found, so they could not date the context.
             rule = f"{column.table.name}.{column.name} cannot hold its id as it is spelt"
             self._keep[id.table.name][rule] = found.loses_key
         return (

@@ -44,7 +44,7 @@ def _is_there(catalog: Catalog, state: UserState) -> bool:
 
 
 class _Owned:
-    """One owner's rows in several tables, which go together."""
+    """Builds the unit of one owner's rows in several tables, which go together."""
 
     def __init__(
         self,

@@ -58,7 +58,7 @@ def _blobs(blobs: TableClause, checkpoints: TableClause) -> Part:
 
 
 def _guards(values: Values, checkpoints: TableClause) -> tuple[Guard, ...]:
-    """They notice what has happened to the thread since its pieces were chosen."""
+    """The guards that notice a change to the thread since its pieces were chosen."""
     other = checkpoints.alias("other")
     row = other.c
 

@@ -63,7 +63,7 @@ def _path_of(table: TableClause) -> str:
 
 
 def memories(catalog: Catalog, patterns: Sequence[str], *, has_tenants: bool, **tenancy: Any) -> Unit:
-    """One owner's items, with their vectors. `has_tenants` is whether an owner must have a tenant too."""
+    """The unit of one owner's items, with their vectors. With `has_tenants`, an owner needs a tenant too."""
     named = has_tenants or any(_TENANT in pattern for pattern in patterns)
     roles = ("owner", "tenant") if named else ("owner",)
 

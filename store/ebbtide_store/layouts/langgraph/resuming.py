@@ -42,7 +42,7 @@ def needed_to_resume(values: Values, checkpoints: TableClause, table: TableClaus
 
 
 def _starts(values: Values, checkpoints: TableClause) -> Select[Any, Any]:
-    """Each namespace that a run can go on in, with the least id that it needs there."""
+    """The namespaces in which a run can resume, each with the least checkpoint id that the run needs."""
     row = checkpoints.alias("every").c
     newest = func.max(row.checkpoint_id)
     has_deltas = sa.or_(

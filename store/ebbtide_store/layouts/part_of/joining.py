@@ -236,7 +236,10 @@ def _unknown(unit: Unit, roles: list[str]) -> Unit:
 
 
 def _in_owners_tenant(unit: Unit, link: Link) -> Unit:
-    """For memories that name only a person. They are unlabelled unless all that person's chats agree."""
+    """Gives a person's memories the tenant of their chats.
+
+    They are unlabelled unless all those chats agree.
+    """
     found = {}
     for anchor in unit.anchors:
         owner = (dict(zip(unit.key, anchor.key, strict=True)) | dict(anchor.attributes)).get("owner")
@@ -246,7 +249,7 @@ def _in_owners_tenant(unit: Unit, link: Link) -> Unit:
 
 
 def _named_by_chats(unit: Unit, link: Link) -> Unit:
-    """For pieces of a live thread. They go by the chat's tenant, owner and holds."""
+    """Gives the pieces of a live thread their chat's tenant, owner and holds."""
     own, found = Side(link.threads.layout, unit, link.threads.catalog), {}
     for anchor in unit.anchors:
         ids, labels = link.of_thread(unit, anchor), {"tenant": _UNKNOWN}

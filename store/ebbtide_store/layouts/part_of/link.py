@@ -46,7 +46,7 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """Says which thread belongs to which chat."""
+    """How a thread is matched to its chat."""
 
     chats: Side
     threads: Side
@@ -128,7 +128,7 @@ class Link:
         return Part(table, rows.key, id=self.of_chat(rows))
 
     def chats_with(self, values: Sequence[Expr]) -> list[tuple[Part, Select[Any]]]:
-        """For each anchor of the chats: its rows that have these values, as a subquery with no columns."""
+        """For each anchor of the chats, a subquery with no columns of the rows that have these values."""
         return [
             (anchor, rows_of(anchor, equal(self.of_chat(anchor), values)).correlate_except(anchor.table))
             for anchor in self.chats.unit.anchors
@@ -138,7 +138,7 @@ class Link:
         return sa.or_(*(rows.add_columns(sa.true()).exists() for _, rows in self.chats_with(values)))
 
     def threads_with(self, values: Sequence[Expr], parts: Sequence[Part]) -> list[tuple[Part, Select[Any]]]:
-        """As `chats_with`, for these top-level parts of the threads."""
+        """The same as `chats_with`, for these top-level parts of the threads."""
         unit = self.threads.unit
         return [
             (part, rows_of(part, equal(self.of_thread(unit, part), values)).correlate_except(part.table))

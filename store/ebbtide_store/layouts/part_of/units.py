@@ -62,7 +62,7 @@ def _other_side(catalog: Catalog, name: str, among: Mapping[str, LayoutOptions])
 
 
 def _side(catalog: Catalog, options: LayoutOptions, units: list[Unit]) -> Side | None:
-    """None for a layout with no contexts here, such as LangGraph's store in a database of its own."""
+    """A layout's side of the link, or None if it has no contexts here, as with only LangGraph's store."""
     unit = next((each for each in units if each.kind == "context"), None)
     if unit and options.table_lock and options.part_of:
         unit = replace(unit, table_locks=tuple(dict.fromkeys(part.table for part in unit.open_to_inserts)))

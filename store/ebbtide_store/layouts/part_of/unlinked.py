@@ -78,9 +78,9 @@ class Overlap:
 
 
 def overlaps(database: Database, layouts: Mapping[str, LayoutOptions]) -> Iterator[Overlap]:
-    """For each pair that the policy leaves open, the likeliest link. The role must be able to read them.
+    """Yields the likeliest link for each pair of readable layouts that the policy says nothing about.
 
-    A link reads the catalog, so it can be used only until the next one is asked for.
+    A link reads the catalog, so use it before asking for the next one.
     """
     pairs = [(a, b) for a, b in permutations(layouts, 2) if _is_open(layouts[a], b, layouts[b], a)]
     if not pairs:
@@ -153,7 +153,7 @@ def _looks_up_the_chat(link: Link, options: LayoutOptions) -> bool:
 
 
 def _samples(connection: Connection, link: Link) -> Iterator[tuple[int, list[str]]]:
-    """For a sample of each side in turn: how many ids it has, and those that the other side has too."""
+    """Samples each side in turn, and yields the sample's size and the ids that the other side has too."""
     threads = link.threads.unit
     for chat in link.chats.unit.anchors:
         for thread in threads.anchors:

@@ -26,7 +26,7 @@ _MOST_OF_ONE_KIND = 3
 
 @dataclass(frozen=True)
 class Survey:
-    """All that the overview shows. Its totals are worked out once, not at each load."""
+    """The data of the overview page. Its totals are worked out once, not at each load."""
 
     status: Status
     days: list[audit.Day]

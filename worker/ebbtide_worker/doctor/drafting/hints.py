@@ -51,12 +51,12 @@ def holds_messages(table: str, columns: Collection[str]) -> bool:
 
 
 def is_part_of(table: str, parent: str) -> bool:
-    """Such as `attachments`, or `chat_anything` under `chats`."""
+    """Whether a table is named as part of a conversation, as `attachments` and `chat_tags` are."""
     return _has_word(_PARTS, table) or naming.words(table).startswith(f"{naming.noun(parent)}_")
 
 
 def is_a_pointer(column: str) -> bool:
-    """Such as `last_chat_id` or `forked_from`: the row mentions a conversation, and is not in it."""
+    """Whether a column only mentions a conversation, as `last_chat_id` and `forked_from` do."""
     return _has_word(_POINTERS, column)
 
 

@@ -98,7 +98,7 @@ class Starter:
                         return
 
     def link(self) -> None:
-        """Says which of the layouts hold the same conversations, and whose the others' contexts are."""
+        """Drafts `part_of` for layouts that share conversations, and a `lookup` for the others."""
         layouts = self._readable({**self._named, **self.layouts})
         found = overlaps(self._database, {name: layout.options for name, layout in layouts.items()})
         links = {each.link.threads.layout: each for each in sorted(found, key=lambda each: each.is_plain)}

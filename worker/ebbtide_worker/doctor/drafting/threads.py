@@ -33,7 +33,7 @@ _A_LOOKUP = {"table": "TABLE", "key": "thread_id", "tenant": "org_id", "owner": 
 
 @dataclass(frozen=True)
 class _MetadataKey:
-    """Its values are counted, and never kept."""
+    """A key found in LangGraph's metadata. Its values are counted, and never kept."""
 
     name: str
     # Of the threads sampled, the part that has it.

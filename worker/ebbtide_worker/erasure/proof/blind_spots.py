@@ -114,7 +114,7 @@ def _unnamed_layouts(bound: BoundPolicy) -> dict[str, str]:
 
 
 def _dropped_layouts(bound: BoundPolicy) -> Iterator[str]:
-    """Those that an earlier policy had, whose tables still have rows and are in no layout of this one."""
+    """The layouts of earlier policies whose tables still have rows, and are in no present layout."""
     sections = bound.policy.layouts.values()
     named = {(options.schema_name, table) for options in sections for table in options.table_names}
     roots = {(options.schema_name, getattr(options, "table", None)) for options in sections}
@@ -164,7 +164,7 @@ def _accounted_for(layout: Layout) -> Iterator[tuple[str | None, str]]:
 
 
 def _nowhere_to_look(bound: BoundPolicy) -> bool:
-    """With no layout named, only ebbtide's own store is searched. If that is unused, it proves nothing."""
+    """Whether the policy names no layout and the task store is unused, so a search proves nothing."""
     if bound.policy.layouts and "layouts" in bound.policy.model_fields_set:
         return False
     if any(_has_rows(bound.database, layout) for layout in bound.layouts):

@@ -62,16 +62,16 @@ class Found:
     # Whether the table says who wrote each row.
     has_authors: bool
     rows: int
-    # Their unit's key, if they lead to one, and whether that unit has a root row.
+    # The key of the rows' unit, if they lead to one, and whether that unit has a root row.
     key: Key | None = None
     rooted: bool = False
-    # As the rows spell them. The tenant is given only if it is in another spelling.
+    # The names as the rows spell them. `tenant` is set only if its spelling differs from the scope's.
     owner: str | None = None
     context: str | None = None
     # Whether they name the scope's tenant. If not, they name none.
     labelled: bool = False
     tenant: str | None = None
-    # Whether it stands for the groups past the search's limit.
+    # True for the one result that represents all the groups past the search's limit.
     stands_for_more: bool = False
 
     @property
@@ -220,7 +220,7 @@ class _Searcher:
         scope, roles = self._scope, self._roles(part)
         if scope.everything:
             has_label = tenant_label(self._bound_unit, roles) is not None
-            return self._look(part, "named", sa.true()) if part.anchor or has_label else []
+            return self._matching(part, "named", sa.true()) if part.anchor or has_label else []
         role, name = ("context", scope.context) if scope.context else ("owner", scope.owner)
         assert name
         if self._passes.spellings.is_absent(part.table, role, name):
@@ -229,7 +229,7 @@ class _Searcher:
             conditions = self._name_the_owner(part, name)
         else:
             conditions = [self._same(roles[role], name)] if role in roles else []
-        found = self._look(part, "named", sa.or_(*conditions)) if conditions else []
+        found = self._matching(part, "named", sa.or_(*conditions)) if conditions else []
         return [each for each in found if each.key or not self._has_units_of_its_own(part)]
 
     def by_other_spellings(self, part: Part, named: Collection[Found]) -> Iterator[Found]:
@@ -253,14 +253,14 @@ class _Searcher:
         label = tenant_label(self._bound_unit, self._roles(part))
         if label is None or not part.anchor:
             return []
-        return self._look(part, "other spelling", ~self._same(label, but_not.tenant))
+        return self._matching(part, "other spelling", ~self._same(label, but_not.tenant))
 
     def by_key(self, part: Part, keys: Sequence[Key]) -> Iterator[Found]:
         """The rows of the units that were just erased."""
         columns = self._bound_unit.unit.anchors[0].key
         for some in chunks(keys if part.parent is None else ()):
             typed = self._bound_unit.dialect.values.key_table(some, columns)
-            yield from self._look(part, "named", among(typed)(part.key))
+            yield from self._matching(part, "named", among(typed)(part.key))
 
     def without_parent(self, part: Part, owners: Collection[str]) -> list[Found]:
         """The rows whose parent is gone, unless they say that they are someone else's."""
@@ -282,15 +282,15 @@ class _Searcher:
         if not self._passes.once(("has orphans", part), partial(self._has_orphans, part, above, orphaned)):
             return []
         if scope.everything:
-            return self._look(part, "no parent", orphaned)
+            return self._matching(part, "no parent", orphaned)
         people = [author.name for author in part.authors] or self._owners(part)
         nobodys = sa.and_(orphaned, *map(is_blank, people))
         whole_tenant = self._for(Scope(scope.tenant, everything=True))
         question = "orphans", part, scope.tenant
-        found = self._passes.once(question, partial(whole_tenant._look, part, "no parent", nobodys))
-        # Those that name the owner have been found by name, unless the scope names a context.
+        found = self._passes.once(question, partial(whole_tenant._matching, part, "no parent", nobodys))
+        # Rows that name the owner have already been found by name, unless the scope names a context.
         theirs = [each for owner in owners if scope.context for each in self._name_the_owner(part, owner)]
-        return found + (self._look(part, "no parent", orphaned & sa.or_(*theirs)) if theirs else [])
+        return found + (self._matching(part, "no parent", orphaned & sa.or_(*theirs)) if theirs else [])
 
     def without_owner(self, part: Part) -> list[Found]:
         """The units whose owner should be known: a lookup has no row for them, or their label is damaged."""
@@ -305,17 +305,17 @@ class _Searcher:
         if not self._passes.once(("has no owner", part), partial(self._connection.scalar, blank)):
             return []
         if self._bound_unit.unit.kind == "user_state" and memories:
-            return self._look(
+            return self._matching(
                 part, "no owner", disputed(self._bound_unit.dialect, part.table, memories, wanted)
             )
         if self._lookup and self._lookup.owner:
             question = "no owner", part, self._scope.tenant
-            return self._passes.once(question, partial(self._look, part, "no owner", is_blank(owner)))
+            return self._passes.once(question, partial(self._matching, part, "no owner", is_blank(owner)))
         if not is_thread:
             return []
         values, document = self._bound_unit.dialect.values, part.table.c.metadata
         suspect = values.json_is_opaque(document) | values.mentions(document, f'"{wanted}"')
-        return self._look(part, "no owner", is_blank(owner) & suspect)
+        return self._matching(part, "no owner", is_blank(owner) & suspect)
 
     def _for(self, scope: Scope) -> "_Searcher":
         return _Searcher(self._connection, self._passes, self._layout, self._bound_unit, scope)
@@ -348,7 +348,7 @@ class _Searcher:
         roots = (each.table for unit in others if unit.kind not in PARTIAL_KINDS for each in unit.anchors)
         return part.parent is not None and name_of(part.table) in map(name_of, roots)
 
-    def _look(self, part: Part, clue: Clue, condition: Expr) -> list[Found]:
+    def _matching(self, part: Part, clue: Clue, condition: Expr) -> list[Found]:
         """The matching rows, by unit, less those that are plainly another tenant's or another owner's."""
         bound_unit, scope, width = self._bound_unit, self._scope, len(self._bound_unit.unit.key)
         groups = self._groups(part, condition)
@@ -377,7 +377,7 @@ class _Searcher:
             owner, context = as_name(row.owner), as_name(row.context)
             found.append(here(row.rows, its_key, bool(row.rooted), owner, context, has_tenant))
         if limited and len(rows) == _MOST_DOUBTFUL:
-            # This stands for the groups that were not read, so that nothing can explain them all away.
+            # One extra result represents the unread groups, so the erasure cannot be called complete.
             found.append(replace(found[-1], key=None, context=None, stands_for_more=True))
         return [each for each in found if not self._is_claimed(each)]
 
@@ -404,7 +404,7 @@ class _Searcher:
         columns = (*labelled(unit_key(part)), *(value.label(name) for name, value in said.items()))
         rows = select(*columns).select_from(source).where(condition, _has_content(part))
         if label is not None and not self._bound_unit.unit.attributes_vary:
-            # This lets an index on the tenant serve.
+            # This condition lets the database use an index on the tenant.
             rows = rows.where(matches if self._bound_unit.unit.tenant_never_blank else matches | unlabelled)
         each = rows.subquery()
         return select(*each.c, func.count().label("rows")).group_by(*each.c).subquery()

@@ -221,7 +221,7 @@ class _TableSearch:
         return any(map(len, islice(self._units(), 1))) or any(map(len, earlier))
 
     def _recorded_as_deleted(self, units: Sequence[Covered]) -> set[Covered]:
-        """Those of these units that `_deleted_earlier` gives too."""
+        """The units that the audit records as deleted, which `_deleted_earlier` will therefore yield too."""
         scope, found = self._scope, set[Covered]()
         for layout in () if scope.context else self._layouts.values():
             ids = {each: self._context_ids(layout, [each]) for each in units if each.layout == layout.name}

@@ -50,7 +50,7 @@ class Proof:
 
     @property
     def holds(self) -> set[int]:
-        """Some of the holds that are in the way: enough to know when to try again."""
+        """Some of the holds that block the erasure: enough to know when to try again."""
         return {id for each in self.kept for id in each.holds}
 
     @property
@@ -160,7 +160,10 @@ class Search:
         self._reported, self._staying = set[Covered](), set[Covered]()
 
     def present(self) -> Iterator[tuple[Sequence[Covered], Present]]:
-        """Each page of the covered units, with what has become of them. Read it to its end first."""
+        """Yields each page of covered units with its present state.
+
+        Exhaust it before calling `unexplained`.
+        """
         found = {each.unit for each in self._found} | {_as_guest(each) for each in self._found} | self.listed
         for page in self._units():
             present = self._follow_up.of(page)

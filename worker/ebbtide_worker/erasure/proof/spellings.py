@@ -32,7 +32,7 @@ class Spellings:
         }
         # By role and folded name.
         self._found = defaultdict[tuple[str, str], set[str]](set)
-        # For each table and role that took a whole pass: the folded names that it has.
+        # The folded names in each table and role that had to be read in full.
         self._passed_over: dict[tuple[FromClause, str], set[str]] = {}
 
     def of(self, role: str, name: str) -> set[str]:
