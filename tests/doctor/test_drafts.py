@@ -385,3 +385,25 @@ def test_nothing_is_saved_while_row_level_security_hides_rows(pg_app):
     out = app.run("doctor", "--table", "chats", "--write", status=1).out
 
     assert ("BYPASSRLS" in out, app.deployment.policy_path.exists()) == (True, False)
+
+
+def test_the_grants_cover_what_a_trigger_writes(pg_app):
+    app = pg_app
+    app.create(f"""{CHATS} CREATE TABLE totals (chats integer); INSERT INTO totals VALUES (1);
+        INSERT INTO chats VALUES ('c1', 'acme', 'u1', '', '{OLD}');
+        CREATE FUNCTION one_less() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN UPDATE totals SET chats = chats - 1; RETURN NULL; END $$;
+        CREATE TRIGGER one_less AFTER DELETE ON chats FOR EACH ROW EXECUTE FUNCTION one_less();
+        CREATE ROLE sets_off_a_trigger LOGIN; GRANT ALL ON SCHEMA public TO sets_off_a_trigger;
+        GRANT ALL ON chats TO sets_off_a_trigger
+    """)
+    url = app.deployment.url.replace("//postgres@", "//sets_off_a_trigger@")
+    app.deployment.environment["EBBTIDE_DATABASE_URL"] = url
+    app.draft("chats")
+    app.edit("# may_change", "may_change")
+    assert "ebbtide doctor" in app.run("sweep", "--json", status=1).json["failed"][0]["error"]
+
+    app.create(*app.run("doctor", "--json").json["grants"])
+
+    app.run("failures", "retry")
+    assert (app.query("SELECT id FROM chats"), app.query("SELECT * FROM totals")) == ([], [(0,)])

@@ -73,3 +73,23 @@ def test_threads_with_nothing_in_their_metadata_are_offered_a_lookup(lite_app):
     starter = lite_app.run("doctor", "--json").json["starter_policy"]
 
     assert ("\n# lookup = { table" in starter, "metadata:" in starter) == (True, False)
+
+
+def test_no_policy_is_saved_beside_chats_that_the_role_cannot_read(pg_app):
+    app, id = pg_app, str(uuid4())
+    make(app).add(id, OLD)
+    app.add("chats", id=id, org_id="acme", user_id="u1", pinned=True, updated_at=OLD)
+    app.create("""CREATE ROLE reads_only_threads LOGIN; GRANT ALL ON SCHEMA public TO reads_only_threads;
+        CREATE TABLE sessions (id text PRIMARY KEY, user_id text, updated_at TIME);
+        GRANT ALL ON ALL TABLES IN SCHEMA public TO reads_only_threads;
+        REVOKE ALL ON chats, sessions FROM reads_only_threads""")
+    url = app.deployment.url.replace("//postgres@", "//reads_only_threads@")
+    app.deployment.environment["EBBTIDE_DATABASE_URL"] = url
+
+    grants = app.run("doctor", "--write", "--json", status=1).json["grants"]
+
+    assert grants == ["GRANT SELECT ON chats TO reads_only_threads;"]
+    assert not app.deployment.policy_path.exists()
+    app.create(*grants)
+    app.run("doctor", "--write", status=1)
+    assert 'part_of = "chats"' in app.deployment.policy_path.read_text()

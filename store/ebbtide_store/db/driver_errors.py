@@ -96,6 +96,8 @@ class DriverError:
 
     def __str__(self) -> str:
         cure = next((text for code, text in _CURES.items() if self.code.startswith(code)), None)
+        if self._function and self.code == "42501" and not self._raised:
+            cure = "grant this role what the trigger needs, as `ebbtide doctor` suggests"
         return f"{self._cause}: {cure}" if cure else self._cause
 
     @property

@@ -47,6 +47,8 @@ class Trigger:
     source: str
     # Whether it may run statements that `source` does not show.
     opaque: bool = False
+    # Whether its statements need privileges of the role that sets it off.
+    runs_as_caller: bool = False
 
     def __str__(self) -> str:
         return f"the {self.kind} {self.name} on {self.table[1]}"

@@ -23,6 +23,8 @@ class Effects:
     # Every change, with those that it started from.
     changes: set[Change] = field(default_factory=set)
     triggers: list[Trigger] = field(default_factory=list)
+    # The changes that triggers make with the privileges of whoever set them off.
+    made_as_caller: set[Change] = field(default_factory=set)
     # The triggers and keys that change each table. A key that only sets a link to NULL is left out.
     causes: dict[TableName, list[Trigger | ForeignKey]] = field(default_factory=lambda: defaultdict(list))
 
@@ -69,6 +71,8 @@ class Forecaster:
                     effects.triggers += [trigger] * (trigger not in effects.triggers)
                     for written, how in self._written_by(trigger):
                         effects.causes[written].append(trigger)
+                        if trigger.runs_as_caller:
+                            effects.made_as_caller.add((written, how))
                         found |= {(written, each) for each in (EVENTS if widely else [how])}
                 for key, how in self._keys_set_off(table, event, widely):
                     effects.causes[key.child_root] += [key] * (

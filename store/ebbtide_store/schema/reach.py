@@ -38,6 +38,8 @@ class Reach:
     looked_up: frozenset[TableName] = frozenset()
     # The column in which the `lookup` finds the owner.
     looked_up_owner: tuple[TableName, str] | None = None
+    # The changes that triggers are forecast to make with this role's privileges, on a deletion or a restore.
+    made_as_caller: frozenset[Change] = frozenset()
 
     @property
     def changeable(self) -> frozenset[TableName]:
@@ -79,6 +81,7 @@ def survey(
     named = _resolve(catalog, home, [*may_change, *leave])
     effects = schema.forecaster.follow(change for unit in units for change in changes_of(unit, own))
     mirrors = catalog.dialect.fulltext.mirrors(catalog.connection, effects.losing_rows, effects.triggers)
+    on_restore = schema.forecaster.follow((table, "INSERT") for table in own.values())
     looked_up = lookups.tables_read(catalog)
     reach = Reach(
         home,
@@ -93,6 +96,7 @@ def survey(
         },
         frozenset(looked_up),
         (looked_up[0], lookup_owner) if looked_up and lookup_owner else None,
+        frozenset(effects.made_as_caller | on_restore.made_as_caller),
     )
     _refuse_changing_conversations(catalog, schema, reach, units)
     catalog.findings += _findings(catalog, schema, reach, effects)

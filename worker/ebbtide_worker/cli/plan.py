@@ -1,6 +1,9 @@
 """`plan`: prints what a policy would delete, and when."""
 
 import math
+import operator
+from collections import Counter
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -138,9 +141,11 @@ def _show_tenant(name: str, entry: TenantPlan) -> None:
         f"{format_bytes(effect.bytes)} of {noun}" for noun, effect in effects.items() if effect.bytes
     ]:
         paragraph(f"frees about {', '.join(freed)}", indent=2)
+    # A rule that keeps a context keeps its text too.
+    kept_by_rule = reduce(operator.or_, (effect.keep_rules for effect in effects.values()), Counter[str]())
+    for rule, count in kept_by_rule.most_common():
+        paragraph(f"{count:,} kept by the rule {rule}", indent=2)
     for noun, effect in effects.items():
-        for rule, count in effect.keep_rules.most_common():
-            paragraph(f"{count:,} kept by the rule {rule}", indent=2)
         if effect.in_force and effect.changed:
             changes = ", ".join(f"{n:+,} {key.replace('_', ' ')}" for key, n in effect.difference.items())
             paragraph(

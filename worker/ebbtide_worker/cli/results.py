@@ -78,7 +78,9 @@ def show(result: Result, *, stderr: bool = False) -> None:
         say(reason, "red", stderr=stderr)
     if result.failed:
         say(f"{result.failures_by_tenant.total():,} could not be deleted:", "red", stderr=stderr)
-        records(result.failed, "tenant layout context error", none="", stderr=stderr)
+        records(result.failed[:_MOST_NAMED], "tenant layout context error", none="", stderr=stderr)
+        if len(result.failed) > _MOST_NAMED:
+            say("`ebbtide failures list` shows them all.", stderr=stderr)
 
 
 def _some(tenants: list[str]) -> str:

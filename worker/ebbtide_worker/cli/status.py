@@ -127,7 +127,8 @@ def _row(entry: TenantStatus, windows: list[str], now: datetime) -> list[Any]:
         "/".join(
             format_duration(entry.in_force[name]) if entry.in_force[name] else forever for name in windows
         ),
-        _relative(sweeps.last_run, now, "{} ago"),
+        # A run can end while the report is being made.
+        _relative(sweeps.last_run and min(sweeps.last_run, now), now, "{} ago"),
         "paused" if entry.paused else _relative(sweeps.next_run, now, "{} late"),
         entry.overdue,
         entry.holds,

@@ -35,6 +35,17 @@ def for_the_trash(database: Database, layout: Layout) -> Iterator[Finding]:
         yield _finding(level="warning", layout=layout.name, message=message, sql=grants)
 
 
+def for_triggers(database: Database, layout: Layout) -> Iterator[Finding]:
+    """A trigger runs with this role's privileges, unless its function is SECURITY DEFINER."""
+    reach, grants = layout.reach, list[str]()
+    for table, event in sorted(reach.made_as_caller):
+        if table in reach.changeable or table in reach.own.values():
+            grants += _missing(database, [table], *([event] if event == "INSERT" else ["SELECT", event]))
+    if grants:
+        message = "triggers on these tables write where this role may not, so deleting or restoring can fail."
+        yield _finding(level="warning", layout=layout.name, message=f"{message} Run:", sql=tuple(grants))
+
+
 def for_a_closed_schema(database: Database, options: LayoutOptions) -> tuple[str, ...]:
     """Every grant that a layout could need, when the role may not even use the layout's schema."""
     schema, privileges = options.schema_name, database.dialect.privileges

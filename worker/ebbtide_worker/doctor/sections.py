@@ -31,6 +31,10 @@ from .report import Report
 
 _MOST_TENANTS_LISTED = 20
 _USE_THE_PRESET = "this table is {0}'s, whose preset knows more than a draft can: run this without --table"
+_CHATS_MAY_BE_UNLINKED = (
+    "ebbtide cannot tell whether a pin or a write there should keep a framework's thread. If they are "
+    "unrelated, set part_of = false in the framework's section"
+)
 
 
 def check(report: Report, database: Database, policy: Policy | None, table: str | None) -> None:
@@ -50,6 +54,7 @@ def check(report: Report, database: Database, policy: Policy | None, table: str 
     report.starter_policy, report.starter_is_whole = starter.text(with_trash=with_trash), not policy
     report.starter_is_partial = not starter.has_read_everything()
     report.findings += rights.for_reading(database, starter.unread, "the draft could not check its guesses")
+    report.findings += rights.for_reading(database, starter.possible_chats, _CHATS_MAY_BE_UNLINKED)
     if policy:
         checks.of_the_policy()
         # Leaving one store out may be meant. Sweeping only empty tables beside a full one is not.
@@ -112,6 +117,7 @@ class _Checks:
             with report.checking("tables", name):
                 layout = self._bind(name)
                 layouts.check_tables(report, database, layout)
+                report.findings += rights.for_triggers(database, layout)
                 report.findings += suggestions.for_files_with_no_location(name, layout.options)
                 self.contexts += layouts.check_rows(report, database, layout)
                 layouts.check_memories(report, database, layout)

@@ -59,12 +59,14 @@ _TABLES = sa.text(f"""
 # In `tgtype`, 4 is INSERT, 8 is DELETE and 16 is UPDATE. A partition's copy of a trigger adds nothing.
 _TRIGGERS = sa.text(f"""{FAMILIES}
     SELECT DISTINCT tgname AS name, 'trigger' AS kind, schema_name, table_name, tgtype & 28 AS events,
-           prosrc AS source, prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql') AS is_plpgsql
+           prosrc AS source, prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql') AS is_plpgsql,
+           NOT prosecdef AS runs_as_caller
     FROM family JOIN pg_trigger ON tgrelid = member JOIN pg_proc ON pg_proc.oid = tgfoid
     WHERE tgenabled <> 'D' AND NOT starts_with(proname, 'RI_FKey_') AND proname <> 'unique_key_recheck'
     UNION ALL
     SELECT rulename, 'rule', schema_name, table_name,
-           CASE ev_type WHEN '2' THEN 16 WHEN '3' THEN 4 ELSE 8 END, pg_get_ruledef(pg_rewrite.oid), false
+           CASE ev_type WHEN '2' THEN 16 WHEN '3' THEN 4 ELSE 8 END, pg_get_ruledef(pg_rewrite.oid),
+           false, false
     FROM family JOIN pg_rewrite ON ev_class = member
     WHERE ev_type <> '1' AND ev_enabled <> 'D'
     ORDER BY schema_name, table_name, name
@@ -113,6 +115,7 @@ class PostgresIntrospection(Introspection):
                 source,
                 # A function that it calls can be replaced without the schema check's noticing.
                 opaque=not row.is_plpgsql or source != row.source or bool(_BUILDS_SQL.search(source)),
+                runs_as_caller=row.runs_as_caller,
             )
             for row, source in zip(rows, sources, strict=True)
         ]

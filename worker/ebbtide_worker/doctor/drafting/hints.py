@@ -50,6 +50,11 @@ def holds_messages(table: str, columns: Collection[str]) -> bool:
     return naming.holds_messages(table) or bool(spoken or answered)
 
 
+def plainly_holds_conversations(table: str) -> bool:
+    """By its name alone. A table called `sessions` or `auth_sessions` is as likely to hold logins."""
+    return naming.holds_conversations(table) and _has_word("chat|conversation|thread", table)
+
+
 def is_part_of(table: str, parent: str) -> bool:
     """Whether a table is named as part of a conversation, as `attachments` and `chat_tags` are."""
     return _has_word(_PARTS, table) or naming.words(table).startswith(f"{naming.noun(parent)}_")

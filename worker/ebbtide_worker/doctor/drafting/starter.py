@@ -22,6 +22,7 @@ from ebbtide_store.layouts.part_of.unlinked import Overlap, overlaps
 from ebbtide_store.people import People
 from ebbtide_store.schema.inventory import RelatedTable
 
+from . import hints
 from .custom import Draft, likely_tables
 from .lines import ASK_FOR_A_ZONE, Section, comment, commented_out, offer, setting
 from .people import people_section
@@ -60,6 +61,8 @@ class Starter:
         self.people: People | None = None
         # The tables outside its section that a draft needed to look into, and that this role cannot read.
         self.unread = set[TableName]()
+        # Unreadable tables that may hold the application's side of a framework's conversations.
+        self.possible_chats = set[TableName]()
 
     def draft(self, given: str) -> tuple[str, list[str]]:
         """Adds a section for TABLE or SCHEMA.TABLE. Returns its name, and the presets that it displaces."""
@@ -82,11 +85,10 @@ class Starter:
 
     def draft_chats(self) -> None:
         """Adds the application's own table of conversations, if it has the ids of a framework's threads."""
-        others = self._readable({**self._named, **self.layouts})
-        if not any(
-            each.options.kind != "custom" and each.options.part_of is None for each in others.values()
-        ):
+        layouts = {**self._named, **self.layouts}
+        if all(each.kind == "custom" or each.part_of is not None for each in layouts.values()):
             return
+        others = self._readable(layouts)
         with self._database.read(SCAN_SECONDS) as connection:
             tables = Tables(connection, None)
             taken = self._taken(None)
@@ -95,7 +97,11 @@ class Starter:
                     draft = Draft(tables, table, self._database.now(), taken)
                     if tables.is_readable(table) and self._shares_ids(draft, others):
                         self._add(draft, tables)
+                        self.possible_chats.clear()
                         return
+                    if not tables.is_readable(table) and hints.plainly_holds_conversations(table):
+                        section = _options_of([draft.section(table)])[table]
+                        self.possible_chats |= {(None, name) for name in section.table_names}
 
     def link(self) -> None:
         """Drafts `part_of` for layouts that share conversations, and a `lookup` for the others."""
@@ -131,7 +137,7 @@ class Starter:
                 tables = Tables(connection, options.schema_name)
                 if not all(tables.is_readable(each) for each in options.table_names if each in tables):
                     return False
-        return not self.unread
+        return not (self.unread or self.possible_chats)
 
     def text(self, *, with_trash: bool) -> str | None:
         """A whole file or, where there is a policy, the sections to add to it."""
