@@ -4,6 +4,8 @@ from uuid import UUID
 
 import pytest
 
+from tests.support.data import sql
+
 from .support import OLD, RECENT, found, ms
 
 CHATS = """
@@ -391,12 +393,15 @@ def test_the_grants_cover_what_a_trigger_writes(pg_app):
     app = pg_app
     app.create(f"""{CHATS} CREATE TABLE totals (chats integer); INSERT INTO totals VALUES (1);
         INSERT INTO chats VALUES ('c1', 'acme', 'u1', '', '{OLD}');
-        CREATE FUNCTION one_less() RETURNS trigger LANGUAGE plpgsql
-            AS $$ BEGIN UPDATE totals SET chats = chats - 1; RETURN NULL; END $$;
-        CREATE TRIGGER one_less AFTER DELETE ON chats FOR EACH ROW EXECUTE FUNCTION one_less();
         CREATE ROLE sets_off_a_trigger LOGIN; GRANT ALL ON SCHEMA public TO sets_off_a_trigger;
         GRANT ALL ON chats TO sets_off_a_trigger
     """)
+    sql(
+        app.deployment.url,
+        """CREATE FUNCTION one_less() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN UPDATE totals SET chats = chats - 1; RETURN NULL; END $$;
+        CREATE TRIGGER one_less AFTER DELETE ON chats FOR EACH ROW EXECUTE FUNCTION one_less()""",
+    )
     url = app.deployment.url.replace("//postgres@", "//sets_off_a_trigger@")
     app.deployment.environment["EBBTIDE_DATABASE_URL"] = url
     app.draft("chats")
@@ -407,3 +412,23 @@ def test_the_grants_cover_what_a_trigger_writes(pg_app):
 
     app.run("failures", "retry")
     assert (app.query("SELECT id FROM chats"), app.query("SELECT * FROM totals")) == ([], [(0,)])
+
+
+def test_the_grants_cover_finding_a_person(pg_app):
+    app = pg_app
+    app.create(f"""{CHATS}
+        INSERT INTO chats VALUES ('c1', 'acme', 'u1', '', '{OLD}');
+        CREATE ROLE finds_people LOGIN; GRANT ALL ON SCHEMA public TO finds_people;
+        GRANT ALL ON chats TO finds_people
+    """)
+    app.deployment.environment["EBBTIDE_DATABASE_URL"] = app.deployment.url.replace(
+        "postgres@", "finds_people@"
+    )
+    (grant,) = app.draft("chats")["grants"]
+    erase = "erase", "--tenant", "acme", "--person", "ann@example.test", "--yes"
+    assert grant == "GRANT SELECT ON users TO finds_people;" and grant in app.run(*erase, status=1).err
+
+    app.create(grant)
+
+    app.run(*erase)
+    assert app.query("SELECT id FROM chats") == []

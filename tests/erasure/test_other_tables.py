@@ -1,6 +1,7 @@
 """Tables that name a person or a conversation, and are in no layout."""
 
 import psycopg
+import pytest
 
 from tests.erasure.chat_app import words_of
 from tests.erasure.support import holding, on_postgres, on_sqlite
@@ -123,3 +124,25 @@ def test_another_schema_is_searched_and_a_table_that_cannot_be_read_needs_a_gran
     app.policy()
     app.sql(f"GRANT SELECT ON crm.calls TO {role}")
     assert remainders(app.erase("--owner", "u1", status=1)) == [("crm.calls", 1, "not in the policy")]
+
+
+@pytest.mark.parametrize("beside_notes", [False, True])
+def test_rows_that_name_no_tenant_get_that_of_the_persons_account(app, beside_notes):
+    app.sign_up("u9", org="globex")
+    app.add_notes("u1", "u2")
+    app.sql(
+        "CREATE TABLE drafts (id text PRIMARY KEY, user_id text REFERENCES users, body text)",
+        *(f"INSERT INTO drafts VALUES ('{each}', '{each}', 'a draft')" for each in ("u1", "u2", "u9")),
+    )
+    lines = {each["about"]: each["erase"] for each in app.erase("--owner", "u1", status=1)["choices"]}
+    sections = [lines["drafts"], lines["notes"] * beside_notes]
+    app.policy("" if beside_notes else 'leave = ["notes"]', more="\n".join(sections))
+    app.hold("--owner", "u2")
+
+    assert app.erase("--owner", "u1")["complete"]
+    assert app.erase("--owner", "u9")["complete"]
+    assert not app.erase("--owner", "u2", status=1)["complete"]
+    assert (app.ids("drafts"), "u1" in app.ids("notes")) == ({"u2", "u9"}, not beside_notes)
+    assert "a draft" in app.run("export", "--tenant", "globex", "--owner", "u9").out
+    assert app.erase("--everything", tenant="globex")["complete"]
+    assert app.ids("drafts") == {"u2"}

@@ -9,6 +9,19 @@ from ebbtide_store import Store
 from tests.erasure.chat_app import UNDO
 from tests.erasure.support import on_sqlite
 
+_JOINED = """
+[layouts.chats]
+kind = "custom"
+table = "chats"
+key = "id"
+owner = "user_id"
+time = "at"
+children = [{ table = "said", key = "chat_id" }]
+
+[layouts.langgraph]
+part_of = "chats"
+"""
+
 
 def dialogue(site, *scope):
     """Who said what, in the order in which the export has it."""
@@ -45,7 +58,8 @@ def test_what_a_person_wrote_cannot_act_on_a_terminal(app):
 
 
 @pytest.mark.parametrize("kind", ["langgraph"])
-def test_a_langgraph_thread_is_told_once_though_each_checkpoint_repeats_it(site):
+@pytest.mark.parametrize("has_a_chat", [False, True])
+def test_a_langgraph_thread_is_told_once_though_each_checkpoint_repeats_it(site, has_a_chat):
     from langgraph.checkpoint.postgres import PostgresSaver
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.graph import START, MessagesState, StateGraph
@@ -61,6 +75,15 @@ def test_a_langgraph_thread_is_told_once_though_each_checkpoint_repeats_it(site)
             config = {"configurable": {"thread_id": "t1", "user_id": "u1"}}
             graph.compile(opened).invoke({"messages": [("user", text)]}, config)
     site.policy()
+    if has_a_chat:
+        site.store.run(
+            "CREATE TABLE chats (id text PRIMARY KEY, user_id text, at timestamptz)",
+            "CREATE TABLE said (id text PRIMARY KEY, chat_id text, role text, body text, at timestamptz)",
+            "INSERT INTO chats VALUES ('t1', 'u1', '2020-01-01T00:00:00Z')",
+            "INSERT INTO said VALUES ('m1', 't1', 'user', 'first', '2020-01-01T00:00:00Z')",
+        )
+        site.deployment.policy(_JOINED)
+        site.tenant = "default"
 
     assert dialogue(site, "--owner", "u1") == [
         ("user", "first"),

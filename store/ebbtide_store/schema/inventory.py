@@ -276,6 +276,15 @@ class _Inventory:
                 return found[0]
         return None
 
+    def _tenant_of_rows(self, info: TableInfo, layout: BoundLayout) -> str | dict[str, str] | None:
+        """The `tenant` of a `user_state` entry: the table's own column, or else that of the accounts."""
+        if own := self._tenant_column(info):
+            return own
+        for table, target in self._accounts.items():
+            if table[0] == layout.reach.home and (column := self._tenant_column(self._tables[table])):
+                return {"table": table[1], "key": target.columns[0][1], "column": column}
+        return None
+
     def _erase_lines(self, info: TableInfo, references: Sequence[Reference]) -> str | None:
         """The section that makes the table part of a layout, if one can."""
         for reference in references:
@@ -285,7 +294,7 @@ class _Inventory:
             keys: dict[str, object] = {"table": info.name[1]}
             if reference.role == "owner":
                 section, keys["owner"] = "user_state", reference.columns[-1]
-                keys |= {"tenant": tenant} if (tenant := self._tenant_column(info)) else {}
+                keys |= {"tenant": tenant} if (tenant := self._tenant_of_rows(info, layout)) else {}
             elif (parent := _part_for(layout, reference.parent)) and (
                 key := _child_key(parent, reference, info)
             ):

@@ -49,6 +49,20 @@ def apply(catalog: Catalog, lookup: Lookup, units: list[Unit]) -> list[Unit]:
     return [looker.unit(unit) for unit in units]
 
 
+def name_in_only_row(
+    catalog: Catalog, table: TableClause, key: str, value: Expr, column: str, role: str
+) -> Expr:
+    """The tenant or owner in the one row whose `key` is `value`. NULL if there is no such row, or several."""
+    # The alias lets a layout look up in its own root table.
+    rows = table.alias("ebbtide_lookup")
+    name = as_text(rows.c[column])
+    if role == "tenant" and not catalog.compares_exactly(table.c[column]):
+        name = catalog.values.exact(name)
+    matches = rows.c[key] == catalog.convert(value, table.c[key]).value
+    only = sa.case((func.count() == 1, func.max(name)))
+    return sa.select(only).where(matches).correlate_except(rows).scalar_subquery()
+
+
 def without_a_name(unit: Unit, roles: list[str]) -> Unit:
     """Turns a unit whose tenant or owner cannot be told into one that is never swept."""
     unknown = dict.fromkeys(roles, sa.cast(sa.null(), sa.Text))
@@ -129,17 +143,9 @@ class _Looker:
         return part.table.c.get(by) if on_root else None
 
     def _attributes(self, unit: Unit, by: Expr) -> dict[str, Expr]:
-        key = self._catalog.convert(by, self._table.c[self._lookup.key]).value
-        # The alias lets a layout look up in its own root table.
-        rows = self._table.alias("ebbtide_lookup")
         found: dict[str, Expr] = {}
         for role, column in self._lookup.columns.items():
-            name = as_text(rows.c[column])
-            if role == "tenant" and not self._catalog.compares_exactly(self._table.c[column]):
-                name = self._catalog.values.exact(name)
-            only = sa.case((func.count() == 1, func.max(name)))
-            query = sa.select(only).where(rows.c[self._lookup.key] == key).correlate_except(rows)
-            found[role] = query.scalar_subquery()
+            found[role] = name_in_only_row(self._catalog, self._table, self._lookup.key, by, column, role)
             if unit.attributes_vary:
                 # A NULL says nothing, and would let a row that has a match speak for one that has none.
                 found[role] = sa.case((by.is_not(None), func.coalesce(found[role], "")))

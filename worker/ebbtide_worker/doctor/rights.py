@@ -9,7 +9,9 @@ from ebbtide_store.db.database import Database
 from ebbtide_store.findings import Finding
 from ebbtide_store.layouts.binding import Layout
 from ebbtide_store.layouts.options import LayoutOptions
+from ebbtide_store.people import People
 from ebbtide_store.sweep.copy_plan import name_of
+from ebbtide_worker.erasure.people import accounts_table, grants_to_search
 
 from .drafting.tables import Tables
 
@@ -44,6 +46,15 @@ def for_triggers(database: Database, layout: Layout) -> Iterator[Finding]:
     if grants:
         message = "triggers on these tables write where this role may not, so deleting or restoring can fail."
         yield _finding(level="warning", layout=layout.name, message=f"{message} Run:", sql=tuple(grants))
+
+
+def for_people(database: Database, people: People) -> Iterator[Finding]:
+    with database.read() as connection:
+        accounts_table(connection, people)
+        grants = grants_to_search(connection, people)
+    if grants:
+        message = f"this role cannot read {people.table}, so `--person` and the console can find nobody. Run:"
+        yield _finding(level="warning", message=message, sql=grants)
 
 
 def for_a_closed_schema(database: Database, options: LayoutOptions) -> tuple[str, ...]:

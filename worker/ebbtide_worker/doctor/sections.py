@@ -180,6 +180,8 @@ class _Checks:
             unread = [each.table for each in inventory if "leave" in each.policy_lines and not each.readable]
             consequence = "every erasure is partial unless the policy says to `leave` them"
             report.findings += rights.for_reading(self._database, unread, consequence)
+            if policy.people:
+                report.findings += rights.for_people(self._database, policy.people)
         return inventory
 
     def of_the_policy(self) -> None:

@@ -8,8 +8,9 @@ from sqlalchemy import Connection, TableClause, func
 from sqlalchemy.exc import NoSuchTableError
 
 from ebbtide_schedules.policy.model import Policy
-from ebbtide_store import InvalidInput
+from ebbtide_store import InvalidInput, ReadOnlyStore
 from ebbtide_store.db.database import SCAN_SECONDS, Database
+from ebbtide_store.db.dialects import dialect_of
 from ebbtide_store.db.values import Expr, as_text
 from ebbtide_store.layouts.options import nearest
 from ebbtide_store.people import People
@@ -29,6 +30,8 @@ def find(database: Database, policy: Policy, text: str, tenant: str | None = Non
     text, found = text.strip(), list[Person]()
     with database.read(SCAN_SECONDS) as connection:
         table, same = accounts_table(connection, people), Comparer(connection).same
+        if grants := grants_to_search(connection, people):
+            raise ReadOnlyStore(f"to find a person, this role must read [people]. Run: {' '.join(grants)}")
         has_id = same(table.c[people.key], text)
         query = sa.select(
             has_id.label("has_id"),
@@ -73,6 +76,12 @@ def _owner_of(database: Database, policy: Policy, text: str, tenant: str) -> str
         some = ", ".join(map(repr, owners[:_MOST_NAMED]))
         raise InvalidInput(f"{len(owners)} people match {text!r:.100} ({some}): name one with --owner")
     return owners[0]
+
+
+def grants_to_search(connection: Connection, people: People) -> tuple[str, ...]:
+    """The grants that `find` lacks. An erasure by id needs none."""
+    wanted = {(people.schema_name, people.table): ("SELECT",)}
+    return tuple(dialect_of(connection).copies.grants_needed(connection, wanted))
 
 
 def accounts_table(connection: Connection, people: People) -> TableClause:

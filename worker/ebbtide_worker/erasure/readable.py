@@ -7,6 +7,7 @@ a class that a row names is never imported.
 import json
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -61,21 +62,26 @@ def conversation(lines: Sequence[Line]) -> str:
     said = [list(_messages(row, saved_at.get(str(row.get("version"))), 0)) for _, row in rows]
     title = "Other data" if first.context is None else f"Conversation {first.context}"
     text = [f"\n== {printable(title)} ({printable(first.layout)}{', in the trash' * first.in_trash}) =="]
-    for (table, row), messages in zip(rows, said, strict=True):
+    of_framework = [table.rpartition(".")[2] in _BOOKKEEPING for table, _ in rows]
+    for (table, row), messages, is_bookkeeping in zip(rows, said, of_framework, strict=True):
         is_a_message = len(messages) == 1
-        if not is_a_message and not (any(said) and table.rpartition(".")[2] in _BOOKKEEPING):
+        if not is_a_message and not (any(said) and is_bookkeeping):
             shown = {name: value for name, value in row.items() if value not in (None, "", {}, [])}
             details = (f"{name}: {_plain(v)}" for name, v in shown.items() if not any(_messages(v, None, 0)))
             text.append(printable(f"[{table}] {'; '.join(details)}"))
-    for each in _in_order(said):
+    for each in _in_order(said, of_framework):
         when = f", {each.time:%Y-%m-%d %H:%M:%S} UTC" if each.time else ""
         body = "\n".join(map(printable, each.text.splitlines()))
         text.append(f"\n{printable(each.speaker)}{when}\n{textwrap.indent(body, '    ')}")
     return "\n".join(text) + "\n"
 
 
-def _in_order(by_row: Sequence[Sequence[_Said]]) -> list[_Said]:
-    """Sorts the messages by time, and drops the repeats that later rows carry."""
+def _in_order(by_row: Sequence[Sequence[_Said]], of_framework: Sequence[bool]) -> list[_Said]:
+    """Sorts the messages by time, and drops the repeats that later rows carry.
+
+    A chat and its agent's thread hold the same messages under different ids, so each side numbers its own.
+    """
+    occurrences = defaultdict[Hashable, dict[Hashable, int]](dict)
     with_id = {(each.speaker, each.text) for row in by_row for each in row if each.id}
     found: dict[Hashable, _Said] = {}
     for number, row in enumerate(by_row):
@@ -83,7 +89,9 @@ def _in_order(by_row: Sequence[Sequence[_Said]]) -> list[_Said]:
             if not each.id and (each.speaker, each.text) in with_id:
                 continue
             # A row with a list of messages may be one more copy of the whole conversation.
-            key = each.speaker, each.text, each.id or (place if len(row) > 1 else (number,))
+            identity = each.id or (place if len(row) > 1 else (number,))
+            seen = occurrences[of_framework[number], each.speaker, each.text]
+            key = each.speaker, each.text, seen.setdefault(identity, len(seen))
             times = filter(None, (each.time, found.get(key, each).time))
             found[key] = each._replace(time=min(times, default=None))
     said = list(found.values())

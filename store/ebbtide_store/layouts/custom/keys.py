@@ -270,6 +270,15 @@ class Copies(Section):
     until_there_is: Name | None = None
 
 
+class TenantOfAccount(Section):
+    """For a table that names a person and no tenant: the column of their account that names it."""
+
+    table: Name
+    # The account's column that holds the owner.
+    key: Name
+    column: Name
+
+
 class UserState(Section):
     """A table of what is remembered about a person, across conversations."""
 
@@ -285,7 +294,7 @@ class UserState(Section):
     used_by: Annotated[tuple[UsedBy, ...], Field(max_length=20)] = unless_set(())
     # With no time, no sweep takes these rows. They are only erased, exported and held.
     time: Times | None = None
-    tenant: Name | None = None
+    tenant: Name | TenantOfAccount | None = None
     files: Files | None = None
     where: Where = unless_set({})
     optional: StrictBool = unless_set(False)

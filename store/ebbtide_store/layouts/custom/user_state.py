@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy import TableClause, Text, func
 
 from ebbtide_store.db.derived import Derived
-from ebbtide_store.db.values import UNREADABLE, UNTIMED, Expr
+from ebbtide_store.db.values import UNREADABLE, UNTIMED, Expr, as_text
 from ebbtide_store.schema import lookups
 from ebbtide_store.schema.catalog import Catalog, Shape
 from ebbtide_store.sweep.model import Kind, Part, Unit
@@ -15,7 +15,7 @@ from ebbtide_store.sweep.summaries import has_key
 
 from . import tables
 from .columns import Conditions, Times
-from .keys import UserState
+from .keys import TenantOfAccount, UserState
 from .section import CustomSection
 
 
@@ -102,32 +102,46 @@ class _Owned:
         )
 
     def _table(self, state: UserState) -> TableClause:
-        columns = [column for column in (state.tenant, state.owner, *state.key) if column]
+        columns = [column for column in (state.tenant, state.owner, *state.key) if isinstance(column, str)]
         table = tables.real_table(self._catalog, state.table, columns)
         known = self._parts.get(state.table, [self._of_contexts.get(state.table)])[0]
         return known.table if known else table
 
     def _by_owner(self, state: UserState, table: TableClause) -> Part:
         assert state.owner
-        own = [table.c[column] for column in (state.tenant, state.owner) if column]
-        models = self._first.key if self._parts else own
-        key = [tables.as_key(self._catalog, *pair) for pair in zip(own, models, strict=True)]
+        column, models = table.c[state.owner], self._first.key if self._parts else None
+        owner = tables.as_key(self._catalog, column, models[-1] if models else column)
         if prefix := state.prefix:
-            column = own[-1]
-            owner = func.substr(column, len(prefix) + 1, type_=Text)
-            key[-1] = Derived(owner, column, lambda id: column == tables.prefixed(id, prefix))
+            unprefixed = func.substr(column, len(prefix) + 1, type_=Text)
+            owner = Derived(unprefixed, column, lambda id: column == tables.prefixed(id, prefix))
+        key = [*self._tenant(state, table, owner), owner]
         owners = {each.table: each.owner for each in self._states if each.owner and not each.prefix}
         owners |= {self._section.table: self._section.owner} if self._section.owner else {}
-        in_use = tables.in_use(self._catalog, table, state.used_by, owner=key[-1], owner_columns=owners)
+        in_use = tables.in_use(self._catalog, table, state.used_by, owner=owner, owner_columns=owners)
         if in_use is not None:
             self._in_use[state.table] = in_use
         return Part(
             table,
             tuple(key),
-            where=tables.has_prefix(own[-1], prefix) if prefix else None,
+            where=tables.has_prefix(column, prefix) if prefix else None,
             anchor=not state.parent,
             counts={} if state.parent else {"state_keys": 1},
         )
+
+    def _tenant(self, state: UserState, table: TableClause, owner: Expr) -> list[Expr]:
+        """The tenant's part of a row's key, if the unit's key has one."""
+        catalog, given = self._catalog, state.tenant
+        if given is None:
+            return []
+        if isinstance(given, TenantOfAccount):
+            accounts = tables.real_table(catalog, given.table, [given.key, given.column])
+            catalog.referring.append((accounts, (given.key,)))
+            tenant = lookups.name_in_only_row(catalog, accounts, given.key, owner, given.column, "tenant")
+            return [func.coalesce(tenant, "", type_=Text)]
+        column = table.c[given]
+        if any(isinstance(each.tenant, TenantOfAccount) for each in self._states):
+            return [as_text(column)]
+        return [tables.as_key(catalog, column, self._first.key[0] if self._parts else column)]
 
     def _by_parent(self, state: UserState, table: TableClause) -> Part:
         assert state.parent
