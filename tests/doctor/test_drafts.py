@@ -408,7 +408,7 @@ def test_the_grants_cover_what_a_trigger_writes(pg_app):
     app.edit("# may_change", "may_change")
     assert "ebbtide doctor" in app.run("sweep", "--json", status=1).json["failed"][0]["error"]
 
-    app.create(*app.run("doctor", "--json").json["grants"])
+    app.create(" ".join(app.run("doctor", "--json").json["grants"]))
 
     app.run("failures", "retry")
     assert (app.query("SELECT id FROM chats"), app.query("SELECT * FROM totals")) == ([], [(0,)])

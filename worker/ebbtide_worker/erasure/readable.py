@@ -21,7 +21,10 @@ from ebbtide_worker.wording import printable
 # The fields in which messages are known to have each thing, by preference. Case and underscores are ignored.
 _SPEAKER = "role", "author", "sender", "speaker", "fromsource", "type", "userid", "authorid", "senderid"
 _TEXT = "content", "parts", "text", "body", "message", "output"
-_TIME = "createdat", "timestamp", "ts", "createtime", "created", "sentat", "starttime", "time", "updatedat"
+_TIME = (
+    *("createdat", "timestamp", "ts", "createtime", "created", "createddate", "insertedat", "sentat"),
+    *("starttime", "time", "at", "date", "updatedat"),
+)
 _ID = "messageid", "id"
 # Rows that hold a question and its answer.
 _TURNS = ("query", "answer"), ("prompt", "response"), ("question", "answer")
