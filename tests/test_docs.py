@@ -184,7 +184,11 @@ def test_the_reference_names_each_key_that_a_command_prints(scratch):
     scratch.environment["EBBTIDE_JOURNAL_URL"] = f"sqlite:///{scratch.folder}/journal.db"
     scratch.policy(POLICY + 'keep_deleted = "7d"')
     held = scratch.command("erase", "--tenant", "globex", "--owner", "u2", "--yes", "--json").json
-    needed["erasures cancel"] = held["run"]
+    needed["erasures show"] = needed["erasures cancel"] = held["run"]
+    # An owner in another spelling is left, so that erasure is partial.
+    partial = scratch.command("erase", "--tenant", "globex", "--owner", "U1", "--yes", "--json").json
+    needed["erasures close"] = f"{partial['run']} --reason done"
+    needed["files forget"] = "--reason why --yes"
     missing = set()
     for name, command in COMMANDS.items():
         if any("--json" in each.opts for each in command.params):

@@ -1,17 +1,21 @@
 """Deleting from the native store, as a library call. This is the operator's object, not a handler's."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from pydantic import ValidationError
+
 from ebbtide_store.layouts.binding import Binder, require_can_delete
 from ebbtide_store.layouts.native import Native
+from ebbtide_store.layouts.open_questions import stops_its_layout
 from ebbtide_store.native.values import identifier
 from ebbtide_store.sweep.driver import Run, Target, sweep
 from ebbtide_store.sweep.model import WINDOW_OF
 from ebbtide_store.sweep.outcomes import Progress, Swept
 
-from .errors import EbbtideError, InvalidInput
+from .errors import EbbtideError, InvalidInput, LayoutMismatch
 from .store import Store
 from .times import utc
 
@@ -45,13 +49,20 @@ class RetentionPolicy:
 class Retention:
     """Holds and pauses bind these calls as they bind the worker. The brake and the policy file do not."""
 
-    def __init__(self, store: Store, *, fast_path: bool = True) -> None:
-        """Without `fast_path`, PostgreSQL is sent plain statements and no PL/pgSQL loop."""
+    def __init__(self, store: Store, *, fast_path: bool = True, may_change: Sequence[str] = ()) -> None:
+        """Without `fast_path`, PostgreSQL is sent plain statements and no PL/pgSQL loop.
+
+        `may_change` names the application's tables that a trigger or key may change when a context goes.
+        """
         if not isinstance(store, Store):
             raise InvalidInput("Retention needs the Store itself: a tenant's view of it cannot delete by age")
         self._database = store._database
         self._binder = Binder(self._database)
         self._fast_path = fast_path
+        try:
+            self._options = Native.model_validate({"may_change": may_change})
+        except ValidationError:
+            raise InvalidInput(f"may_change must be a list of tables' names; got {may_change!r}") from None
 
     def sweep(self, policy: RetentionPolicy, now: datetime, *, tenant: str | None = None) -> Swept:
         """Deletes for good the contexts and user state idle for longer than `policy` allows at `now`.
@@ -72,7 +83,9 @@ class Retention:
     ) -> Swept:
         tenant = None if tenant is None else identifier(tenant, "tenant (leave it out for every tenant)")
         run = Run(action, utc(now, "now"), "library", stop_at_failure=True, fast_path=self._fast_path)
-        layout = self._binder.bind("native", Native())
+        layout = self._binder.bind("native", self._options)
+        if problems := [str(each) for each in layout.findings if stops_its_layout(each)]:
+            raise LayoutMismatch(" ".join(problems))
         require_can_delete(self._database, layout)
         targets = [
             Target(layout.name, bound_unit, name, window)

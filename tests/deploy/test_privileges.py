@@ -23,6 +23,7 @@ sweep_schedule = "every 1h"
 [pacing]
 contexts_per_second = 1000
 [layouts.{layout}]
+leave = ["pins"]
 """
 
 
@@ -70,11 +71,10 @@ def do_everything(deployment, layout, tenant):
         command(line)
 
 
-def refuse_to_delete_50d(url, table, column):
-    body = "BEGIN RAISE EXCEPTION ''refused''; END"
-    sql(url, f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS '{body}'")
-    when = f"FOR EACH ROW WHEN (OLD.{column} = '50d')"
-    sql(url, f"CREATE TRIGGER refuse BEFORE DELETE ON {table} {when} EXECUTE FUNCTION refuse()")
+def refuse_to_delete_50d(url, table, columns):
+    """With a foreign key, since a trigger would call for more grants."""
+    sql(url, f"CREATE TABLE pins AS SELECT {columns} FROM {table} WHERE '50d' IN ({columns})")
+    sql(url, f"ALTER TABLE pins ADD FOREIGN KEY ({columns}) REFERENCES {table}")
 
 
 def test_the_native_grants_are_enough_and_cannot_add_to_a_conversation(pg_url, as_role):
@@ -82,7 +82,7 @@ def test_the_native_grants_are_enough_and_cannot_add_to_a_conversation(pg_url, a
     with Store.open(pg_url, clock=Clock()) as store:
         store.tenant("acme").tasks.create("t1", context_id="old", state="completed")
         store.tenant("acme").state.for_user("u1").set("language", "nb")
-    refuse_to_delete_50d(pg_url, "ebbtide_contexts", "id")
+    refuse_to_delete_50d(pg_url, "ebbtide_contexts", "tenant, id")
     with as_role(NATIVE) as deployment:
         do_everything(deployment, "native", "acme")
         with psycopg.connect(deployment.url) as role, pytest.raises(psycopg.errors.InsufficientPrivilege):

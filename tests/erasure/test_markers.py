@@ -32,9 +32,9 @@ class Round:
     def __init__(self, app, seed):
         chance = random.Random(seed)
         self.when_shared = [None, "leave", "erase"][seed % 3]
-        self.notes = chance.choice(["open", "leave", "erase", "erase"])
-        self.archive_is_left = chance.random() < 0.7
-        self.held = chance.choice([None, None, None, "u2"])
+        self.notes = ["erase", "leave", "open", "erase"][seed % 4]
+        self.archive_is_left = seed % 3 > 0
+        self.held = "u2" if seed % 5 == 3 else None
         # By conversation, its owner and then its guests.
         self.chats = {f"c{seed}x{n}": chance.sample(PEOPLE, chance.randint(1, 3)) for n in range(5)}
         for id, authors in self.chats.items():

@@ -12,7 +12,8 @@ KEYED = LAYOUT.partition("[[")[0].replace('key = "id"', 'key = ["org", "id"]')
 def planned(site):
     plan = site.json("plan")
     effects = [tenant["keep_contexts"] for tenant in plan["tenants"].values()]
-    return sum(each["now"] for each in effects), sum(sum(each["kept"].values()) for each in effects)
+    kept = sum(sum(each["kept"].values()) for each in effects) + plan.get("unusable_tenant", 0)
+    return sum(each["now"] for each in effects), kept
 
 
 @pytest.mark.parametrize(("url", "kind"), EACH_LAYOUT, indirect=["url"])

@@ -62,7 +62,8 @@ def test_a_thread_whose_id_is_a_blob_does_not_escape_its_hold(talked):
     talked.sql("UPDATE checkpoints SET thread_id = CAST(thread_id AS BLOB) WHERE thread_id = 'a'")
     talked.command("hold", "add", "--reason", "a case", "--tenant", "acme", "--context", "a", layout=LABELS)
 
-    assert not talked.run(layout=LABELS).ok
+    talked.run(layout=LABELS)
+
     assert talked.counts() == {b"a": 12, "g": 1}
 
 

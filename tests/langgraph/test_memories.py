@@ -61,7 +61,7 @@ def test_a_hold_on_the_owner_keeps_them(site, memory):
 def test_an_owners_name_is_text_and_never_a_pattern(site, memory, name):
     theirs, namesake = ("memories", "acme", name), ("memories", "globex", name)
     remember(site, memory, ANN, theirs, namesake, old=False)
-    receipt = run(site, "erase", "--tenant", "acme", "--owner", name, "--yes", "--json").json
+    receipt = run(site, "erase", "--tenant", "acme", "--owner", name, "--exact", "--yes", "--json").json
     assert (receipt["complete"], left(site)) == (True, {ANN, namesake})
 
 

@@ -47,7 +47,9 @@ def test_what_is_pinned_saved_annotated_or_unfinished_stays_with_its_runs(site, 
 
     assert (chats.contexts(), runs.contexts(), kept(result)) == (set(IDS[:5]), {stuck.id}, {"kept": 6})
     assert len(ids(chats, "workflow_runs")) == 6
-    site.sweep(section=BOTH + 'keep = [{ name = "unfinished", at_most = "35d" }]\n')
+    lapsing = BOTH + 'keep = [{ name = "unfinished", at_most = "35d" }]\n'
+    assert site.command("approve", "--yes", section=lapsing).status == 0
+    site.sweep(section=lapsing)
     assert (chats.contexts(), runs.contexts()) == (set(IDS[:5]), set())
 
 
@@ -79,7 +81,8 @@ def test_an_erasure_takes_runs_files_and_queries_but_nothing_of_a_held_conversat
     chats.insert(
         upload(free, "a workflow's input"),
         ("tool_files", {"id": ACME, "tenant_id": ACME, "user_id": ANN, "file_key": "a workflow's output"}),
-        ("dataset_queries", {"id": ACME, "created_by": ANN}),
+        ("datasets", {"id": OTHER, "tenant_id": ACME}),
+        ("dataset_queries", {"id": ACME, "dataset_id": OTHER, "created_by": ANN}),
         ("tool_model_invokes", {"id": ACME, "tenant_id": ACME, "user_id": ANN}),
     )
 

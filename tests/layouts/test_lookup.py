@@ -129,7 +129,8 @@ def test_default_cannot_claim_a_context_whose_row_in_the_lookup_the_policy_sweep
         "CREATE VIEW of_a_view AS SELECT id, org FROM of_labels",
     )
     tables.add("c", NOW - 10 * DAY)
-    section = chats.section() + tables.section(lookup={"table": table, "key": "id", "tenant": "org"})
+    section = chats.section(may_change=["labels"])
+    section += tables.section(part_of=False, lookup={"table": table, "key": "id", "tenant": "org"})
     shop = '[tenants.shop]\nkeep_contexts = "30d"\n'
     claiming = {"keep": f'{shop}[tenants.default]\nkeep_contexts = "7d"\n', "section": section}
 

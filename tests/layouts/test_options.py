@@ -69,7 +69,7 @@ def test_every_layout_can_share_one_database_each_in_a_schema(site):
         stores.append(
             fixture(f"{site.url}?options=-csearch_path%3D{schema}") if stores else fixture(site.url)
         )
-        stores[-1].create().add_many([Context("idle", OLD), Context("live", RECENT)])
+        stores[-1].create().add_many([Context(f"{schema}-idle", OLD), Context(f"{schema}-live", RECENT)])
         sections += stores[-1].section(**({"schema": schema} if schema != "public" else {}))
     twin = site.store.create()
     twin.add("idle", OLD)
@@ -77,11 +77,10 @@ def test_every_layout_can_share_one_database_each_in_a_schema(site):
     done = site.command(*SWEEP, section=sections)
 
     assert done.json["swept"] == vars(sum((store.size for store in stores), Swept()))
-    assert [store.contexts() for store in stores] == [{"live"}] * len(STORES)
+    assert [[id.partition("-")[2] for id in store.contexts()] for store in stores] == [["live"]] * len(STORES)
     assert twin.contexts() == {"idle"}
-    assert [(each["layout"], each["schema"]) for each in logged(done, "layout_not_named")] == [
-        ("openai-agents", None)
-    ]
+    (unnamed,) = logged(done, "layout_not_named")
+    assert (unnamed["layout"], "in the schema" in unnamed["advice"]) == ("openai-agents", False)
 
 
 @only("adk", "sqlite")

@@ -110,8 +110,11 @@ def test_the_doctor_finds_it_and_what_it_prints_is_enough(site, tables):
     assert ("outside" in levels(report)) == (tables.kind not in ("langchain", "spring-ai"))
     run_its_statements(site, report)
     site.deployment.policy(report["starter_policy"].replace("forever", "30d").replace("# timez", "timez"))
-    # Chainlit's steps refer to each other, and its own delete leaves the feedback.
-    assert levels(doctor(site)).keys() <= {"outside", *["foreign_keys"] * (tables.kind == "chainlit")}
+    # Chainlit's steps refer to each other, its own delete leaves the feedback, and its files stay.
+    assert levels(doctor(site)).keys() <= {
+        "outside",
+        *["foreign_keys", "files"] * (tables.kind == "chainlit"),
+    }
     assert (site.deployment.command(*SWEEP).status, tables.contexts()) == (0, {"live"})
 
 

@@ -1,8 +1,5 @@
 """With its indexes, a layout's work is in step with the backlog. Measured in rows that PostgreSQL read."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from tests.layouts.support import OLD, RECENT, on
@@ -78,13 +75,12 @@ def test_new_statistics_in_mid_sweep_do_not_turn_each_context_into_a_scan(site):
 
 
 @on(kinds=["langgraph", "openai-agents"], modes=["fast"])
-def test_the_manuals_indexes_spare_each_tenant_a_read_of_the_whole_table(site, tables):
-    manual = (Path(__file__).parents[2] / "docs/stores/README.md").read_text()
-    root = next(iter(tables.links))
-    [index] = re.findall(rf"CREATE INDEX CONCURRENTLY (ON {root}\s[^;]*)", manual)
+def test_the_doctors_indexes_spare_each_tenant_a_read_of_the_whole_table(site, tables):
     tables.add_many(Context(f"t{n}:c", OLD, owner=f"t{n}", messages=1) for n in range(BACKLOG))
-    tables.run(f"CREATE INDEX by_tenant {index.replace('org_id', 'user_id')}", "ANALYZE")
     source = {"langgraph": "metadata:user_id", "openai-agents": "prefix::"}[tables.kind]
+    findings = site.command("doctor", "--json", tenant_from=source).json["findings"]
+    [[index]] = [each["sql"] for each in findings if each["check"] == "cheaper"]
+    tables.run(index.replace("CONCURRENTLY", "by_tenant"), "ANALYZE")
 
     site.sweep(keep='[tenants.t7]\nkeep_contexts = "30d"\n', tenant_from=source)
 

@@ -166,7 +166,7 @@ def test_a_window_that_does_not_apply_deletes_nothing_and_says_so(site, tables):
 
     assert (done.status, tables.dump()) == (0, before)
     expected = ["keep_finished_tasks"] + ["keep_user_state"] * (not tables.has_user_state)
-    assert [entry["window"] for entry in logged(done, "window_does_not_apply")] == expected
+    assert [entry["advice"].split()[0] for entry in logged(done, "window_does_not_apply")] == expected
 
 
 @on()

@@ -303,7 +303,7 @@ def test_a_context_whose_delete_a_trigger_cancels_is_neither_torn_nor_counted(si
     done = site.command(*SWEEP)
 
     assert (Swept(**done.json["swept"]), tables.dump()) == (tables.size, whole)
-    assert "sessions can cancel a DELETE" in logged(done, "layout_warning")[0]["advice"]
+    assert (done.status, [each["context"] for each in done.json["failed"]]) == (1, ["soft"])
 
 
 @only("langgraph", "fast")

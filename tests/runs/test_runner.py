@@ -49,12 +49,12 @@ def test_a_dry_run_changes_no_row_and_could_not(pg):
 
 
 def _sweep(runner, policy, _):
-    return runner.run("sweep", lambda: policy).skipped["held"]
+    return runner.run("sweep", lambda: policy).kept["held"]
 
 
 def _erase(runner, policy, _):
     ready = runner.prepare(policy, deleting=True)
-    return erasure.erase(runner, ready, erasure.Scope("acme", "u1"), None).kept["held"]
+    return erasure.erase(runner, ready, erasure.Scope("acme", "u1"), None).kept_by_reason["held"]
 
 
 def _library(_runner, _policy, url):
@@ -120,5 +120,5 @@ def test_erasing_one_user_never_erases_anyone_else(pg):
         assert pg.erase("--owner", owner)["swept"]["contexts"] == 0
     assert pg.left() == everyone
 
-    pg.erase("--owner", "u1")
+    pg.erase("--owner", "u1", "--exact")
     assert pg.left() == everyone - {"of u1"}

@@ -66,7 +66,7 @@ def test_a_cut_from_forever_is_braked_even_for_a_tenant_that_no_run_has_named(li
     assert lite.left() == {*TEN, "g"}
 
 
-@pytest.mark.parametrize("section", ["", '[tenants.acmee]\nkeep_contexts = "90d"'])
+@pytest.mark.parametrize("section", ["", '[tenants.globex]\nkeep_contexts = "90d"'])
 def test_a_section_that_vanishes_is_a_cut(lite, section):
     lite.add(TEN)
     lite.policy("2d", '[tenants.acme]\nkeep_contexts = "90d"')

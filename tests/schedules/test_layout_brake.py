@@ -39,8 +39,8 @@ def test_a_change_of_schema_stops_that_layout_and_no_other(pg):
     native = STORES["native"](pg.url).create()
     pg.policy("30d", native.section())
     pg.run("sweep")
-    for store in (pg.store, native):
-        store.add("c1", ago(40))
+    pg.store.add("c1", ago(40))
+    native.add("n1", ago(40))
     pg.store.run("CREATE SCHEMA nullable", *(f"ALTER TABLE {t} SET SCHEMA nullable" for t in pg.store.links))
 
     pg.policy("30d", native.section(), layout={"schema": "nullable"})

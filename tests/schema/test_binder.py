@@ -17,7 +17,7 @@ FOREIGN = [kind for kind in STORES if kind != "native"]
         ("a2a-rs/fast", "a2a-sdk", "'tasks' has no column 'kind'"),
         ("a2a-sdk/sqlite", "a2a-rs", "'tasks' has no column 'status_state'"),
         ("adk/sqlite", "langgraph", "there is no table 'checkpoints'"),
-        ("adk/sqlite", "milo", "only in PostgreSQL"),
+        ("adk/sqlite", "milo", "there is no table 'conversations'"),
     ],
     indirect=["site"],
 )

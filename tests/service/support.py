@@ -102,7 +102,8 @@ def parts(url, name):
 
 
 def audited(url):
-    return sorted(name for (name,) in sql(url, "SELECT context FROM ebbtide_audit WHERE contexts > 0"))
+    deleted = "SELECT context FROM ebbtide_audit WHERE contexts > 0 AND action <> 'erasure'"
+    return sorted(name for (name,) in sql(url, deleted))
 
 
 def refuse_deleting(url, pattern):

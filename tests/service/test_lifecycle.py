@@ -93,7 +93,8 @@ def test_it_exits_1_when_a_part_dies(deployment, part):
 def test_a_start_that_fails_publishes_nothing_and_may_keep_trying(deployment, url):
     deployment.policy(HOURLY)
     first = deployment.start().ready()
-    published = sql(url, "SELECT * FROM ebbtide_shared WHERE name = 'policy'")
+    editions = "SELECT DISTINCT edition FROM ebbtide_workers"
+    published = sql(url, editions)
     (deployment.folder / "next.toml").write_text(HOURLY.replace("30d", "60d"))
     clash = {"EBBTIDE_LISTEN": f"127.0.0.1:{first.port}", "EBBTIDE_POLICY": "next.toml"}
     patient = deployment.start("ebbtide_worker", "run", "--keep-trying", **clash)
@@ -101,11 +102,11 @@ def test_a_start_that_fails_publishes_nothing_and_may_keep_trying(deployment, ur
     assert plain.popen.wait(60) == 2
     for process in plain, patient:
         assert "change EBBTIDE_LISTEN" in wait_until(lambda p=process: p.events("start_failed"))[0]["error"]
-    assert sql(url, "SELECT * FROM ebbtide_shared WHERE name = 'policy'") == published
+    assert sql(url, editions) == published
 
     first.stop()
     wait_until(lambda: patient.events("started"), "the second try")
-    assert sql(url, "SELECT * FROM ebbtide_shared WHERE name = 'policy'") != published
+    assert sql(url, editions) != published
 
 
 def test_a_worker_is_not_ready_until_it_has_started(tmp_path, installed_pg_url):

@@ -39,7 +39,7 @@ class NativeStore:
                 connection.execute(table.delete())
         self.clock, self.undo = Clock(), ExitStack()
         self.store = Store.open(through, clock=self.clock, max_tasks=None)
-        self.retention = Retention(self.store, fast_path=fast_path)
+        self.retention = Retention(self.store, fast_path=fast_path, may_change=["seen"])
         self.deployment = Deployment(folder, through)
 
     def __enter__(self):
@@ -84,7 +84,8 @@ class NativeStore:
     def command(self, *arguments, policy='keep_contexts = "30d"'):
         """The command, which carries on past a failure and says why it kept what it kept."""
         fast_path = str(self.fast_path).lower()
-        self.deployment.policy(f"fast_path = {fast_path}\n[defaults]\n{policy}\n")
+        layout = '[layouts.native]\nmay_change = ["seen"]'
+        self.deployment.policy(f"fast_path = {fast_path}\n[defaults]\n{policy}\n{layout}\n")
         return self.deployment.command(*arguments, "--json")
 
     def sweep_by_command(self, *options):

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 from sqlalchemy import select, text
 
-from ebbtide_store import Retention, RetentionPolicy, Store, SweepFailed, Swept
+from ebbtide_store import LayoutMismatch, Retention, RetentionPolicy, Store, SweepFailed, Swept
 from ebbtide_store.holds import records as holds
 from ebbtide_store.native import tables as native
 from ebbtide_store.sweep import concurrency, server_runner
@@ -267,3 +267,21 @@ def test_writers_racing_two_sweeps_lose_nothing(site, after_listing):
     assert left == {name: {3: saved, 1: afresh}[seq] for name, seq in acknowledged.items()}
     gone = len(names) - list(left.values()).count(saved)
     assert swept == site.audited() == Swept(contexts=gone, messages=2 * gone)
+
+
+@pytest.mark.parametrize("site", ["fast", "sqlite"], indirect=True)
+def test_the_library_lets_a_key_change_only_the_tables_that_it_is_told_of(site):
+    site.bare_contexts(["c1"])
+    site.undo.callback(site.sql, "DROP TABLE bills")
+    site.sql(
+        "CREATE TABLE bills (tenant text, id text, "
+        "FOREIGN KEY (tenant, id) REFERENCES ebbtide_contexts ON DELETE CASCADE)"
+    )
+    site.sql("INSERT INTO bills VALUES ('acme', 'c1')")
+
+    with pytest.raises(LayoutMismatch, match="may_change"):
+        site.sweep()
+    assert (site.ids(), site.sql("SELECT id FROM bills")) == (["c1"], [("c1",)])
+
+    assert Retention(site.store, may_change=["bills"]).sweep(POLICY, NOW) == Swept(contexts=1)
+    assert site.sql("SELECT id FROM bills") == []

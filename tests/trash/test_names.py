@@ -32,6 +32,12 @@ def sweep(site, policy):
     return site.json("sweep")
 
 
+def other_spellings(site, *scope, tenant="acme"):
+    receipt = site.deployment.command("erase", "--tenant", tenant, *scope, "--yes", "--json").json
+    assert receipt["complete"] == (not receipt["kept"])
+    return [each["reason"] for each in receipt["kept"]]
+
+
 def not_searched(site, *scope, tenant="acme"):
     command = "erase", "--tenant", tenant, *(scope or ("--owner", "ann")), "--yes", "--json"
     receipt = site.deployment.command(*command).json
@@ -83,9 +89,9 @@ def test_an_erasure_is_not_complete_while_an_entry_spells_the_name_otherwise(sit
     sweep(site, TRASH + CHATS + TENANT + OWNER)
 
     for scope in ("--owner", "--context"):
-        assert not_searched(site, scope, typed) == ["the trash"] * alike
-    assert not_searched(site, "--owner", stored, tenant="ACME") == ["the trash"]
-    assert not_searched(site, "--owner", stored, tenant="globex") == []
+        assert other_spellings(site, scope, typed) == ["other spelling"] * alike
+    assert other_spellings(site, "--owner", stored, tenant="ACME") == ["other spelling"]
+    assert other_spellings(site, "--owner", stored, tenant="globex") == []
     assert in_trash(site) == [stored]
 
 

@@ -190,7 +190,7 @@ def test_a_conversation_that_is_written_to_after_it_was_listed_keeps_its_text(si
 
     report = chats.redact(top=top, deleted=None)
 
-    assert (report["skipped"]["written_since"], chats.with_text()) == (1, {"woken"})
+    assert (report["not_redacted"], chats.with_text()) == ({"written_since": 1}, {"woken"})
     assert sql(site.url, "SELECT count(*) FROM messages WHERE chat_id = 'woken' AND body IS NULL") == [(0,)]
 
 

@@ -25,7 +25,7 @@ from .logs import log
 _MOST_CLOCK_ERROR = timedelta(minutes=5)
 _MOST_TENANT_WARNINGS = 20
 # The schedule and the brake are keyed by tenant, and a PostgreSQL index entry holds about 2,700 bytes.
-_LONGEST_TENANT_BYTES = 2000
+LONGEST_TENANT_BYTES = 2000
 
 
 class ClockAhead(EbbtideError):
@@ -114,7 +114,7 @@ class BoundPolicy:
         A name can come from an end user, and must not stop every run.
         """
         found = {tenant for layout in self.layouts for tenant in layout.tenants(self.database)}
-        too_long = {tenant for tenant in found if len(tenant.encode()) > _LONGEST_TENANT_BYTES}
+        too_long = {tenant for tenant in found if len(tenant.encode()) > LONGEST_TENANT_BYTES}
         if too_long:
             _warn_too_long(min(too_long)[:100], len(too_long), self.database.now().date())
         return found - too_long
@@ -244,7 +244,7 @@ def never_seen(tenant: str, known: Collection[str]) -> str:
 
 @lru_cache(maxsize=1)
 def _warn_too_long(start: str, in_all: int, _once_on: date) -> None:
-    advice = f"its data is not swept: shorten the name to {_LONGEST_TENANT_BYTES:,} bytes"
+    advice = f"its data is not swept: shorten the name to {LONGEST_TENANT_BYTES:,} bytes"
     log.warning("tenant_name_too_long", starts_with=start, in_all=in_all, advice=advice)
 
 

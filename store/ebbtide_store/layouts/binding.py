@@ -63,19 +63,22 @@ class Layout:
         return "context" not in self.units or self.units["context"].unit.records("owner")
 
     def tenants(self, database: Database) -> set[str]:
+        """The tenants that have data, less any whose name is not UTF-8."""
+        found = self.stored_tenants(database)
+        for tenant in (each for each in found if isinstance(each, NotUtf8)):
+            _warn_unreadable(self.name, tenant[:100], database.now().date())
+        return {tenant for tenant in found if not isinstance(tenant, NotUtf8)}
+
+    def stored_tenants(self, database: Database) -> set[str]:
         with database.read(SCAN_SECONDS) as connection:
             # Every task and all text is in a context, so those add no tenant.
             others = ("task", "redaction", "orphan")
             units = [bound_unit for kind, bound_unit in self.units.items() if kind not in others]
-            found = [
+            found = {
                 as_name(tenant) for bound_unit in units for tenant in counts.tenants(connection, bound_unit)
-            ]
-        if "orphan" in self.units:
-            # Orphans are listed under the default tenant. Asking whether there are any would take a scan.
-            found.append(DEFAULT_TENANT)
-        for tenant in (each for each in found if isinstance(each, NotUtf8)):
-            _warn_unreadable(self.name, tenant[:100], database.now().date())
-        return {tenant for tenant in found if not isinstance(tenant, NotUtf8)}
+            }
+        # Orphans are listed under the default tenant. Asking whether there are any would take a scan.
+        return found | {DEFAULT_TENANT} if "orphan" in self.units else found
 
 
 class Variant(NamedTuple):
@@ -189,8 +192,9 @@ def _notable(links: list[Link], reach: Reach) -> tuple[Link, ...]:
 
 
 def _tenant_is_indexed(catalog: Catalog, unit: Unit) -> bool:
-    """Whether an index of each anchor starts with the tenant."""
-    return unit.key[0] == "tenant" and all(
+    """Whether an index of each anchor starts with the tenant, and tells its spellings apart."""
+    is_read_from_the_key = unit.key[0] == "tenant" and "tenant" not in unit.attributes
+    return is_read_from_the_key and all(
         isinstance(column := part.key[0], sa.ColumnClause)
         and isinstance(column.type, sa.String)
         and any(index[:1] == [column.name] for index in catalog.index_columns(part.table))

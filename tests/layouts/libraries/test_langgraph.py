@@ -149,16 +149,16 @@ def test_a_run_that_saves_during_the_delete_keeps_its_thread_whole(site, agent):
 
 
 @only("langgraph", "fast")
-def test_the_documented_limit_a_run_that_loaded_before_the_delete_and_saves_after(site, agent):
+def test_a_run_that_loaded_before_the_delete_and_saves_after_gets_its_state_back(site, agent):
     agent.start("c")
     expired = moment()
 
     result, saving = site.sweep_around("checkpoints", agent.save_again("c"), **expired, table_lock=True)
 
-    # The lock made the save wait, and the save is there. The values that it took as stored are not.
+    # The lock made the save wait. It lacks the values that it took as stored, until the next sweep at latest.
     assert (result.swept.contexts, saving.exception()) == (1, None)
-    assert site.store.query("SELECT count(*) FROM checkpoints") == [(1,)]
-    assert "profile" not in agent.state("c")
+    site.sweep(now=expired["now"], table_lock=True)
+    assert agent.state("c") == {"said": ["first"], "profile": {"name": "n"}}
 
 
 @SAVERS

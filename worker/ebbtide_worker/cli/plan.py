@@ -13,6 +13,7 @@ from ebbtide_schedules.policy import policy_file
 from ebbtide_store.times import format_duration
 from ebbtide_worker import coverage
 from ebbtide_worker.reports import plan as planner
+from ebbtide_worker.reports import unusable_tenants
 from ebbtide_worker.reports.plan import HORIZONS, Band, Effect, Plan, TenantPlan
 from ebbtide_worker.wording import SPACE_IS_REUSED, command, counted, format_bytes
 
@@ -79,6 +80,8 @@ def _show(report: Plan, *, compared: bool) -> None:
         paragraph(reason, "red")
     for each in report.unlabelled:
         paragraph(f"{each.layout}: {each}", "" if each.claimed else "yellow")
+    if report.unusable_tenant:
+        paragraph(unusable_tenants.describe(report.unusable_tenant), "yellow")
     _show_total(report, compared)
 
 

@@ -24,6 +24,7 @@ from ebbtide_worker import orphans
 from ebbtide_worker.bound_policy import BoundPolicy
 from ebbtide_worker.wording import by_reason, later, named_counts
 
+from . import unusable_tenants
 from .lifetime import Lifetime, lifetime_of
 from .unlabelled import Unlabelled
 
@@ -140,6 +141,8 @@ class Plan(Report):
     """By layout, counted in sets: each is what one missing parent left behind."""
     orphans_waiting: Annotated[list[str], OMIT_EMPTY] = []
     """The tables that are mostly orphans. Their layouts' orphans wait for approval."""
+    unusable_tenant: Annotated[int, OMIT_EMPTY] = 0
+    """The contexts that are kept because their tenant's name is too long, or is not UTF-8."""
 
 
 def plan(
@@ -189,6 +192,7 @@ def plan(
         orphans_waiting=[str(table) for table in mostly_orphans],
         stopped=stopped,
         unlabelled=found.unlabelled,
+        unusable_tenant=found.unusable_tenant,
         tenants=plans,
     )
 
@@ -205,6 +209,7 @@ class _Forecast:
         self.ages = defaultdict[str, Counter[tuple[int, bool]]](Counter)
         self.swept, self.swept_by_name = Swept(), Counter[str]()
         self.unlabelled: list[Unlabelled] = []
+        self.unusable_tenant = 0
         self.orphans: dict[str, Effect] = {}
         self._delayed = [each for name in GOVERNS for each in in_force.delayed(name).values()]
         self._later, self._later_by_name = Swept(), Counter[str]()
@@ -227,6 +232,8 @@ class _Forecast:
                 for layout in (each for each in bound.layouts if kind in each.units):
                     groups = counts.groups(connection, layout.units[kind], moments, edges, weighed=True)
                     self._add(layout, name, [each for each in groups if each.tenant in self.effects])
+                    if kind == "context":
+                        self.unusable_tenant += unusable_tenants.count_among(groups)
 
     def add_orphans(
         self, bound: BoundPolicy, in_force: InForce, now: datetime, waiting: Collection[str]

@@ -18,7 +18,7 @@ from ebbtide_worker.outbox.queue import EVENTS, FILES, Backlog
 from ebbtide_worker.trash import entries as trash
 from ebbtide_worker.workspace import Workspace
 
-from . import notices, obstacles, tenant_status, unlabelled
+from . import notices, obstacles, tenant_status, unlabelled, unusable_tenants
 from .tenant_status import TenantStatus
 from .unlabelled import Unlabelled
 
@@ -81,6 +81,7 @@ def status(workspace: Workspace, only: str | None = None) -> Status:
         *obstacles.every(workspace, bound),
         *_warnings(not_named, pacing),
         *reach.covering_nothing(bound),
+        *unusable_tenants.findings(bound),
         *closing.findings(bound),
         *notices.every(database, policy),
     ]

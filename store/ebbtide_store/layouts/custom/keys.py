@@ -270,13 +270,14 @@ class Copies(Section):
     until_there_is: Name | None = None
 
 
-class TenantOfAccount(Section):
-    """For a table that names a person and no tenant: the column of their account that names it."""
+class TenantLookup(Section):
+    """For a table that names no tenant: the `column` that does, in another table such as the accounts."""
 
     table: Name
-    # The account's column that holds the owner.
     key: Name
     column: Name
+    # This table's column whose value is in `key`. Unset, it is the owner.
+    by: Name | None = None
 
 
 class UserState(Section):
@@ -294,7 +295,7 @@ class UserState(Section):
     used_by: Annotated[tuple[UsedBy, ...], Field(max_length=20)] = unless_set(())
     # With no time, no sweep takes these rows. They are only erased, exported and held.
     time: Times | None = None
-    tenant: Name | TenantOfAccount | None = None
+    tenant: Name | TenantLookup | None = None
     files: Files | None = None
     where: Where = unless_set({})
     optional: StrictBool = unless_set(False)

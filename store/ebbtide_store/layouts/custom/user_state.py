@@ -15,7 +15,7 @@ from ebbtide_store.sweep.summaries import has_key
 
 from . import tables
 from .columns import Conditions, Times
-from .keys import TenantOfAccount, UserState
+from .keys import TenantLookup, UserState
 from .section import CustomSection
 
 
@@ -133,13 +133,15 @@ class _Owned:
         catalog, given = self._catalog, state.tenant
         if given is None:
             return []
-        if isinstance(given, TenantOfAccount):
-            accounts = tables.real_table(catalog, given.table, [given.key, given.column])
-            catalog.referring.append((accounts, (given.key,)))
-            tenant = lookups.name_in_only_row(catalog, accounts, given.key, owner, given.column, "tenant")
+        if isinstance(given, TenantLookup):
+            other = tables.real_table(catalog, given.table, [given.key, given.column])
+            catalog.referring.append((other, (given.key,)))
+            catalog.require(table, filter(None, [given.by]))
+            value = table.c[given.by] if given.by else owner
+            tenant = lookups.name_in_only_row(catalog, other, given.key, value, given.column, "tenant")
             return [func.coalesce(tenant, "", type_=Text)]
         column = table.c[given]
-        if any(isinstance(each.tenant, TenantOfAccount) for each in self._states):
+        if any(isinstance(each.tenant, TenantLookup) for each in self._states):
             return [as_text(column)]
         return [tables.as_key(catalog, column, self._first.key[0] if self._parts else column)]
 
