@@ -329,11 +329,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_owner_3, '') = '')
+                            WHEN (coalesce(ebbtide_owner_3, '') = '')
                                 THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
@@ -347,23 +343,11 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C")
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN true
-                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_tenant_key
@@ -373,9 +357,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (true AND (false OR coalesce(ebbtide_owner_3, '') = ''))
+                            WHEN (coalesce(ebbtide_owner_3, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                         END
                     )
@@ -387,11 +370,7 @@ ebbtide_refusal := nullif(
         )
             THEN 'held'
         WHEN (ebbtide_unfinished_3 IS NOT NULL) THEN 'unfinished'
-        WHEN (
-            ebbtide_newest_3 IS NULL
-            OR ebbtide_oldest_3 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_3 IS NULL OR ebbtide_oldest_3 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
     END,

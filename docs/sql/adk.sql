@@ -165,15 +165,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key1, '') = '')
+                            WHEN (coalesce(ebbtide_key1, '') = '')
                                 THEN ebbtide_fold(
                                     CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
                                 )
@@ -213,11 +205,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (coalesce(ebbtide_key0, '') = '' AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (
-                                coalesce(ebbtide_key0, '') = '' AND (false OR coalesce(ebbtide_key1, '') = '')
-                            )
+                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
                         END
                     )
@@ -231,7 +220,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_0, ebbtide_newest_1) IS NULL
             OR least(ebbtide_oldest_0, ebbtide_oldest_1) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         WHEN (
@@ -472,15 +460,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key1, '') = '')
+                            WHEN (coalesce(ebbtide_key1, '') = '')
                                 THEN ebbtide_fold(
                                     CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
                                 )
@@ -522,11 +502,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (coalesce(ebbtide_key0, '') = '' AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (
-                                coalesce(ebbtide_key0, '') = '' AND (false OR coalesce(ebbtide_key1, '') = '')
-                            )
+                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
                                 THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                         END
                     )
@@ -537,11 +514,7 @@ ebbtide_refusal := nullif(
             )
         )
             THEN 'held'
-        WHEN (
-            ebbtide_newest_0 IS NULL
-            OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         WHEN (coalesce(ebbtide_key0, '') = '' AND ebbtide_newest_0 >= ebbtide_unlabelled_cutoff)
             THEN 'unlabelled'

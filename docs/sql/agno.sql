@@ -312,11 +312,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_owner_2, '') = '')
+                            WHEN (coalesce(ebbtide_owner_2, '') = '')
                                 THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
@@ -330,23 +326,11 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN true
-                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_tenant_key
@@ -356,9 +340,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (true AND (false OR coalesce(ebbtide_owner_2, '') = ''))
+                            WHEN (coalesce(ebbtide_owner_2, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                         END
                     )
@@ -373,7 +356,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_1, ebbtide_newest_2) IS NULL
             OR least(ebbtide_oldest_1, ebbtide_oldest_2) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         ELSE 'expired'
@@ -572,11 +554,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key0, '') = '')
+                            WHEN (coalesce(ebbtide_key0, '') = '')
                                 THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
@@ -590,23 +568,11 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN true
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_tenant_key
@@ -616,9 +582,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (true AND (false OR coalesce(ebbtide_key0, '') = ''))
+                            WHEN (coalesce(ebbtide_key0, '') = '')
                                 THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                         END
                     )
@@ -629,11 +594,7 @@ ebbtide_refusal := nullif(
             )
         )
             THEN 'held'
-        WHEN (
-            ebbtide_newest_0 IS NULL
-            OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
     END,

@@ -294,15 +294,11 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN (false OR coalesce(ebbtide_owner_3, '') = '')
+                            WHEN (coalesce(ebbtide_owner_3, '') = '')
                                 THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
                         END,
                         CASE
-                            WHEN (
-                                false
-                                OR coalesce(ebbtide_owner_3, '') = ''
-                                OR coalesce(ebbtide_owner_3, '') = ''
-                            )
+                            WHEN (coalesce(ebbtide_owner_3, '') = '' OR coalesce(ebbtide_owner_3, '') = '')
                                 THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
@@ -316,23 +312,11 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C")
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN true
-                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_tenant_key
@@ -342,16 +326,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND (false OR coalesce(ebbtide_owner_3, '') = '')) THEN 'ANY' END,
                         CASE
-                            WHEN (
-                                true
-                                AND (
-                                    false
-                                    OR coalesce(ebbtide_owner_3, '') = ''
-                                    OR coalesce(ebbtide_owner_3, '') = ''
-                                )
-                            )
+                            WHEN (coalesce(ebbtide_owner_3, '') = '' OR coalesce(ebbtide_owner_3, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                         END
                     )
@@ -366,7 +342,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_2, ebbtide_newest_3) IS NULL
             OR least(ebbtide_oldest_2, ebbtide_oldest_3) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         ELSE 'expired'

@@ -148,17 +148,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(
-                                    CAST(
-                                        coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text
-                                    ) COLLATE "C"
-                                )
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_owner_2, '') = '')
+                            WHEN (coalesce(ebbtide_owner_2, '') = '')
                                 THEN ebbtide_fold(
                                     CAST(
                                         coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text
@@ -202,12 +192,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (coalesce(ebbtide_tenant_2, '') = '' AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (
-                                coalesce(ebbtide_tenant_2, '') = ''
-                                AND (false OR coalesce(ebbtide_owner_2, '') = '')
-                            )
+                            WHEN (coalesce(ebbtide_tenant_2, '') = '' AND coalesce(ebbtide_owner_2, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                         END
                     )
@@ -221,7 +207,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_1, ebbtide_newest_2) IS NULL
             OR least(ebbtide_oldest_1, ebbtide_oldest_2) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         WHEN (

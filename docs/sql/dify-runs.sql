@@ -835,17 +835,7 @@ ebbtide_refusal := nullif(
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.any_owner_key IN (
                                 CASE
-                                    WHEN false
-                                        THEN ebbtide_fold(
-                                            CAST(
-                                                coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text
-                                            ) COLLATE "C"
-                                        )
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (false OR coalesce(ebbtide_owner_8, '') = '')
+                                    WHEN (coalesce(ebbtide_owner_8, '') = '')
                                         THEN ebbtide_fold(
                                             CAST(
                                                 coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text
@@ -893,11 +883,10 @@ ebbtide_refusal := nullif(
                             SELECT 1
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.context_key IN (
-                                CASE WHEN (coalesce(ebbtide_tenant_8, '') = '' AND false) THEN 'ANY' END,
                                 CASE
                                     WHEN (
                                         coalesce(ebbtide_tenant_8, '') = ''
-                                        AND (false OR coalesce(ebbtide_owner_8, '') = '')
+                                        AND coalesce(ebbtide_owner_8, '') = ''
                                     )
                                         THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 END
@@ -914,7 +903,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_7, ebbtide_newest_8) IS NULL
             OR least(ebbtide_oldest_7, ebbtide_oldest_8) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         WHEN (
@@ -1080,15 +1068,18 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from dataset_queries, noting what the rows said.
-WITH ebbtide_deleted_0 AS (
-    DELETE FROM dataset_queries
-    WHERE dataset_queries.created_by = ebbtide_key0
-    RETURNING CAST(NULL AS TEXT) AS tenant, CASE WHEN true THEN 0 END AS keep_rule
-)
-SELECT count(*) AS count_1, min(ebbtide_deleted_0.keep_rule) AS min_1, max(ebbtide_deleted_0.tenant) AS max_1
-FROM ebbtide_deleted_0
-INTO ebbtide_rows_0, ebbtide_keep_rule_0, ebbtide_tenant_0;
+-- 3. Delete from dataset_queries.
+DELETE FROM dataset_queries
+WHERE coalesce(
+    (
+        SELECT CASE WHEN (count(*) = 1) THEN max(ebbtide_lookup.tenant_id) END AS anon_1
+        FROM datasets AS ebbtide_lookup
+        WHERE ebbtide_lookup.id = dataset_queries.dataset_id
+    ),
+    ''
+) = ebbtide_key0
+    AND dataset_queries.created_by = ebbtide_key1;
+GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
 -- 4. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
@@ -1121,7 +1112,6 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 -- 6. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
-        WHEN (false OR false) THEN 'shared'
         WHEN (
             (EXISTS (SELECT 1 FROM ebbtide_holds))
             AND (
@@ -1129,32 +1119,24 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(
-                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
-                        )
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
                         || ' AND '
                         || 'ANY'
                         || ' AND '
                         || 'ANY',
-                        ebbtide_fold(
-                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
-                        )
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
                         || ' AND '
                         || 'ANY'
                         || ' AND '
                         || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(
-                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
-                        )
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
                         || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                         || ' AND '
                         || 'ANY',
-                        ebbtide_fold(
-                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
-                        )
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
                         || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                         || ' AND '
                         || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                     )
@@ -1167,21 +1149,9 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
+                            WHEN (coalesce(ebbtide_key1, '') = '')
                                 THEN ebbtide_fold(
-                                    CAST(
-                                        coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text
-                                    ) COLLATE "C"
-                                )
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(
-                                    CAST(
-                                        coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text
-                                    ) COLLATE "C"
+                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
                                 )
                                 || ' AND '
                                 || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
@@ -1195,20 +1165,20 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN (coalesce(ebbtide_tenant_0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
+                        CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
                         CASE
-                            WHEN (coalesce(ebbtide_tenant_0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                            WHEN (coalesce(ebbtide_key0, '') = '')
+                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
                         END,
                         CASE
-                            WHEN (coalesce(ebbtide_tenant_0, '') = '')
+                            WHEN (coalesce(ebbtide_key0, '') = '')
                                 THEN 'ANY'
                                 || ' AND '
                                 || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                         END,
                         CASE
-                            WHEN (coalesce(ebbtide_tenant_0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            WHEN (coalesce(ebbtide_key0, '') = '')
+                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                         END
@@ -1221,12 +1191,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (coalesce(ebbtide_tenant_0, '') = '' AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (
-                                coalesce(ebbtide_tenant_0, '') = ''
-                                AND (false OR coalesce(ebbtide_key0, '') = '')
-                            )
+                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
                                 THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                         END
                     )
@@ -1246,8 +1212,8 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 -- 7. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
-        coalesce(nullif(ebbtide_tenant_0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
-        OR ebbtide_key0 IS DISTINCT FROM ebbtide_owner
+        coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
+        OR ebbtide_key1 IS DISTINCT FROM ebbtide_owner
     )
         THEN 'written_since'
 END;
@@ -1255,7 +1221,21 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
 -- 8. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
-    WHEN (EXISTS (SELECT true AS anon_1 FROM dataset_queries WHERE dataset_queries.created_by = ebbtide_key0))
+    WHEN (
+        EXISTS (
+            SELECT true AS anon_1
+            FROM dataset_queries
+            WHERE coalesce(
+                (
+                    SELECT CASE WHEN (count(*) = 1) THEN max(ebbtide_lookup.tenant_id) END AS anon_2
+                    FROM datasets AS ebbtide_lookup
+                    WHERE ebbtide_lookup.id = dataset_queries.dataset_id
+                ),
+                ''
+            ) = ebbtide_key0
+                AND dataset_queries.created_by = ebbtide_key1
+        )
+    )
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
@@ -2140,17 +2120,7 @@ ebbtide_refusal := nullif(
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.any_owner_key IN (
                                 CASE
-                                    WHEN false
-                                        THEN ebbtide_fold(
-                                            CAST(
-                                                coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text
-                                            ) COLLATE "C"
-                                        )
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (false OR coalesce(ebbtide_owner_8, '') = '')
+                                    WHEN (coalesce(ebbtide_owner_8, '') = '')
                                         THEN ebbtide_fold(
                                             CAST(
                                                 coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text
@@ -2198,11 +2168,10 @@ ebbtide_refusal := nullif(
                             SELECT 1
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.context_key IN (
-                                CASE WHEN (coalesce(ebbtide_tenant_8, '') = '' AND false) THEN 'ANY' END,
                                 CASE
                                     WHEN (
                                         coalesce(ebbtide_tenant_8, '') = ''
-                                        AND (false OR coalesce(ebbtide_owner_8, '') = '')
+                                        AND coalesce(ebbtide_owner_8, '') = ''
                                     )
                                         THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 END
@@ -2219,7 +2188,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_7, ebbtide_newest_8) IS NULL
             OR least(ebbtide_oldest_7, ebbtide_oldest_8) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         WHEN (

@@ -1021,17 +1021,7 @@ ebbtide_refusal := nullif(
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.any_owner_key IN (
                                 CASE
-                                    WHEN false
-                                        THEN ebbtide_fold(
-                                            CAST(
-                                                coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text
-                                            ) COLLATE "C"
-                                        )
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (false OR coalesce(ebbtide_owner_21, '') = '')
+                                    WHEN (coalesce(ebbtide_owner_21, '') = '')
                                         THEN ebbtide_fold(
                                             CAST(
                                                 coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text
@@ -1079,11 +1069,10 @@ ebbtide_refusal := nullif(
                             SELECT 1
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.context_key IN (
-                                CASE WHEN (coalesce(ebbtide_tenant_21, '') = '' AND false) THEN 'ANY' END,
                                 CASE
                                     WHEN (
                                         coalesce(ebbtide_tenant_21, '') = ''
-                                        AND (false OR coalesce(ebbtide_owner_21, '') = '')
+                                        AND coalesce(ebbtide_owner_21, '') = ''
                                     )
                                         THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 END
@@ -1110,7 +1099,6 @@ ebbtide_refusal := nullif(
             OR least(
                 ebbtide_oldest_8, ebbtide_oldest_16, ebbtide_oldest_17, ebbtide_oldest_20, ebbtide_oldest_21
             ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         WHEN (
@@ -1292,7 +1280,6 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 -- 8. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
-        WHEN (false OR false) THEN 'shared'
         WHEN (
             (EXISTS (SELECT 1 FROM ebbtide_holds))
             AND (
@@ -1330,15 +1317,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key1, '') = '')
+                            WHEN (coalesce(ebbtide_key1, '') = '')
                                 THEN ebbtide_fold(
                                     CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
                                 )
@@ -1380,11 +1359,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (coalesce(ebbtide_key0, '') = '' AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (
-                                coalesce(ebbtide_key0, '') = '' AND (false OR coalesce(ebbtide_key1, '') = '')
-                            )
+                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
                                 THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                         END
                     )
@@ -2796,17 +2772,7 @@ ebbtide_refusal := nullif(
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.any_owner_key IN (
                                 CASE
-                                    WHEN false
-                                        THEN ebbtide_fold(
-                                            CAST(
-                                                coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text
-                                            ) COLLATE "C"
-                                        )
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (false OR coalesce(ebbtide_owner_21, '') = '')
+                                    WHEN (coalesce(ebbtide_owner_21, '') = '')
                                         THEN ebbtide_fold(
                                             CAST(
                                                 coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text
@@ -2854,11 +2820,10 @@ ebbtide_refusal := nullif(
                             SELECT 1
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.context_key IN (
-                                CASE WHEN (coalesce(ebbtide_tenant_21, '') = '' AND false) THEN 'ANY' END,
                                 CASE
                                     WHEN (
                                         coalesce(ebbtide_tenant_21, '') = ''
-                                        AND (false OR coalesce(ebbtide_owner_21, '') = '')
+                                        AND coalesce(ebbtide_owner_21, '') = ''
                                     )
                                         THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 END
@@ -2885,7 +2850,6 @@ ebbtide_refusal := nullif(
             OR least(
                 ebbtide_oldest_8, ebbtide_oldest_16, ebbtide_oldest_17, ebbtide_oldest_20, ebbtide_oldest_21
             ) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         WHEN (

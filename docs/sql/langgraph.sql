@@ -114,38 +114,43 @@ FROM (
         FROM checkpoints
         WHERE checkpoints.thread_id = ebbtide_thread
             AND (
-                (checkpoints.checkpoint_ns, checkpoints.checkpoint_id) IN (
-                    SELECT needed.checkpoint_ns, needed.checkpoint_id
-                    FROM (
-                        SELECT every.checkpoint_ns AS checkpoint_ns,
-                            CASE
-                                WHEN (
-                                    max(
-                                        CASE
-                                            WHEN (
-                                                (
-                                                    every.metadata ->> 'counters_since_delta_snapshot'
-                                                ) IS NOT NULL
-                                                OR (every.metadata ->> 'delta_writes_versioned') IS NOT NULL
-                                            )
-                                                THEN every.checkpoint_id
-                                        END
-                                    ) = max(every.checkpoint_id)
-                                )
-                                    THEN ''
-                                ELSE max(every.checkpoint_id)
-                            END AS start
-                        FROM checkpoints AS every
-                        WHERE every.thread_id = ebbtide_thread
-                        GROUP BY every.checkpoint_ns
-                        HAVING strpos(every.checkpoint_ns, ':') = 0
-                            OR max(every.checkpoint_id) > ebbtide_newest_checkpoint
-                    ) AS starts
-                        JOIN checkpoints AS needed ON needed.checkpoint_ns = starts.checkpoint_ns
-                        AND needed.checkpoint_id >= starts.start
-                    WHERE needed.thread_id = ebbtide_thread
-                )
-            ) IS true
+                (
+                    (checkpoints.checkpoint_ns, checkpoints.checkpoint_id) IN (
+                        SELECT needed.checkpoint_ns, needed.checkpoint_id
+                        FROM (
+                            SELECT every.checkpoint_ns AS checkpoint_ns,
+                                CASE
+                                    WHEN (
+                                        max(
+                                            CASE
+                                                WHEN (
+                                                    (
+                                                        every.metadata ->> 'counters_since_delta_snapshot'
+                                                    ) IS NOT NULL
+                                                    OR (
+                                                        every.metadata ->> 'delta_writes_versioned'
+                                                    ) IS NOT NULL
+                                                )
+                                                    THEN every.checkpoint_id
+                                            END
+                                        ) = max(every.checkpoint_id)
+                                    )
+                                        THEN ''
+                                    ELSE max(every.checkpoint_id)
+                                END AS start
+                            FROM checkpoints AS every
+                            WHERE every.thread_id = ebbtide_thread
+                            GROUP BY every.checkpoint_ns
+                            HAVING strpos(every.checkpoint_ns, ':') = 0
+                                OR max(every.checkpoint_id) > ebbtide_newest_checkpoint
+                        ) AS starts
+                            JOIN checkpoints AS needed ON needed.checkpoint_ns = starts.checkpoint_ns
+                            AND needed.checkpoint_id >= starts.start
+                        WHERE needed.thread_id = ebbtide_thread
+                    )
+                ) IS true
+                OR checkpoints.checkpoint_id > ebbtide_newest_checkpoint
+            )
     ) AS anon_5
 ) AS anon_4
 GROUP BY anon_4.piece;
@@ -168,38 +173,43 @@ FROM (
         FROM checkpoint_writes
         WHERE checkpoint_writes.thread_id = ebbtide_thread
             AND (
-                (checkpoint_writes.checkpoint_ns, checkpoint_writes.checkpoint_id) IN (
-                    SELECT needed.checkpoint_ns, needed.checkpoint_id
-                    FROM (
-                        SELECT every.checkpoint_ns AS checkpoint_ns,
-                            CASE
-                                WHEN (
-                                    max(
-                                        CASE
-                                            WHEN (
-                                                (
-                                                    every.metadata ->> 'counters_since_delta_snapshot'
-                                                ) IS NOT NULL
-                                                OR (every.metadata ->> 'delta_writes_versioned') IS NOT NULL
-                                            )
-                                                THEN every.checkpoint_id
-                                        END
-                                    ) = max(every.checkpoint_id)
-                                )
-                                    THEN ''
-                                ELSE max(every.checkpoint_id)
-                            END AS start
-                        FROM checkpoints AS every
-                        WHERE every.thread_id = ebbtide_thread
-                        GROUP BY every.checkpoint_ns
-                        HAVING strpos(every.checkpoint_ns, ':') = 0
-                            OR max(every.checkpoint_id) > ebbtide_newest_checkpoint
-                    ) AS starts
-                        JOIN checkpoints AS needed ON needed.checkpoint_ns = starts.checkpoint_ns
-                        AND needed.checkpoint_id >= starts.start
-                    WHERE needed.thread_id = ebbtide_thread
-                )
-            ) IS true
+                (
+                    (checkpoint_writes.checkpoint_ns, checkpoint_writes.checkpoint_id) IN (
+                        SELECT needed.checkpoint_ns, needed.checkpoint_id
+                        FROM (
+                            SELECT every.checkpoint_ns AS checkpoint_ns,
+                                CASE
+                                    WHEN (
+                                        max(
+                                            CASE
+                                                WHEN (
+                                                    (
+                                                        every.metadata ->> 'counters_since_delta_snapshot'
+                                                    ) IS NOT NULL
+                                                    OR (
+                                                        every.metadata ->> 'delta_writes_versioned'
+                                                    ) IS NOT NULL
+                                                )
+                                                    THEN every.checkpoint_id
+                                            END
+                                        ) = max(every.checkpoint_id)
+                                    )
+                                        THEN ''
+                                    ELSE max(every.checkpoint_id)
+                                END AS start
+                            FROM checkpoints AS every
+                            WHERE every.thread_id = ebbtide_thread
+                            GROUP BY every.checkpoint_ns
+                            HAVING strpos(every.checkpoint_ns, ':') = 0
+                                OR max(every.checkpoint_id) > ebbtide_newest_checkpoint
+                        ) AS starts
+                            JOIN checkpoints AS needed ON needed.checkpoint_ns = starts.checkpoint_ns
+                            AND needed.checkpoint_id >= starts.start
+                        WHERE needed.thread_id = ebbtide_thread
+                    )
+                ) IS true
+                OR checkpoint_writes.checkpoint_id > ebbtide_newest_checkpoint
+            )
     ) AS anon_5
 ) AS anon_4
 GROUP BY anon_4.piece;
@@ -330,16 +340,13 @@ ebbtide_refusal := nullif(
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
                             WHEN (
-                                ebbtide_least_owner_1 != ebbtide_owner_1
-                                OR false
-                                OR coalesce(ebbtide_owner_1, '') = ''
+                                ebbtide_least_owner_1 != ebbtide_owner_1 OR coalesce(ebbtide_owner_1, '') = ''
                             )
                                 THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
                         END,
                         CASE
                             WHEN (
                                 ebbtide_least_owner_1 != ebbtide_owner_1
-                                OR false
                                 OR coalesce(ebbtide_owner_1, '') = ''
                                 OR coalesce(ebbtide_owner_1, '') = ''
                             )
@@ -356,23 +363,11 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN true
-                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_tenant_key
@@ -384,24 +379,9 @@ ebbtide_refusal := nullif(
                     WHERE ebbtide_holds.context_key IN (
                         CASE
                             WHEN (
-                                false
-                                AND (
-                                    ebbtide_least_owner_1 != ebbtide_owner_1
-                                    OR false
-                                    OR coalesce(ebbtide_owner_1, '') = ''
-                                )
-                            )
-                                THEN 'ANY'
-                        END,
-                        CASE
-                            WHEN (
-                                true
-                                AND (
-                                    ebbtide_least_owner_1 != ebbtide_owner_1
-                                    OR false
-                                    OR coalesce(ebbtide_owner_1, '') = ''
-                                    OR coalesce(ebbtide_owner_1, '') = ''
-                                )
+                                ebbtide_least_owner_1 != ebbtide_owner_1
+                                OR coalesce(ebbtide_owner_1, '') = ''
+                                OR coalesce(ebbtide_owner_1, '') = ''
                             )
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                         END
@@ -413,11 +393,7 @@ ebbtide_refusal := nullif(
             )
         )
             THEN 'held'
-        WHEN (
-            ebbtide_newest_1 IS NULL
-            OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -479,9 +455,7 @@ INSERT INTO ebbtide_trash (
 )
 SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, ebbtide_tenant AS anon_3, ebbtide_owner AS anon_4,
     ebbtide_context AS anon_5, NULL AS anon_6, NULL AS anon__1,
-    (
-        ebbtide_least_owner_1 != ebbtide_owner_1 OR false OR coalesce(ebbtide_owner_1, '') = ''
-    ) IS true AS anon_7,
+    (ebbtide_least_owner_1 != ebbtide_owner_1 OR coalesce(ebbtide_owner_1, '') = '') IS true AS anon_7,
     false IS true AS anon_8, false IS true AS anon_9, true IS true AS anon_10, ebbtide_action AS anon_11,
     ebbtide_run AS anon_12, ebbtide_layout AS anon_13, ebbtide_task AS anon_14, ebbtide_at AS anon_15,
     ebbtide_restorable_until AS anon_16, ebbtide_newest_1 AS anon_17, '4a889f9dbf248f07' AS anon_18,
@@ -710,7 +684,6 @@ ebbtide_refusal := nullif(
                         CASE
                             WHEN (
                                 ebbtide_thread_least_owner != ebbtide_thread_owner
-                                OR false
                                 OR coalesce(ebbtide_thread_owner, '') = ''
                             )
                                 THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
@@ -718,7 +691,6 @@ ebbtide_refusal := nullif(
                         CASE
                             WHEN (
                                 ebbtide_thread_least_owner != ebbtide_thread_owner
-                                OR false
                                 OR coalesce(ebbtide_thread_owner, '') = ''
                                 OR coalesce(ebbtide_thread_owner, '') = ''
                             )
@@ -735,23 +707,11 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN true
-                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_tenant_key
@@ -763,24 +723,9 @@ ebbtide_refusal := nullif(
                     WHERE ebbtide_holds.context_key IN (
                         CASE
                             WHEN (
-                                false
-                                AND (
-                                    ebbtide_thread_least_owner != ebbtide_thread_owner
-                                    OR false
-                                    OR coalesce(ebbtide_thread_owner, '') = ''
-                                )
-                            )
-                                THEN 'ANY'
-                        END,
-                        CASE
-                            WHEN (
-                                true
-                                AND (
-                                    ebbtide_thread_least_owner != ebbtide_thread_owner
-                                    OR false
-                                    OR coalesce(ebbtide_thread_owner, '') = ''
-                                    OR coalesce(ebbtide_thread_owner, '') = ''
-                                )
+                                ebbtide_thread_least_owner != ebbtide_thread_owner
+                                OR coalesce(ebbtide_thread_owner, '') = ''
+                                OR coalesce(ebbtide_thread_owner, '') = ''
                             )
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                         END
@@ -795,7 +740,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_2, ebbtide_piece_superseded) IS NULL
             OR ebbtide_oldest_2 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         ELSE 'expired'

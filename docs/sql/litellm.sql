@@ -233,15 +233,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key2, '') = '')
+                            WHEN (coalesce(ebbtide_key2, '') = '')
                                 THEN ebbtide_fold(
                                     CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
                                 )
@@ -281,11 +273,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (coalesce(ebbtide_key0, '') = '' AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (
-                                coalesce(ebbtide_key0, '') = '' AND (false OR coalesce(ebbtide_key2, '') = '')
-                            )
+                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key2, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                         END
                     )
@@ -297,11 +286,7 @@ ebbtide_refusal := nullif(
         )
             THEN 'held'
         WHEN (ebbtide_keep_rule_0 IS NOT NULL) THEN 'kept'
-        WHEN (
-            ebbtide_newest_2 IS NULL
-            OR ebbtide_oldest_2 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_2 IS NULL OR ebbtide_oldest_2 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         WHEN (coalesce(ebbtide_key0, '') = '' AND ebbtide_newest_2 >= ebbtide_unlabelled_cutoff)
             THEN 'unlabelled'
@@ -707,15 +692,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key2, '') = '')
+                            WHEN (coalesce(ebbtide_key2, '') = '')
                                 THEN ebbtide_fold(
                                     CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
                                 )
@@ -755,11 +732,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (coalesce(ebbtide_key0, '') = '' AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (
-                                coalesce(ebbtide_key0, '') = '' AND (false OR coalesce(ebbtide_key2, '') = '')
-                            )
+                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key2, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                         END
                     )
@@ -771,11 +745,7 @@ ebbtide_refusal := nullif(
         )
             THEN 'held'
         WHEN (ebbtide_keep_rule_0 IS NOT NULL) THEN 'kept'
-        WHEN (
-            ebbtide_newest_2 IS NULL
-            OR ebbtide_oldest_2 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_2 IS NULL OR ebbtide_oldest_2 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         WHEN (coalesce(ebbtide_key0, '') = '' AND ebbtide_newest_2 >= ebbtide_unlabelled_cutoff)
             THEN 'unlabelled'

@@ -149,14 +149,9 @@ ebbtide_refusal := nullif(
                         ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
                         || ' AND '
                         || 'ANY',
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_owner_key
@@ -194,7 +189,7 @@ ebbtide_refusal := nullif(
                     WHERE ebbtide_holds.context_key IN (
                         CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' END,
                         CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '' AND true)
+                            WHEN (coalesce(ebbtide_key0, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                         END
                     )
@@ -209,7 +204,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_0, ebbtide_newest_2) IS NULL
             OR least(ebbtide_oldest_0, ebbtide_oldest_2) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         WHEN (
@@ -426,16 +420,11 @@ ebbtide_refusal := nullif(
                         )
                         || ' AND '
                         || 'ANY',
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(
-                                    CAST(
-                                        coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text
-                                    ) COLLATE "C"
-                                )
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_0, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_owner_key
@@ -475,7 +464,7 @@ ebbtide_refusal := nullif(
                     WHERE ebbtide_holds.context_key IN (
                         CASE WHEN (coalesce(ebbtide_tenant_0, '') = '') THEN 'ANY' END,
                         CASE
-                            WHEN (coalesce(ebbtide_tenant_0, '') = '' AND true)
+                            WHEN (coalesce(ebbtide_tenant_0, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
                         END
                     )
@@ -486,11 +475,7 @@ ebbtide_refusal := nullif(
             )
         )
             THEN 'held'
-        WHEN (
-            ebbtide_newest_0 IS NULL
-            OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         WHEN (coalesce(ebbtide_tenant_0, '') = '' AND ebbtide_newest_0 >= ebbtide_unlabelled_cutoff)
             THEN 'unlabelled'

@@ -151,11 +151,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_owner_5, '') = '')
+                            WHEN (coalesce(ebbtide_owner_5, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
@@ -165,55 +161,11 @@ ebbtide_refusal := nullif(
                     ORDER BY ebbtide_holds.any_owner_key
                     LIMIT 1
                 ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN false
-                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
-                        CASE
-                            WHEN (false AND (false OR coalesce(ebbtide_owner_5, '') = ''))
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
             )
         )
             THEN 'held'
         WHEN (ebbtide_unfinished_1 IS NOT NULL) THEN 'unfinished'
-        WHEN (
-            ebbtide_newest_5 IS NULL
-            OR ebbtide_oldest_5 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_5 IS NULL OR ebbtide_oldest_5 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -348,11 +300,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key1, '') = '')
+                            WHEN (coalesce(ebbtide_key1, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
@@ -362,54 +310,10 @@ ebbtide_refusal := nullif(
                     ORDER BY ebbtide_holds.any_owner_key
                     LIMIT 1
                 ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN false
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
-                        CASE
-                            WHEN (false AND (false OR coalesce(ebbtide_key1, '') = ''))
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (
-            ebbtide_newest_1 IS NULL
-            OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -560,11 +464,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key3, '') = '')
+                            WHEN (coalesce(ebbtide_key3, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
@@ -574,54 +474,10 @@ ebbtide_refusal := nullif(
                     ORDER BY ebbtide_holds.any_owner_key
                     LIMIT 1
                 ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN false
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
-                        CASE
-                            WHEN (false AND (false OR coalesce(ebbtide_key3, '') = ''))
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (
-            ebbtide_newest_0 IS NULL
-            OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -743,7 +599,6 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 -- 8. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
-        WHEN (false OR false) THEN 'shared'
         WHEN (
             (EXISTS (SELECT 1 FROM ebbtide_holds))
             AND (
@@ -781,11 +636,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key3, '') = '')
+                            WHEN (coalesce(ebbtide_key3, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
@@ -793,46 +644,6 @@ ebbtide_refusal := nullif(
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN false
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
-                        CASE
-                            WHEN (false AND (false OR coalesce(ebbtide_key3, '') = ''))
-                                THEN ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
                     LIMIT 1
                 ) IS NOT NULL
             )
@@ -970,11 +781,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_owner_1, '') = '')
+                            WHEN (coalesce(ebbtide_owner_1, '') = '')
                                 THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
@@ -984,56 +791,10 @@ ebbtide_refusal := nullif(
                     ORDER BY ebbtide_holds.any_owner_key
                     LIMIT 1
                 ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN false
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
-                        CASE
-                            WHEN (false AND (false OR coalesce(ebbtide_owner_1, '') = ''))
-                                THEN ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
             )
         )
             THEN 'held'
-        WHEN (
-            ebbtide_newest_1 IS NULL
-            OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
     END,

@@ -291,13 +291,7 @@ ebbtide_refusal := nullif(
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.any_owner_key IN (
                                 CASE
-                                    WHEN false
-                                        THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (false OR coalesce(ebbtide_owner_6, '') = '')
+                                    WHEN (coalesce(ebbtide_owner_6, '') = '')
                                         THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                         || ' AND '
                                         || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
@@ -311,25 +305,11 @@ ebbtide_refusal := nullif(
                             SELECT 1
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.any_tenant_key IN (
-                                CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                                CASE
-                                    WHEN true
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN true
-                                        THEN 'ANY'
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END,
-                                CASE
-                                    WHEN true
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
+                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C") || ' AND ' || 'ANY',
+                                'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                             )
                                 AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                             ORDER BY ebbtide_holds.any_tenant_key
@@ -339,9 +319,8 @@ ebbtide_refusal := nullif(
                             SELECT 1
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.context_key IN (
-                                CASE WHEN (false AND false) THEN 'ANY' END,
                                 CASE
-                                    WHEN (true AND (false OR coalesce(ebbtide_owner_6, '') = ''))
+                                    WHEN (coalesce(ebbtide_owner_6, '') = '')
                                         THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 END
                             )
@@ -364,7 +343,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_5, ebbtide_newest_6) IS NULL
             OR least(ebbtide_oldest_5, ebbtide_oldest_6) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         ELSE 'expired'
@@ -539,11 +517,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key0, '') = '')
+                            WHEN (coalesce(ebbtide_key0, '') = '')
                                 THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
@@ -557,23 +531,11 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN true
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_tenant_key
@@ -583,9 +545,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (true AND (false OR coalesce(ebbtide_key0, '') = ''))
+                            WHEN (coalesce(ebbtide_key0, '') = '')
                                 THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                         END
                     )
@@ -596,11 +557,7 @@ ebbtide_refusal := nullif(
             )
         )
             THEN 'held'
-        WHEN (
-            ebbtide_newest_0 IS NULL
-            OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
     END,
@@ -707,7 +664,6 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 -- 7. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
-        WHEN (false OR false) THEN 'shared'
         WHEN (
             (EXISTS (SELECT 1 FROM ebbtide_holds))
             AND (
@@ -745,11 +701,7 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         CASE
-                            WHEN false
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (false OR coalesce(ebbtide_key0, '') = '')
+                            WHEN (coalesce(ebbtide_key0, '') = '')
                                 THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                 || ' AND '
                                 || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
@@ -763,23 +715,11 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN true
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_tenant_key
@@ -789,9 +729,8 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN (false AND false) THEN 'ANY' END,
                         CASE
-                            WHEN (true AND (false OR coalesce(ebbtide_key0, '') = ''))
+                            WHEN (coalesce(ebbtide_key0, '') = '')
                                 THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                         END
                     )
@@ -1260,13 +1199,7 @@ ebbtide_refusal := nullif(
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.any_owner_key IN (
                                 CASE
-                                    WHEN false
-                                        THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (false OR coalesce(ebbtide_owner_6, '') = '')
+                                    WHEN (coalesce(ebbtide_owner_6, '') = '')
                                         THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                         || ' AND '
                                         || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
@@ -1280,25 +1213,11 @@ ebbtide_refusal := nullif(
                             SELECT 1
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.any_tenant_key IN (
-                                CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                                CASE
-                                    WHEN true
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN true
-                                        THEN 'ANY'
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END,
-                                CASE
-                                    WHEN true
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
+                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C") || ' AND ' || 'ANY',
+                                'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                || ' AND '
+                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                             )
                                 AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                             ORDER BY ebbtide_holds.any_tenant_key
@@ -1308,9 +1227,8 @@ ebbtide_refusal := nullif(
                             SELECT 1
                             FROM ebbtide_holds
                             WHERE ebbtide_holds.context_key IN (
-                                CASE WHEN (false AND false) THEN 'ANY' END,
                                 CASE
-                                    WHEN (true AND (false OR coalesce(ebbtide_owner_6, '') = ''))
+                                    WHEN (coalesce(ebbtide_owner_6, '') = '')
                                         THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                                 END
                             )
@@ -1333,7 +1251,6 @@ ebbtide_refusal := nullif(
         WHEN (
             greatest(ebbtide_newest_5, ebbtide_newest_6) IS NULL
             OR least(ebbtide_oldest_5, ebbtide_oldest_6) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
         )
             THEN 'undated'
         ELSE 'expired'

@@ -116,12 +116,9 @@ ebbtide_refusal := nullif(
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_owner_key IN (
                         ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY',
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_owner_key
@@ -131,23 +128,11 @@ ebbtide_refusal := nullif(
                     SELECT 1
                     FROM ebbtide_holds
                     WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN false THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN true
-                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN true
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
+                        ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C") || ' AND ' || 'ANY',
+                        'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.any_tenant_key
@@ -156,12 +141,7 @@ ebbtide_refusal := nullif(
                 OR (
                     SELECT 1
                     FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE WHEN false THEN 'ANY' END,
-                        CASE
-                            WHEN (true AND true) THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
-                    )
+                    WHERE ebbtide_holds.context_key IN (ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"))
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.context_key
                     LIMIT 1
@@ -169,11 +149,7 @@ ebbtide_refusal := nullif(
             )
         )
             THEN 'held'
-        WHEN (
-            ebbtide_newest_0 IS NULL
-            OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
-            OR false
-        )
+        WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
     END,

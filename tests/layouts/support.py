@@ -58,7 +58,7 @@ class SweptStore:
     def sweep(self, operation="sweep", **how):
         """A run in which nothing may go wrong."""
         result = self.run(operation, **how)
-        assert result.ok, result.as_json()
+        assert result.ok, json.dumps(result.as_json())
         return result
 
     def command(self, *arguments, **policy):

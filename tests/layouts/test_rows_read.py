@@ -1,5 +1,7 @@
 """With its indexes, a layout's work is in step with the backlog. Measured in rows that PostgreSQL read."""
 
+import re
+
 import pytest
 
 from tests.layouts.support import OLD, RECENT, on
@@ -80,7 +82,7 @@ def test_the_doctors_indexes_spare_each_tenant_a_read_of_the_whole_table(site, t
     source = {"langgraph": "metadata:user_id", "openai-agents": "prefix::"}[tables.kind]
     findings = site.command("doctor", "--json", tenant_from=source).json["findings"]
     [[index]] = [each["sql"] for each in findings if each["check"] == "cheaper"]
-    tables.run(index.replace("CONCURRENTLY", "by_tenant"), "ANALYZE")
+    tables.run(re.sub("CONCURRENTLY .*?ON ", "by_tenant ON ", index), "ANALYZE")
 
     site.sweep(keep='[tenants.t7]\nkeep_contexts = "30d"\n', tenant_from=source)
 

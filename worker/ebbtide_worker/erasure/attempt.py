@@ -210,7 +210,7 @@ class Attempt:
                 unit,
                 tenant,
                 scope=listing.judged_as(self._scope, unit),
-                keys=keys,
+                keys=sorted(keys, key=repr),
                 skip=now_anothers,
             )
             for (unit, tenant), keys in groups.items()
