@@ -23,7 +23,8 @@ _KINDS = {
 _KEPT_WHOLE = "recent", "thread in use", "guest held"
 _TABLES = (
     "CREATE TABLE chats (id text PRIMARY KEY, org text, user_id text, updated_at timestamptz)",
-    "CREATE TABLE lines (chat_id text REFERENCES chats, author text, body text, cost int, at timestamptz)",
+    """CREATE TABLE lines (chat_id text REFERENCES chats, author text, body text, cost int, at timestamptz,
+        PRIMARY KEY (chat_id, author))""",
     "CREATE TABLE uploads (chat_id text REFERENCES chats, path text)",
     *(f"CREATE INDEX ON {index}" for index in ("chats (user_id)", "lines (chat_id)", "lines (author)")),
     *(f"CREATE INDEX ON {index}" for index in ("uploads (chat_id)", "uploads (path)")),

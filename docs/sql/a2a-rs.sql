@@ -20,22 +20,28 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in contexts.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in contexts.
 PERFORM true AS anon_1 FROM contexts WHERE contexts.id = ebbtide_key0 FOR UPDATE OF contexts NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_5 = ROW_COUNT;
 
--- 4. Lock its rows in tasks.
+-- 5. Lock its rows in tasks.
 PERFORM true AS anon_1 FROM tasks WHERE tasks.context_id = ebbtide_key0 FOR UPDATE OF tasks NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 5. Delete from push_notification_configs.
+-- 6. Delete from push_notification_configs.
 DELETE FROM push_notification_configs
 WHERE (push_notification_configs.task_id) IN (
     SELECT tasks.id FROM tasks WHERE tasks.context_id = ebbtide_key0
 );
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from task_history, noting what the rows said.
+-- 7. Delete from task_history, noting what the rows said.
 WITH ebbtide_deleted_1 AS (
     DELETE FROM task_history
     WHERE task_history.context_id = ebbtide_key0
@@ -53,7 +59,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1, ebbtide_messages_1;
 
--- 7. Delete from tasks, noting what the rows said.
+-- 8. Delete from tasks, noting what the rows said.
 WITH ebbtide_deleted_2 AS (
     DELETE FROM tasks
     WHERE tasks.context_id = ebbtide_key0
@@ -77,7 +83,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_2
 INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_unfinished_2;
 
--- 8. Delete from context_digests, noting what the rows said.
+-- 9. Delete from context_digests, noting what the rows said.
 WITH ebbtide_deleted_3 AS (
     DELETE FROM context_digests
     WHERE context_digests.context_id = ebbtide_key0
@@ -90,7 +96,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_3.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_3
 INTO ebbtide_rows_3, ebbtide_newest_3, ebbtide_oldest_3;
 
--- 9. Delete from context_state, noting what the rows said.
+-- 10. Delete from context_state, noting what the rows said.
 WITH ebbtide_deleted_4 AS (
     DELETE FROM context_state
     WHERE context_state.scope_key = ebbtide_key0 AND context_state.scope = 'context'
@@ -103,7 +109,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_4.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_4
 INTO ebbtide_rows_4, ebbtide_newest_4, ebbtide_oldest_4;
 
--- 10. Delete from contexts.
+-- 11. Delete from contexts.
 DELETE FROM contexts
 WHERE contexts.id = ebbtide_key0
 RETURNING CASE
@@ -118,7 +124,7 @@ END AS newest,
 INTO ebbtide_newest_5, ebbtide_oldest_5, ebbtide_owner_5;
 GET DIAGNOSTICS ebbtide_rows_5 = ROW_COUNT;
 
--- 11. Stop if a trigger, rule or foreign key has changed.
+-- 12. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -142,7 +148,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if nothing was there.
+-- 13. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_1, 0)
@@ -155,7 +161,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop unless the deleted rows were free to go, and under no hold.
+-- 14. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -257,7 +263,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop if it has changed since it was listed.
+-- 15. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -273,7 +279,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Stop if a new row has arrived meanwhile.
+-- 16. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM contexts WHERE contexts.id = ebbtide_key0))
@@ -290,7 +296,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 16. Write the audit row.
+-- 17. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -314,7 +320,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from context_state, noting what the rows said.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Delete from context_state, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM context_state
     WHERE context_state.scope_key = ebbtide_key0 AND context_state.scope = 'user'
@@ -327,7 +339,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
 
--- 4. Stop if a trigger, rule or foreign key has changed.
+-- 5. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -351,11 +363,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Stop if nothing was there.
+-- 6. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 6. Stop unless the deleted rows were free to go, and under no hold.
+-- 7. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
@@ -444,7 +456,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if it has changed since it was listed.
+-- 8. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -455,7 +467,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if a new row has arrived meanwhile.
+-- 9. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         EXISTS (
@@ -468,7 +480,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Write the audit row.
+-- 10. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

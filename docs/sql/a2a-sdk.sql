@@ -20,25 +20,31 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in task_versions.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in task_versions.
 PERFORM true AS anon_1
 FROM task_versions JOIN tasks ON task_versions.task_id = tasks.id
 WHERE tasks.context_id = ebbtide_key0 AND coalesce('=' || tasks.owner, '') = ebbtide_key1
 FOR UPDATE OF task_versions NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 4. Lock its rows in tasks.
+-- 5. Lock its rows in tasks.
 PERFORM true AS anon_1
 FROM tasks
 WHERE tasks.context_id = ebbtide_key0 AND coalesce('=' || tasks.owner, '') = ebbtide_key1
 FOR UPDATE OF tasks NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_3 = ROW_COUNT;
 
--- 5. Stop if it has gone.
+-- 6. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_3 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 6. Delete from push_notification_configs.
+-- 7. Delete from push_notification_configs.
 DELETE FROM push_notification_configs
 WHERE (push_notification_configs.task_id) IN (
     SELECT tasks.id
@@ -47,7 +53,7 @@ WHERE (push_notification_configs.task_id) IN (
 );
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 7. Delete from task_events.
+-- 8. Delete from task_events.
 DELETE FROM task_events
 WHERE (task_events.task_id) IN (
     SELECT tasks.id
@@ -56,7 +62,7 @@ WHERE (task_events.task_id) IN (
 );
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 8. Delete from task_versions.
+-- 9. Delete from task_versions.
 DELETE FROM task_versions
 WHERE (task_versions.task_id) IN (
     SELECT tasks.id
@@ -65,7 +71,7 @@ WHERE (task_versions.task_id) IN (
 );
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 9. Delete from tasks, noting what the rows said.
+-- 10. Delete from tasks, noting what the rows said.
 WITH ebbtide_deleted_3 AS (
     DELETE FROM tasks
     WHERE tasks.context_id = ebbtide_key0 AND coalesce('=' || tasks.owner, '') = ebbtide_key1
@@ -260,7 +266,7 @@ FROM ebbtide_deleted_3
 INTO ebbtide_rows_3, ebbtide_newest_3, ebbtide_oldest_3, ebbtide_unfinished_3, ebbtide_owner_3,
     ebbtide_messages_3;
 
--- 10. Stop if a trigger, rule or foreign key has changed.
+-- 11. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -284,11 +290,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if nothing was there.
+-- 12. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_3, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop unless the deleted rows were free to go, and under no hold.
+-- 13. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_3 >= ebbtide_cutoff) THEN 'recent'
@@ -378,7 +384,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if it has changed since it was listed.
+-- 14. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -390,7 +396,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop if a new row has arrived meanwhile.
+-- 15. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         EXISTS (
@@ -403,7 +409,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Write the audit row.
+-- 16. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

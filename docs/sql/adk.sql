@@ -20,18 +20,24 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in sessions.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in sessions.
 PERFORM true AS anon_1
 FROM sessions
 WHERE sessions.app_name = ebbtide_key0 AND sessions.user_id = ebbtide_key1 AND sessions.id = ebbtide_key2
 FOR UPDATE OF sessions NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_1 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from events, noting what the rows said.
+-- 6. Delete from events, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM events
     WHERE events.app_name = ebbtide_key0
@@ -62,7 +68,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
 
--- 6. Delete from sessions.
+-- 7. Delete from sessions.
 DELETE FROM sessions
 WHERE sessions.app_name = ebbtide_key0 AND sessions.user_id = ebbtide_key1 AND sessions.id = ebbtide_key2
 RETURNING CASE
@@ -96,7 +102,7 @@ END AS newest,
 INTO ebbtide_newest_1, ebbtide_oldest_1;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Stop if a trigger, rule or foreign key has changed.
+-- 8. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -120,11 +126,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if nothing was there.
+-- 9. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_0, ebbtide_newest_1) >= ebbtide_cutoff) THEN 'recent'
@@ -233,7 +239,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if it has changed since it was listed.
+-- 11. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -244,7 +250,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 12. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -267,7 +273,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in user_states.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in user_states.
 PERFORM true AS anon_1
 FROM user_states
 WHERE user_states.app_name = ebbtide_key0
@@ -285,11 +297,11 @@ WHERE user_states.app_name = ebbtide_key0
 FOR UPDATE OF user_states NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Note what the rows of user_states say.
+-- 6. Note what the rows of user_states say.
 SELECT count(*) AS count_1, max(anon_1.written) AS max_1, min(anon_1.written) AS min_1,
     sum(anon_1.state_keys) AS sum_1
 FROM (
@@ -376,7 +388,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0, ebbtide_state_keys_0;
 
--- 6. Delete from user_states.
+-- 7. Delete from user_states.
 UPDATE user_states SET state='{}'
 WHERE user_states.app_name = ebbtide_key0
     AND user_states.user_id = ebbtide_key1
@@ -391,7 +403,7 @@ WHERE user_states.app_name = ebbtide_key0
         ELSE 0
     END > 0;
 
--- 7. Stop if a trigger, rule or foreign key has changed.
+-- 8. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -415,11 +427,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if nothing was there.
+-- 9. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
@@ -524,7 +536,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if it has changed since it was listed.
+-- 11. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -535,7 +547,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 12. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

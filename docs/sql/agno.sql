@@ -25,22 +25,28 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in agno_sessions.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in agno_sessions.
 PERFORM true AS anon_1
 FROM agno_sessions
 WHERE agno_sessions.session_id = ebbtide_key0
 FOR UPDATE OF agno_sessions NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_2 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from agno_transcripts.
+-- 6. Delete from agno_transcripts.
 DELETE FROM agno_transcripts WHERE agno_transcripts.agno_session_id = ebbtide_key0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from agno_runs, noting what the rows said.
+-- 7. Delete from agno_runs, noting what the rows said.
 WITH ebbtide_deleted_1 AS (
     DELETE FROM agno_runs
     WHERE agno_runs.session_id = ebbtide_key0
@@ -117,7 +123,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1, ebbtide_keep_rule_1;
 
--- 7. Delete from agno_sessions.
+-- 8. Delete from agno_sessions.
 DELETE FROM agno_sessions
 WHERE agno_sessions.session_id = ebbtide_key0
 RETURNING CASE
@@ -240,7 +246,7 @@ END AS newest,
 INTO ebbtide_newest_2, ebbtide_oldest_2, ebbtide_owner_2;
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 8. Stop if a trigger, rule or foreign key has changed.
+-- 9. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -264,14 +270,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if nothing was there.
+-- 10. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) + coalesce(ebbtide_rows_2, 0) = 0)
         THEN 'gone'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 11. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_1, ebbtide_newest_2) >= ebbtide_cutoff) THEN 'recent'
@@ -364,7 +370,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 12. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -377,7 +383,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if a new row has arrived meanwhile.
+-- 13. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM agno_sessions WHERE agno_sessions.session_id = ebbtide_key0))
@@ -394,7 +400,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -417,7 +423,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from agno_memories, noting what the rows said.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Delete from agno_memories, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM agno_memories
     WHERE agno_memories.user_id = ebbtide_key0
@@ -485,7 +497,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
 
--- 4. Stop if a trigger, rule or foreign key has changed.
+-- 5. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -509,11 +521,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Stop if nothing was there.
+-- 6. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 6. Stop unless the deleted rows were free to go, and under no hold.
+-- 7. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
@@ -602,7 +614,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if it has changed since it was listed.
+-- 8. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -613,14 +625,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if a new row has arrived meanwhile.
+-- 9. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (EXISTS (SELECT true AS anon_1 FROM agno_memories WHERE agno_memories.user_id = ebbtide_key0))
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Write the audit row.
+-- 10. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

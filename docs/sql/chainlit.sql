@@ -20,26 +20,32 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in Thread.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in Thread.
 PERFORM true AS anon_1 FROM "Thread" WHERE "Thread".id = ebbtide_key0 FOR UPDATE OF "Thread" NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_3 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_3 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Lock its rows in Step.
+-- 6. Lock its rows in Step.
 PERFORM true AS anon_1 FROM "Step" WHERE "Step"."threadId" = ebbtide_key0 FOR UPDATE OF "Step" NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 6. Lock its rows in Element.
+-- 7. Lock its rows in Element.
 PERFORM true AS anon_1
 FROM "Element"
 WHERE "Element"."threadId" = ebbtide_key0
 FOR UPDATE OF "Element" NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
 
--- 7. Lock the rows of Element that the deletion reaches.
+-- 8. Lock the rows of Element that the deletion reaches.
 PERFORM
 FROM (
     WITH ebbtide_going_0 AS (SELECT "Step".id AS id FROM "Step" WHERE "Step"."threadId" = ebbtide_key0)
@@ -49,7 +55,7 @@ FROM (
     FOR UPDATE OF "Element" NOWAIT
 ) AS ebbtide_rows;
 
--- 8. Stop if a row that is not its own refers to it, by the foreign key Element_stepId_fkey of Element
+-- 9. Stop if a row that is not its own refers to it, by the foreign key Element_stepId_fkey of Element
 -- (stepId).
 ebbtide_refusal := CASE
     WHEN (
@@ -67,7 +73,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Lock the rows of Step that the deletion reaches.
+-- 10. Lock the rows of Step that the deletion reaches.
 PERFORM
 FROM (
     WITH ebbtide_going_0 AS (SELECT "Step".id AS id FROM "Step" WHERE "Step"."threadId" = ebbtide_key0)
@@ -77,7 +83,7 @@ FROM (
     FOR UPDATE OF "Step" NOWAIT
 ) AS ebbtide_rows;
 
--- 10. Stop if a row that is not its own refers to it, by the foreign key Step_parentId_fkey of Step
+-- 11. Stop if a row that is not its own refers to it, by the foreign key Step_parentId_fkey of Step
 -- (parentId).
 ebbtide_refusal := CASE
     WHEN (
@@ -95,7 +101,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Delete from Feedback, Element, Step, Thread, noting what the rows said.
+-- 12. Delete from Feedback, Element, Step, Thread, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM "Feedback"
     WHERE ("Feedback"."stepId") IN (SELECT "Step".id FROM "Step" WHERE "Step"."threadId" = ebbtide_key0)
@@ -217,7 +223,7 @@ FROM (SELECT count(*) AS count_1 FROM ebbtide_deleted_0) AS anon_1
 INTO ebbtide_rows_0, ebbtide_rows_1, ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_keep_rule_2,
     ebbtide_rows_3, ebbtide_newest_3, ebbtide_oldest_3, ebbtide_keep_rule_3, ebbtide_owner_3;
 
--- 12. Stop if a trigger, rule or foreign key has changed.
+-- 13. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -241,7 +247,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if nothing was there.
+-- 14. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_0, 0)
@@ -253,7 +259,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop unless the deleted rows were free to go, and under no hold.
+-- 15. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_2, ebbtide_newest_3) >= ebbtide_cutoff) THEN 'recent'
@@ -350,7 +356,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Stop if it has changed since it was listed.
+-- 16. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -366,7 +372,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 16. Stop if a new row has arrived meanwhile.
+-- 17. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM "Thread" WHERE "Thread".id = ebbtide_key0))
@@ -377,7 +383,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 17. Write the audit row.
+-- 18. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

@@ -20,27 +20,33 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in chats.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in chats.
 PERFORM true AS anon_1 FROM chats WHERE chats.id = ebbtide_key0 FOR UPDATE OF chats NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_2 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Lock its rows in chat_turns.
+-- 6. Lock its rows in chat_turns.
 PERFORM true AS anon_1
 FROM chat_turns
 WHERE chat_turns.chat_id = ebbtide_key0
 FOR UPDATE OF chat_turns NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
 
--- 6. Delete from chat_files.
+-- 7. Delete from chat_files.
 DELETE FROM chat_files
 WHERE (chat_files.turn_id) IN (SELECT chat_turns.id FROM chat_turns WHERE chat_turns.chat_id = ebbtide_key0);
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 7. Delete from chat_turns, noting what the rows said.
+-- 8. Delete from chat_turns, noting what the rows said.
 WITH ebbtide_deleted_1 AS (
     DELETE FROM chat_turns
     WHERE chat_turns.chat_id = ebbtide_key0
@@ -53,7 +59,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1;
 
--- 8. Delete from chats.
+-- 9. Delete from chats.
 DELETE FROM chats
 WHERE chats.id = ebbtide_key0
 RETURNING CASE
@@ -68,7 +74,7 @@ END AS newest,
 INTO ebbtide_newest_2, ebbtide_oldest_2, ebbtide_owner_2, ebbtide_tenant_2;
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 9. Stop if a trigger, rule or foreign key has changed.
+-- 10. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -92,14 +98,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if nothing was there.
+-- 11. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) + coalesce(ebbtide_rows_2, 0) = 0)
         THEN 'gone'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop unless the deleted rows were free to go, and under no hold.
+-- 12. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_1, ebbtide_newest_2) >= ebbtide_cutoff) THEN 'recent'
@@ -220,7 +226,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if it has changed since it was listed.
+-- 13. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_2, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -234,7 +240,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if a new row has arrived meanwhile.
+-- 14. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM chats WHERE chats.id = ebbtide_key0))
@@ -244,7 +250,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Write the audit row.
+-- 15. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

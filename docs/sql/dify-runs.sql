@@ -24,7 +24,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in workflow_runs.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in workflow_runs.
 PERFORM true AS anon_1
 FROM workflow_runs
 WHERE workflow_runs.id = ebbtide_key0
@@ -32,11 +38,11 @@ WHERE workflow_runs.id = ebbtide_key0
 FOR UPDATE OF workflow_runs NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_8 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_8 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Lock its rows in workflow_node_executions.
+-- 6. Lock its rows in workflow_node_executions.
 PERFORM true AS anon_1
 FROM workflow_node_executions
 WHERE workflow_node_executions.workflow_run_id = ebbtide_key0
@@ -51,7 +57,7 @@ WHERE workflow_node_executions.workflow_run_id = ebbtide_key0
 FOR UPDATE OF workflow_node_executions NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_7 = ROW_COUNT;
 
--- 6. Lock its rows in workflow_node_execution_offload.
+-- 7. Lock its rows in workflow_node_execution_offload.
 PERFORM true AS anon_1
 FROM workflow_node_execution_offload
     JOIN workflow_node_executions ON workflow_node_execution_offload.node_execution_id = workflow_node_executions.id
@@ -86,7 +92,7 @@ WHERE workflow_node_executions.workflow_run_id = ebbtide_key0
 FOR UPDATE OF workflow_node_execution_offload NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_6 = ROW_COUNT;
 
--- 7. Lock its rows in workflow_pauses.
+-- 8. Lock its rows in workflow_pauses.
 PERFORM true AS anon_1
 FROM workflow_pauses
 WHERE workflow_pauses.workflow_run_id = ebbtide_key0
@@ -101,7 +107,7 @@ WHERE workflow_pauses.workflow_run_id = ebbtide_key0
 FOR UPDATE OF workflow_pauses NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_4 = ROW_COUNT;
 
--- 8. Lock its rows in human_input_forms.
+-- 9. Lock its rows in human_input_forms.
 PERFORM true AS anon_1
 FROM human_input_forms
 WHERE human_input_forms.workflow_run_id = ebbtide_key0
@@ -116,7 +122,7 @@ WHERE human_input_forms.workflow_run_id = ebbtide_key0
 FOR UPDATE OF human_input_forms NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 9. Wait for other deletions that share its rows in upload_files.
+-- 10. Wait for other deletions that share its rows in upload_files.
 PERFORM true AS anon_1
 FROM upload_files
 WHERE (upload_files.id) IN (
@@ -162,7 +168,7 @@ WHERE (upload_files.id) IN (
 ORDER BY upload_files.id
 FOR UPDATE OF upload_files;
 
--- 10. Lock its rows in upload_files.
+-- 11. Lock its rows in upload_files.
 PERFORM true AS anon_1
 FROM upload_files
 WHERE (upload_files.id) IN (
@@ -259,7 +265,7 @@ WHERE (upload_files.id) IN (
 FOR UPDATE OF upload_files NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 
--- 11. Delete from upload_files, human_input_form_recipients, human_input_forms, workflow_pause_reasons,
+-- 12. Delete from upload_files, human_input_form_recipients, human_input_forms, workflow_pause_reasons,
 -- workflow_pauses, workflow_app_logs, workflow_node_execution_offload, workflow_node_executions,
 -- workflow_runs, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
@@ -722,7 +728,7 @@ INTO ebbtide_rows_0, ebbtide_authors_0, ebbtide_rows_1, ebbtide_rows_2, ebbtide_
     ebbtide_authors_7, ebbtide_rows_8, ebbtide_newest_8, ebbtide_oldest_8, ebbtide_keep_rule_8,
     ebbtide_owner_8, ebbtide_tenant_8;
 
--- 12. Stop if a trigger, rule or foreign key has changed.
+-- 13. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -746,7 +752,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if nothing was there.
+-- 14. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_1, 0)
@@ -762,7 +768,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop unless the deleted rows were free to go, and under no hold.
+-- 15. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_7, ebbtide_newest_8) >= ebbtide_cutoff) THEN 'recent'
@@ -916,7 +922,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Stop if it has changed since it was listed.
+-- 16. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_8, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -939,7 +945,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 16. Stop if a new row has arrived meanwhile.
+-- 17. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -1041,11 +1047,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 17. Forget its last write.
+-- 18. Forget its last write.
 DELETE FROM ebbtide_last_writes
 WHERE ebbtide_last_writes.root = 'workflow_runs' AND ebbtide_last_writes.key = ebbtide_key0;
 
--- 18. Write the audit row.
+-- 19. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -1068,7 +1074,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from dataset_queries.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Delete from dataset_queries.
 DELETE FROM dataset_queries
 WHERE coalesce(
     (
@@ -1081,7 +1093,7 @@ WHERE coalesce(
     AND dataset_queries.created_by = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 4. Stop if a trigger, rule or foreign key has changed.
+-- 5. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -1105,11 +1117,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Stop if nothing was there.
+-- 6. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 6. Stop unless the deleted rows were free to go, and under no hold.
+-- 7. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -1209,7 +1221,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if it has changed since it was listed.
+-- 8. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -1219,7 +1231,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if a new row has arrived meanwhile.
+-- 9. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         EXISTS (
@@ -1240,7 +1252,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Write the audit row.
+-- 10. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -1267,7 +1279,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in workflow_runs.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in workflow_runs.
 PERFORM true AS anon_1
 FROM workflow_runs
 WHERE workflow_runs.id = ebbtide_key0
@@ -1275,11 +1293,11 @@ WHERE workflow_runs.id = ebbtide_key0
 FOR UPDATE OF workflow_runs NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_8 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_8 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Lock its rows in workflow_node_executions.
+-- 6. Lock its rows in workflow_node_executions.
 PERFORM true AS anon_1
 FROM workflow_node_executions
 WHERE workflow_node_executions.workflow_run_id = ebbtide_key0
@@ -1294,7 +1312,7 @@ WHERE workflow_node_executions.workflow_run_id = ebbtide_key0
 FOR UPDATE OF workflow_node_executions NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_7 = ROW_COUNT;
 
--- 6. Lock its rows in workflow_node_execution_offload.
+-- 7. Lock its rows in workflow_node_execution_offload.
 PERFORM true AS anon_1
 FROM workflow_node_execution_offload
     JOIN workflow_node_executions ON workflow_node_execution_offload.node_execution_id = workflow_node_executions.id
@@ -1329,7 +1347,7 @@ WHERE workflow_node_executions.workflow_run_id = ebbtide_key0
 FOR UPDATE OF workflow_node_execution_offload NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_6 = ROW_COUNT;
 
--- 7. Lock its rows in workflow_pauses.
+-- 8. Lock its rows in workflow_pauses.
 PERFORM true AS anon_1
 FROM workflow_pauses
 WHERE workflow_pauses.workflow_run_id = ebbtide_key0
@@ -1344,7 +1362,7 @@ WHERE workflow_pauses.workflow_run_id = ebbtide_key0
 FOR UPDATE OF workflow_pauses NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_4 = ROW_COUNT;
 
--- 8. Lock its rows in human_input_forms.
+-- 9. Lock its rows in human_input_forms.
 PERFORM true AS anon_1
 FROM human_input_forms
 WHERE human_input_forms.workflow_run_id = ebbtide_key0
@@ -1359,7 +1377,7 @@ WHERE human_input_forms.workflow_run_id = ebbtide_key0
 FOR UPDATE OF human_input_forms NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 9. Wait for other deletions that share its rows in upload_files.
+-- 10. Wait for other deletions that share its rows in upload_files.
 PERFORM true AS anon_1
 FROM upload_files
 WHERE (upload_files.id) IN (
@@ -1405,7 +1423,7 @@ WHERE (upload_files.id) IN (
 ORDER BY upload_files.id
 FOR UPDATE OF upload_files;
 
--- 10. Lock its rows in upload_files.
+-- 11. Lock its rows in upload_files.
 PERFORM true AS anon_1
 FROM upload_files
 WHERE (upload_files.id) IN (
@@ -1502,7 +1520,7 @@ WHERE (upload_files.id) IN (
 FOR UPDATE OF upload_files NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 
--- 11. Note what the rows of workflow_app_logs say.
+-- 12. Note what the rows of workflow_app_logs say.
 SELECT count(*) AS count_1, string_agg(DISTINCT anon_1.authors, '') AS string_agg_1
 FROM (
     SELECT nullif(
@@ -1524,7 +1542,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_5, ebbtide_authors_5;
 
--- 12. Note what the rows of workflow_runs say.
+-- 13. Note what the rows of workflow_runs say.
 SELECT count(*) AS count_1, max(anon_1.written) AS max_1, min(anon_1.written) AS min_1,
     min(anon_1.keep_rule) AS min_2, sum(anon_1.texts) AS sum_1, max(anon_1.owner) AS max_2,
     max(anon_1.tenant) AS max_3
@@ -1620,7 +1638,7 @@ FROM (
 INTO ebbtide_rows_8, ebbtide_newest_8, ebbtide_oldest_8, ebbtide_keep_rule_8, ebbtide_texts_8,
     ebbtide_owner_8, ebbtide_tenant_8;
 
--- 13. Blank its text in workflow_runs.
+-- 14. Blank its text in workflow_runs.
 UPDATE workflow_runs SET inputs=NULL, outputs=NULL, error=NULL
 WHERE workflow_runs.id = ebbtide_key0
     AND NOT (EXISTS (SELECT * FROM messages WHERE messages.workflow_run_id = workflow_runs.id))
@@ -1631,7 +1649,7 @@ WHERE workflow_runs.id = ebbtide_key0
     );
 GET DIAGNOSTICS ebbtide_blanked_8 = ROW_COUNT;
 
--- 14. Delete from upload_files, human_input_form_recipients, human_input_forms, workflow_pause_reasons,
+-- 15. Delete from upload_files, human_input_form_recipients, human_input_forms, workflow_pause_reasons,
 -- workflow_pauses, workflow_node_execution_offload, workflow_node_executions, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM upload_files
@@ -1994,7 +2012,7 @@ INTO ebbtide_rows_0, ebbtide_authors_0, ebbtide_rows_1, ebbtide_texts_1, ebbtide
     ebbtide_rows_3, ebbtide_texts_3, ebbtide_rows_4, ebbtide_texts_4, ebbtide_rows_6, ebbtide_texts_6,
     ebbtide_rows_7, ebbtide_newest_7, ebbtide_oldest_7, ebbtide_texts_7, ebbtide_authors_7;
 
--- 15. Stop if a trigger, rule or foreign key has changed.
+-- 16. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -2018,7 +2036,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 16. Stop if nothing was there.
+-- 17. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_1, 0)
@@ -2034,7 +2052,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 17. Stop unless the deleted rows were free to go, and under no hold.
+-- 18. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_7, ebbtide_newest_8) >= ebbtide_cutoff) THEN 'recent'
@@ -2201,7 +2219,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 18. Stop if it has changed since it was listed.
+-- 19. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_8, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -2224,7 +2242,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 19. Stop if a new row has arrived meanwhile.
+-- 20. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -2295,14 +2313,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 20. Remember its last write, if that was in a deleted row.
+-- 21. Remember its last write, if that was in a deleted row.
 INSERT INTO ebbtide_last_writes (root, key, last_write)
 SELECT 'workflow_runs' AS anon_1, ebbtide_key0 AS anon_2,
     greatest(ebbtide_newest_7, ebbtide_newest_8) AS greatest_1
 WHERE greatest(ebbtide_newest_7, ebbtide_newest_8) > ebbtide_newest_8 ON CONFLICT (root, key) DO
 UPDATE SET last_write = excluded.last_write;
 
--- 21. Write the audit row.
+-- 22. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

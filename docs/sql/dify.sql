@@ -25,32 +25,38 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in conversations.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in conversations.
 PERFORM true AS anon_1
 FROM conversations
 WHERE conversations.id = ebbtide_key0
 FOR UPDATE OF conversations NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_21 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_21 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Lock its rows in messages.
+-- 6. Lock its rows in messages.
 PERFORM true AS anon_1
 FROM messages
 WHERE messages.conversation_id = ebbtide_key0
 FOR UPDATE OF messages NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_20 = ROW_COUNT;
 
--- 6. Lock its rows in message_files.
+-- 7. Lock its rows in message_files.
 PERFORM true AS anon_1
 FROM message_files JOIN messages ON message_files.message_id = messages.id
 WHERE messages.conversation_id = ebbtide_key0
 FOR UPDATE OF message_files NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_13 = ROW_COUNT;
 
--- 7. Wait for other deletions that share its rows in workflow_runs.
+-- 8. Wait for other deletions that share its rows in workflow_runs.
 PERFORM true AS anon_1
 FROM workflow_runs
 WHERE (workflow_runs.id) IN (
@@ -59,7 +65,7 @@ WHERE (workflow_runs.id) IN (
 ORDER BY workflow_runs.id
 FOR UPDATE OF workflow_runs;
 
--- 8. Lock its rows in workflow_runs.
+-- 9. Lock its rows in workflow_runs.
 PERFORM true AS anon_1
 FROM workflow_runs
 WHERE (workflow_runs.id) IN (
@@ -76,7 +82,7 @@ WHERE (workflow_runs.id) IN (
 FOR UPDATE OF workflow_runs NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_8 = ROW_COUNT;
 
--- 9. Lock its rows in workflow_node_executions.
+-- 10. Lock its rows in workflow_node_executions.
 PERFORM true AS anon_1
 FROM workflow_node_executions
 WHERE (workflow_node_executions.workflow_run_id) IN (
@@ -97,7 +103,7 @@ WHERE (workflow_node_executions.workflow_run_id) IN (
 FOR UPDATE OF workflow_node_executions NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_7 = ROW_COUNT;
 
--- 10. Lock its rows in workflow_node_execution_offload.
+-- 11. Lock its rows in workflow_node_execution_offload.
 PERFORM true AS anon_1
 FROM workflow_node_execution_offload
 WHERE (workflow_node_execution_offload.node_execution_id) IN (
@@ -122,7 +128,7 @@ WHERE (workflow_node_execution_offload.node_execution_id) IN (
 FOR UPDATE OF workflow_node_execution_offload NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_6 = ROW_COUNT;
 
--- 11. Lock its rows in workflow_app_logs.
+-- 12. Lock its rows in workflow_app_logs.
 PERFORM true AS anon_1
 FROM workflow_app_logs
 WHERE (workflow_app_logs.workflow_run_id) IN (
@@ -143,7 +149,7 @@ WHERE (workflow_app_logs.workflow_run_id) IN (
 FOR UPDATE OF workflow_app_logs NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_5 = ROW_COUNT;
 
--- 12. Lock its rows in workflow_pauses.
+-- 13. Lock its rows in workflow_pauses.
 PERFORM true AS anon_1
 FROM workflow_pauses
 WHERE (workflow_pauses.workflow_run_id) IN (
@@ -164,7 +170,7 @@ WHERE (workflow_pauses.workflow_run_id) IN (
 FOR UPDATE OF workflow_pauses NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_4 = ROW_COUNT;
 
--- 13. Lock its rows in workflow_pause_reasons.
+-- 14. Lock its rows in workflow_pause_reasons.
 PERFORM true AS anon_1
 FROM workflow_pause_reasons
 WHERE (workflow_pause_reasons.pause_id) IN (
@@ -189,7 +195,7 @@ WHERE (workflow_pause_reasons.pause_id) IN (
 FOR UPDATE OF workflow_pause_reasons NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_3 = ROW_COUNT;
 
--- 14. Lock its rows in human_input_forms.
+-- 15. Lock its rows in human_input_forms.
 PERFORM true AS anon_1
 FROM human_input_forms
 WHERE (human_input_forms.workflow_run_id) IN (
@@ -210,7 +216,7 @@ WHERE (human_input_forms.workflow_run_id) IN (
 FOR UPDATE OF human_input_forms NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 15. Lock its rows in human_input_form_recipients.
+-- 16. Lock its rows in human_input_form_recipients.
 PERFORM true AS anon_1
 FROM human_input_form_recipients
 WHERE (human_input_form_recipients.form_id) IN (
@@ -235,7 +241,7 @@ WHERE (human_input_form_recipients.form_id) IN (
 FOR UPDATE OF human_input_form_recipients NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
 
--- 16. Wait for other deletions that share its rows in upload_files.
+-- 17. Wait for other deletions that share its rows in upload_files.
 PERFORM true AS anon_1
 FROM upload_files
 WHERE (upload_files.id) IN (
@@ -262,7 +268,7 @@ WHERE (upload_files.id) IN (
 ORDER BY upload_files.id
 FOR UPDATE OF upload_files;
 
--- 17. Lock its rows in upload_files.
+-- 18. Lock its rows in upload_files.
 PERFORM true AS anon_1
 FROM upload_files
 WHERE (upload_files.id) IN (
@@ -340,7 +346,7 @@ WHERE (upload_files.id) IN (
 FOR UPDATE OF upload_files NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 
--- 18. Delete from upload_files, human_input_form_recipients, human_input_forms, workflow_pause_reasons,
+-- 19. Delete from upload_files, human_input_form_recipients, human_input_forms, workflow_pause_reasons,
 -- workflow_pauses, workflow_app_logs, workflow_node_execution_offload, workflow_node_executions,
 -- workflow_runs, app_annotation_hit_histories, dataset_retriever_resources, message_agent_thoughts,
 -- message_chains, message_files, saved_messages, tool_files, workflow_conversation_variables,
@@ -898,7 +904,7 @@ INTO ebbtide_rows_0, ebbtide_rows_1, ebbtide_rows_2, ebbtide_rows_3, ebbtide_row
     ebbtide_oldest_20, ebbtide_keep_rule_20, ebbtide_authors_20, ebbtide_rows_21, ebbtide_newest_21,
     ebbtide_oldest_21, ebbtide_owner_21, ebbtide_tenant_21;
 
--- 19. Stop if a trigger, rule or foreign key has changed.
+-- 20. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -922,7 +928,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 20. Stop if nothing was there.
+-- 21. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_8, 0)
@@ -944,7 +950,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 21. Stop unless the deleted rows were free to go, and under no hold.
+-- 22. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -1114,7 +1120,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 22. Stop if it has changed since it was listed.
+-- 23. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_21, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -1149,7 +1155,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 23. Stop if a new row has arrived meanwhile.
+-- 24. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM conversations WHERE conversations.id = ebbtide_key0))
@@ -1188,11 +1194,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 24. Forget its last write.
+-- 25. Forget its last write.
 DELETE FROM ebbtide_last_writes
 WHERE ebbtide_last_writes.root = 'conversations' AND ebbtide_last_writes.key = ebbtide_key0;
 
--- 25. Write the audit row.
+-- 26. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -1216,12 +1222,18 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from tool_model_invokes.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Delete from tool_model_invokes.
 DELETE FROM tool_model_invokes
 WHERE tool_model_invokes.tenant_id = ebbtide_key0 AND tool_model_invokes.user_id = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 4. Delete from upload_files.
+-- 5. Delete from upload_files.
 DELETE FROM upload_files
 WHERE upload_files.tenant_id = ebbtide_key0
     AND upload_files.created_by = ebbtide_key1
@@ -1239,14 +1251,14 @@ WHERE upload_files.tenant_id = ebbtide_key0
     );
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 5. Delete from tool_files.
+-- 6. Delete from tool_files.
 DELETE FROM tool_files
 WHERE tool_files.tenant_id = ebbtide_key0
     AND tool_files.user_id = ebbtide_key1
     AND (tool_files.conversation_id IS NOT NULL) IS NOT true;
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 6. Stop if a trigger, rule or foreign key has changed.
+-- 7. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -1270,14 +1282,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if nothing was there.
+-- 8. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) + coalesce(ebbtide_rows_2, 0) = 0)
         THEN 'gone'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop unless the deleted rows were free to go, and under no hold.
+-- 9. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -1377,7 +1389,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if it has changed since it was listed.
+-- 10. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -1387,7 +1399,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if a new row has arrived meanwhile.
+-- 11. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -1444,7 +1456,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 12. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -1479,32 +1491,38 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in conversations.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in conversations.
 PERFORM true AS anon_1
 FROM conversations
 WHERE conversations.id = ebbtide_key0
 FOR UPDATE OF conversations NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_21 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_21 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Lock its rows in messages.
+-- 6. Lock its rows in messages.
 PERFORM true AS anon_1
 FROM messages
 WHERE messages.conversation_id = ebbtide_key0
 FOR UPDATE OF messages NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_20 = ROW_COUNT;
 
--- 6. Lock its rows in message_files.
+-- 7. Lock its rows in message_files.
 PERFORM true AS anon_1
 FROM message_files JOIN messages ON message_files.message_id = messages.id
 WHERE messages.conversation_id = ebbtide_key0
 FOR UPDATE OF message_files NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_13 = ROW_COUNT;
 
--- 7. Wait for other deletions that share its rows in workflow_runs.
+-- 8. Wait for other deletions that share its rows in workflow_runs.
 PERFORM true AS anon_1
 FROM workflow_runs
 WHERE (workflow_runs.id) IN (
@@ -1513,7 +1531,7 @@ WHERE (workflow_runs.id) IN (
 ORDER BY workflow_runs.id
 FOR UPDATE OF workflow_runs;
 
--- 8. Lock its rows in workflow_runs.
+-- 9. Lock its rows in workflow_runs.
 PERFORM true AS anon_1
 FROM workflow_runs
 WHERE (workflow_runs.id) IN (
@@ -1530,7 +1548,7 @@ WHERE (workflow_runs.id) IN (
 FOR UPDATE OF workflow_runs NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_8 = ROW_COUNT;
 
--- 9. Lock its rows in workflow_node_executions.
+-- 10. Lock its rows in workflow_node_executions.
 PERFORM true AS anon_1
 FROM workflow_node_executions
 WHERE (workflow_node_executions.workflow_run_id) IN (
@@ -1551,7 +1569,7 @@ WHERE (workflow_node_executions.workflow_run_id) IN (
 FOR UPDATE OF workflow_node_executions NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_7 = ROW_COUNT;
 
--- 10. Lock its rows in workflow_node_execution_offload.
+-- 11. Lock its rows in workflow_node_execution_offload.
 PERFORM true AS anon_1
 FROM workflow_node_execution_offload
 WHERE (workflow_node_execution_offload.node_execution_id) IN (
@@ -1576,7 +1594,7 @@ WHERE (workflow_node_execution_offload.node_execution_id) IN (
 FOR UPDATE OF workflow_node_execution_offload NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_6 = ROW_COUNT;
 
--- 11. Lock its rows in workflow_app_logs.
+-- 12. Lock its rows in workflow_app_logs.
 PERFORM true AS anon_1
 FROM workflow_app_logs
 WHERE (workflow_app_logs.workflow_run_id) IN (
@@ -1597,7 +1615,7 @@ WHERE (workflow_app_logs.workflow_run_id) IN (
 FOR UPDATE OF workflow_app_logs NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_5 = ROW_COUNT;
 
--- 12. Lock its rows in workflow_pauses.
+-- 13. Lock its rows in workflow_pauses.
 PERFORM true AS anon_1
 FROM workflow_pauses
 WHERE (workflow_pauses.workflow_run_id) IN (
@@ -1618,7 +1636,7 @@ WHERE (workflow_pauses.workflow_run_id) IN (
 FOR UPDATE OF workflow_pauses NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_4 = ROW_COUNT;
 
--- 13. Lock its rows in workflow_pause_reasons.
+-- 14. Lock its rows in workflow_pause_reasons.
 PERFORM true AS anon_1
 FROM workflow_pause_reasons
 WHERE (workflow_pause_reasons.pause_id) IN (
@@ -1643,7 +1661,7 @@ WHERE (workflow_pause_reasons.pause_id) IN (
 FOR UPDATE OF workflow_pause_reasons NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_3 = ROW_COUNT;
 
--- 14. Lock its rows in human_input_forms.
+-- 15. Lock its rows in human_input_forms.
 PERFORM true AS anon_1
 FROM human_input_forms
 WHERE (human_input_forms.workflow_run_id) IN (
@@ -1664,7 +1682,7 @@ WHERE (human_input_forms.workflow_run_id) IN (
 FOR UPDATE OF human_input_forms NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 15. Lock its rows in human_input_form_recipients.
+-- 16. Lock its rows in human_input_form_recipients.
 PERFORM true AS anon_1
 FROM human_input_form_recipients
 WHERE (human_input_form_recipients.form_id) IN (
@@ -1689,7 +1707,7 @@ WHERE (human_input_form_recipients.form_id) IN (
 FOR UPDATE OF human_input_form_recipients NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
 
--- 16. Wait for other deletions that share its rows in upload_files.
+-- 17. Wait for other deletions that share its rows in upload_files.
 PERFORM true AS anon_1
 FROM upload_files
 WHERE (upload_files.id) IN (
@@ -1716,7 +1734,7 @@ WHERE (upload_files.id) IN (
 ORDER BY upload_files.id
 FOR UPDATE OF upload_files;
 
--- 17. Lock its rows in upload_files.
+-- 18. Lock its rows in upload_files.
 PERFORM true AS anon_1
 FROM upload_files
 WHERE (upload_files.id) IN (
@@ -1794,7 +1812,7 @@ WHERE (upload_files.id) IN (
 FOR UPDATE OF upload_files NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 
--- 18. Lock its rows with text in messages.
+-- 19. Lock its rows with text in messages.
 PERFORM true AS anon_1
 FROM messages
 WHERE messages.conversation_id = ebbtide_key0
@@ -1815,14 +1833,14 @@ WHERE messages.conversation_id = ebbtide_key0
 FOR UPDATE OF messages NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_text_20 = ROW_COUNT;
 
--- 19. Lock its rows with text in message_feedbacks.
+-- 20. Lock its rows with text in message_feedbacks.
 PERFORM true AS anon_1
 FROM message_feedbacks
 WHERE message_feedbacks.conversation_id = ebbtide_key0 AND message_feedbacks.content IS NOT NULL
 FOR UPDATE OF message_feedbacks NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_text_17 = ROW_COUNT;
 
--- 20. Lock its rows with text in message_agent_thoughts.
+-- 21. Lock its rows with text in message_agent_thoughts.
 PERFORM true AS anon_1
 FROM message_agent_thoughts
 WHERE (message_agent_thoughts.message_id) IN (
@@ -1840,7 +1858,7 @@ WHERE (message_agent_thoughts.message_id) IN (
 FOR UPDATE OF message_agent_thoughts NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_text_11 = ROW_COUNT;
 
--- 21. Lock its rows with text in app_annotation_hit_histories.
+-- 22. Lock its rows with text in app_annotation_hit_histories.
 PERFORM true AS anon_1
 FROM app_annotation_hit_histories
 WHERE (app_annotation_hit_histories.message_id) IN (
@@ -1852,7 +1870,7 @@ WHERE (app_annotation_hit_histories.message_id) IN (
 FOR UPDATE OF app_annotation_hit_histories NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_text_9 = ROW_COUNT;
 
--- 22. Lock its rows with text in workflow_runs.
+-- 23. Lock its rows with text in workflow_runs.
 PERFORM true AS anon_1
 FROM workflow_runs
 WHERE (workflow_runs.id) IN (
@@ -1874,7 +1892,7 @@ WHERE (workflow_runs.id) IN (
 FOR UPDATE OF workflow_runs NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_text_8 = ROW_COUNT;
 
--- 23. Note what the rows of workflow_app_logs say.
+-- 24. Note what the rows of workflow_app_logs say.
 SELECT count(*) AS count_1
 FROM (
     SELECT true AS found
@@ -1897,7 +1915,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_5;
 
--- 24. Note what the rows of workflow_runs say.
+-- 25. Note what the rows of workflow_runs say.
 SELECT count(*) AS count_1, max(anon_1.written) AS max_1, min(anon_1.written) AS min_1,
     min(anon_1.keep_rule) AS min_2, sum(anon_1.texts) AS sum_1
 FROM (
@@ -1991,7 +2009,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_8, ebbtide_newest_8, ebbtide_oldest_8, ebbtide_keep_rule_8, ebbtide_texts_8;
 
--- 25. Note what the rows of app_annotation_hit_histories say.
+-- 26. Note what the rows of app_annotation_hit_histories say.
 SELECT count(*) AS count_1, sum(anon_1.texts) AS sum_1
 FROM (
     SELECT CASE
@@ -2009,7 +2027,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_9, ebbtide_texts_9;
 
--- 26. Note what the rows of message_agent_thoughts say.
+-- 27. Note what the rows of message_agent_thoughts say.
 SELECT count(*) AS count_1, sum(anon_1.texts) AS sum_1
 FROM (
     SELECT CASE
@@ -2031,7 +2049,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_11, ebbtide_texts_11;
 
--- 27. Note what the rows of saved_messages say.
+-- 28. Note what the rows of saved_messages say.
 SELECT count(*) AS count_1, min(anon_1.keep_rule) AS min_1
 FROM (
     SELECT CASE WHEN true THEN 1 END AS keep_rule
@@ -2042,7 +2060,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_14, ebbtide_keep_rule_14;
 
--- 28. Note what the rows of message_feedbacks say.
+-- 29. Note what the rows of message_feedbacks say.
 SELECT count(*) AS count_1, max(anon_1.written) AS max_1, min(anon_1.written) AS min_1,
     sum(anon_1.texts) AS sum_1, string_agg(DISTINCT anon_1.authors, '') AS string_agg_1
 FROM (
@@ -2068,7 +2086,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_17, ebbtide_newest_17, ebbtide_oldest_17, ebbtide_texts_17, ebbtide_authors_17;
 
--- 29. Note what the rows of message_annotations say.
+-- 30. Note what the rows of message_annotations say.
 SELECT count(*) AS count_1, min(anon_1.keep_rule) AS min_1
 FROM (
     SELECT CASE WHEN true THEN 2 END AS keep_rule
@@ -2077,7 +2095,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_18, ebbtide_keep_rule_18;
 
--- 30. Note what the rows of pinned_conversations say.
+-- 31. Note what the rows of pinned_conversations say.
 SELECT count(*) AS count_1, min(anon_1.keep_rule) AS min_1
 FROM (
     SELECT CASE WHEN true THEN 3 END AS keep_rule
@@ -2086,7 +2104,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_19, ebbtide_keep_rule_19;
 
--- 31. Note what the rows of messages say.
+-- 32. Note what the rows of messages say.
 SELECT count(*) AS count_1, max(anon_1.written) AS max_1, min(anon_1.written) AS min_1,
     min(anon_1.keep_rule) AS min_2, sum(anon_1.texts) AS sum_1,
     string_agg(DISTINCT anon_1.authors, '') AS string_agg_1
@@ -2180,7 +2198,7 @@ FROM (
 INTO ebbtide_rows_20, ebbtide_newest_20, ebbtide_oldest_20, ebbtide_keep_rule_20, ebbtide_texts_20,
     ebbtide_authors_20;
 
--- 32. Note what the rows of conversations say.
+-- 33. Note what the rows of conversations say.
 SELECT count(*) AS count_1, max(anon_1.written) AS max_1, min(anon_1.written) AS min_1,
     sum(anon_1.texts) AS sum_1, max(anon_1.owner) AS max_2, max(anon_1.tenant) AS max_3
 FROM (
@@ -2224,7 +2242,7 @@ FROM (
 INTO ebbtide_rows_21, ebbtide_newest_21, ebbtide_oldest_21, ebbtide_texts_21, ebbtide_owner_21,
     ebbtide_tenant_21;
 
--- 33. Blank its text in workflow_runs.
+-- 34. Blank its text in workflow_runs.
 UPDATE workflow_runs SET inputs=NULL, outputs=NULL, error=NULL
 WHERE (workflow_runs.id) IN (
     SELECT messages.workflow_run_id FROM messages WHERE messages.conversation_id = ebbtide_key0
@@ -2244,11 +2262,11 @@ WHERE (workflow_runs.id) IN (
     );
 GET DIAGNOSTICS ebbtide_blanked_8 = ROW_COUNT;
 
--- 34. Stop if that met a row that was not judged.
+-- 35. Stop if that met a row that was not judged.
 ebbtide_refusal := CASE WHEN (ebbtide_blanked_8 > ebbtide_locked_text_8) THEN 'written_since' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 35. Blank its text in app_annotation_hit_histories.
+-- 36. Blank its text in app_annotation_hit_histories.
 UPDATE app_annotation_hit_histories SET question=CAST(CAST(ebbtide_blank1 AS TEXT) AS text)
 WHERE (app_annotation_hit_histories.message_id) IN (
     SELECT messages.id FROM messages WHERE messages.conversation_id = ebbtide_key0
@@ -2258,11 +2276,11 @@ WHERE (app_annotation_hit_histories.message_id) IN (
     ) != CAST(CAST(CAST(ebbtide_blank1 AS TEXT) AS text) AS TEXT);
 GET DIAGNOSTICS ebbtide_blanked_9 = ROW_COUNT;
 
--- 36. Stop if that met a row that was not judged.
+-- 37. Stop if that met a row that was not judged.
 ebbtide_refusal := CASE WHEN (ebbtide_blanked_9 > ebbtide_locked_text_9) THEN 'written_since' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 37. Blank its text in message_agent_thoughts.
+-- 38. Blank its text in message_agent_thoughts.
 UPDATE message_agent_thoughts SET thought=NULL, tool_input=NULL, observation=NULL, tool_process_data=NULL,
     message=NULL, message_files=NULL, answer=NULL
 WHERE (message_agent_thoughts.message_id) IN (
@@ -2279,20 +2297,20 @@ WHERE (message_agent_thoughts.message_id) IN (
     );
 GET DIAGNOSTICS ebbtide_blanked_11 = ROW_COUNT;
 
--- 38. Stop if that met a row that was not judged.
+-- 39. Stop if that met a row that was not judged.
 ebbtide_refusal := CASE WHEN (ebbtide_blanked_11 > ebbtide_locked_text_11) THEN 'written_since' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 39. Blank its text in message_feedbacks.
+-- 40. Blank its text in message_feedbacks.
 UPDATE message_feedbacks SET content=NULL
 WHERE message_feedbacks.conversation_id = ebbtide_key0 AND message_feedbacks.content IS NOT NULL;
 GET DIAGNOSTICS ebbtide_blanked_17 = ROW_COUNT;
 
--- 40. Stop if that met a row that was not judged.
+-- 41. Stop if that met a row that was not judged.
 ebbtide_refusal := CASE WHEN (ebbtide_blanked_17 > ebbtide_locked_text_17) THEN 'written_since' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 41. Blank its text in messages.
+-- 42. Blank its text in messages.
 UPDATE messages SET query=CAST(CAST(ebbtide_blank2 AS TEXT) AS text),
     answer=CAST(CAST(ebbtide_blank3 AS TEXT) AS text), message=CAST(CAST(ebbtide_blank4 AS TEXT) AS json),
     inputs=CAST(CAST(ebbtide_blank5 AS TEXT) AS json), error=NULL, message_metadata=NULL
@@ -2313,11 +2331,11 @@ WHERE messages.conversation_id = ebbtide_key0
     );
 GET DIAGNOSTICS ebbtide_blanked_20 = ROW_COUNT;
 
--- 42. Stop if that met a row that was not judged.
+-- 43. Stop if that met a row that was not judged.
 ebbtide_refusal := CASE WHEN (ebbtide_blanked_20 > ebbtide_locked_text_20) THEN 'written_since' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 43. Blank its text in conversations.
+-- 44. Blank its text in conversations.
 UPDATE conversations SET name=CAST(CAST(ebbtide_blank6 AS TEXT) AS character varying(255)), summary=NULL,
     introduction=NULL, inputs=CAST(CAST(ebbtide_blank7 AS TEXT) AS json)
 WHERE conversations.id = ebbtide_key0
@@ -2333,7 +2351,7 @@ WHERE conversations.id = ebbtide_key0
     );
 GET DIAGNOSTICS ebbtide_blanked_21 = ROW_COUNT;
 
--- 44. Delete from upload_files, human_input_form_recipients, human_input_forms, workflow_pause_reasons,
+-- 45. Delete from upload_files, human_input_form_recipients, human_input_forms, workflow_pause_reasons,
 -- workflow_pauses, workflow_node_execution_offload, workflow_node_executions, dataset_retriever_resources,
 -- message_chains, message_files, tool_files, workflow_conversation_variables, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
@@ -2626,7 +2644,7 @@ INTO ebbtide_rows_0, ebbtide_rows_1, ebbtide_texts_1, ebbtide_rows_2, ebbtide_te
     ebbtide_texts_13, ebbtide_rows_15, ebbtide_texts_15, ebbtide_rows_16, ebbtide_newest_16,
     ebbtide_oldest_16, ebbtide_texts_16;
 
--- 45. Stop if a trigger, rule or foreign key has changed.
+-- 46. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -2650,7 +2668,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 46. Stop if nothing was there.
+-- 47. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_8, 0)
@@ -2672,7 +2690,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 47. Stop unless the deleted rows were free to go, and under no hold.
+-- 48. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -2865,7 +2883,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 48. Stop if it has changed since it was listed.
+-- 49. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_21, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -2900,7 +2918,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 49. Stop if a new row has arrived meanwhile.
+-- 50. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -2916,7 +2934,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 50. Remember its last write, if that was in a deleted row.
+-- 51. Remember its last write, if that was in a deleted row.
 INSERT INTO ebbtide_last_writes (root, key, last_write)
 SELECT 'conversations' AS anon_1, ebbtide_key0 AS anon_2,
     greatest(
@@ -2929,7 +2947,7 @@ WHERE greatest(
 ) ON CONFLICT (root, key) DO
 UPDATE SET last_write = excluded.last_write;
 
--- 51. Write the audit row.
+-- 52. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

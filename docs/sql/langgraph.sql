@@ -28,7 +28,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Note the thread's newest checkpoint.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Note the thread's newest checkpoint.
 SELECT checkpoints.thread_id, checkpoints.checkpoint_id
 FROM checkpoints
 WHERE checkpoints.thread_id = ebbtide_key0 AND checkpoints.checkpoint_ns = ''
@@ -36,7 +42,7 @@ ORDER BY checkpoints.checkpoint_id DESC
 LIMIT 1
 INTO ebbtide_thread, ebbtide_newest_checkpoint;
 
--- 4. Fix how values are written as text, so that the copy is exact.
+-- 5. Fix how values are written as text, so that the copy is exact.
 ebbtide_ignored := set_config('DateStyle', 'ISO', true)
 || set_config('IntervalStyle', 'postgres', true)
 || set_config('extra_float_digits', '3', true)
@@ -44,7 +50,7 @@ ebbtide_ignored := set_config('DateStyle', 'ISO', true)
 || set_config('array_nulls', 'on', true)
 || set_config('xmloption', 'content', true);
 
--- 5. Copy the rows of checkpoint_blobs that a resumed run would need.
+-- 6. Copy the rows of checkpoint_blobs that a resumed run would need.
 INSERT INTO ebbtide_trash_pieces (batch, position, part, source, number, row_count, cells)
 SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, 2, ebbtide_source_2 AS anon_3, anon_4.piece,
     count(*) AS count_1, array_agg(anon_4.ebbtide_cells) AS array_agg_1
@@ -97,7 +103,7 @@ FROM (
 ) AS anon_4
 GROUP BY anon_4.piece;
 
--- 6. Copy the rows of checkpoints that a resumed run would need.
+-- 7. Copy the rows of checkpoints that a resumed run would need.
 INSERT INTO ebbtide_trash_pieces (batch, position, part, source, number, row_count, cells)
 SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, 1, ebbtide_source_1 AS anon_3, anon_4.piece,
     count(*) AS count_1, array_agg(anon_4.ebbtide_cells) AS array_agg_1
@@ -155,7 +161,7 @@ FROM (
 ) AS anon_4
 GROUP BY anon_4.piece;
 
--- 7. Copy the rows of checkpoint_writes that a resumed run would need.
+-- 8. Copy the rows of checkpoint_writes that a resumed run would need.
 INSERT INTO ebbtide_trash_pieces (batch, position, part, source, number, row_count, cells)
 SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, 0, ebbtide_source_0 AS anon_3, anon_4.piece,
     count(*) AS count_1, array_agg(anon_4.ebbtide_cells) AS array_agg_1
@@ -214,11 +220,11 @@ FROM (
 ) AS anon_4
 GROUP BY anon_4.piece;
 
--- 8. Delete from checkpoint_blobs.
+-- 9. Delete from checkpoint_blobs.
 DELETE FROM checkpoint_blobs WHERE checkpoint_blobs.thread_id = ebbtide_key0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 9. Delete from checkpoints, noting what the rows said.
+-- 10. Delete from checkpoints, noting what the rows said.
 WITH ebbtide_deleted_1 AS (
     DELETE FROM checkpoints
     WHERE checkpoints.thread_id = ebbtide_key0
@@ -263,11 +269,11 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1, ebbtide_owner_1, ebbtide_least_owner_1;
 
--- 10. Delete from checkpoint_writes.
+-- 11. Delete from checkpoint_writes.
 DELETE FROM checkpoint_writes WHERE checkpoint_writes.thread_id = ebbtide_key0;
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 11. Stop if a trigger, rule or foreign key has changed.
+-- 12. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -291,14 +297,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if nothing was there.
+-- 13. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) + coalesce(ebbtide_rows_2, 0) = 0)
         THEN 'gone'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop unless the deleted rows were free to go, and under no hold.
+-- 14. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
@@ -401,7 +407,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop if it has changed since it was listed.
+-- 15. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -414,7 +420,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Stop if a new row has arrived meanwhile.
+-- 16. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM checkpoint_blobs WHERE checkpoint_blobs.thread_id = ebbtide_key0))
@@ -429,7 +435,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 16. Stop if the copy lacks a new column.
+-- 17. Stop if the copy lacks a new column.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -447,7 +453,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 17. Enter the copy in the trash.
+-- 18. Enter the copy in the trash.
 INSERT INTO ebbtide_trash (
     batch, position, tenant, owner, context, guests, other_ids, owner_unknown, unlabelled, claimed,
     tenantless, action, run, layout, task, at, until, last_write, dating, dangling_keys, kind, key, has_owner,
@@ -465,7 +471,7 @@ SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, ebbtide_tenant AS an
     ebbtide_newest_checkpoint AS anon_24, true AS anon__2
 WHERE ebbtide_thread IS NOT NULL;
 
--- 18. Write the audit row.
+-- 19. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -488,7 +494,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Stop if a newer piece of its history is still there.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Stop if a newer piece of its history is still there.
 ebbtide_refusal := CASE
     WHEN (
         EXISTS (
@@ -501,7 +513,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 4. Delete from checkpoint_writes.
+-- 5. Delete from checkpoint_writes.
 DELETE FROM checkpoint_writes
 WHERE checkpoint_writes.thread_id = ebbtide_key0
     AND checkpoint_writes.checkpoint_id BETWEEN ebbtide_piece_oldest
@@ -517,7 +529,7 @@ WHERE checkpoint_writes.thread_id = ebbtide_key0
     ) IS true;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 5. Delete from checkpoint_blobs.
+-- 6. Delete from checkpoint_blobs.
 DELETE FROM checkpoint_blobs
 WHERE checkpoint_blobs.thread_id = ebbtide_key0
     AND (
@@ -531,7 +543,7 @@ WHERE checkpoint_blobs.thread_id = ebbtide_key0
     ) IS true;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 6. Delete from checkpoints, noting what the rows said.
+-- 7. Delete from checkpoints, noting what the rows said.
 WITH ebbtide_deleted_2 AS (
     DELETE FROM checkpoints
     WHERE checkpoints.thread_id = ebbtide_key0
@@ -578,7 +590,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_2
 INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_owner_2, ebbtide_least_owner_2;
 
--- 7. Stop if the thread has been forked from this piece, or rolled back.
+-- 8. Stop if the thread has been forked from this piece, or rolled back.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -607,7 +619,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if a trigger, rule or foreign key has changed.
+-- 9. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -631,17 +643,17 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if nothing was there.
+-- 10. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_2, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Note whose the thread is.
+-- 11. Note whose the thread is.
 SELECT max(checkpoints.metadata ->> 'user_id') AS max_1, min(checkpoints.metadata ->> 'user_id') AS min_1
 FROM checkpoints
 WHERE checkpoints.thread_id = ebbtide_key0 AND checkpoints.checkpoint_id >= ebbtide_piece_labelled_from
 INTO ebbtide_thread_owner, ebbtide_thread_least_owner;
 
--- 11. Stop unless the deleted rows were free to go, and under no hold.
+-- 12. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_2, ebbtide_piece_superseded) >= ebbtide_cutoff) THEN 'recent'
@@ -748,7 +760,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if it has changed since it was listed.
+-- 13. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -759,7 +771,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

@@ -21,7 +21,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in LiteLLM_SpendLogs.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in LiteLLM_SpendLogs.
 PERFORM true AS anon_1
 FROM "LiteLLM_SpendLogs"
 WHERE (coalesce("LiteLLM_SpendLogs".team_id, '')) = ebbtide_key0
@@ -30,11 +36,11 @@ WHERE (coalesce("LiteLLM_SpendLogs".team_id, '')) = ebbtide_key0
 FOR UPDATE OF "LiteLLM_SpendLogs" NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_2 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from LiteLLM_SpendLogDelivery, noting what the rows said.
+-- 6. Delete from LiteLLM_SpendLogDelivery, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM "LiteLLM_SpendLogDelivery"
     WHERE ("LiteLLM_SpendLogDelivery".request_id) IN (
@@ -54,7 +60,7 @@ SELECT count(*) AS count_1, min(ebbtide_deleted_0.keep_rule) AS min_1
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_keep_rule_0;
 
--- 6. Delete from LiteLLM_SpendLogToolIndex.
+-- 7. Delete from LiteLLM_SpendLogToolIndex.
 DELETE FROM "LiteLLM_SpendLogToolIndex"
 WHERE ("LiteLLM_SpendLogToolIndex".request_id) IN (
     SELECT "LiteLLM_SpendLogs".request_id
@@ -67,7 +73,7 @@ WHERE ("LiteLLM_SpendLogToolIndex".request_id) IN (
 );
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Delete from LiteLLM_SpendLogs, noting what the rows said.
+-- 8. Delete from LiteLLM_SpendLogs, noting what the rows said.
 WITH ebbtide_deleted_2 AS (
     DELETE FROM "LiteLLM_SpendLogs"
     WHERE (coalesce("LiteLLM_SpendLogs".team_id, '')) = ebbtide_key0
@@ -161,7 +167,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_2
 INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2;
 
--- 8. Stop if a trigger, rule or foreign key has changed.
+-- 9. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -185,14 +191,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if nothing was there.
+-- 10. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) + coalesce(ebbtide_rows_2, 0) = 0)
         THEN 'gone'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 11. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_2 >= ebbtide_cutoff) THEN 'recent'
@@ -296,7 +302,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 12. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -310,7 +316,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if a new row has arrived meanwhile.
+-- 13. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         EXISTS (
@@ -327,7 +333,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -355,7 +361,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in LiteLLM_SpendLogs.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in LiteLLM_SpendLogs.
 PERFORM true AS anon_1
 FROM "LiteLLM_SpendLogs"
 WHERE (coalesce("LiteLLM_SpendLogs".team_id, '')) = ebbtide_key0
@@ -364,11 +376,11 @@ WHERE (coalesce("LiteLLM_SpendLogs".team_id, '')) = ebbtide_key0
 FOR UPDATE OF "LiteLLM_SpendLogs" NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_2 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Lock its rows with text in LiteLLM_SpendLogs.
+-- 6. Lock its rows with text in LiteLLM_SpendLogs.
 PERFORM true AS anon_1
 FROM "LiteLLM_SpendLogs"
 WHERE (coalesce("LiteLLM_SpendLogs".team_id, '')) = ebbtide_key0
@@ -389,7 +401,7 @@ WHERE (coalesce("LiteLLM_SpendLogs".team_id, '')) = ebbtide_key0
 FOR UPDATE OF "LiteLLM_SpendLogs" NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_text_2 = ROW_COUNT;
 
--- 6. Lock its rows with text in LiteLLM_SpendLogDelivery.
+-- 7. Lock its rows with text in LiteLLM_SpendLogDelivery.
 PERFORM true AS anon_1
 FROM "LiteLLM_SpendLogDelivery"
 WHERE ("LiteLLM_SpendLogDelivery".request_id) IN (
@@ -410,7 +422,7 @@ WHERE ("LiteLLM_SpendLogDelivery".request_id) IN (
 FOR UPDATE OF "LiteLLM_SpendLogDelivery" NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_text_0 = ROW_COUNT;
 
--- 7. Note what the rows of LiteLLM_SpendLogDelivery say.
+-- 8. Note what the rows of LiteLLM_SpendLogDelivery say.
 SELECT count(*) AS count_1, min(anon_1.keep_rule) AS min_1, sum(anon_1.texts) AS sum_1
 FROM (
     SELECT CASE
@@ -436,7 +448,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_0, ebbtide_keep_rule_0, ebbtide_texts_0;
 
--- 8. Note what the rows of LiteLLM_SpendLogToolIndex say.
+-- 9. Note what the rows of LiteLLM_SpendLogToolIndex say.
 SELECT count(*) AS count_1
 FROM (
     SELECT true AS found
@@ -453,7 +465,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_1;
 
--- 9. Note what the rows of LiteLLM_SpendLogs say.
+-- 10. Note what the rows of LiteLLM_SpendLogs say.
 SELECT count(*) AS count_1, max(anon_1.written) AS max_1, min(anon_1.written) AS min_1,
     sum(anon_1.texts) AS sum_1
 FROM (
@@ -562,7 +574,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_texts_2;
 
--- 10. Blank its text in LiteLLM_SpendLogDelivery.
+-- 11. Blank its text in LiteLLM_SpendLogDelivery.
 UPDATE "LiteLLM_SpendLogDelivery" SET accounting_payload=CAST(CAST(ebbtide_blank1 AS TEXT) AS jsonb),
     last_error=NULL
 WHERE ("LiteLLM_SpendLogDelivery".request_id) IN (
@@ -582,11 +594,11 @@ WHERE ("LiteLLM_SpendLogDelivery".request_id) IN (
     );
 GET DIAGNOSTICS ebbtide_blanked_0 = ROW_COUNT;
 
--- 11. Stop if that met a row that was not judged.
+-- 12. Stop if that met a row that was not judged.
 ebbtide_refusal := CASE WHEN (ebbtide_blanked_0 > ebbtide_locked_text_0) THEN 'written_since' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Blank its text in LiteLLM_SpendLogs.
+-- 13. Blank its text in LiteLLM_SpendLogs.
 UPDATE "LiteLLM_SpendLogs" SET requester_ip_address=NULL,
     metadata=CASE
         WHEN ("LiteLLM_SpendLogs".metadata IS NOT NULL) THEN CAST(CAST(ebbtide_blank4 AS TEXT) AS jsonb)
@@ -615,11 +627,11 @@ WHERE (coalesce("LiteLLM_SpendLogs".team_id, '')) = ebbtide_key0
     );
 GET DIAGNOSTICS ebbtide_blanked_2 = ROW_COUNT;
 
--- 13. Stop if that met a row that was not judged.
+-- 14. Stop if that met a row that was not judged.
 ebbtide_refusal := CASE WHEN (ebbtide_blanked_2 > ebbtide_locked_text_2) THEN 'written_since' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop if a trigger, rule or foreign key has changed.
+-- 15. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -643,14 +655,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Stop if nothing was there.
+-- 16. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) + coalesce(ebbtide_rows_2, 0) = 0)
         THEN 'gone'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 16. Stop unless the deleted rows were free to go, and under no hold.
+-- 17. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_2 >= ebbtide_cutoff) THEN 'recent'
@@ -755,7 +767,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 17. Stop if it has changed since it was listed.
+-- 18. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -769,7 +781,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 18. Write the audit row.
+-- 19. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

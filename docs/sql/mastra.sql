@@ -21,22 +21,28 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in mastra_threads.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in mastra_threads.
 PERFORM true AS anon_1
 FROM mastra_threads
 WHERE mastra_threads.id = ebbtide_key0
 FOR UPDATE OF mastra_threads NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_3 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_3 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from memory_messages_384.
+-- 6. Delete from memory_messages_384.
 DELETE FROM memory_messages_384 WHERE (memory_messages_384.metadata ->> 'thread_id') = ebbtide_key0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from mastra_observational_memory, noting what the rows said.
+-- 7. Delete from mastra_observational_memory, noting what the rows said.
 WITH ebbtide_deleted_1 AS (
     DELETE FROM mastra_observational_memory
     WHERE mastra_observational_memory."threadId" = ebbtide_key0
@@ -55,7 +61,7 @@ SELECT count(*) AS count_1, string_agg(DISTINCT ebbtide_deleted_1.authors, '') A
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_authors_1;
 
--- 7. Delete from mastra_messages, noting what the rows said.
+-- 8. Delete from mastra_messages, noting what the rows said.
 WITH ebbtide_deleted_2 AS (
     DELETE FROM mastra_messages
     WHERE mastra_messages.thread_id = ebbtide_key0
@@ -127,7 +133,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_2.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_2
 INTO ebbtide_rows_2, ebbtide_newest_2, ebbtide_oldest_2, ebbtide_authors_2;
 
--- 8. Delete from mastra_threads.
+-- 9. Delete from mastra_threads.
 DELETE FROM mastra_threads
 WHERE mastra_threads.id = ebbtide_key0
 RETURNING CASE
@@ -244,7 +250,7 @@ END AS newest,
 INTO ebbtide_newest_3, ebbtide_oldest_3, ebbtide_owner_3;
 GET DIAGNOSTICS ebbtide_rows_3 = ROW_COUNT;
 
--- 9. Stop if a trigger, rule or foreign key has changed.
+-- 10. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -268,7 +274,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if nothing was there.
+-- 11. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_0, 0)
@@ -280,7 +286,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop unless the deleted rows were free to go, and under no hold.
+-- 12. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_2, ebbtide_newest_3) >= ebbtide_cutoff) THEN 'recent'
@@ -396,7 +402,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if it has changed since it was listed.
+-- 13. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -410,7 +416,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if a new row has arrived meanwhile.
+-- 14. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM mastra_threads WHERE mastra_threads.id = ebbtide_key0))
@@ -437,7 +443,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Write the audit row.
+-- 15. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -461,7 +467,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from mastra_observational_memory, noting what the rows said.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Delete from mastra_observational_memory, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM mastra_observational_memory
     WHERE mastra_observational_memory."resourceId" = ebbtide_key0
@@ -526,7 +538,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
 
--- 4. Delete from mastra_resources, noting what the rows said.
+-- 5. Delete from mastra_resources, noting what the rows said.
 WITH ebbtide_deleted_1 AS (
     DELETE FROM mastra_resources
     WHERE mastra_resources.id = ebbtide_key0
@@ -590,7 +602,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_1.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_newest_1, ebbtide_oldest_1;
 
--- 5. Stop if a trigger, rule or foreign key has changed.
+-- 6. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -614,11 +626,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 6. Stop if nothing was there.
+-- 7. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop unless the deleted rows were free to go, and under no hold.
+-- 8. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_0, ebbtide_newest_1) >= ebbtide_cutoff) THEN 'recent'
@@ -710,7 +722,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if it has changed since it was listed.
+-- 9. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -721,7 +733,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if a new row has arrived meanwhile.
+-- 10. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -738,7 +750,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 11. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

@@ -20,21 +20,27 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in conversations.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in conversations.
 PERFORM true AS anon_1
 FROM conversations
 WHERE conversations.project_name = ebbtide_key0 AND conversations.context_id = ebbtide_key1
 FOR UPDATE OF conversations NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_2 = ROW_COUNT;
 
--- 4. Lock its rows in a2a_tasks.
+-- 5. Lock its rows in a2a_tasks.
 PERFORM true AS anon_1
 FROM a2a_tasks
 WHERE a2a_tasks.project_name = ebbtide_key0 AND a2a_tasks.context_id = ebbtide_key1
 FOR UPDATE OF a2a_tasks NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 
--- 5. Delete from a2a_tasks, noting what the rows said.
+-- 6. Delete from a2a_tasks, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM a2a_tasks
     WHERE a2a_tasks.project_name = ebbtide_key0 AND a2a_tasks.context_id = ebbtide_key1
@@ -60,11 +66,11 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0, ebbtide_unfinished_0;
 
--- 6. Delete from messages.
+-- 7. Delete from messages.
 DELETE FROM messages WHERE messages.project_name = ebbtide_key0 AND messages.context_id = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Delete from conversations.
+-- 8. Delete from conversations.
 DELETE FROM conversations
 WHERE conversations.project_name = ebbtide_key0 AND conversations.context_id = ebbtide_key1
 RETURNING CASE
@@ -78,7 +84,7 @@ END AS newest,
 INTO ebbtide_newest_2, ebbtide_oldest_2;
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 8. Stop if a trigger, rule or foreign key has changed.
+-- 9. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -102,11 +108,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if nothing was there.
+-- 10. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_2, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 11. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_0, ebbtide_newest_2) >= ebbtide_cutoff) THEN 'recent'
@@ -217,7 +223,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 12. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -228,7 +234,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if a new row has arrived meanwhile.
+-- 13. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -250,7 +256,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -273,7 +279,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in a2a_tasks.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in a2a_tasks.
 PERFORM true AS anon_1
 FROM a2a_tasks
 WHERE a2a_tasks.task_id = ebbtide_key0
@@ -300,11 +312,11 @@ WHERE a2a_tasks.task_id = ebbtide_key0
 FOR UPDATE OF a2a_tasks NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from a2a_tasks, noting what the rows said.
+-- 6. Delete from a2a_tasks, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM a2a_tasks
     WHERE a2a_tasks.task_id = ebbtide_key0
@@ -339,7 +351,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0, ebbtide_context_0, ebbtide_tenant_0;
 
--- 6. Stop if a trigger, rule or foreign key has changed.
+-- 7. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -363,11 +375,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if nothing was there.
+-- 8. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop unless the deleted rows were free to go, and under no hold.
+-- 9. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
@@ -485,7 +497,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if it has changed since it was listed.
+-- 10. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -496,7 +508,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 11. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

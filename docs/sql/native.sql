@@ -20,18 +20,24 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in ebbtide_contexts.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in ebbtide_contexts.
 PERFORM true AS anon_1
 FROM ebbtide_contexts
 WHERE ebbtide_contexts.tenant = ebbtide_key0 AND ebbtide_contexts.id = ebbtide_key1
 FOR UPDATE OF ebbtide_contexts NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_5 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_5 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from ebbtide_push_configs.
+-- 6. Delete from ebbtide_push_configs.
 DELETE FROM ebbtide_push_configs
 WHERE (ebbtide_push_configs.tenant, ebbtide_push_configs.task_id) IN (
     SELECT ebbtide_tasks.tenant, ebbtide_tasks.id
@@ -40,7 +46,7 @@ WHERE (ebbtide_push_configs.tenant, ebbtide_push_configs.task_id) IN (
 );
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from ebbtide_tasks, noting what the rows said.
+-- 7. Delete from ebbtide_tasks, noting what the rows said.
 WITH ebbtide_deleted_1 AS (
     DELETE FROM ebbtide_tasks
     WHERE ebbtide_tasks.tenant = ebbtide_key0 AND ebbtide_tasks.context_id = ebbtide_key1
@@ -59,22 +65,22 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_1.unfinished) AS max_1
 FROM ebbtide_deleted_1
 INTO ebbtide_rows_1, ebbtide_unfinished_1;
 
--- 7. Delete from ebbtide_messages.
+-- 8. Delete from ebbtide_messages.
 DELETE FROM ebbtide_messages
 WHERE ebbtide_messages.tenant = ebbtide_key0 AND ebbtide_messages.context_id = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_2 = ROW_COUNT;
 
--- 8. Delete from ebbtide_digests.
+-- 9. Delete from ebbtide_digests.
 DELETE FROM ebbtide_digests
 WHERE ebbtide_digests.tenant = ebbtide_key0 AND ebbtide_digests.context_id = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_3 = ROW_COUNT;
 
--- 9. Delete from ebbtide_context_state.
+-- 10. Delete from ebbtide_context_state.
 DELETE FROM ebbtide_context_state
 WHERE ebbtide_context_state.tenant = ebbtide_key0 AND ebbtide_context_state.context_id = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_4 = ROW_COUNT;
 
--- 10. Delete from ebbtide_contexts.
+-- 11. Delete from ebbtide_contexts.
 DELETE FROM ebbtide_contexts
 WHERE ebbtide_contexts.tenant = ebbtide_key0 AND ebbtide_contexts.id = ebbtide_key1
 RETURNING ebbtide_contexts.updated_at AS newest, ebbtide_contexts.updated_at AS oldest,
@@ -82,7 +88,7 @@ RETURNING ebbtide_contexts.updated_at AS newest, ebbtide_contexts.updated_at AS 
 INTO ebbtide_newest_5, ebbtide_oldest_5, ebbtide_owner_5;
 GET DIAGNOSTICS ebbtide_rows_5 = ROW_COUNT;
 
--- 11. Stop if a trigger, rule or foreign key has changed.
+-- 12. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -106,11 +112,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if nothing was there.
+-- 13. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_5, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop unless the deleted rows were free to go, and under no hold.
+-- 14. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_5 >= ebbtide_cutoff) THEN 'recent'
@@ -173,7 +179,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop if it has changed since it was listed.
+-- 15. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -184,7 +190,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Write the audit row.
+-- 16. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -208,30 +214,36 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in ebbtide_users.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in ebbtide_users.
 PERFORM true AS anon_1
 FROM ebbtide_users
 WHERE ebbtide_users.tenant = ebbtide_key0 AND ebbtide_users.owner = ebbtide_key1
 FOR UPDATE OF ebbtide_users NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_1 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from ebbtide_user_state.
+-- 6. Delete from ebbtide_user_state.
 DELETE FROM ebbtide_user_state
 WHERE ebbtide_user_state.tenant = ebbtide_key0 AND ebbtide_user_state.owner = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from ebbtide_users.
+-- 7. Delete from ebbtide_users.
 DELETE FROM ebbtide_users
 WHERE ebbtide_users.tenant = ebbtide_key0 AND ebbtide_users.owner = ebbtide_key1
 RETURNING ebbtide_users.updated_at AS newest, ebbtide_users.updated_at AS oldest
 INTO ebbtide_newest_1, ebbtide_oldest_1;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Stop if a trigger, rule or foreign key has changed.
+-- 8. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -255,11 +267,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if nothing was there.
+-- 9. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
@@ -321,7 +333,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if it has changed since it was listed.
+-- 11. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -332,7 +344,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 12. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -355,7 +367,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in ebbtide_push_configs.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in ebbtide_push_configs.
 PERFORM true AS anon_1
 FROM ebbtide_push_configs
 WHERE ebbtide_push_configs.tenant = ebbtide_key0
@@ -373,11 +391,11 @@ WHERE ebbtide_push_configs.tenant = ebbtide_key0
 FOR UPDATE OF ebbtide_push_configs NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from ebbtide_push_configs.
+-- 6. Delete from ebbtide_push_configs.
 DELETE FROM ebbtide_push_configs
 WHERE ebbtide_push_configs.tenant = ebbtide_key0
     AND ebbtide_push_configs.task_id = ebbtide_key1
@@ -395,7 +413,7 @@ RETURNING ebbtide_push_configs.updated_at AS newest, ebbtide_push_configs.update
 INTO ebbtide_newest_0, ebbtide_oldest_0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Stop if a trigger, rule or foreign key has changed.
+-- 7. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -419,11 +437,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if nothing was there.
+-- 8. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop unless the deleted rows were free to go, and under no hold.
+-- 9. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
@@ -485,7 +503,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if it has changed since it was listed.
+-- 10. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -496,7 +514,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 11. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -518,7 +536,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in ebbtide_push_configs.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in ebbtide_push_configs.
 PERFORM true AS anon_1
 FROM ebbtide_push_configs
 WHERE ebbtide_push_configs.tenant = ebbtide_key0
@@ -538,11 +562,11 @@ WHERE ebbtide_push_configs.tenant = ebbtide_key0
 FOR UPDATE OF ebbtide_push_configs NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_0 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_0 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from ebbtide_push_configs.
+-- 6. Delete from ebbtide_push_configs.
 DELETE FROM ebbtide_push_configs
 WHERE ebbtide_push_configs.tenant = ebbtide_key0
     AND ebbtide_push_configs.task_id = ebbtide_key1
@@ -568,7 +592,7 @@ RETURNING ebbtide_push_configs.updated_at AS newest, ebbtide_push_configs.update
 INTO ebbtide_newest_0, ebbtide_oldest_0, ebbtide_context_0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Stop if a trigger, rule or foreign key has changed.
+-- 7. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -592,11 +616,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if nothing was there.
+-- 8. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop unless the deleted rows were free to go, and under no hold.
+-- 9. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -655,14 +679,14 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if it has changed since it was listed.
+-- 10. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (ebbtide_key0 IS DISTINCT FROM ebbtide_tenant OR ebbtide_key3 IS DISTINCT FROM ebbtide_owner)
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 11. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -684,7 +708,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in ebbtide_tasks.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in ebbtide_tasks.
 PERFORM true AS anon_1
 FROM ebbtide_tasks
 WHERE ebbtide_tasks.tenant = ebbtide_key0
@@ -693,16 +723,16 @@ WHERE ebbtide_tasks.tenant = ebbtide_key0
 FOR UPDATE OF ebbtide_tasks NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_1 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from ebbtide_push_configs.
+-- 6. Delete from ebbtide_push_configs.
 DELETE FROM ebbtide_push_configs
 WHERE ebbtide_push_configs.tenant = ebbtide_key0 AND ebbtide_push_configs.task_id = ebbtide_key1;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from ebbtide_tasks.
+-- 7. Delete from ebbtide_tasks.
 DELETE FROM ebbtide_tasks
 WHERE ebbtide_tasks.tenant = ebbtide_key0
     AND ebbtide_tasks.id = ebbtide_key1
@@ -712,7 +742,7 @@ RETURNING ebbtide_tasks.updated_at AS newest, ebbtide_tasks.updated_at AS oldest
 INTO ebbtide_newest_1, ebbtide_oldest_1, ebbtide_context_1, ebbtide_owner_1;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Stop if a trigger, rule or foreign key has changed.
+-- 8. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -736,11 +766,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if nothing was there.
+-- 9. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
@@ -802,7 +832,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if it has changed since it was listed.
+-- 11. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -813,7 +843,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 12. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

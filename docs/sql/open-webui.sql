@@ -21,26 +21,32 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in chat.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in chat.
 PERFORM true AS anon_1 FROM chat WHERE chat.id = ebbtide_key0 FOR UPDATE OF chat NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_6 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_6 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Lock its rows in chat_file.
+-- 6. Lock its rows in chat_file.
 PERFORM true AS anon_1 FROM chat_file WHERE chat_file.chat_id = ebbtide_key0 FOR UPDATE OF chat_file NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_4 = ROW_COUNT;
 
--- 6. Wait for other deletions that share its rows in file.
+-- 7. Wait for other deletions that share its rows in file.
 PERFORM true AS anon_1
 FROM file
 WHERE (file.id) IN (SELECT chat_file.file_id FROM chat_file WHERE chat_file.chat_id = ebbtide_key0)
 ORDER BY file.id
 FOR UPDATE OF file;
 
--- 7. Lock its rows in file.
+-- 8. Lock its rows in file.
 PERFORM true AS anon_1
 FROM file
 WHERE (file.id) IN (SELECT chat_file.file_id FROM chat_file WHERE chat_file.chat_id = ebbtide_key0)
@@ -54,7 +60,7 @@ WHERE (file.id) IN (SELECT chat_file.file_id FROM chat_file WHERE chat_file.chat
 FOR UPDATE OF file NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_3 = ROW_COUNT;
 
--- 8. Delete from feedback, access_grant, shared_chat, file, chat_file, chat_message, chat, noting what the
+-- 9. Delete from feedback, access_grant, shared_chat, file, chat_file, chat_message, chat, noting what the
 -- rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM feedback
@@ -188,7 +194,7 @@ INTO ebbtide_rows_0, ebbtide_authors_0, ebbtide_rows_1, ebbtide_rows_2, ebbtide_
     ebbtide_authors_5, ebbtide_rows_6, ebbtide_newest_6, ebbtide_oldest_6, ebbtide_keep_rule_6,
     ebbtide_owner_6;
 
--- 9. Stop if a trigger, rule or foreign key has changed.
+-- 10. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -212,7 +218,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if nothing was there.
+-- 11. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_0, 0)
@@ -226,7 +232,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop unless the deleted rows were free to go, and under no hold.
+-- 12. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_5, ebbtide_newest_6) >= ebbtide_cutoff) THEN 'recent'
@@ -351,7 +357,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop if it has changed since it was listed.
+-- 13. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -369,7 +375,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if a new row has arrived meanwhile.
+-- 14. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM chat WHERE chat.id = ebbtide_key0))
@@ -411,7 +417,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Write the audit row.
+-- 15. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -434,7 +440,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from memory, noting what the rows said.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Delete from memory, noting what the rows said.
 WITH ebbtide_deleted_0 AS (
     DELETE FROM memory
     WHERE memory.user_id = ebbtide_key0
@@ -448,7 +460,7 @@ SELECT count(*) AS count_1, max(ebbtide_deleted_0.written) AS max_1, min(ebbtide
 FROM ebbtide_deleted_0
 INTO ebbtide_rows_0, ebbtide_newest_0, ebbtide_oldest_0;
 
--- 4. Stop if a trigger, rule or foreign key has changed.
+-- 5. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -472,11 +484,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Stop if nothing was there.
+-- 6. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 6. Stop unless the deleted rows were free to go, and under no hold.
+-- 7. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
@@ -565,7 +577,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop if it has changed since it was listed.
+-- 8. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -576,13 +588,13 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if a new row has arrived meanwhile.
+-- 9. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (EXISTS (SELECT true AS anon_1 FROM memory WHERE memory.user_id = ebbtide_key0)) THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Write the audit row.
+-- 10. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -605,7 +617,13 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Delete from feedback.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Delete from feedback.
 DELETE FROM feedback
 WHERE feedback.user_id = ebbtide_key0
     AND (
@@ -627,13 +645,13 @@ WHERE feedback.user_id = ebbtide_key0
     ) IS NOT true;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 4. Delete from file.
+-- 5. Delete from file.
 DELETE FROM file
 WHERE file.user_id = ebbtide_key0
     AND NOT (EXISTS (SELECT * FROM chat_file WHERE chat_file.file_id = file.id));
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 5. Stop if a trigger, rule or foreign key has changed.
+-- 6. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -657,11 +675,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 6. Stop if nothing was there.
+-- 7. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop unless the deleted rows were free to go, and under no hold.
+-- 8. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -747,14 +765,14 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if it has changed since it was listed.
+-- 9. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN ('default' IS DISTINCT FROM ebbtide_tenant OR ebbtide_key0 IS DISTINCT FROM ebbtide_owner)
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if a new row has arrived meanwhile.
+-- 10. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -795,7 +813,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 11. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -821,26 +839,32 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in chat.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in chat.
 PERFORM true AS anon_1 FROM chat WHERE chat.id = ebbtide_key0 FOR UPDATE OF chat NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_6 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_6 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Lock its rows in chat_file.
+-- 6. Lock its rows in chat_file.
 PERFORM true AS anon_1 FROM chat_file WHERE chat_file.chat_id = ebbtide_key0 FOR UPDATE OF chat_file NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_4 = ROW_COUNT;
 
--- 6. Wait for other deletions that share its rows in file.
+-- 7. Wait for other deletions that share its rows in file.
 PERFORM true AS anon_1
 FROM file
 WHERE (file.id) IN (SELECT chat_file.file_id FROM chat_file WHERE chat_file.chat_id = ebbtide_key0)
 ORDER BY file.id
 FOR UPDATE OF file;
 
--- 7. Lock its rows in file.
+-- 8. Lock its rows in file.
 PERFORM true AS anon_1
 FROM file
 WHERE (file.id) IN (SELECT chat_file.file_id FROM chat_file WHERE chat_file.chat_id = ebbtide_key0)
@@ -854,7 +878,7 @@ WHERE (file.id) IN (SELECT chat_file.file_id FROM chat_file WHERE chat_file.chat
 FOR UPDATE OF file NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_3 = ROW_COUNT;
 
--- 8. Lock its rows with text in chat_message.
+-- 9. Lock its rows with text in chat_message.
 PERFORM true AS anon_1
 FROM chat_message
 WHERE chat_message.chat_id = ebbtide_key0
@@ -864,7 +888,7 @@ WHERE chat_message.chat_id = ebbtide_key0
 FOR UPDATE OF chat_message NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_text_5 = ROW_COUNT;
 
--- 9. Lock its rows with text in feedback.
+-- 10. Lock its rows with text in feedback.
 PERFORM true AS anon_1
 FROM feedback
 WHERE (
@@ -884,7 +908,7 @@ WHERE (
 FOR UPDATE OF feedback NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_text_0 = ROW_COUNT;
 
--- 10. Note what the rows of feedback say.
+-- 11. Note what the rows of feedback say.
 SELECT count(*) AS count_1, sum(anon_1.texts) AS sum_1,
     string_agg(DISTINCT anon_1.authors, '') AS string_agg_1
 FROM (
@@ -909,7 +933,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_0, ebbtide_texts_0, ebbtide_authors_0;
 
--- 11. Note what the rows of access_grant say.
+-- 12. Note what the rows of access_grant say.
 SELECT count(*) AS count_1
 FROM (
     SELECT true AS found
@@ -918,7 +942,7 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_1;
 
--- 12. Note what the rows of file say.
+-- 13. Note what the rows of file say.
 SELECT count(*) AS count_1, string_agg(DISTINCT anon_1.authors, '') AS string_agg_1
 FROM (
     SELECT nullif(
@@ -936,12 +960,12 @@ FROM (
 ) AS anon_1
 INTO ebbtide_rows_3, ebbtide_authors_3;
 
--- 13. Note what the rows of chat_file say.
+-- 14. Note what the rows of chat_file say.
 SELECT count(*) AS count_1
 FROM (SELECT true AS found FROM chat_file WHERE chat_file.chat_id = ebbtide_key0) AS anon_1
 INTO ebbtide_rows_4;
 
--- 14. Note what the rows of chat_message say.
+-- 15. Note what the rows of chat_message say.
 SELECT count(*) AS count_1, max(anon_1.written) AS max_1, min(anon_1.written) AS min_1,
     min(anon_1.keep_rule) AS min_2, sum(anon_1.texts) AS sum_1,
     string_agg(DISTINCT anon_1.authors, '') AS string_agg_1
@@ -973,7 +997,7 @@ FROM (
 INTO ebbtide_rows_5, ebbtide_newest_5, ebbtide_oldest_5, ebbtide_keep_rule_5, ebbtide_texts_5,
     ebbtide_authors_5;
 
--- 15. Note what the rows of chat say.
+-- 16. Note what the rows of chat say.
 SELECT count(*) AS count_1, max(anon_1.written) AS max_1, min(anon_1.written) AS min_1,
     min(anon_1.keep_rule) AS min_2, sum(anon_1.texts) AS sum_1, max(anon_1.owner) AS max_2
 FROM (
@@ -1030,7 +1054,7 @@ FROM (
 INTO ebbtide_rows_6, ebbtide_newest_6, ebbtide_oldest_6, ebbtide_keep_rule_6, ebbtide_texts_6,
     ebbtide_owner_6;
 
--- 16. Blank its text in feedback.
+-- 17. Blank its text in feedback.
 UPDATE feedback SET snapshot=NULL
 WHERE (
     CAST(
@@ -1048,11 +1072,11 @@ WHERE (
     AND feedback.snapshot IS NOT NULL;
 GET DIAGNOSTICS ebbtide_blanked_0 = ROW_COUNT;
 
--- 17. Stop if that met a row that was not judged.
+-- 18. Stop if that met a row that was not judged.
 ebbtide_refusal := CASE WHEN (ebbtide_blanked_0 > ebbtide_locked_text_0) THEN 'written_since' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 18. Blank its text in chat_message.
+-- 19. Blank its text in chat_message.
 UPDATE chat_message SET content=CASE
     WHEN (chat_message.content IS NOT NULL) THEN CAST(CAST(ebbtide_blank1 AS TEXT) AS json)
 END
@@ -1062,11 +1086,11 @@ WHERE chat_message.chat_id = ebbtide_key0
     );
 GET DIAGNOSTICS ebbtide_blanked_5 = ROW_COUNT;
 
--- 19. Stop if that met a row that was not judged.
+-- 20. Stop if that met a row that was not judged.
 ebbtide_refusal := CASE WHEN (ebbtide_blanked_5 > ebbtide_locked_text_5) THEN 'written_since' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 20. Blank its text in chat.
+-- 21. Blank its text in chat.
 UPDATE chat SET title=NULL,
     chat=CASE WHEN (chat.chat IS NOT NULL) THEN CAST(CAST(ebbtide_blank2 AS TEXT) AS json) END
 WHERE chat.id = ebbtide_key0
@@ -1076,7 +1100,7 @@ WHERE chat.id = ebbtide_key0
     );
 GET DIAGNOSTICS ebbtide_blanked_6 = ROW_COUNT;
 
--- 21. Delete from shared_chat, noting what the rows said.
+-- 22. Delete from shared_chat, noting what the rows said.
 WITH ebbtide_deleted_2 AS (
     DELETE FROM shared_chat
     WHERE shared_chat.chat_id = ebbtide_key0
@@ -1086,7 +1110,7 @@ SELECT count(*) AS count_1, sum(ebbtide_deleted_2.texts) AS sum_1
 FROM ebbtide_deleted_2
 INTO ebbtide_rows_2, ebbtide_texts_2;
 
--- 22. Stop if a trigger, rule or foreign key has changed.
+-- 23. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -1110,7 +1134,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 23. Stop if nothing was there.
+-- 24. Stop if nothing was there.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(ebbtide_rows_0, 0)
@@ -1124,7 +1148,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 24. Stop unless the deleted rows were free to go, and under no hold.
+-- 25. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_5, ebbtide_newest_6) >= ebbtide_cutoff) THEN 'recent'
@@ -1259,7 +1283,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 25. Stop if it has changed since it was listed.
+-- 26. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -1277,14 +1301,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 26. Stop if a new row has arrived meanwhile.
+-- 27. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (EXISTS (SELECT true AS anon_1 FROM shared_chat WHERE shared_chat.chat_id = ebbtide_key0))
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 27. Write the audit row.
+-- 28. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

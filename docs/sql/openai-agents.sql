@@ -20,22 +20,28 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Lock its rows in agent_sessions.
+-- 3. Set aside any transaction_timeout.
+ebbtide_ignored := CASE
+    WHEN (current_setting('transaction_timeout', true) != '0')
+        THEN set_config('transaction_timeout', '0', true)
+END;
+
+-- 4. Lock its rows in agent_sessions.
 PERFORM true AS anon_1
 FROM agent_sessions
 WHERE agent_sessions.session_id = ebbtide_key0
 FOR UPDATE OF agent_sessions NOWAIT;
 GET DIAGNOSTICS ebbtide_locked_1 = ROW_COUNT;
 
--- 4. Stop if it has gone.
+-- 5. Stop if it has gone.
 ebbtide_refusal := CASE WHEN (ebbtide_locked_1 = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 5. Delete from agent_messages.
+-- 6. Delete from agent_messages.
 DELETE FROM agent_messages WHERE agent_messages.session_id = ebbtide_key0;
 GET DIAGNOSTICS ebbtide_rows_0 = ROW_COUNT;
 
--- 6. Delete from agent_sessions.
+-- 7. Delete from agent_sessions.
 DELETE FROM agent_sessions
 WHERE agent_sessions.session_id = ebbtide_key0
 RETURNING CASE
@@ -51,7 +57,7 @@ END AS newest,
 INTO ebbtide_newest_1, ebbtide_oldest_1;
 GET DIAGNOSTICS ebbtide_rows_1 = ROW_COUNT;
 
--- 7. Stop if a trigger, rule or foreign key has changed.
+-- 8. Stop if a trigger, rule or foreign key has changed.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -75,11 +81,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if nothing was there.
+-- 9. Stop if nothing was there.
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Stop unless the deleted rows were free to go, and under no hold.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
@@ -161,7 +167,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if it has changed since it was listed.
+-- 11. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -172,7 +178,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 12. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

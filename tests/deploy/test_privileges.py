@@ -64,7 +64,9 @@ def do_everything(deployment, layout, tenant):
     command(f"erase --tenant {tenant} --context 1d --yes", status=1)
     command(f"erase --tenant {tenant} --context 2d --yes")
     deployment.policy(POLICY.format(layout=layout, window="7d"))
-    for line in ("doctor", "hold release 1", "pause", "resume", "approve --yes", "janitor"):
+    # Its one problem is the key that keeps `50d`.
+    assert deployment.command("doctor", "--json").json["grants"] == []
+    for line in ("hold release 1", "pause", "resume", "approve --yes", "janitor"):
         command(line)
     command("sweep", status=1)
     for line in ("plan", "status", "audit", "hold list", "failures list", f"explain 1d --tenant {tenant}"):

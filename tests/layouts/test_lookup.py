@@ -140,7 +140,7 @@ def test_default_cannot_claim_a_context_whose_row_in_the_lookup_the_policy_sweep
     assert (chats.contexts(), tables.contexts()) == ({"c"}, {"c"})
 
     for _ in range(2):
-        site.sweep(keep=f'[defaults]\nkeep_contexts = "7d"\n{shop}', section=section)
+        site.run(keep=f'[defaults]\nkeep_contexts = "7d"\n{shop}', section=section)
     assert (chats.contexts(), tables.contexts()) == (set(), {"c"})
 
 

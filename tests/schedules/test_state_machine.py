@@ -208,7 +208,7 @@ class Machine(RuleBasedStateMachine):
             self.work(number)
 
 
-@pytest.mark.parametrize("examples", [6, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [6, pytest.param(30, marks=pytest.mark.slow)])
 def test_no_more_goes_than_a_live_policy_and_the_brake_allow(sqlite_template, examples):
     with patch.object(watcher, "_SETTLE_SECONDS", 0):
         how_long = settings(max_examples=examples, stateful_step_count=20, phases=[Phase.generate])

@@ -7,13 +7,15 @@ import sqlalchemy as sa
 
 from .values import Expr
 
+_WRAPPED_FALSE, _WRAPPED_TRUE = sa.or_(sa.false()), sa.and_(sa.true())
+
 
 def never(condition: Expr) -> bool:
-    return condition.compare(sa.false()) or condition.compare(sa.or_(sa.false()))
+    return condition is sa.false() or condition.compare(_WRAPPED_FALSE)
 
 
 def always(condition: Expr) -> bool:
-    return condition.compare(sa.true()) or condition.compare(sa.and_(sa.true()))
+    return condition is sa.true() or condition.compare(_WRAPPED_TRUE)
 
 
 def either(*conditions: Expr) -> Expr:

@@ -146,6 +146,10 @@ class Dialect(ABC):
         """The statements that make this transaction give way to a writer, and not queue behind it."""
 
     @abstractmethod
+    def lift_transaction_timeout(self) -> Sequence[Select[Any]]:
+        """The statements that free this transaction from the server's limit on its length."""
+
+    @abstractmethod
     def lock_rows(self, rows: Select[Any], table: TableClause) -> Sequence[Select[Any]]:
         """The statements that lock the table's rows among these, and fail if someone else holds one."""
 

@@ -85,6 +85,10 @@ def _lock(bound_unit: BoundUnit, tables: Sequence["_Table"]) -> Iterator[Step]:
     # A hold is placed under this same lock, so none can appear between the verdict and the commit.
     yield from (Step("Keep new holds waiting until the commit", each) for each in dialect.share_holds_lock())
     yield from (Step("Give way to the application's locks", each) for each in dialect.limit_lock_wait())
+    # That timeout ends the session, so one slow unit would stop every run at the same place.
+    yield from (
+        Step("Set aside any transaction_timeout", each) for each in dialect.lift_transaction_timeout()
+    )
     for table in unit.table_locks:
         yield from (Step(f"Keep writers out of {table.name}", each) for each in dialect.lock_table(table))
     for part in unit.locks:

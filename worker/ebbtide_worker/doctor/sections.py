@@ -16,6 +16,7 @@ from ebbtide_store.layouts.binding import Binder, Layout
 from ebbtide_store.layouts.custom.layout import Custom
 from ebbtide_store.layouts.options import LayoutOptions
 from ebbtide_store.layouts.part_of.unlinked import overlaps
+from ebbtide_store.layouts.preset import Preset
 from ebbtide_store.schema import copy_plans
 from ebbtide_store.schema.grants import CannotRead
 from ebbtide_store.schema.inventory import RelatedTable
@@ -173,6 +174,9 @@ class _Checks:
             policy = self._policy.model_copy(update={"people": self._policy.people or starter.people})
             inventory = inventory_under(self._database, policy, list(self._described.values()))
             report.inventory = [related.InventoryRow.of(each) for each in inventory]
+            # A preset knows its program's tables, so there a column's name alone raises no question.
+            presets = {name for name, each in self._sections.items() if isinstance(each, Preset)}
+            inventory = [each for each in inventory if each.confirmed or each.layout not in presets]
             # A store that the policy leaves out gets a whole section, and no advice to leave its tables.
             offered = {(o.schema_name, name) for o in starter.layouts.values() for name in o.table_names}
             others = [each for each in inventory if offered.isdisjoint([each.table, (None, each.label)])]

@@ -286,7 +286,9 @@ class Restorer:
         orphaned = {part.table.name for part in bound_unit.unit.parts if part.orphans}
         keys = [(copy, key) for copy in inserted for key in copy.table.references]
         strict = [(copy, key) for copy, key in keys if key.label not in dangled and key.table not in orphaned]
-        if len(strict) == len(keys) or not self._copies.restores_dangling_keys:
+        # SQLite counts a false violation for a row that refers to itself by a value of another type.
+        is_miscounted = any(key.parent[1].lower() == key.table.lower() for _, key in keys)
+        if (len(strict) == len(keys) and not is_miscounted) or not self._copies.restores_dangling_keys:
             return
         for copy, key in strict:
             if self._copies.dangles(connection, _group(entries), copy, key):

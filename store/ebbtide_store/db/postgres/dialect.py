@@ -186,6 +186,11 @@ class Postgres(Dialect):
     def limit_lock_wait(self) -> Sequence[Select[Any]]:
         return [sa.select(func.set_config("lock_timeout", _LOCK_WAIT, sa.true()))]
 
+    def lift_transaction_timeout(self) -> Sequence[Select[Any]]:
+        # Before PostgreSQL 17 there is no such setting, and reading it gives NULL.
+        is_set = func.current_setting("transaction_timeout", sa.true(), type_=sa.Text) != "0"
+        return [sa.select(sa.case((is_set, func.set_config("transaction_timeout", "0", sa.true()))))]
+
     def lock_rows(self, rows: Select[Any], table: TableClause) -> Sequence[Select[Any]]:
         return [rows.add_columns(sa.true()).with_for_update(nowait=True, of=table)]
 

@@ -179,6 +179,9 @@ class Sqlite(Dialect):
     def limit_lock_wait(self) -> Sequence[Select[Any]]:
         return []
 
+    def lift_transaction_timeout(self) -> Sequence[Select[Any]]:
+        return []
+
     def lock_rows(self, rows: Select[Any], table: TableClause) -> Sequence[Select[Any]]:
         return []
 
