@@ -58,7 +58,8 @@ _WHOLE, _REDACTED, _WITHOUT_GUEST = (2, 2, 7, 2, 1), (2, 0, 7, 0, 0), (1, 1, 3, 
 # One snapshot, in which a chat is either live or in the trash.
 _NEEDED_FILES = """
     SELECT chat_id, path FROM uploads
-    UNION SELECT context, context || '.txt' FROM ebbtide_trash WHERE layout = 'chats' AND kind = 'context'
+    UNION SELECT context, context || '.txt' FROM ebbtide_trash
+    WHERE layout = 'chats' AND kind = 'context' AND resume_only IS NOT true
 """
 
 

@@ -110,7 +110,9 @@ def about_the_trash(url, tenants):
             + (SELECT count(*) FROM ebbtide_trash WHERE tenant = a.tenant)"""
     unmatched = """SELECT batch, position FROM ebbtide_trash t FULL JOIN ebbtide_trash_pieces p
         USING (batch, position) WHERE t.batch IS NULL OR p.batch IS NULL"""
-    unheld = "SELECT context FROM ebbtide_trash EXCEPT SELECT context FROM ebbtide_holds"
+    # The copy for a resumed run lasts an hour.
+    unheld = """SELECT context FROM ebbtide_trash WHERE resume_only IS NOT true
+        EXCEPT SELECT context FROM ebbtide_holds"""
     return {
         "tenants whose trash does not add up": set(sql(url, ledger, {"tenants": tenants})),
         "entries without rows, or rows without one": set(sql(url, unmatched)),

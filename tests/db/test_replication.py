@@ -169,10 +169,10 @@ def test_a_transaction_timeout_does_not_let_one_slow_context_block_the_others(ne
         site.policy("30d", top=top)
         site.store.run(
             """CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
-               AS $$ BEGIN PERFORM pg_sleep(1.5); RETURN OLD; END $$""",
+               AS $$ BEGIN PERFORM pg_sleep(3.5); RETURN OLD; END $$""",
             """CREATE TRIGGER slow BEFORE DELETE ON chats
                FOR EACH ROW WHEN (OLD.id = 'a slow one') EXECUTE FUNCTION slow()""",
-            "ALTER ROLE postgres SET transaction_timeout = '1s'",
+            "ALTER ROLE postgres SET transaction_timeout = '3s'",
         )
 
         done = site.deployment.command("sweep")

@@ -1,9 +1,15 @@
 """Tables that must not be swept, and a role that cannot sweep them."""
 
 import re
+from contextlib import closing
 
 import pytest
+from sqlalchemy import event
 
+from ebbtide_schedules.policy.policy_file import parse
+from ebbtide_store import LayoutMismatch
+from ebbtide_store.db.database import Database
+from ebbtide_store.layouts.binding import Binder
 from tests.layouts.support import OLD, RECENT, SWEEP, assert_refused, logged, on, only
 from tests.support.stores import STORES
 
@@ -132,3 +138,21 @@ def test_row_level_security_that_would_hide_a_hold_is_refused(site, tables, role
         "ALTER TABLE ebbtide_holds ENABLE ROW LEVEL SECURITY",
     )
     assert_refused(site, "row-level security hides rows of ebbtide_holds")
+
+
+@only("custom", "fast", "sqlite")
+def test_an_unchanged_database_is_not_read_again_and_any_change_is_seen_at_once(site, tables):
+    options = parse(tables.section(), "policy").policy.layouts["custom"]
+    with closing(Database(site.url)) as database:
+        binder, statements = Binder(database), []
+        first = binder.bind("custom", options)
+        event.listen(database.engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
+
+        assert binder.bind("custom", options) is first
+        assert len(statements) < 8, statements
+
+        tables.run("CREATE TABLE bills (chat text REFERENCES chats ON DELETE CASCADE)")
+        assert [each.code for each in binder.bind("custom", options).findings] == ["table_not_named"]
+        tables.run("DROP TABLE bills", "ALTER TABLE chats RENAME COLUMN id TO other")
+        with pytest.raises(LayoutMismatch, match="no column 'id'"):
+            binder.bind("custom", options)

@@ -28,6 +28,10 @@ class TableInfo:
 
 class Introspection(ABC):
     @abstractmethod
+    def catalog_version(self, connection: Connection) -> object:
+        """A value that changes with any table, key, trigger, index or privilege. It takes one query."""
+
+    @abstractmethod
     def tables(self, connection: Connection) -> list[TableInfo]:
         """Every table that stores rows, in any schema. Partitions count as their parent."""
 

@@ -11,7 +11,7 @@ index. So the cost does not depend on how many holds there are.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from functools import reduce
+from functools import cache, lru_cache, reduce
 from typing import Any
 
 import sqlalchemy as sa
@@ -55,6 +55,7 @@ class Subject:
     tenantless: Expr
 
     @classmethod
+    @cache
     def stored_in(cls, table: FromClause) -> "Subject":
         """The subject of each row of a table that has the columns which `to_store` names."""
         return cls(**{each.name: table.c[each.name] for each in fields(cls)})
@@ -118,6 +119,8 @@ def with_covering_holds(rows: FromClause, subject: Subject, dialect: Dialect, at
     return rows.join(holds, sa.or_(*matches) & in_force_at(at))
 
 
+# The outbox asks about the same stored subject for every job, and these expressions are slow to build.
+@lru_cache(maxsize=32)
 def _keys_of_covering_holds(
     subject: Subject, dialect: Dialect
 ) -> tuple[list[FromClause], dict[str, list[Expr]]]:

@@ -1,11 +1,12 @@
 """A layout bound to the tables of one database, once they have been found fit to sweep."""
 
 import logging
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -19,6 +20,7 @@ from ebbtide_store.schema import check_plans, copy_plans, indexes, lookups, publ
 from ebbtide_store.schema import grants as grant_checks
 from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.schema.foreign_keys import Cascade, Link, Schema
+from ebbtide_store.schema.freshness import Basis
 from ebbtide_store.schema.guards import CascadedRows
 from ebbtide_store.schema.reach import Reach, survey
 from ebbtide_store.sweep import counts, redacting
@@ -88,13 +90,21 @@ class Variant(NamedTuple):
     derive: Callable[[sa.Connection, BoundUnit], Unit]
 
 
+class _Bound(NamedTuple):
+    layout: Layout
+    # All that was read about the layout's tables. If that is the same, the `Layout` is reused.
+    signature: object
+    basis: Basis
+
+
 class Binder:
     """Checks the tables at each call, and reuses the compiled statements while they have not changed."""
 
     def __init__(self, database: Database, *, must_read: bool = True) -> None:
         """Without `must_read`, layouts are bound from the catalog alone, to learn what grants they need."""
         self._database, self._must_read = database, must_read
-        self._bound: dict[str, tuple[Any, Layout]] = {}
+        self._bound: dict[str, _Bound] = {}
+        self._reading = threading.Lock()
 
     def bind(
         self,
@@ -111,9 +121,25 @@ class Binder:
         policy's layouts, with or without this one: a deletion must not reach into their tables. With
         a `variant`, the layout has only that unit, with the guards and checks that it calls for.
         """
-        database = self._database
+        # Threads that ask together would each read the tables, when one reading serves them all.
+        with self._reading:
+            return self._bind(name, options, claimed, among, variant)
+
+    def _bind(
+        self,
+        name: str,
+        options: LayoutOptions,
+        claimed: bool,
+        among: Mapping[str, LayoutOptions],
+        variant: Variant | None,
+    ) -> Layout:
+        database, last, now = self._database, self._bound.get(name), self._database.now()
         with database.read() as connection:
             installed = migrate.revision(connection) is not None
+            version = database.dialect.introspection.catalog_version(connection)
+            inputs = version, installed, options, claimed, dict(among), variant
+            if last and last.basis.still_holds(connection, inputs, now):
+                return last.layout
             catalog = Catalog(connection, name, options.schema_name, options.shapes, options.tables)
             native = isinstance(options, Native)
             units = units_of(catalog, options, among)
@@ -159,14 +185,14 @@ class Binder:
         ]
         linked = [among.get(other) for other in sorted(partners(name, {**among, name: options}))]
         signature = options, linked, catalog.seen, found, installed, claimed, plans, links, by_index, variant
-        if name not in self._bound or self._bound[name][0] != signature:
+        if last and last.signature == signature:
+            layout = last.layout
+        else:
             if options.table_lock:
-                guarded = [
-                    replace(bound_unit, unit=_locking_tables(bound_unit.unit)) for bound_unit in guarded
-                ]
-            by_kind = {bound_unit.unit.kind: bound_unit for bound_unit in guarded}
-            self._bound[name] = signature, Layout(name, options, by_kind, *found)
-        return self._bound[name][1]
+                guarded = [replace(each, unit=_locking_tables(each.unit)) for each in guarded]
+            layout = Layout(name, options, {each.unit.kind: each for each in guarded}, *found)
+        self._bound[name] = _Bound(layout, signature, Basis(inputs, catalog.answers, now))
+        return layout
 
 
 def require_can_delete(database: Database, layout: Layout) -> None:

@@ -6,7 +6,7 @@ exits 1. Other contexts, erasures, exports and holds go on.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import sqlalchemy as sa
 
@@ -21,6 +21,8 @@ from .custom.dating import DATED_BY_CREATION
 from .part_of.link import Link
 from .part_of.unlinked import overlaps
 
+_REUSE_SECONDS = 10
+
 
 def stops_its_layout(finding: Finding) -> bool:
     return finding.stops_deleting and finding.code != DATED_BY_CREATION
@@ -29,7 +31,17 @@ def stops_its_layout(finding: Finding) -> bool:
 def keep_what_is_in_doubt(
     database: Database, layouts: Sequence[Layout]
 ) -> tuple[list[Layout], list[Finding]]:
-    """The layouts with those keep rules, and the questions."""
+    """The layouts with those keep rules, and the questions.
+
+    Finding them samples the tables, so the answer for the same `Layout`s is reused for a few seconds.
+    """
+    return _questions(database, tuple(layouts), int(database.now().timestamp() // _REUSE_SECONDS))
+
+
+@lru_cache(maxsize=4)
+def _questions(
+    database: Database, layouts: tuple[Layout, ...], _period: int
+) -> tuple[list[Layout], list[Finding]]:
     by_name, questions = {layout.name: layout for layout in layouts}, []
     for layout in layouts:
         if asked := [each for each in layout.findings if each.code == DATED_BY_CREATION]:

@@ -39,7 +39,7 @@ def with_last_writes(catalog: Catalog, options: LayoutOptions, contexts: Unit) -
     dated = (part for part in contexts.parts if part.time is not None and part.time is not UNTIMED)
     loses_dated_rows = is_declared(options) and any(_setting(options, part) == ROWS for part in dated)
     # Rows that a redaction deleted under an earlier policy still date the context.
-    if not (loses_dated_rows or last_writes.any_recorded(catalog.connection, contexts)):
+    if not (loses_dated_rows or any(catalog.ask(last_writes.any_recorded(contexts)))):
         return contexts
     anchors = contexts.anchors
 

@@ -67,6 +67,8 @@ class Catalog:
         self.findings: list[Finding] = []
         # Everything that was read, so that a change in the tables can be told from none.
         self.seen: dict[str, Any] = {}
+        # The queries of rows that the binding depends on, each with its answer.
+        self.answers: list[tuple[sa.Select[Any], Sequence[Any]]] = []
         # The tables that hold a version, each with the query that reads it and the newest that is known.
         self.versions: dict[TableClause, tuple[sa.Select[Any], int]] = {}
         # The tables that a `lookup` reads, each with the column that it searches.
@@ -257,6 +259,12 @@ class Catalog:
                 found.append(index["column_names"])
         return found
 
+    def ask(self, query: sa.Select[Any]) -> Sequence[Any]:
+        """Reads one column of rows. The layout is bound again if the answer changes."""
+        answer = self.connection.scalars(query).all()
+        self.answers.append((query, answer))
+        return answer
+
     def expect_version(self, version: ColumnClause[Any], newest: int, *where: Expr) -> None:
         """Notes a version for `refuse_newer_versions` to check, once the role is known to be able to read."""
         assert isinstance(version.table, TableClause)
@@ -264,7 +272,7 @@ class Catalog:
 
     def refuse_newer_versions(self) -> None:
         for query, newest in self.versions.values():
-            for found in self.connection.scalars(query).all():
+            for found in self.ask(query):
                 if not (str(found).isdecimal() and int(found) <= newest):
                     self.refuse(
                         f"the tables are at version {found!r:.20}, and this ebbtide knows up to {newest}. "

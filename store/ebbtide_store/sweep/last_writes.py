@@ -7,7 +7,7 @@ For orphans that have no time, it is when a sweep first saw them.
 from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
-from sqlalchemy import Column, CompoundSelect, Connection, Table, Text, select
+from sqlalchemy import Column, CompoundSelect, Table, Text, select
 
 from ebbtide_store.db.database import SCAN_SECONDS, Database, chunks
 from ebbtide_store.db.tables import metadata
@@ -34,8 +34,8 @@ last_writes = Table(
 )
 
 
-def any_recorded(connection: Connection, unit: Unit) -> bool:
-    return bool(connection.scalar(select(sa.exists().where(last_writes.c.root == _root(unit)))))
+def any_recorded(unit: Unit) -> sa.Select[bool]:
+    return select(sa.exists().where(last_writes.c.root == _root(unit)))
 
 
 def recorded(unit: Unit, key: Sequence[Expr]) -> Expr:

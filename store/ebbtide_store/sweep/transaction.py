@@ -86,9 +86,7 @@ def _lock(bound_unit: BoundUnit, tables: Sequence["_Table"]) -> Iterator[Step]:
     yield from (Step("Keep new holds waiting until the commit", each) for each in dialect.share_holds_lock())
     yield from (Step("Give way to the application's locks", each) for each in dialect.limit_lock_wait())
     # That timeout ends the session, so one slow unit would stop every run at the same place.
-    yield from (
-        Step("Set aside any transaction_timeout", each) for each in dialect.lift_transaction_timeout()
-    )
+    yield from (Step("Lift any transaction_timeout", each) for each in dialect.lift_transaction_timeout())
     for table in unit.table_locks:
         yield from (Step(f"Keep writers out of {table.name}", each) for each in dialect.lock_table(table))
     for part in unit.locks:

@@ -84,9 +84,25 @@ _SCHEMAS = sa.text("""
     SELECT relname, nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE relname = ANY (CAST(:names AS name[])) AND pg_table_is_visible(pg_class.oid)
 """)
+_CATALOGS = (
+    "attribute auth_members class constraint index inherits namespace policy proc publication "
+    "publication_rel rewrite trigger type"
+)
+# Every change to a catalog adds a row, removes one, or gives one a new `xmin`.
+_STATE_OF = "(SELECT ARRAY[count(*), sum(CAST(CAST(xmin AS text) AS bigint))] FROM pg_{})"
+_CATALOG_VERSION = sa.text(f"""
+    SELECT {", ".join(map(_STATE_OF.format, _CATALOGS.split()))},
+           (SELECT oid FROM pg_database WHERE datname = current_database()),
+           (SELECT CAST(pg_roles AS text) FROM pg_roles WHERE rolname = current_user),
+           current_setting('search_path'), current_setting('track_counts'),
+           current_setting('session_replication_role')
+""")
 
 
 class PostgresIntrospection(Introspection):
+    def catalog_version(self, connection: Connection) -> object:
+        return tuple(connection.execute(_CATALOG_VERSION).one())
+
     def virtual_tables(self, connection: Connection) -> set[str]:
         return set()
 

@@ -39,6 +39,10 @@ _NOT_LOADED = re.compile("(no such|unknown) (function|collation|module)")
 
 
 class SqliteIntrospection(Introspection):
+    def catalog_version(self, connection: Connection) -> object:
+        # `schema_version` would not do, since a file that replaces this one can have the same.
+        return hash(tuple(connection.exec_driver_sql("SELECT sql FROM sqlite_master").scalars()))
+
     def virtual_tables(self, connection: Connection) -> set[str]:
         return set(connection.scalars(_VIRTUAL))
 
