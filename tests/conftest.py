@@ -17,6 +17,7 @@ from tests.support.data import Clock
 from tests.support.deployment import Deployment
 from tests.support.operator import Operator
 from tests.support.servers import Postgres, Redis
+from tests.tiers import mark_slow_tier
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -40,6 +41,11 @@ for name in list(os.environ):
 
 # Commands run in this process, and Typer would build its whole tree of options again for each.
 typer.main.get_command = functools.cache(typer.main.get_command)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    mark_slow_tier(items)
 
 
 @pytest.fixture(autouse=True)

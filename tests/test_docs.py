@@ -92,6 +92,7 @@ def test_each_block_of_commands_runs(scratch, place):
 
 
 @pytest.mark.parametrize("words", SERVICES, ids=shlex.join)
+@pytest.mark.slow
 def test_each_service_starts(scratch, words):
     process = scratch.start("ebbtide_worker" if words[0] == "ebbtide" else "celery", *words[1:])
     if "beat" in words:
@@ -104,6 +105,7 @@ def test_each_service_starts(scratch, words):
     assert process.popen.poll() is None, process.log
 
 
+@pytest.mark.slow
 def test_each_celery_call_is_carried_out(scratch):
     worker, task, finished = scratch.start().ready(), None, 0
 

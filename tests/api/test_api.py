@@ -59,6 +59,7 @@ def nothing_happened(site):
     return site.left() == {"c1"} and not any(recorded)
 
 
+@pytest.mark.slow
 def test_every_route_is_described_and_needs_the_token_while_the_probes_stay_open(idle):
     site, api = idle
     paths = api.get("/v1/openapi.json").json()["paths"]
@@ -108,6 +109,7 @@ def test_what_is_not_there_is_not_found(idle):
     assert api.get("/v1/contexts/c1").status_code == 422
 
 
+@pytest.mark.slow
 def test_a_hold_stops_an_erasure_until_it_is_released_and_the_replies_are_the_commands(site):
     site.add({"a/b ?": 1, "held": 1})
     site.add({"other": 1}, owner="u2")
@@ -139,6 +141,7 @@ def test_a_hold_stops_an_erasure_until_it_is_released_and_the_replies_are_the_co
     assert TOKEN not in worker.log
 
 
+@pytest.mark.slow
 def test_an_accepted_erasure_outlives_its_worker(pg):
     pg.add({"c1": 1})
     pg.policy("30d", NOT_TONIGHT)
@@ -154,6 +157,7 @@ def test_an_accepted_erasure_outlives_its_worker(pg):
         assert (closed(api, id)["state"], pg.left()) == ("complete", set())
 
 
+@pytest.mark.slow
 def test_the_probes_answer_while_every_route_is_stuck(pg):
     pg.add({"c1": 1})
     pg.policy("30d", NOT_TONIGHT)
@@ -169,6 +173,7 @@ def test_the_probes_answer_while_every_route_is_stuck(pg):
         assert {json.dumps(reply.result().json()) for reply in replies if reply.result().is_success} == {"[]"}
 
 
+@pytest.mark.slow
 def test_a_short_token_is_refused_at_the_start_and_with_none_the_api_is_off(lite):
     lite.policy("30d")
     refused = lite.deployment.start(EBBTIDE_API_TOKEN="hunter2")

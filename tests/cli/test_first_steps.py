@@ -54,6 +54,7 @@ def test_check_fails_when_there_is_no_file_to_check(cli):
     assert cli.command("check").status == 2
 
 
+@pytest.mark.slow
 def test_the_demo_sweeps_its_own_data_and_touches_nothing_in_the_environment(cli):
     cli.environment |= {"CONVERSATION_STORE_URL": cli.url, "EBBTIDE_POLICY": "missing.toml"}
     cli.environment |= {"EBBTIDE_BROKER_URL": "nonsense", "CELERY_BROKER_URL": f"sqla+{cli.url}"}

@@ -55,6 +55,7 @@ def test_a_printed_command_names_the_tenant_and_does_what_it_promises(shop):
     assert shop.chats("eu bank") == {"new"}
 
 
+@pytest.mark.slow
 def test_status_says_why_a_worker_did_not_start_until_one_has(shop):
     printed(shop, "sweep")
     with socket.create_server(("127.0.0.1", 0)) as taken:

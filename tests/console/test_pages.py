@@ -4,6 +4,8 @@ import csv
 import html
 import re
 
+import pytest
+
 from ebbtide_worker.console.rendering import PAGE_ROWS
 from tests.support.data import sql
 from tests.support.servers import wait_until
@@ -17,6 +19,7 @@ def links(page):
     return [html.unescape(link) for link in re.findall('<a [^>]*href="/console/([^"]*)"', page.text)]
 
 
+@pytest.mark.slow
 def test_a_mistake_is_seen_and_undone(deployment):
     shop = Shop(deployment)
     shop.add("acme", "ann", {"recent": 1, "soon": 27, "swept": 90, "also swept": 90})
@@ -39,6 +42,7 @@ def test_a_mistake_is_seen_and_undone(deployment):
     assert [row["actor"] for row in shop.json("audit", "--action", "restore")] == ["console:admin-1"]
 
 
+@pytest.mark.slow
 def test_only_the_change_that_was_shown_is_approved(tmp_path):
     def shorten_to(days):
         shop.deployment.policy(POLICY.replace("30d", f"{days}d"))
@@ -59,6 +63,7 @@ def test_only_the_change_that_was_shown_is_approved(tmp_path):
             assert (browser.submit(newer, "changes").status_code, in_force()) == (303, "2d")
 
 
+@pytest.mark.slow
 def test_a_pause_shows_at_once_and_is_lifted(shop):
     shop.add("pausing", "pia", {"p1": 1})
     with signed_in(shop.worker, "admin") as browser:
@@ -95,6 +100,7 @@ def test_the_pages_of_the_trash_and_the_audit_have_each_row_once_as_the_csv_does
             assert sorted(row["context"] for row in rows) == sorted(ids)
 
 
+@pytest.mark.slow
 def test_stored_text_stays_text_and_no_page_has_content_or_a_broken_link(tmp_path):
     with shop_in(tmp_path) as shop:
         shop.add(MARKUP, MARKUP, {MARKUP: 1, f"old {MARKUP}": 90}, email=MARKUP)
@@ -126,6 +132,7 @@ def test_stored_text_stays_text_and_no_page_has_content_or_a_broken_link(tmp_pat
             assert "<b id" not in page.text, address
 
 
+@pytest.mark.slow
 def test_a_broken_layout_comes_first_with_its_cause_and_a_hold_can_still_be_placed(tmp_path):
     with shop_in(tmp_path) as shop:
         shop.add("acme", "ann", {"a1": 1})

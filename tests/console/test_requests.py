@@ -146,6 +146,7 @@ def test_the_api_holds_exports_and_erases_by_address(shop):
 
 
 @pytest.mark.parametrize("has_people", [True, False])
+@pytest.mark.slow
 def test_where_chats_have_no_tenant_nobody_is_asked_for_one(tmp_path, has_people):
     before, _, layouts = POLICY.partition("[layouts.chats]")
     before = before if has_people else before.partition("[people]")[0]

@@ -64,6 +64,7 @@ class Round:
 
 
 @pytest.mark.parametrize("has_archive", [False, True])
+@pytest.mark.slow
 def test_complete_means_that_the_marker_is_only_where_the_receipt_says(app, has_archive):
     app.sql(NOTES)
     if has_archive:

@@ -185,6 +185,7 @@ def test_ctrl_c_cancels_what_is_left_and_being_terminated_does_not(pg, how, stat
     assert (states(pg), pg.left(), pg.store.user_states()) == ([state], set(), {"u1"})
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_killed_in_mid_erasure_is_followed_by_another(tmp_path, pg_url):
     with Deployment(tmp_path, pg_url) as deployment:
         site = Operator(deployment)

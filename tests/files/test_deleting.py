@@ -205,6 +205,7 @@ def test_a_wrong_location_does_not_pass_for_success_and_can_be_corrected(app, tm
 
 
 @on_postgres
+@pytest.mark.slow
 def test_a_worker_retries_and_goes_on_when_a_hold_ends(app):
     app.chat("held", "held.pdf")
     app.chat("free", "free.pdf")

@@ -222,6 +222,7 @@ def test_with_no_journal_the_doctor_says_what_is_at_risk(lite):
     assert (finding["level"], "loses holds" in finding["message"]) == ("warning", True)
 
 
+@pytest.mark.slow
 def test_a_real_dump_and_restore_under_a_running_worker(pg):
     journalled(pg)
     pg.add({"erased": 1})

@@ -146,6 +146,7 @@ def test_threads_are_shared_among_connections_and_each_ones_pieces_stay_in_order
     assert (site.counts(), result.untrimmed) == (dict.fromkeys("abc", 1), {})
 
 
+@pytest.mark.slow
 def test_a_long_thread_takes_bounded_transactions_and_no_more_memory(site):
     site.chat.talk("model")
     [(id,)] = site.sql("SELECT max(checkpoint_id) FROM checkpoints")

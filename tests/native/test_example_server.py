@@ -59,6 +59,7 @@ def echoes(address, key, **params):
     return [get_artifact_text(task.artifacts[0]) for task in page.tasks]
 
 
+@pytest.mark.slow
 def test_two_tenants_tasks_outlive_a_restart_until_ones_are_swept():
     with Postgres() as database:
         with server(database.url()) as address:

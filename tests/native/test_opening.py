@@ -31,6 +31,7 @@ with Store.open(sys.argv[1]) as store:
 """
 
 
+@pytest.mark.slow
 def test_replicas_that_start_together_all_come_up(url):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     replicas = [subprocess.Popen([sys.executable, "-c", REPLICA, url], text=True, **pipes) for _ in range(4)]

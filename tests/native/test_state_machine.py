@@ -266,6 +266,7 @@ class Machine(RuleBasedStateMachine):
         check(tables.user_state, "tenant owner name data", state)
 
 
+@pytest.mark.slow
 def test_the_store_agrees_with_the_model(migrated):
     clock, seen = Clock(), Counter()
     with Store.open(migrated, clock=clock, max_tasks=CAP) as store:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.outbox.support import SECRET, end_the_wait
 from tests.support.data import sql
@@ -62,6 +63,7 @@ class Example(ExitStack):
         wait_until(arrived, f"the chats and files to be {chats}")
 
 
+@pytest.mark.slow
 def test_a_customer_shortens_their_window_a_user_deletes_their_account_and_the_files_go(tmp_path):
     with Example(tmp_path) as example:
         app, worker = example.start_app(), example.start_worker()

@@ -122,6 +122,7 @@ def test_the_trash_is_restored_and_the_journal_is_in_step(old, url):
         assert store.tenant("acme").tasks.get("gone").data == [1]
 
 
+@pytest.mark.slow
 def test_a_worker_sends_the_waiting_events_and_finishes_the_open_erasure(old, url):
     with Receiver() as receiver:
         old.policy(policy("0.2", cut="7d", webhook=receiver.url))

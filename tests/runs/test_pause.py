@@ -64,6 +64,7 @@ def test_a_run_in_progress_ends_with_the_batch_in_hand(pg, fast_path):
     assert pg.left() == {"c2", "c3"}
 
 
+@pytest.mark.slow
 def test_a_pause_stops_two_replicas_and_outlasts_their_restart(pg, redis):
     deployment, tenants = pg.deployment, ["acme", *(f"t{n}" for n in range(5))]
     deployment.environment["EBBTIDE_BROKER_URL"] = redis.url

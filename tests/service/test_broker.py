@@ -136,6 +136,7 @@ def primary_endpoint(primary):
         endpoint.shutdown()
 
 
+@pytest.mark.slow
 def test_a_worker_follows_a_failover(redis, tmp_path, installed_sqlite_url):
     with Redis() as successor, primary_endpoint(redis) as endpoint:
         url = f"redis://127.0.0.1:{endpoint.server_address[1]}/0"
@@ -152,6 +153,7 @@ def test_a_worker_follows_a_failover(redis, tmp_path, installed_sqlite_url):
             assert worker.stop() == 0
 
 
+@pytest.mark.slow
 def test_results_follow_a_failover(redis, sqlite_url):
     with Redis() as successor, primary_endpoint(redis) as endpoint:
         backend = client(sqlite_url, f"redis://127.0.0.1:{endpoint.server_address[1]}/0").backend

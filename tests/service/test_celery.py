@@ -122,6 +122,7 @@ def test_a_call_to_a_broker_that_is_down_says_so_in_a_line(tmp_path, sqlite_url)
     assert done.status == 1 and f"Redis at 127.0.0.1:{stopped.port} does not answer" in line
 
 
+@pytest.mark.slow
 def test_plain_celery_commands_share_a_redis_with_a_host_and_another_deployment(
     tmp_path, pg_url, sqlite_url, redis
 ):
@@ -156,6 +157,7 @@ def test_plain_celery_commands_share_a_redis_with_a_host_and_another_deployment(
         assert workers[0].stop() == 0
 
 
+@pytest.mark.slow
 def test_the_embedded_broker_is_reached_from_another_folder(tmp_path, sqlite_url):
     seed(sqlite_url, datetime.now(UTC), "acme", "old")
     (tmp_path / "elsewhere").mkdir()

@@ -17,6 +17,7 @@ ROOT = str(Path(__file__).parents[2])
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 
 
+@pytest.mark.slow
 def test_sigterm_in_a_backlog_exits_0_and_tears_nothing_and_the_next_worker_goes_on(tmp_path, pg_url, redis):
     store, names = Native(pg_url).create(), {f"c{n:03}" for n in range(600)}
     store.add_many(Context(name, datetime.now(UTC) - 40 * DAY) for name in names)
@@ -45,6 +46,7 @@ def test_sigterm_in_a_backlog_exits_0_and_tears_nothing_and_the_next_worker_goes
 
 
 @pytest.mark.parametrize("url", ["pg"], indirect=True)
+@pytest.mark.slow
 def test_an_outage_and_a_broken_policy_show_and_pass(deployment, postgres, url):
     name = url.rpartition("/")[2]
     deployment.policy(HOURLY.replace("1h", "1s"))
@@ -74,6 +76,7 @@ def test_an_outage_and_a_broken_policy_show_and_pass(deployment, postgres, url):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_healthz_fails_when_ticks_stop_though_the_broker_is_up(deployment):
     worker = deployment.start("tests.service.impaired", "ticks", PYTHONPATH=ROOT).ready()
     wait_until(lambda: worker.get("/healthz")[0] == 503, "/healthz to fail")
@@ -83,6 +86,7 @@ def test_healthz_fails_when_ticks_stop_though_the_broker_is_up(deployment):
 
 @on_sqlite
 @pytest.mark.parametrize("part", ["beat", "http"])
+@pytest.mark.slow
 def test_it_exits_1_when_a_part_dies(deployment, part):
     worker = deployment.start("tests.service.impaired", part, PYTHONPATH=ROOT)
     assert worker.popen.wait(60) == 1
@@ -90,6 +94,7 @@ def test_it_exits_1_when_a_part_dies(deployment, part):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_a_start_that_fails_publishes_nothing_and_may_keep_trying(deployment, url):
     deployment.policy(HOURLY)
     first = deployment.start().ready()

@@ -2,9 +2,12 @@
 
 import ast
 
+import pytest
+
 from tests.support.servers import wait_until
 
 
+@pytest.mark.slow
 def test_a_worker_brakes_a_deployed_cut_shows_it_and_erases_on_request(pg):
     deployment, often = pg.deployment, 'sweep_schedule = "every 1s"'
     pg.add({"d1": 1, "d10": 10, "d91": 91})

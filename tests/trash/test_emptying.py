@@ -49,6 +49,7 @@ def test_a_hold_on_what_is_in_the_trash_is_not_taken_for_a_misspelling(site):
 
 
 @ON_SQLITE
+@pytest.mark.slow
 def test_the_service_empties_it_between_sweeps(site):
     site.add({"due": 60, "waits": 60})
     sweep(site)
