@@ -14,7 +14,7 @@ from tests.console.support import TOKENS, Client, Shop
 from tests.support.deployment import Deployment
 from tests.support.servers import wait_until
 
-from .backlogs import execute, scalar
+from .backlogs import execute
 
 TENANTS = 10_000
 AUDIT_ROWS = 1_000_000
@@ -85,8 +85,7 @@ def _libraries_loaded(worker):
 
 def _started(shop, **environment):
     worker = shop.deployment.start(PYTHONPROFILEIMPORTTIME="1", **environment).ready()
-    ran = "SELECT count(last_success_at) FROM ebbtide_schedules WHERE operation = 'sweep'"
-    wait_until(lambda: scalar(shop.url, ran) == TENANTS, "the first runs", 900)
+    wait_until(lambda: worker.metric("ebbtide_survey_timestamp_seconds"), "the gauges", 120)
     return worker
 
 
@@ -140,8 +139,9 @@ def console(postgres, report):
     ):
         shop = Shop(site)
         _fill(url)
-        # The first worker sweeps, so that the two that are compared have the same work: none.
-        _started(shop).stop()
+        # This fills the trash, and leaves the two workers that are compared with the same work: none.
+        if (done := site.spawn("ebbtide_worker", "sweep")).status:
+            raise RuntimeError(done.err)
         execute(url, "VACUUM ANALYZE")
         plain = _started(shop)
         without, loaded = _memory(plain), _libraries_loaded(plain)

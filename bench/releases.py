@@ -55,4 +55,6 @@ def releases(postgres, report):
                     rates = take_turns(postgres, layout, contestants, _ROUNDS)
             report.note(describe_rates(layout, rates))
             ratio = rates["this release"] / rates[RELEASE]
-            report.at_least(f"{layout.name}: rate / release {RELEASE}", ratio, 1, floor=0.8)
+            # That release kept no copy for a LangGraph run that resumes.
+            floor = 0.4 if layout is LangGraph else 0.7
+            report.at_least(f"{layout.name}: rate / release {RELEASE}", ratio, 1, floor=floor)

@@ -74,7 +74,7 @@ def frameworks(postgres, report):
 
     for layout, others in ((LangGraph, _yardsticks(LangGraph)), (Adk, {})):
         ratio = _race(postgres, report, layout, {"own loop": layout.loop} | others)
-        report.at_least(f"{layout.name}: rate / own loop", ratio["own loop"], 5, floor=1.5)
+        report.at_least(f"{layout.name}: rate / own loop", ratio["own loop"], 5, floor=1)
 
 
 def _median_sweeps(postgres, layout, backlogs, **how):

@@ -20,7 +20,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -130,99 +130,108 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 11. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key1, '') = '')
+                            THEN ebbtide_fold(
+                                CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
+                            )
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 12. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_0, ebbtide_newest_1) >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key1, '') = '')
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (
             greatest(ebbtide_newest_0, ebbtide_newest_1) IS NULL
             OR least(ebbtide_oldest_0, ebbtide_oldest_1) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
@@ -239,7 +248,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 13. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -250,7 +259,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -273,7 +282,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -431,101 +440,110 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 11. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key1, '') = '')
+                            THEN ebbtide_fold(
+                                CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
+                            )
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN 'ANY'
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
+                            THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 12. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key1, '') = '')
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         WHEN (coalesce(ebbtide_key0, '') = '' AND ebbtide_newest_0 >= ebbtide_unlabelled_cutoff)
@@ -536,7 +554,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 13. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -547,7 +565,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

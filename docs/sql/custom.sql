@@ -20,7 +20,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -105,111 +105,108 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop unless the deleted rows were free to go, and under no hold.
+-- 12. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 13. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_owner_2, '') = '')
+                            THEN ebbtide_fold(
+                                CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C"
+                            )
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    CASE WHEN (coalesce(ebbtide_tenant_2, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
+                    CASE
+                        WHEN (coalesce(ebbtide_tenant_2, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_tenant_2, '') = '')
+                            THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_tenant_2, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_tenant_2, '') = '' AND coalesce(ebbtide_owner_2, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 14. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_1, ebbtide_newest_2) >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(
-                            CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C"
-                        )
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(
-                            CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C"
-                        )
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                        ebbtide_fold(
-                            CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C"
-                        )
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(
-                            CAST(coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text) COLLATE "C"
-                        )
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_owner_2, '') = '')
-                                THEN ebbtide_fold(
-                                    CAST(
-                                        coalesce(nullif(ebbtide_tenant_2, ''), 'default') AS text
-                                    ) COLLATE "C"
-                                )
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN (coalesce(ebbtide_tenant_2, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN (coalesce(ebbtide_tenant_2, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
-                                || ' AND '
-                                || 'ANY'
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_tenant_2, '') = '')
-                                THEN 'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_tenant_2, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_owner_2 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_tenant_2, '') = '' AND coalesce(ebbtide_owner_2, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (
             greatest(ebbtide_newest_1, ebbtide_newest_2) IS NULL
             OR least(ebbtide_oldest_1, ebbtide_oldest_2) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
@@ -226,7 +223,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if it has changed since it was listed.
+-- 15. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_2, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -240,7 +237,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop if a new row has arrived meanwhile.
+-- 16. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM chats WHERE chats.id = ebbtide_key0))
@@ -250,7 +247,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Write the audit row.
+-- 17. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

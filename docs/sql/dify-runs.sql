@@ -24,7 +24,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -768,143 +768,151 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Stop unless the deleted rows were free to go, and under no hold.
+-- 15. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 16. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            EXISTS (
+                SELECT 1
+                FROM unnest(
+                    string_to_array(
+                        concat(
+                            replace(coalesce(ebbtide_owner_8, ''), '\x1f', ' ')
+                            || coalesce(
+                                '\x1f'
+                                || replace(
+                                    coalesce(
+                                        coalesce(ebbtide_authors_0, '')
+                                        || coalesce(ebbtide_authors_5, '')
+                                        || coalesce(ebbtide_authors_7, ''),
+                                        ''
+                                    ),
+                                    coalesce('\x1f' || replace(ebbtide_owner_8, '\x1f', ' ') || '\x1f', ''), ''
+                                ),
+                                ''
+                            ),
+                            ' '
+                        ),
+                        '\x1f'
+                    )
+                ) AS anon_1(part)
+                WHERE (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_owner_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_8, '') = '')
+                                    THEN ebbtide_fold(
+                                        CAST(
+                                            coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text
+                                        ) COLLATE "C"
+                                    )
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_owner_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_tenant_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_8, '') = '') THEN 'ANY' || ' AND ' || 'ANY'
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_8, '') = '')
+                                    THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                    || ' AND '
+                                    || 'ANY'
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_8, '') = '')
+                                    THEN 'ANY'
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_8, '') = '')
+                                    THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_tenant_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.context_key IN (
+                            CASE
+                                WHEN (
+                                    coalesce(ebbtide_tenant_8, '') = '' AND coalesce(ebbtide_owner_8, '') = ''
+                                )
+                                    THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.context_key
+                        LIMIT 1
+                    ) IS NOT NULL
+            )
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 17. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_7, ebbtide_newest_8) >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                EXISTS (
-                    SELECT 1
-                    FROM unnest(
-                        string_to_array(
-                            concat(
-                                replace(coalesce(ebbtide_owner_8, ''), '\x1f', ' ')
-                                || coalesce(
-                                    '\x1f'
-                                    || replace(
-                                        coalesce(
-                                            coalesce(ebbtide_authors_0, '')
-                                            || coalesce(ebbtide_authors_5, '')
-                                            || coalesce(ebbtide_authors_7, ''),
-                                            ''
-                                        ),
-                                        coalesce('\x1f' || replace(ebbtide_owner_8, '\x1f', ' ') || '\x1f', ''), ''
-                                    ),
-                                    ''
-                                ),
-                                ' '
-                            ),
-                            '\x1f'
-                        )
-                    ) AS anon_1(part)
-                    WHERE (
-                        SELECT 1
-                        FROM ebbtide_holds
-                        WHERE ebbtide_holds.full_key IN (
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        )
-                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                        ORDER BY ebbtide_holds.full_key
-                        LIMIT 1
-                    ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_owner_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_8, '') = '')
-                                        THEN ebbtide_fold(
-                                            CAST(
-                                                coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text
-                                            ) COLLATE "C"
-                                        )
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_owner_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_tenant_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_8, '') = '') THEN 'ANY' || ' AND ' || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_8, '') = '')
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_8, '') = '')
-                                        THEN 'ANY'
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_8, '') = '')
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_tenant_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.context_key IN (
-                                CASE
-                                    WHEN (
-                                        coalesce(ebbtide_tenant_8, '') = ''
-                                        AND coalesce(ebbtide_owner_8, '') = ''
-                                    )
-                                        THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.context_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                )
-            )
-        )
-            THEN 'held'
         WHEN (ebbtide_keep_rule_8 IS NOT NULL) THEN 'kept'
         WHEN (
             greatest(ebbtide_newest_7, ebbtide_newest_8) IS NULL
@@ -922,7 +930,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 16. Stop if it has changed since it was listed.
+-- 18. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_8, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -945,7 +953,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 17. Stop if a new row has arrived meanwhile.
+-- 19. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -1047,11 +1055,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 18. Forget its last write.
+-- 20. Forget its last write.
 DELETE FROM ebbtide_last_writes
 WHERE ebbtide_last_writes.root = 'workflow_runs' AND ebbtide_last_writes.key = ebbtide_key0;
 
--- 19. Write the audit row.
+-- 21. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -1074,7 +1082,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -1121,107 +1129,111 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop unless the deleted rows were free to go, and under no hold.
-ebbtide_refusal := nullif(
-    CASE
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key1, '') = '')
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
+-- 7. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 8. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key1, '') = '')
+                            THEN ebbtide_fold(
+                                CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
+                            )
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN 'ANY'
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
+                            THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
         )
-            THEN 'held'
-        ELSE 'expired'
-    END,
-    'expired'
-);
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 9. Stop unless the deleted rows were free to go.
+ebbtide_refusal := nullif('expired', 'expired');
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if it has changed since it was listed.
+-- 10. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -1231,7 +1243,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if a new row has arrived meanwhile.
+-- 11. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         EXISTS (
@@ -1252,7 +1264,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 12. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -1279,7 +1291,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -2052,7 +2064,148 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 18. Stop unless the deleted rows were free to go, and under no hold.
+-- 18. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 19. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            EXISTS (
+                SELECT 1
+                FROM unnest(
+                    string_to_array(
+                        concat(
+                            replace(coalesce(ebbtide_owner_8, ''), '\x1f', ' ')
+                            || coalesce(
+                                '\x1f'
+                                || replace(
+                                    coalesce(
+                                        coalesce(ebbtide_authors_0, '')
+                                        || coalesce(ebbtide_authors_5, '')
+                                        || coalesce(ebbtide_authors_7, ''),
+                                        ''
+                                    ),
+                                    coalesce('\x1f' || replace(ebbtide_owner_8, '\x1f', ' ') || '\x1f', ''), ''
+                                ),
+                                ''
+                            ),
+                            ' '
+                        ),
+                        '\x1f'
+                    )
+                ) AS anon_1(part)
+                WHERE (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_owner_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_8, '') = '')
+                                    THEN ebbtide_fold(
+                                        CAST(
+                                            coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text
+                                        ) COLLATE "C"
+                                    )
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_owner_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_tenant_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_8, '') = '') THEN 'ANY' || ' AND ' || 'ANY'
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_8, '') = '')
+                                    THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                    || ' AND '
+                                    || 'ANY'
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_8, '') = '')
+                                    THEN 'ANY'
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_8, '') = '')
+                                    THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_tenant_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.context_key IN (
+                            CASE
+                                WHEN (
+                                    coalesce(ebbtide_tenant_8, '') = '' AND coalesce(ebbtide_owner_8, '') = ''
+                                )
+                                    THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.context_key
+                        LIMIT 1
+                    ) IS NOT NULL
+            )
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 20. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_7, ebbtide_newest_8) >= ebbtide_cutoff) THEN 'recent'
@@ -2069,139 +2222,6 @@ ebbtide_refusal := nullif(
             ) = 0
         )
             THEN 'redacted'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                EXISTS (
-                    SELECT 1
-                    FROM unnest(
-                        string_to_array(
-                            concat(
-                                replace(coalesce(ebbtide_owner_8, ''), '\x1f', ' ')
-                                || coalesce(
-                                    '\x1f'
-                                    || replace(
-                                        coalesce(
-                                            coalesce(ebbtide_authors_0, '')
-                                            || coalesce(ebbtide_authors_5, '')
-                                            || coalesce(ebbtide_authors_7, ''),
-                                            ''
-                                        ),
-                                        coalesce('\x1f' || replace(ebbtide_owner_8, '\x1f', ' ') || '\x1f', ''), ''
-                                    ),
-                                    ''
-                                ),
-                                ' '
-                            ),
-                            '\x1f'
-                        )
-                    ) AS anon_1(part)
-                    WHERE (
-                        SELECT 1
-                        FROM ebbtide_holds
-                        WHERE ebbtide_holds.full_key IN (
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        )
-                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                        ORDER BY ebbtide_holds.full_key
-                        LIMIT 1
-                    ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_owner_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_8, '') = '')
-                                        THEN ebbtide_fold(
-                                            CAST(
-                                                coalesce(nullif(ebbtide_tenant_8, ''), 'default') AS text
-                                            ) COLLATE "C"
-                                        )
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_owner_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_tenant_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_8, '') = '') THEN 'ANY' || ' AND ' || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_8, '') = '')
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_8, '') = '')
-                                        THEN 'ANY'
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_8, '') = '')
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_tenant_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.context_key IN (
-                                CASE
-                                    WHEN (
-                                        coalesce(ebbtide_tenant_8, '') = ''
-                                        AND coalesce(ebbtide_owner_8, '') = ''
-                                    )
-                                        THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.context_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                )
-            )
-        )
-            THEN 'held'
         WHEN (ebbtide_keep_rule_8 IS NOT NULL) THEN 'kept'
         WHEN (
             greatest(ebbtide_newest_7, ebbtide_newest_8) IS NULL
@@ -2219,7 +2239,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 19. Stop if it has changed since it was listed.
+-- 21. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_8, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -2242,7 +2262,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 20. Stop if a new row has arrived meanwhile.
+-- 22. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -2313,14 +2333,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 21. Remember its last write, if that was in a deleted row.
+-- 23. Remember its last write, if that was in a deleted row.
 INSERT INTO ebbtide_last_writes (root, key, last_write)
 SELECT 'workflow_runs' AS anon_1, ebbtide_key0 AS anon_2,
     greatest(ebbtide_newest_7, ebbtide_newest_8) AS greatest_1
 WHERE greatest(ebbtide_newest_7, ebbtide_newest_8) > ebbtide_newest_8 ON CONFLICT (root, key) DO
 UPDATE SET last_write = excluded.last_write;
 
--- 22. Write the audit row.
+-- 24. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

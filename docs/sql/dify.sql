@@ -25,7 +25,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -950,7 +950,147 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 22. Stop unless the deleted rows were free to go, and under no hold.
+-- 22. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 23. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            EXISTS (
+                SELECT 1
+                FROM unnest(
+                    string_to_array(
+                        concat(
+                            replace(coalesce(ebbtide_owner_21, ''), '\x1f', ' ')
+                            || coalesce(
+                                '\x1f'
+                                || replace(
+                                    coalesce(
+                                        coalesce(ebbtide_authors_17, '') || coalesce(ebbtide_authors_20, ''),
+                                        ''
+                                    ),
+                                    coalesce('\x1f' || replace(ebbtide_owner_21, '\x1f', ' ') || '\x1f', ''), ''
+                                ),
+                                ''
+                            ),
+                            ' '
+                        ),
+                        '\x1f'
+                    )
+                ) AS anon_1(part)
+                WHERE (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_owner_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_21, '') = '')
+                                    THEN ebbtide_fold(
+                                        CAST(
+                                            coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text
+                                        ) COLLATE "C"
+                                    )
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_owner_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_tenant_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_21, '') = '') THEN 'ANY' || ' AND ' || 'ANY'
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_21, '') = '')
+                                    THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                    || ' AND '
+                                    || 'ANY'
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_21, '') = '')
+                                    THEN 'ANY'
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_21, '') = '')
+                                    THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_tenant_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.context_key IN (
+                            CASE
+                                WHEN (
+                                    coalesce(ebbtide_tenant_21, '') = ''
+                                    AND coalesce(ebbtide_owner_21, '') = ''
+                                )
+                                    THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.context_key
+                        LIMIT 1
+                    ) IS NOT NULL
+            )
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 24. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -959,138 +1099,6 @@ ebbtide_refusal := nullif(
             ) >= ebbtide_cutoff
         )
             THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                EXISTS (
-                    SELECT 1
-                    FROM unnest(
-                        string_to_array(
-                            concat(
-                                replace(coalesce(ebbtide_owner_21, ''), '\x1f', ' ')
-                                || coalesce(
-                                    '\x1f'
-                                    || replace(
-                                        coalesce(
-                                            coalesce(ebbtide_authors_17, '')
-                                            || coalesce(ebbtide_authors_20, ''),
-                                            ''
-                                        ),
-                                        coalesce('\x1f' || replace(ebbtide_owner_21, '\x1f', ' ') || '\x1f', ''), ''
-                                    ),
-                                    ''
-                                ),
-                                ' '
-                            ),
-                            '\x1f'
-                        )
-                    ) AS anon_1(part)
-                    WHERE (
-                        SELECT 1
-                        FROM ebbtide_holds
-                        WHERE ebbtide_holds.full_key IN (
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        )
-                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                        ORDER BY ebbtide_holds.full_key
-                        LIMIT 1
-                    ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_owner_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_21, '') = '')
-                                        THEN ebbtide_fold(
-                                            CAST(
-                                                coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text
-                                            ) COLLATE "C"
-                                        )
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_owner_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_tenant_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_21, '') = '') THEN 'ANY' || ' AND ' || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_21, '') = '')
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_21, '') = '')
-                                        THEN 'ANY'
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_21, '') = '')
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_tenant_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.context_key IN (
-                                CASE
-                                    WHEN (
-                                        coalesce(ebbtide_tenant_21, '') = ''
-                                        AND coalesce(ebbtide_owner_21, '') = ''
-                                    )
-                                        THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.context_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                )
-            )
-        )
-            THEN 'held'
         WHEN (
             least(
                 ebbtide_keep_rule_8, ebbtide_keep_rule_14, ebbtide_keep_rule_18, ebbtide_keep_rule_19,
@@ -1120,7 +1128,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 23. Stop if it has changed since it was listed.
+-- 25. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_21, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -1155,7 +1163,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 24. Stop if a new row has arrived meanwhile.
+-- 26. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM conversations WHERE conversations.id = ebbtide_key0))
@@ -1194,11 +1202,11 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 25. Forget its last write.
+-- 27. Forget its last write.
 DELETE FROM ebbtide_last_writes
 WHERE ebbtide_last_writes.root = 'conversations' AND ebbtide_last_writes.key = ebbtide_key0;
 
--- 26. Write the audit row.
+-- 28. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -1222,7 +1230,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -1289,107 +1297,111 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop unless the deleted rows were free to go, and under no hold.
-ebbtide_refusal := nullif(
-    CASE
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key1, '') = '')
-                                THEN ebbtide_fold(
-                                    CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
-                                )
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN 'ANY'
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END,
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
+-- 9. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 10. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key1, '') = '')
+                            THEN ebbtide_fold(
+                                CAST(coalesce(nullif(ebbtide_key0, ''), 'default') AS text) COLLATE "C"
+                            )
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    CASE WHEN (coalesce(ebbtide_key0, '') = '') THEN 'ANY' || ' AND ' || 'ANY' END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C") || ' AND ' || 'ANY'
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN 'ANY'
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END,
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
+                            THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
         )
-            THEN 'held'
-        ELSE 'expired'
-    END,
-    'expired'
-);
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 11. Stop unless the deleted rows were free to go.
+ebbtide_refusal := nullif('expired', 'expired');
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if it has changed since it was listed.
+-- 12. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_key0, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -1399,7 +1411,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if a new row has arrived meanwhile.
+-- 13. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -1456,7 +1468,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -1491,7 +1503,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -2690,7 +2702,147 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 48. Stop unless the deleted rows were free to go, and under no hold.
+-- 48. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 49. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            EXISTS (
+                SELECT 1
+                FROM unnest(
+                    string_to_array(
+                        concat(
+                            replace(coalesce(ebbtide_owner_21, ''), '\x1f', ' ')
+                            || coalesce(
+                                '\x1f'
+                                || replace(
+                                    coalesce(
+                                        coalesce(ebbtide_authors_17, '') || coalesce(ebbtide_authors_20, ''),
+                                        ''
+                                    ),
+                                    coalesce('\x1f' || replace(ebbtide_owner_21, '\x1f', ' ') || '\x1f', ''), ''
+                                ),
+                                ''
+                            ),
+                            ' '
+                        ),
+                        '\x1f'
+                    )
+                ) AS anon_1(part)
+                WHERE (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(
+                            CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
+                        )
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_owner_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_21, '') = '')
+                                    THEN ebbtide_fold(
+                                        CAST(
+                                            coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text
+                                        ) COLLATE "C"
+                                    )
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_owner_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_tenant_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_21, '') = '') THEN 'ANY' || ' AND ' || 'ANY'
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_21, '') = '')
+                                    THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                    || ' AND '
+                                    || 'ANY'
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_21, '') = '')
+                                    THEN 'ANY'
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END,
+                            CASE
+                                WHEN (coalesce(ebbtide_tenant_21, '') = '')
+                                    THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_tenant_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.context_key IN (
+                            CASE
+                                WHEN (
+                                    coalesce(ebbtide_tenant_21, '') = ''
+                                    AND coalesce(ebbtide_owner_21, '') = ''
+                                )
+                                    THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.context_key
+                        LIMIT 1
+                    ) IS NOT NULL
+            )
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 50. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (
@@ -2723,138 +2875,6 @@ ebbtide_refusal := nullif(
         )
             THEN 'redacted'
         WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                EXISTS (
-                    SELECT 1
-                    FROM unnest(
-                        string_to_array(
-                            concat(
-                                replace(coalesce(ebbtide_owner_21, ''), '\x1f', ' ')
-                                || coalesce(
-                                    '\x1f'
-                                    || replace(
-                                        coalesce(
-                                            coalesce(ebbtide_authors_17, '')
-                                            || coalesce(ebbtide_authors_20, ''),
-                                            ''
-                                        ),
-                                        coalesce('\x1f' || replace(ebbtide_owner_21, '\x1f', ' ') || '\x1f', ''), ''
-                                    ),
-                                    ''
-                                ),
-                                ' '
-                            ),
-                            '\x1f'
-                        )
-                    ) AS anon_1(part)
-                    WHERE (
-                        SELECT 1
-                        FROM ebbtide_holds
-                        WHERE ebbtide_holds.full_key IN (
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(
-                                CAST(coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text) COLLATE "C"
-                            )
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        )
-                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                        ORDER BY ebbtide_holds.full_key
-                        LIMIT 1
-                    ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_owner_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_21, '') = '')
-                                        THEN ebbtide_fold(
-                                            CAST(
-                                                coalesce(nullif(ebbtide_tenant_21, ''), 'default') AS text
-                                            ) COLLATE "C"
-                                        )
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_owner_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_tenant_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_21, '') = '') THEN 'ANY' || ' AND ' || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_21, '') = '')
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || 'ANY'
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_21, '') = '')
-                                        THEN 'ANY'
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END,
-                                CASE
-                                    WHEN (coalesce(ebbtide_tenant_21, '') = '')
-                                        THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_tenant_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.context_key IN (
-                                CASE
-                                    WHEN (
-                                        coalesce(ebbtide_tenant_21, '') = ''
-                                        AND coalesce(ebbtide_owner_21, '') = ''
-                                    )
-                                        THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.context_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                )
-            )
-        )
-            THEN 'held'
-        WHEN (
             least(
                 ebbtide_keep_rule_8, ebbtide_keep_rule_14, ebbtide_keep_rule_18, ebbtide_keep_rule_19,
                 ebbtide_keep_rule_20
@@ -2883,7 +2903,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 49. Stop if it has changed since it was listed.
+-- 51. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         coalesce(nullif(ebbtide_tenant_21, ''), 'default') IS DISTINCT FROM ebbtide_tenant
@@ -2918,7 +2938,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 50. Stop if a new row has arrived meanwhile.
+-- 52. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -2934,7 +2954,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 51. Remember its last write, if that was in a deleted row.
+-- 53. Remember its last write, if that was in a deleted row.
 INSERT INTO ebbtide_last_writes (root, key, last_write)
 SELECT 'conversations' AS anon_1, ebbtide_key0 AS anon_2,
     greatest(
@@ -2947,7 +2967,7 @@ WHERE greatest(
 ) ON CONFLICT (root, key) DO
 UPDATE SET last_write = excluded.last_write;
 
--- 52. Write the audit row.
+-- 54. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

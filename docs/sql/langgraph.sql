@@ -28,7 +28,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -304,101 +304,104 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop unless the deleted rows were free to go, and under no hold.
+-- 14. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 15. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY' || ' AND ' || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (ebbtide_least_owner_1 != ebbtide_owner_1 OR coalesce(ebbtide_owner_1, '') = '')
+                            THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
+                    END,
+                    CASE
+                        WHEN (
+                            ebbtide_least_owner_1 != ebbtide_owner_1
+                            OR coalesce(ebbtide_owner_1, '') = ''
+                            OR coalesce(ebbtide_owner_1, '') = ''
+                        )
+                            THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                    'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (
+                            ebbtide_least_owner_1 != ebbtide_owner_1
+                            OR coalesce(ebbtide_owner_1, '') = ''
+                            OR coalesce(ebbtide_owner_1, '') = ''
+                        )
+                            THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 16. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (
-                                ebbtide_least_owner_1 != ebbtide_owner_1 OR coalesce(ebbtide_owner_1, '') = ''
-                            )
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (
-                                ebbtide_least_owner_1 != ebbtide_owner_1
-                                OR coalesce(ebbtide_owner_1, '') = ''
-                                OR coalesce(ebbtide_owner_1, '') = ''
-                            )
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C") || ' AND ' || 'ANY',
-                        'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (
-                                ebbtide_least_owner_1 != ebbtide_owner_1
-                                OR coalesce(ebbtide_owner_1, '') = ''
-                                OR coalesce(ebbtide_owner_1, '') = ''
-                            )
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
@@ -407,7 +410,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Stop if it has changed since it was listed.
+-- 17. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -420,7 +423,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 16. Stop if a new row has arrived meanwhile.
+-- 18. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM checkpoint_blobs WHERE checkpoint_blobs.thread_id = ebbtide_key0))
@@ -435,7 +438,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 17. Stop if the copy lacks a new column.
+-- 19. Stop if the copy lacks a new column.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -453,7 +456,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 18. Enter the copy in the trash.
+-- 20. Enter the copy in the trash.
 INSERT INTO ebbtide_trash (
     batch, position, tenant, owner, context, guests, other_ids, owner_unknown, unlabelled, claimed,
     tenantless, action, run, layout, task, at, until, last_write, dating, dangling_keys, kind, key, has_owner,
@@ -471,7 +474,7 @@ SELECT ebbtide_batch AS anon_1, ebbtide_position AS anon_2, ebbtide_tenant AS an
     ebbtide_newest_checkpoint AS anon_24, true AS anon__2
 WHERE ebbtide_thread IS NOT NULL;
 
--- 19. Write the audit row.
+-- 21. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -494,7 +497,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -653,102 +656,107 @@ FROM checkpoints
 WHERE checkpoints.thread_id = ebbtide_key0 AND checkpoints.checkpoint_id >= ebbtide_piece_labelled_from
 INTO ebbtide_thread_owner, ebbtide_thread_least_owner;
 
--- 12. Stop unless the deleted rows were free to go, and under no hold.
+-- 12. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 13. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY' || ' AND ' || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (
+                            ebbtide_thread_least_owner != ebbtide_thread_owner
+                            OR coalesce(ebbtide_thread_owner, '') = ''
+                        )
+                            THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
+                    END,
+                    CASE
+                        WHEN (
+                            ebbtide_thread_least_owner != ebbtide_thread_owner
+                            OR coalesce(ebbtide_thread_owner, '') = ''
+                            OR coalesce(ebbtide_thread_owner, '') = ''
+                        )
+                            THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C") || ' AND ' || 'ANY',
+                    'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (
+                            ebbtide_thread_least_owner != ebbtide_thread_owner
+                            OR coalesce(ebbtide_thread_owner, '') = ''
+                            OR coalesce(ebbtide_thread_owner, '') = ''
+                        )
+                            THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 14. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_2, ebbtide_piece_superseded) >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (
-                                ebbtide_thread_least_owner != ebbtide_thread_owner
-                                OR coalesce(ebbtide_thread_owner, '') = ''
-                            )
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY'
-                        END,
-                        CASE
-                            WHEN (
-                                ebbtide_thread_least_owner != ebbtide_thread_owner
-                                OR coalesce(ebbtide_thread_owner, '') = ''
-                                OR coalesce(ebbtide_thread_owner, '') = ''
-                            )
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C") || ' AND ' || 'ANY',
-                        'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (
-                                ebbtide_thread_least_owner != ebbtide_thread_owner
-                                OR coalesce(ebbtide_thread_owner, '') = ''
-                                OR coalesce(ebbtide_thread_owner, '') = ''
-                            )
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (
             greatest(ebbtide_newest_2, ebbtide_piece_superseded) IS NULL
             OR ebbtide_oldest_2 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
@@ -760,7 +768,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if it has changed since it was listed.
+-- 15. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -771,7 +779,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Write the audit row.
+-- 16. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

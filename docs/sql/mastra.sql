@@ -21,7 +21,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -286,111 +286,118 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop unless the deleted rows were free to go, and under no hold.
-ebbtide_refusal := nullif(
-    CASE
-        WHEN (greatest(ebbtide_newest_2, ebbtide_newest_3) >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                EXISTS (
-                    SELECT 1
-                    FROM unnest(
-                        string_to_array(
-                            concat(
-                                replace(coalesce(ebbtide_owner_3, ''), '\x1f', ' ')
-                                || coalesce(
-                                    '\x1f'
-                                    || replace(
-                                        coalesce(
-                                            coalesce(ebbtide_authors_1, '')
-                                            || coalesce(ebbtide_authors_2, ''),
-                                            ''
-                                        ),
-                                        coalesce('\x1f' || replace(ebbtide_owner_3, '\x1f', ' ') || '\x1f', ''), ''
+-- 12. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 13. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            EXISTS (
+                SELECT 1
+                FROM unnest(
+                    string_to_array(
+                        concat(
+                            replace(coalesce(ebbtide_owner_3, ''), '\x1f', ' ')
+                            || coalesce(
+                                '\x1f'
+                                || replace(
+                                    coalesce(
+                                        coalesce(ebbtide_authors_1, '') || coalesce(ebbtide_authors_2, ''), ''
                                     ),
-                                    ''
+                                    coalesce('\x1f' || replace(ebbtide_owner_3, '\x1f', ' ') || '\x1f', ''), ''
                                 ),
-                                ' '
+                                ''
                             ),
-                            '\x1f'
-                        )
-                    ) AS anon_1(part)
-                    WHERE (
+                            ' '
+                        ),
+                        '\x1f'
+                    )
+                ) AS anon_1(part)
+                WHERE (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                    OR (
                         SELECT 1
                         FROM ebbtide_holds
-                        WHERE ebbtide_holds.full_key IN (
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        WHERE ebbtide_holds.any_owner_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_3, '') = '')
+                                    THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_owner_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_tenant_key IN (
+                            ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C") || ' AND ' || 'ANY',
+                            'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                            ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                        ORDER BY ebbtide_holds.full_key
+                        ORDER BY ebbtide_holds.any_tenant_key
                         LIMIT 1
                     ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_owner_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_3, '') = '')
-                                        THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_owner_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_tenant_key IN (
-                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C") || ' AND ' || 'ANY',
-                                'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_tenant_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.context_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_3, '') = '')
-                                        THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.context_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                )
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.context_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_3, '') = '')
+                                    THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.context_key
+                        LIMIT 1
+                    ) IS NOT NULL
             )
         )
-            THEN 'held'
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 14. Stop unless the deleted rows were free to go.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (greatest(ebbtide_newest_2, ebbtide_newest_3) >= ebbtide_cutoff) THEN 'recent'
         WHEN (
             greatest(ebbtide_newest_2, ebbtide_newest_3) IS NULL
             OR least(ebbtide_oldest_2, ebbtide_oldest_3) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
@@ -402,7 +409,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if it has changed since it was listed.
+-- 15. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -416,7 +423,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop if a new row has arrived meanwhile.
+-- 16. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM mastra_threads WHERE mastra_threads.id = ebbtide_key0))
@@ -443,7 +450,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Write the audit row.
+-- 17. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -467,7 +474,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -630,87 +637,92 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop unless the deleted rows were free to go, and under no hold.
+-- 8. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 9. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY' || ' AND ' || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                    'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 10. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_0, ebbtide_newest_1) >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY',
-                        'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (
             greatest(ebbtide_newest_0, ebbtide_newest_1) IS NULL
             OR least(ebbtide_oldest_0, ebbtide_oldest_1) < CAST('1970-01-03 00:00:00+00:00' AS timestamptz)
@@ -722,7 +734,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if it has changed since it was listed.
+-- 11. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -733,7 +745,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if a new row has arrived meanwhile.
+-- 12. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -750,7 +762,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 13. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

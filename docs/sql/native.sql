@@ -20,7 +20,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -116,60 +116,69 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_5, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop unless the deleted rows were free to go, and under no hold.
+-- 14. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 15. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_owner_5, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 16. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_5 >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_owner_5, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (ebbtide_unfinished_1 IS NOT NULL) THEN 'unfinished'
         WHEN (ebbtide_newest_5 IS NULL OR ebbtide_oldest_5 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
@@ -179,7 +188,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Stop if it has changed since it was listed.
+-- 17. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -190,7 +199,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 16. Write the audit row.
+-- 18. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -214,7 +223,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -271,60 +280,69 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 11. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key1, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 12. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key1, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
@@ -333,7 +351,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 13. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -344,7 +362,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -367,7 +385,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -441,60 +459,69 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop unless the deleted rows were free to go, and under no hold.
+-- 9. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 10. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key3, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 11. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key3, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
@@ -503,7 +530,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if it has changed since it was listed.
+-- 12. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -514,7 +541,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 13. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -536,7 +563,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -620,73 +647,77 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop unless the deleted rows were free to go, and under no hold.
-ebbtide_refusal := nullif(
-    CASE
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key3, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
+-- 9. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 10. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key3 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key3, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_context_0 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
         )
-            THEN 'held'
-        ELSE 'expired'
-    END,
-    'expired'
-);
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 11. Stop unless the deleted rows were free to go.
+ebbtide_refusal := nullif('expired', 'expired');
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if it has changed since it was listed.
+-- 12. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (ebbtide_key0 IS DISTINCT FROM ebbtide_tenant OR ebbtide_key3 IS DISTINCT FROM ebbtide_owner)
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 13. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -708,7 +739,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -770,60 +801,69 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop unless the deleted rows were free to go, and under no hold.
+-- 10. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 11. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_owner_1, '') = '')
+                            THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 12. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_1 >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_owner_1, '') = '')
-                                THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_context_1 AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (ebbtide_newest_1 IS NULL OR ebbtide_oldest_1 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
@@ -832,7 +872,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Stop if it has changed since it was listed.
+-- 13. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         ebbtide_key0 IS DISTINCT FROM ebbtide_tenant
@@ -843,7 +883,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Write the audit row.
+-- 14. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

@@ -21,7 +21,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -232,112 +232,121 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 12. Stop unless the deleted rows were free to go, and under no hold.
-ebbtide_refusal := nullif(
-    CASE
-        WHEN (greatest(ebbtide_newest_5, ebbtide_newest_6) >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                EXISTS (
-                    SELECT 1
-                    FROM unnest(
-                        string_to_array(
-                            concat(
-                                replace(coalesce(ebbtide_owner_6, ''), '\x1f', ' ')
-                                || coalesce(
-                                    '\x1f'
-                                    || replace(
-                                        coalesce(
-                                            coalesce(ebbtide_authors_0, '')
-                                            || coalesce(ebbtide_authors_3, '')
-                                            || coalesce(ebbtide_authors_5, ''),
-                                            ''
-                                        ),
-                                        coalesce('\x1f' || replace(ebbtide_owner_6, '\x1f', ' ') || '\x1f', ''), ''
+-- 12. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 13. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            EXISTS (
+                SELECT 1
+                FROM unnest(
+                    string_to_array(
+                        concat(
+                            replace(coalesce(ebbtide_owner_6, ''), '\x1f', ' ')
+                            || coalesce(
+                                '\x1f'
+                                || replace(
+                                    coalesce(
+                                        coalesce(ebbtide_authors_0, '')
+                                        || coalesce(ebbtide_authors_3, '')
+                                        || coalesce(ebbtide_authors_5, ''),
+                                        ''
                                     ),
-                                    ''
+                                    coalesce('\x1f' || replace(ebbtide_owner_6, '\x1f', ' ') || '\x1f', ''), ''
                                 ),
-                                ' '
+                                ''
                             ),
-                            '\x1f'
-                        )
-                    ) AS anon_1(part)
-                    WHERE (
+                            ' '
+                        ),
+                        '\x1f'
+                    )
+                ) AS anon_1(part)
+                WHERE (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                    OR (
                         SELECT 1
                         FROM ebbtide_holds
-                        WHERE ebbtide_holds.full_key IN (
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        WHERE ebbtide_holds.any_owner_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_6, '') = '')
+                                    THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_owner_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_tenant_key IN (
+                            ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C") || ' AND ' || 'ANY',
+                            'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                            ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                        ORDER BY ebbtide_holds.full_key
+                        ORDER BY ebbtide_holds.any_tenant_key
                         LIMIT 1
                     ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_owner_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_6, '') = '')
-                                        THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_owner_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_tenant_key IN (
-                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C") || ' AND ' || 'ANY',
-                                'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_tenant_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.context_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_6, '') = '')
-                                        THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.context_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                )
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.context_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_6, '') = '')
+                                    THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.context_key
+                        LIMIT 1
+                    ) IS NOT NULL
             )
         )
-            THEN 'held'
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 14. Stop unless the deleted rows were free to go.
+ebbtide_refusal := nullif(
+    CASE
+        WHEN (greatest(ebbtide_newest_5, ebbtide_newest_6) >= ebbtide_cutoff) THEN 'recent'
         WHEN CASE
             WHEN (least(ebbtide_keep_rule_5, ebbtide_keep_rule_6) = 4)
                 THEN greatest(ebbtide_newest_5, ebbtide_newest_6) >= (
@@ -357,7 +366,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 13. Stop if it has changed since it was listed.
+-- 15. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -375,7 +384,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 14. Stop if a new row has arrived meanwhile.
+-- 16. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (EXISTS (SELECT true AS anon_1 FROM chat WHERE chat.id = ebbtide_key0))
@@ -417,7 +426,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 15. Write the audit row.
+-- 17. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -440,7 +449,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -488,87 +497,92 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 7. Stop unless the deleted rows were free to go, and under no hold.
+-- 7. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 8. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY' || ' AND ' || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                    'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 9. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (ebbtide_newest_0 >= ebbtide_cutoff) THEN 'recent'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY',
-                        'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
-        )
-            THEN 'held'
         WHEN (ebbtide_newest_0 IS NULL OR ebbtide_oldest_0 < CAST('1970-01-03 00:00:00+00:00' AS timestamptz))
             THEN 'undated'
         ELSE 'expired'
@@ -577,7 +591,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop if it has changed since it was listed.
+-- 10. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -588,13 +602,13 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if a new row has arrived meanwhile.
+-- 11. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (EXISTS (SELECT true AS anon_1 FROM memory WHERE memory.user_id = ebbtide_key0)) THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Write the audit row.
+-- 12. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -617,7 +631,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -679,100 +693,100 @@ IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 ebbtide_refusal := CASE WHEN (coalesce(ebbtide_rows_0, 0) + coalesce(ebbtide_rows_1, 0) = 0) THEN 'gone' END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 8. Stop unless the deleted rows were free to go, and under no hold.
-ebbtide_refusal := nullif(
-    CASE
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.full_key IN (
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY'
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || 'ANY',
-                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.full_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_owner_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_owner_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.any_tenant_key IN (
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY',
-                        'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
-                        ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        || ' AND '
-                        || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.any_tenant_key
-                    LIMIT 1
-                ) IS NOT NULL
-                OR (
-                    SELECT 1
-                    FROM ebbtide_holds
-                    WHERE ebbtide_holds.context_key IN (
-                        CASE
-                            WHEN (coalesce(ebbtide_key0, '') = '')
-                                THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                        END
-                    )
-                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                    ORDER BY ebbtide_holds.context_key
-                    LIMIT 1
-                ) IS NOT NULL
-            )
+-- 8. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 9. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.full_key IN (
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY' || ' AND ' || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY'
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || 'ANY',
+                    ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.full_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_owner_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_owner_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.any_tenant_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C") || ' AND ' || 'ANY',
+                    'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ' AND '
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.any_tenant_key
+                LIMIT 1
+            ) IS NOT NULL
+            OR (
+                SELECT 1
+                FROM ebbtide_holds
+                WHERE ebbtide_holds.context_key IN (
+                    CASE
+                        WHEN (coalesce(ebbtide_key0, '') = '')
+                            THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    END
+                )
+                    AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                ORDER BY ebbtide_holds.context_key
+                LIMIT 1
+            ) IS NOT NULL
         )
-            THEN 'held'
-        ELSE 'expired'
-    END,
-    'expired'
-);
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 10. Stop unless the deleted rows were free to go.
+ebbtide_refusal := nullif('expired', 'expired');
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 9. Stop if it has changed since it was listed.
+-- 11. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN ('default' IS DISTINCT FROM ebbtide_tenant OR ebbtide_key0 IS DISTINCT FROM ebbtide_owner)
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 10. Stop if a new row has arrived meanwhile.
+-- 12. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (
         (
@@ -813,7 +827,7 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 11. Write the audit row.
+-- 13. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys
@@ -839,7 +853,7 @@ ebbtide_ignored := pg_advisory_xact_lock_shared(3954646497);
 -- 2. Give way to the application's locks.
 ebbtide_ignored := set_config('lock_timeout', '50ms', true);
 
--- 3. Set aside any transaction_timeout.
+-- 3. Lift any transaction_timeout.
 ebbtide_ignored := CASE
     WHEN (current_setting('transaction_timeout', true) != '0')
         THEN set_config('transaction_timeout', '0', true)
@@ -1148,7 +1162,118 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 25. Stop unless the deleted rows were free to go, and under no hold.
+-- 25. Look whether there is any hold.
+SELECT 1 FROM ebbtide_holds LIMIT 1 INTO ebbtide_any_hold;
+
+-- 26. Stop if a hold covers it.
+IF ebbtide_any_hold > 0
+THEN ebbtide_refusal := CASE
+    WHEN (
+        (EXISTS (SELECT 1 FROM ebbtide_holds))
+        AND (
+            EXISTS (
+                SELECT 1
+                FROM unnest(
+                    string_to_array(
+                        concat(
+                            replace(coalesce(ebbtide_owner_6, ''), '\x1f', ' ')
+                            || coalesce(
+                                '\x1f'
+                                || replace(
+                                    coalesce(
+                                        coalesce(ebbtide_authors_0, '')
+                                        || coalesce(ebbtide_authors_3, '')
+                                        || coalesce(ebbtide_authors_5, ''),
+                                        ''
+                                    ),
+                                    coalesce('\x1f' || replace(ebbtide_owner_6, '\x1f', ' ') || '\x1f', ''), ''
+                                ),
+                                ''
+                            ),
+                            ' '
+                        ),
+                        '\x1f'
+                    )
+                ) AS anon_1(part)
+                WHERE (
+                    SELECT 1
+                    FROM ebbtide_holds
+                    WHERE ebbtide_holds.full_key IN (
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY'
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || 'ANY',
+                        ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                        || ' AND '
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    )
+                        AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                    ORDER BY ebbtide_holds.full_key
+                    LIMIT 1
+                ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_owner_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_6, '') = '')
+                                    THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
+                                    || ' AND '
+                                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_owner_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.any_tenant_key IN (
+                            ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C") || ' AND ' || 'ANY',
+                            'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                            ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
+                            || ' AND '
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.any_tenant_key
+                        LIMIT 1
+                    ) IS NOT NULL
+                    OR (
+                        SELECT 1
+                        FROM ebbtide_holds
+                        WHERE ebbtide_holds.context_key IN (
+                            CASE
+                                WHEN (coalesce(ebbtide_owner_6, '') = '')
+                                    THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            END
+                        )
+                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
+                        ORDER BY ebbtide_holds.context_key
+                        LIMIT 1
+                    ) IS NOT NULL
+            )
+        )
+    )
+        THEN 'held'
+END; IF ebbtide_refusal IS NOT NULL
+THEN RAISE SQLSTATE 'EB000'; END IF; END IF;
+
+-- 27. Stop unless the deleted rows were free to go.
 ebbtide_refusal := nullif(
     CASE
         WHEN (greatest(ebbtide_newest_5, ebbtide_newest_6) >= ebbtide_cutoff) THEN 'recent'
@@ -1162,108 +1287,6 @@ ebbtide_refusal := nullif(
             ) = 0
         )
             THEN 'redacted'
-        WHEN (
-            (EXISTS (SELECT 1 FROM ebbtide_holds))
-            AND (
-                EXISTS (
-                    SELECT 1
-                    FROM unnest(
-                        string_to_array(
-                            concat(
-                                replace(coalesce(ebbtide_owner_6, ''), '\x1f', ' ')
-                                || coalesce(
-                                    '\x1f'
-                                    || replace(
-                                        coalesce(
-                                            coalesce(ebbtide_authors_0, '')
-                                            || coalesce(ebbtide_authors_3, '')
-                                            || coalesce(ebbtide_authors_5, ''),
-                                            ''
-                                        ),
-                                        coalesce('\x1f' || replace(ebbtide_owner_6, '\x1f', ' ') || '\x1f', ''), ''
-                                    ),
-                                    ''
-                                ),
-                                ' '
-                            ),
-                            '\x1f'
-                        )
-                    ) AS anon_1(part)
-                    WHERE (
-                        SELECT 1
-                        FROM ebbtide_holds
-                        WHERE ebbtide_holds.full_key IN (
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY'
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || 'ANY',
-                            ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                            || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                        )
-                            AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                        ORDER BY ebbtide_holds.full_key
-                        LIMIT 1
-                    ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_owner_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_6, '') = '')
-                                        THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
-                                        || ' AND '
-                                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_owner_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.any_tenant_key IN (
-                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C") || ' AND ' || 'ANY',
-                                'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
-                                ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
-                                || ' AND '
-                                || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.any_tenant_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                        OR (
-                            SELECT 1
-                            FROM ebbtide_holds
-                            WHERE ebbtide_holds.context_key IN (
-                                CASE
-                                    WHEN (coalesce(ebbtide_owner_6, '') = '')
-                                        THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                                END
-                            )
-                                AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
-                            ORDER BY ebbtide_holds.context_key
-                            LIMIT 1
-                        ) IS NOT NULL
-                )
-            )
-        )
-            THEN 'held'
         WHEN CASE
             WHEN (least(ebbtide_keep_rule_5, ebbtide_keep_rule_6) = 4)
                 THEN greatest(ebbtide_newest_5, ebbtide_newest_6) >= (
@@ -1283,7 +1306,7 @@ ebbtide_refusal := nullif(
 );
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 26. Stop if it has changed since it was listed.
+-- 28. Stop if it has changed since it was listed.
 ebbtide_refusal := CASE
     WHEN (
         'default' IS DISTINCT FROM ebbtide_tenant
@@ -1301,14 +1324,14 @@ ebbtide_refusal := CASE
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 27. Stop if a new row has arrived meanwhile.
+-- 29. Stop if a new row has arrived meanwhile.
 ebbtide_refusal := CASE
     WHEN (EXISTS (SELECT true AS anon_1 FROM shared_chat WHERE shared_chat.chat_id = ebbtide_key0))
         THEN 'written_since'
 END;
 IF ebbtide_refusal IS NOT NULL THEN RAISE SQLSTATE 'EB000'; END IF;
 
--- 28. Write the audit row.
+-- 30. Write the audit row.
 INSERT INTO ebbtide_audit (
     at, batch, position, action, tenant, layout, owner, context, task, reason, actor, run, contexts, tasks,
     messages, digests, state_keys

@@ -9,6 +9,7 @@ A redaction takes the same steps. Some of its tables stay, and their rows are lo
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, reduce
 from itertools import groupby
 from typing import Any
@@ -18,6 +19,7 @@ from sqlalchemy import BigInteger, Executable, Integer, Text, func, select
 
 from ebbtide_store.audit import audit
 from ebbtide_store.db.values import UNTIMED, Expr
+from ebbtide_store.holds.table import holds
 from ebbtide_store.times import UtcDateTime
 
 from . import (
@@ -35,7 +37,7 @@ from . import (
 from .model import BoundUnit, Part, belongs, rows_in, shared_value, variable
 from .outcomes import COUNTS
 from .step import REFUSAL, Step, refuse
-from .verdict import Purpose, Totals, facts_of, fold, folds, verdict
+from .verdict import Purpose, Totals, facts_of, fold, folds, is_held, number, verdict
 
 # What the steps are told about the batch and the unit in hand, beside the cutoffs and the unit's key.
 INPUTS = {
@@ -213,8 +215,12 @@ def _note_and_copy(tables: Sequence["_Table"], copies: bool) -> Iterator[Step]:
 def _recheck(
     bound_unit: BoundUnit, tables: Sequence["_Table"], deleted: Totals, purpose: Purpose
 ) -> Iterator[Step]:
-    judged = func.nullif(verdict(deleted, purpose), "expired")
-    yield Step("Stop unless the deleted rows were free to go, and under no hold", select(judged), [REFUSAL])
+    # Most databases have no hold, and merely preparing the lookups takes a tenth of the transaction.
+    any_hold = variable("any_hold", Integer())
+    yield Step("Look whether there is any hold", select(number(1)).select_from(holds).limit(1), [any_hold])
+    yield replace(refuse("Stop if a hold covers it", "held", is_held(deleted)), only_if=any_hold)
+    judged = func.nullif(verdict(deleted, purpose, asks_holds=False), "expired")
+    yield Step("Stop unless the deleted rows were free to go", select(judged), [REFUSAL])
     changes = [
         deleted.tenant.is_distinct_from(INPUTS["tenant"]),
         deleted.role("owner").is_distinct_from(INPUTS["owner"]),

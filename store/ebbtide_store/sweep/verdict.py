@@ -30,13 +30,17 @@ UNLABELLED_CUTOFF = variable("unlabelled_cutoff", UtcDateTime())
 HOLDS_AT = variable("holds_at", UtcDateTime())
 
 
-def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
-    """The first reason that the unit must stay, or else "expired", which for an erasure means free to go."""
+def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF, *, asks_holds: bool = True) -> Expr:
+    """The first reason that the unit must stay, or else "expired", which for an erasure means free to go.
+
+    The deleting transaction turns `asks_holds` off, because it asks `is_held` in a step of its own.
+    """
+    held = is_held(totals) if asks_holds else sa.false()
     if purpose == "expiry":
         reasons = {
             "recent": totals["newest"] >= cutoff,
             "redacted": is_redacted(totals),
-            "held": is_held(totals),
+            "held": held,
             "unfinished": totals.any_row("unfinished"),
             "kept": is_kept(totals),
             "undated": either(totals["newest"].is_(None), totals["oldest"] < UNTIMED, totals.mixed_tenant),
@@ -45,7 +49,7 @@ def verdict(totals: "Totals", purpose: Purpose, cutoff: Expr = CUTOFF) -> Expr:
             reasons["unlabelled"] = totals.unlabelled & (totals["newest"] >= UNLABELLED_CUTOFF)
     else:
         others_own_it = is_others_too(totals) if purpose == "erase owner" else sa.false()
-        reasons = {"shared": either(totals.mixed_tenant, others_own_it), "held": is_held(totals)}
+        reasons = {"shared": either(totals.mixed_tenant, others_own_it), "held": held}
     possible = [(applies, reason) for reason, applies in reasons.items() if not never(applies)]
     return case(*possible, else_="expired") if possible else sa.literal("expired")
 
