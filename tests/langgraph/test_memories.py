@@ -91,6 +91,7 @@ def test_the_doctor_lists_the_namespaces_that_no_pattern_matches(site, memory, l
     assert found["level"] == level and f"({names})" in found["message"]
 
 
+@pytest.mark.slow
 def test_vectors_in_pgvector_go_with_their_memories_and_return_with_them(tmp_path):
     def embed(texts):
         return [[1 / 3, float(len(text)), 1e-7] for text in texts]

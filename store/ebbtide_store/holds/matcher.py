@@ -90,11 +90,7 @@ def delimited(*names: Expr) -> Expr:
 def is_held(subject: Subject, dialect: Dialect, at: Expr | datetime) -> Expr:
     """Whether a hold that is in force at this time covers the subject. It is never NULL."""
     lists, keys = _keys_of_covering_holds(subject, dialect)
-    # With EXISTS, PostgreSQL expects an early match and scans the table. Ordering makes it use the index.
-    lookups: list[Expr] = [
-        _holds(holds.c[name].in_(wanted), at).order_by(holds.c[name]).limit(1).scalar_subquery().is_not(None)
-        for name, wanted in keys.items()
-    ]
+    lookups = [_is_in_index(holds.c[name], wanted, at) for name, wanted in keys.items()]
     if not dialect.stores_folded_names:
         lookups.append(_holds(_matches_before_keys_are_filled_in(keys), at).exists())
     found = sa.or_(*lookups)
@@ -172,6 +168,16 @@ def _only_if(condition: Expr, value: Expr) -> Expr:
 
 def _holds(condition: Expr, at: Expr | datetime) -> Select[Any]:
     return sa.select(_ONE).select_from(holds).where(condition, in_force_at(at)).correlate_except(holds)
+
+
+def _is_in_index(key: Expr, wanted: Sequence[Expr], at: Expr | datetime) -> Expr:
+    """Whether a hold in force has one of these keys, asked so that PostgreSQL has to use the key's index.
+
+    With EXISTS it expects an early match, and scans the table. Ordering prevents that, but it ignores the
+    order of a key that can have only one value. So the list always has a second, which matches nothing.
+    """
+    matches = _holds(key.in_([*wanted, sa.null()]), at)
+    return matches.order_by(key).limit(1).scalar_subquery().is_not(None)
 
 
 def _matches_before_keys_are_filled_in(keys: Mapping[str, Sequence[Expr]]) -> Expr:
