@@ -189,7 +189,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -204,7 +205,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -218,7 +220,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
                     ebbtide_fold(CAST(ebbtide_owner_5 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -231,7 +234,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_owner_5, '') = '')
                             THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key
@@ -400,7 +404,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -415,7 +420,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -429,7 +435,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
                     ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -442,7 +449,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_key0, '') = '')
                             THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key

@@ -322,7 +322,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -337,7 +338,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -351,7 +353,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
                     ebbtide_fold(CAST(ebbtide_owner_3 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -364,7 +367,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_owner_3, '') = '')
                             THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key

@@ -162,7 +162,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -179,7 +180,8 @@ THEN ebbtide_refusal := CASE
                             )
                             || ' AND '
                             || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -203,7 +205,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -216,7 +219,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
                             THEN ebbtide_fold(CAST(ebbtide_key2 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key
@@ -472,7 +476,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -489,7 +494,8 @@ THEN ebbtide_refusal := CASE
                             )
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -515,7 +521,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -528,7 +535,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
                             THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key

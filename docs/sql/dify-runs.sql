@@ -832,7 +832,8 @@ THEN ebbtide_refusal := CASE
                         || ' AND '
                         || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                         || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        NULL
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.full_key
@@ -851,7 +852,8 @@ THEN ebbtide_refusal := CASE
                                     )
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_owner_key
@@ -881,7 +883,8 @@ THEN ebbtide_refusal := CASE
                                     THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_tenant_key
@@ -896,7 +899,8 @@ THEN ebbtide_refusal := CASE
                                     coalesce(ebbtide_tenant_8, '') = '' AND coalesce(ebbtide_owner_8, '') = ''
                                 )
                                     THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.context_key
@@ -1161,7 +1165,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -1178,7 +1183,8 @@ THEN ebbtide_refusal := CASE
                             )
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -1204,7 +1210,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -1217,7 +1224,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
                             THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key
@@ -2128,7 +2136,8 @@ THEN ebbtide_refusal := CASE
                         || ' AND '
                         || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                         || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        NULL
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.full_key
@@ -2147,7 +2156,8 @@ THEN ebbtide_refusal := CASE
                                     )
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_owner_key
@@ -2177,7 +2187,8 @@ THEN ebbtide_refusal := CASE
                                     THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_tenant_key
@@ -2192,7 +2203,8 @@ THEN ebbtide_refusal := CASE
                                     coalesce(ebbtide_tenant_8, '') = '' AND coalesce(ebbtide_owner_8, '') = ''
                                 )
                                     THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.context_key

@@ -1012,7 +1012,8 @@ THEN ebbtide_refusal := CASE
                         || ' AND '
                         || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                         || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        NULL
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.full_key
@@ -1031,7 +1032,8 @@ THEN ebbtide_refusal := CASE
                                     )
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_owner_key
@@ -1061,7 +1063,8 @@ THEN ebbtide_refusal := CASE
                                     THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_tenant_key
@@ -1077,7 +1080,8 @@ THEN ebbtide_refusal := CASE
                                     AND coalesce(ebbtide_owner_21, '') = ''
                                 )
                                     THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.context_key
@@ -1329,7 +1333,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -1346,7 +1351,8 @@ THEN ebbtide_refusal := CASE
                             )
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -1372,7 +1378,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST(ebbtide_key1 AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -1385,7 +1392,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_key0, '') = '' AND coalesce(ebbtide_key1, '') = '')
                             THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key
@@ -2764,7 +2772,8 @@ THEN ebbtide_refusal := CASE
                         || ' AND '
                         || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                         || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        NULL
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.full_key
@@ -2783,7 +2792,8 @@ THEN ebbtide_refusal := CASE
                                     )
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_owner_key
@@ -2813,7 +2823,8 @@ THEN ebbtide_refusal := CASE
                                     THEN ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_tenant_key
@@ -2829,7 +2840,8 @@ THEN ebbtide_refusal := CASE
                                     AND coalesce(ebbtide_owner_21, '') = ''
                                 )
                                     THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.context_key

@@ -332,7 +332,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -355,7 +356,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -369,7 +371,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
                     ebbtide_fold(CAST(ebbtide_owner_1 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -386,7 +389,8 @@ THEN ebbtide_refusal := CASE
                             OR coalesce(ebbtide_owner_1, '') = ''
                         )
                             THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key
@@ -684,7 +688,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -710,7 +715,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -724,7 +730,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
                     ebbtide_fold(CAST(ebbtide_thread_owner AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -741,7 +748,8 @@ THEN ebbtide_refusal := CASE
                             OR coalesce(ebbtide_thread_owner, '') = ''
                         )
                             THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key

@@ -109,7 +109,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -122,7 +123,8 @@ THEN ebbtide_refusal := CASE
                     ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY',
                     ebbtide_fold(CAST('default' AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -136,7 +138,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
                     ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -145,7 +148,9 @@ THEN ebbtide_refusal := CASE
             OR (
                 SELECT 1
                 FROM ebbtide_holds
-                WHERE ebbtide_holds.context_key IN (ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"))
+                WHERE ebbtide_holds.context_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"), NULL
+                )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key
                 LIMIT 1

@@ -339,7 +339,8 @@ THEN ebbtide_refusal := CASE
                         || ' AND '
                         || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                         || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        NULL
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.full_key
@@ -354,7 +355,8 @@ THEN ebbtide_refusal := CASE
                                     THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_owner_key
@@ -368,7 +370,8 @@ THEN ebbtide_refusal := CASE
                             'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
                             ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                             || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_tenant_key
@@ -381,7 +384,8 @@ THEN ebbtide_refusal := CASE
                             CASE
                                 WHEN (coalesce(ebbtide_owner_3, '') = '')
                                     THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.context_key
@@ -665,7 +669,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -680,7 +685,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -694,7 +700,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
                     ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -707,7 +714,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_key0, '') = '')
                             THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key

@@ -288,7 +288,8 @@ THEN ebbtide_refusal := CASE
                         || ' AND '
                         || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                         || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        NULL
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.full_key
@@ -303,7 +304,8 @@ THEN ebbtide_refusal := CASE
                                     THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_owner_key
@@ -317,7 +319,8 @@ THEN ebbtide_refusal := CASE
                             'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
                             ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                             || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_tenant_key
@@ -330,7 +333,8 @@ THEN ebbtide_refusal := CASE
                             CASE
                                 WHEN (coalesce(ebbtide_owner_6, '') = '')
                                     THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.context_key
@@ -525,7 +529,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -540,7 +545,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -554,7 +560,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
                     ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -567,7 +574,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_key0, '') = '')
                             THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key
@@ -721,7 +729,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -736,7 +745,8 @@ THEN ebbtide_refusal := CASE
                             THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                             || ' AND '
                             || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -750,7 +760,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
                     ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -763,7 +774,8 @@ THEN ebbtide_refusal := CASE
                     CASE
                         WHEN (coalesce(ebbtide_key0, '') = '')
                             THEN ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
-                    END
+                    END,
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key
@@ -1218,7 +1230,8 @@ THEN ebbtide_refusal := CASE
                         || ' AND '
                         || ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                         || ' AND '
-                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                        || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                        NULL
                     )
                         AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                     ORDER BY ebbtide_holds.full_key
@@ -1233,7 +1246,8 @@ THEN ebbtide_refusal := CASE
                                     THEN ebbtide_fold(CAST('default' AS text) COLLATE "C")
                                     || ' AND '
                                     || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_owner_key
@@ -1247,7 +1261,8 @@ THEN ebbtide_refusal := CASE
                             'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
                             ebbtide_fold(CAST(anon_1.part AS text) COLLATE "C")
                             || ' AND '
-                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                            || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.any_tenant_key
@@ -1260,7 +1275,8 @@ THEN ebbtide_refusal := CASE
                             CASE
                                 WHEN (coalesce(ebbtide_owner_6, '') = '')
                                     THEN ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
-                            END
+                            END,
+                            NULL
                         )
                             AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                         ORDER BY ebbtide_holds.context_key

@@ -113,7 +113,8 @@ THEN ebbtide_refusal := CASE
                     || ' AND '
                     || ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.full_key
@@ -126,7 +127,8 @@ THEN ebbtide_refusal := CASE
                     ebbtide_fold(CAST('default' AS text) COLLATE "C") || ' AND ' || 'ANY',
                     ebbtide_fold(CAST('default' AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_owner_key
@@ -140,7 +142,8 @@ THEN ebbtide_refusal := CASE
                     'ANY' || ' AND ' || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
                     ebbtide_fold(CAST(CAST(NULL AS TEXT) AS text) COLLATE "C")
                     || ' AND '
-                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C")
+                    || ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"),
+                    NULL
                 )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.any_tenant_key
@@ -149,7 +152,9 @@ THEN ebbtide_refusal := CASE
             OR (
                 SELECT 1
                 FROM ebbtide_holds
-                WHERE ebbtide_holds.context_key IN (ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"))
+                WHERE ebbtide_holds.context_key IN (
+                    ebbtide_fold(CAST(ebbtide_key0 AS text) COLLATE "C"), NULL
+                )
                     AND (ebbtide_holds.until IS NULL OR ebbtide_holds.until > ebbtide_holds_at)
                 ORDER BY ebbtide_holds.context_key
                 LIMIT 1
