@@ -1,7 +1,11 @@
 """Tables that name a person or a conversation, and are in no layout."""
 
+import sqlite3
+from contextlib import closing
+
 import psycopg
 import pytest
+from sqlalchemy import Pool, event
 
 from tests.erasure.chat_app import words_of
 from tests.erasure.support import holding, on_postgres, on_sqlite
@@ -51,6 +55,30 @@ def test_an_export_is_partial_by_the_same_rule(app):
     assert "Left out: rows u1 in notes: not in the policy" in done.err
     assert 'leave = ["notes"]' in done.err
     assert done.out.count(words_of("u1")) == 2
+
+
+@on_sqlite
+def test_the_search_never_holds_the_file_while_it_takes_another_connection(app):
+    """A writer that arrived then would wait for the first connection, and the second would wait for it."""
+    app.chat("c1", "u1")
+    app.add_notes("u1")
+    app.sql("PRAGMA journal_mode = DELETE")
+    could_write = []
+
+    def try_to_write(*_):
+        with closing(sqlite3.connect(app.url.removeprefix("sqlite:///"), timeout=0)) as writer:
+            try:
+                could_write.append(bool(writer.execute("BEGIN EXCLUSIVE")))
+            except sqlite3.OperationalError:
+                could_write.append(False)
+
+    event.listen(Pool, "checkout", try_to_write)
+    try:
+        app.erase("--owner", "u1", status=1)
+    finally:
+        event.remove(Pool, "checkout", try_to_write)
+
+    assert set(could_write) == {True}
 
 
 def test_a_copy_that_the_erasure_itself_makes_is_found(app):

@@ -83,7 +83,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def see_latest(self, connection: Connection, seconds: int) -> None:
-        """Makes a read that has just begun see the rows of a table that a migration rewrites meanwhile."""
+        """Gives each statement of a read that has just begun a snapshot of its own."""
 
     @abstractmethod
     def read_strictly(self, connection: Connection) -> None:

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 @contextmanager
 def read_latest(database: "Database", seconds: int) -> Iterator[Connection]:
-    """A read-only transaction in which a statement that waited for a migration sees what that left."""
+    """A read in which each statement sees what has committed by then, such as a migration it waited for.
+
+    Unlike `Database.read`, it may stay open around another read.
+    """
     with database.read(seconds) as connection:
         database.dialect.see_latest(connection, seconds)
         yield connection

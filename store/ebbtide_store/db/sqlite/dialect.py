@@ -122,7 +122,9 @@ class Sqlite(Dialect):
         return "BEGIN IMMEDIATE"
 
     def see_latest(self, connection: Connection, seconds: int) -> None:
-        """A snapshot is of the whole file, with its schema."""
+        # Outside WAL mode, a writer waits for an open transaction, and every new reader waits for that writer.
+        # So a search that read on a second connection would block itself, and the application too.
+        connection.exec_driver_sql("ROLLBACK")
 
     def read_strictly(self, connection: Connection) -> None:
         """SQLite hides no rows, and has no intervals."""
