@@ -71,16 +71,15 @@ class Layout:
             _warn_unreadable(self.name, tenant[:100], database.now().date())
         return {tenant for tenant in found if not isinstance(tenant, NotUtf8)}
 
-    def stored_tenants(self, database: Database) -> set[str]:
+    def stored_tenants(self, database: Database) -> list[str]:
+        """Every tenant's name as it is stored. In a set, a blob could take the place of the same text."""
         with database.read(SCAN_SECONDS) as connection:
             # Every task and all text is in a context, so those add no tenant.
             others = ("task", "redaction", "orphan")
             units = [bound_unit for kind, bound_unit in self.units.items() if kind not in others]
-            found = {
-                as_name(tenant) for bound_unit in units for tenant in counts.tenants(connection, bound_unit)
-            }
+            found = {tenant for bound_unit in units for tenant in counts.tenants(connection, bound_unit)}
         # Orphans are listed under the default tenant. Asking whether there are any would take a scan.
-        return found | {DEFAULT_TENANT} if "orphan" in self.units else found
+        return [as_name(each) for each in (found | {DEFAULT_TENANT} if "orphan" in self.units else found)]
 
 
 class Variant(NamedTuple):

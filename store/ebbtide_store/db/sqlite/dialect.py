@@ -122,7 +122,7 @@ class Sqlite(Dialect):
         return "BEGIN IMMEDIATE"
 
     def see_latest(self, connection: Connection, seconds: int) -> None:
-        # Outside WAL mode, a writer waits for an open transaction, and every new reader waits for that writer.
+        # Outside WAL mode, a writer waits for an open transaction, and new readers wait for that writer.
         # So a search that read on a second connection would block itself, and the application too.
         connection.exec_driver_sql("ROLLBACK")
 
