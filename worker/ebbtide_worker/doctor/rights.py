@@ -49,9 +49,12 @@ def for_triggers(database: Database, layout: Layout) -> Iterator[Finding]:
 
 
 def for_people(database: Database, people: People) -> Iterator[Finding]:
+    schema, privileges = people.schema_name, database.dialect.privileges
     with database.read() as connection:
-        accounts_table(connection, people)
-        grants = grants_to_search(connection, people)
+        grants = schema and privileges.grants_in_closed_schema(connection, schema, {people.table: "SELECT"})
+        if not grants:
+            accounts_table(connection, people)
+            grants = grants_to_search(connection, people)
     if grants:
         message = f"this role cannot read {people.table}, so `--person` and the console can find nobody. Run:"
         yield _finding(level="warning", message=message, sql=grants)
