@@ -85,6 +85,17 @@ def test_healthz_fails_when_ticks_stop_though_the_broker_is_up(deployment):
 
 
 @on_sqlite
+@pytest.mark.slow
+def test_a_worker_that_is_stopped_as_it_starts_goes_off_the_record(deployment):
+    deployment.policy(HOURLY)
+    worker = deployment.start()
+    wait_until(lambda: worker.events("started"), "the start")
+
+    assert worker.stop() == 0
+    assert sql(deployment.url, "SELECT stopped FROM ebbtide_workers") == [(True,)]
+
+
+@on_sqlite
 @pytest.mark.parametrize("part", ["beat", "http"])
 @pytest.mark.slow
 def test_it_exits_1_when_a_part_dies(deployment, part):

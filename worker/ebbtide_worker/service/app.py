@@ -109,12 +109,13 @@ class Worker:
         signals.setup_logging.connect(self._set_up_logging)
         signals.worker_init.connect(self._start_with_worker)
         signals.worker_shutting_down.connect(self._stop)
-        signals.worker_shutdown.connect(self._leave)
+        signals.worker_shutdown.connect(self.leave)
 
     def service(self) -> Service:
         if self._service is None:
             self._refuse_unusable_broker()
             self._service = Service(self._settings, self._broker, self._send)
+            self._service.start()
         return self._service
 
     def _refuse_unusable_broker(self) -> None:
@@ -160,7 +161,7 @@ class Worker:
             deadline.daemon = True
             deadline.start()
 
-    def _leave(self, **_: Any) -> None:
+    def leave(self, **_: Any) -> None:
         """Takes this worker off the record once its jobs have ended, so that its policy no longer counts."""
         if self._service:
             with self._service.surviving("leaving"):

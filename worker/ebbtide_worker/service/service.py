@@ -90,6 +90,10 @@ class Service:
             self._database.close()
             raise
         self.scheduler = Scheduler(self.runner, self.watcher.current, self.metrics, send)
+
+    def start(self) -> None:
+        """Begins the work that goes on beside the jobs, and reports the worker ready."""
+        settings = self._settings
         self._started.set()
         with self.surviving("clearing_start_failure"):
             start_failures.clear(self._database)
@@ -110,9 +114,9 @@ class Service:
         log.info(
             "started",
             database=self._database.name,
-            broker=broker.name,
+            broker=self._broker.name,
             listen=settings.listen,
-            policy=file.name,
+            policy=self.watcher.file().name,
         )
 
     def tick(self) -> None:

@@ -1,5 +1,6 @@
 """`ebbtide run`: worker, beat and HTTP in one process, which ends if any of them does."""
 
+import atexit
 import os
 import signal
 import socket
@@ -58,7 +59,10 @@ def _started(settings: Settings, keep_trying: bool) -> Worker:
     worker = None
     while True:
         try:
-            worker = worker or Worker(settings)
+            if worker is None:
+                worker = Worker(settings)
+                # Celery reports no shutdown for a signal that comes before its own handlers are in.
+                atexit.register(worker.leave)
             worker.service()
             return worker
         except EbbtideError as error:
