@@ -172,6 +172,7 @@ def full_night(postgres, report):
             url,
             "UPDATE chats SET updated_at = updated_at - interval '20 days' WHERE id LIKE '0%'",
             "UPDATE messages SET sent_at = sent_at - interval '20 days' WHERE chat_id LIKE '0%'",
+            "ALTER TABLE messages ADD id serial PRIMARY KEY",
             "CREATE TABLE totals (org text, deleted integer)",
             "CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql "
             "AS 'BEGIN INSERT INTO totals VALUES (OLD.org, 1); RETURN NULL; END'",
