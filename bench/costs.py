@@ -10,6 +10,7 @@ import psutil
 from ebbtide_schedules.policy import policy_file
 from ebbtide_store.db.database import Database
 from ebbtide_store.holds import records as holds
+from ebbtide_worker import logs
 from ebbtide_worker.erasure import erasure
 from ebbtide_worker.sweep.runner import Runner
 from tests.outbox.support import SECRET, Receiver
@@ -204,6 +205,7 @@ def erasures(postgres, report):
 
 def _erase_together(site, people):
     """Does what the API does for each request, and then what a worker does with all that are due."""
+    logs.configure("error")
     policy = policy_file.load(site.policy_path).policy
     with closing(Database(site.url)) as database:
         runner = Runner(database, "bench")

@@ -1,12 +1,12 @@
 """Reads and writes the brake's records of each tenant's windows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, Table, bindparam, delete, insert, select
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select
 
 from ebbtide_store import audit
 from ebbtide_store.db import shared
@@ -82,18 +82,11 @@ class Update:
 
 def records(database: Database, tenants: Collection[str] | None) -> dict[Key, Record]:
     """The records of these tenants, or of all tenants."""
-    return {
-        (row[0], row[1]): _record(row)
-        for query in _of_tenants(database, tables.windows, tenants)
-        for row in database.records(query)
-    }
+    return {(row[0], row[1]): _record(row) for row in _of_tenants(database, tables.windows, tenants)}
 
 
 def choices(database: Database, tenants: Collection[str] | None) -> dict[Key, Choice]:
-    rows = (
-        row for query in _of_tenants(database, tables.choices, tenants) for row in database.records(query)
-    )
-    return {(row[0], row[1]): _choice(row) for row in rows}
+    return {(row[0], row[1]): _choice(row) for row in _of_tenants(database, tables.choices, tenants)}
 
 
 def small_cuts(database: Database, since: datetime) -> dict[Key, list[SmallCut]]:
@@ -109,11 +102,10 @@ def enrolled(database: Database) -> set[str]:
     return {row.tenant for row in database.records(_ENROLLED.distinct())}
 
 
-def keeping_longer(database: Database, name: str, than: timedelta) -> set[str]:
-    """The tenants for which the last applied value of this window is longer."""
-    applied = tables.windows.c.applied
-    longer = applied.is_(None) | (applied > than.total_seconds())
-    return {row.tenant for row in database.records(_ENROLLED.where(tables.windows.c.name == name, longer))}
+def last_applied(database: Database) -> dict[Key, timedelta | None]:
+    """Each window that was last applied to each enrolled tenant."""
+    query = _ENROLLED.add_columns(tables.windows.c.name, tables.windows.c.applied)
+    return {(row.tenant, row.name): _window(row.applied) for row in database.records(query)}
 
 
 def any_enrolled(database: Database, among: Collection[str] | None = None) -> bool:
@@ -161,8 +153,8 @@ def forget(database: Database, connection: Connection, tenants: Collection[str])
 
 def _still_as_read(database: Database, connection: Connection, updates: Sequence[Update]) -> bool:
     def stored(table: Table) -> dict[Key, Any]:
-        queries = _of_tenants(database, table, {update.key[0] for update in updates})
-        return {(row[0], row[1]): row for query in queries for row in connection.execute(query)}
+        rows = _rows_of(database, connection, table, {update.key[0] for update in updates})
+        return {(row[0], row[1]): row for row in rows}
 
     rows, chosen = stored(tables.windows), stored(tables.choices)
     return all(
@@ -172,13 +164,22 @@ def _still_as_read(database: Database, connection: Connection, updates: Sequence
     )
 
 
-def _of_tenants(
-    database: Database, table: Table, tenants: Collection[str] | None
-) -> Iterator[Select[*tuple[Any, ...]]]:
-    if tenants is None:
-        yield select(table)
-    for some in chunks(tenants or ()):
-        yield select(table).where(database.dialect.values.is_one_of(table.c.tenant, some))
+def _of_tenants(database: Database, table: Table, tenants: Collection[str] | None) -> Sequence[Sequence[Any]]:
+    if tenants is None or not database.installed:
+        return database.records(select(table))
+    with database.read() as connection:
+        return _rows_of(database, connection, table, tenants)
+
+
+def _rows_of(
+    database: Database, connection: Connection, table: Table, tenants: Collection[str]
+) -> list[Sequence[Any]]:
+    dialect = database.dialect
+    dialect.prefer_indexes(connection)
+    queries = (
+        select(table).where(dialect.values.is_one_of(table.c.tenant, some)) for some in chunks(tenants)
+    )
+    return [row for query in queries for row in connection.execute(query)]
 
 
 def _put(database: Database, connection: Connection, table: Table, values: Sequence[tuple[Key, Any]]) -> None:

@@ -46,10 +46,12 @@ def review(
     actor: str = "worker",
 ) -> InForce:
     """The windows of these tenants. `layouts` are those of the policy that are not stopped."""
+    # The groups share these, because each would otherwise list all the tenants again.
+    suspicions = Suspicions(database, policy, layouts)
 
     def decide(some: Collection[str]) -> InForce:
         while True:
-            decided = Review(database, policy, layouts, some)
+            decided = Review(database, policy, layouts, some, suspicions)
             # If another replica recorded its decision first, this one is made again from that.
             if recording == "nothing" or decided.save(recording, job, actor):
                 return decided.in_force
@@ -65,13 +67,18 @@ class Review:
     """Decides which windows apply to some tenants. Deciding writes nothing."""
 
     def __init__(
-        self, database: Database, policy: Policy, layouts: Sequence[Layout], tenants: Collection[str]
+        self,
+        database: Database,
+        policy: Policy,
+        layouts: Sequence[Layout],
+        tenants: Collection[str],
+        suspicions: Suspicions | None = None,
     ) -> None:
         self._database, self._policy, self._layouts, self._tenants = database, policy, layouts, set(tenants)
         # The workers' policy, if it differs from this one.
         self._published = Published(database).other_than(policy)
         self._max_share = min(each.brake.max_share for each in (policy, self._published or policy))
-        self._suspicions = Suspicions(database, policy, layouts)
+        self._suspicions = suspicions or Suspicions(database, policy, layouts)
         self.in_force = InForce({tenant: dict.fromkeys(GOVERNS) for tenant in tenants})
         # The records before and after this decision. A new tenant is given a starting record.
         self.before: dict[stored.Key, Record] = {}

@@ -76,7 +76,11 @@ class Suspicions:
     def former_name(self, window_name: str, window: timedelta) -> str | None:
         """A better protected tenant that has vanished, and that a new one with this window may be."""
         if (key := (window_name, window)) not in self._former_names:
-            protected = self._held_or_paused | records.keeping_longer(self._database, window_name, window)
+            protected = self._held_or_paused | {
+                tenant
+                for (tenant, name), applied in self._last_applied.items()
+                if name == window_name and is_shorter(window, applied)
+            }
             vanished = (name for name in sorted(protected) if fold(name) not in self._with_data)
             self._former_names[key] = next(vanished, None)
         return self._former_names[key]
@@ -101,6 +105,10 @@ class Suspicions:
         held = select(holds.c.tenant).where(in_force_at(self._database.now())).distinct()
         names = {*(row.tenant for row in self._database.records(held)), *pauses.in_force(self._database)}
         return {name for name in names if fold(name) in self._enrolled}
+
+    @cached_property
+    def _last_applied(self) -> dict[records.Key, timedelta | None]:
+        return records.last_applied(self._database)
 
     @cached_property
     def _enrolled(self) -> set[str]:

@@ -106,6 +106,8 @@ def _rows(
     with read_latest(database, STATEMENT_SECONDS) as connection:
         # A row that row-level security hides would pass for a tenant with no choice.
         database.dialect.read_strictly(connection)
+        if only is not None:
+            database.dialect.prefer_indexes(connection)
         rows = connection.execute(query).all()
     if len(rows) > MOST_ROWS:
         raise StoreUnavailable(f"it has over {MOST_ROWS:,} rows: name a view of the tenants that chose")

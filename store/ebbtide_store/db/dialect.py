@@ -86,6 +86,13 @@ class Dialect(ABC):
         """Gives each statement of a read that has just begun a snapshot of its own."""
 
     @abstractmethod
+    def prefer_indexes(self, connection: Connection) -> None:
+        """Makes this transaction find rows by an index wherever there is one.
+
+        For one page of keys a scan can be quicker, but a scan for each page grows with the table's square.
+        """
+
+    @abstractmethod
     def read_strictly(self, connection: Connection) -> None:
         """Makes this transaction fail on a table that hides rows from it, and spell intervals as ISO 8601."""
 

@@ -142,6 +142,8 @@ def pages_of(
     for start in range(after[0] + 1 if after else 0, len(listed), PAGE_SIZE):
         some = listed[start : start + PAGE_SIZE]
         with database.read(SCAN_SECONDS) as connection:
+            if bound_unit.indexed:
+                database.dialect.prefer_indexes(connection)
             found = _with_keys(connection, bound_unit, [key for _, key in some], limits, counted)
         units = []
         for position, (tenant, key) in enumerate(some, start):

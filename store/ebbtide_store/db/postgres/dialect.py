@@ -133,6 +133,9 @@ class Postgres(Dialect):
         # A rewritten table looks empty to an older snapshot. Now each statement takes its own, after waiting.
         connection.exec_driver_sql(f"ROLLBACK; {self.begin_write(seconds, read_only=True)}")
 
+    def prefer_indexes(self, connection: Connection) -> None:
+        connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
+
     def read_strictly(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET LOCAL IntervalStyle = iso_8601; SET LOCAL row_security = off")
 

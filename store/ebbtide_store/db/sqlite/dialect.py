@@ -126,6 +126,9 @@ class Sqlite(Dialect):
         # So a search that read on a second connection would block itself, and the application too.
         connection.exec_driver_sql("ROLLBACK")
 
+    def prefer_indexes(self, connection: Connection) -> None:
+        """SQLite already does."""
+
     def read_strictly(self, connection: Connection) -> None:
         """SQLite hides no rows, and has no intervals."""
 
