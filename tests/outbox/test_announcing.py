@@ -5,6 +5,7 @@ import pytest
 from ebbtide_worker.outbox import event_bodies
 from ebbtide_worker.outbox.queue import EVENTS
 from ebbtide_worker.outbox.webhook import NotDelivered
+from ebbtide_worker.sweep.runner import Runner
 from tests.outbox.support import LAYOUT
 from tests.support.data import sql
 from tests.support.deployment import Deployment
@@ -221,6 +222,17 @@ def test_a_pause_stops_the_events_of_a_sweep_but_not_of_an_erasure(chats):
     chats.erase("--context", "erased")
     assert chats.announced() == {"erased": []}
     chats.run("resume")
+    assert chats.announced() == {"swept": []}
+
+
+def test_no_event_goes_once_another_process_has_found_the_database_behind_its_journal(chats, monkeypatch):
+    chats.chat("swept")
+    chats.run("sweep")
+    # As if this worker had compared the two just before.
+    monkeypatch.setattr(Runner, "require_in_step", lambda _: None)
+    sql(chats.url, "INSERT INTO ebbtide_shared (name, value) VALUES ('found_behind', 'true')")
+    assert (chats.deliver(), chats.outbox()) == ([], (1, 0))
+    sql(chats.url, "DELETE FROM ebbtide_shared WHERE name = 'found_behind'")
     assert chats.announced() == {"swept": []}
 
 
