@@ -50,7 +50,8 @@ class Erasures:
             reply = httpx.post(url, json=scope, headers=token, trust_env=False, timeout=60)
         except httpx.TransportError:
             return
-        if reply.status_code != 503:
+        # The cause of a 500 is in the worker's log, which is checked at the end.
+        if reply.status_code not in (500, 503):
             self.accepted.add(reply.raise_for_status().json()["id"])
             erased |= ids
             self._asking = None

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 from sqlalchemy import event
@@ -156,3 +157,20 @@ def test_an_unchanged_database_is_not_read_again_and_any_change_is_seen_at_once(
         tables.run("DROP TABLE bills", "ALTER TABLE chats RENAME COLUMN id TO other")
         with pytest.raises(LayoutMismatch, match="no column 'id'"):
             binder.bind("custom", options)
+
+
+@only("custom", "fast")
+def test_a_table_that_is_dropped_while_the_schema_is_read_does_no_harm(site, tables):
+    tables.run("CREATE TABLE bills (chat_id text REFERENCES chats ON DELETE CASCADE)")
+    options = parse(tables.section(), "test").policy.layouts["custom"]
+    with closing(Database(site.url)) as database:
+        define = database.dialect.copies.define
+
+        def drop_and_define(*arguments):
+            tables.run("DROP TABLE IF EXISTS bills")
+            return define(*arguments)
+
+        with patch.object(database.dialect.copies, "define", drop_and_define):
+            layout = Binder(database).bind("custom", options)
+
+    assert (layout.findings, layout.reach.changed_by) == ((), {})

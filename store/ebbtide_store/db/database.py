@@ -171,6 +171,8 @@ class Database:
         except exc.DBAPIError as error:
             # The driver's error is left out of the chain, because it can quote a row.
             raise DriverError.of(error).as_error(self.name) from None
+        except exc.NoSuchTableError as error:
+            raise StoreUnavailable(f"the table {error} has gone from {self.name}: try again") from None
         except exc.TimeoutError:
             raise StoreUnavailable(f"no connection to {self.name} came free in {WAIT_SECONDS} s") from None
 

@@ -20,7 +20,7 @@ from ebbtide_store.schema import check_plans, copy_plans, indexes, lookups, publ
 from ebbtide_store.schema import grants as grant_checks
 from ebbtide_store.schema.catalog import Catalog
 from ebbtide_store.schema.foreign_keys import Cascade, Link, Schema
-from ebbtide_store.schema.freshness import Basis
+from ebbtide_store.schema.freshness import Basis, despite_migrations
 from ebbtide_store.schema.guards import CascadedRows
 from ebbtide_store.schema.reach import Reach, survey
 from ebbtide_store.sweep import counts, redacting
@@ -122,7 +122,7 @@ class Binder:
         """
         # Threads that ask together would each read the tables, when one reading serves them all.
         with self._reading:
-            return self._bind(name, options, claimed, among, variant)
+            return despite_migrations(lambda: self._bind(name, options, claimed, among, variant))
 
     def _bind(
         self,

@@ -3,15 +3,31 @@
 A worker binds its policy at every tick and for every slice, and reading the tables takes dozens of queries.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Select
 
 # The catalog's version leaves out a few settings, such as privileges on parameters.
 _LONGEST_REUSE = timedelta(minutes=1)
+_ATTEMPTS = 3
+
+_T = TypeVar("_T")
+
+
+def despite_migrations(read_schema: Callable[[], _T]) -> _T:
+    """Reads the schema again if a table went missing halfway through.
+
+    PostgreSQL lists tables from the transaction's snapshot, but looks a name up in the newest catalog. So
+    a table that a migration has just dropped is listed, and then not found.
+    """
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(KeyError):
+            return read_schema()
+    return read_schema()
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from ebbtide_store.sweep.copy_plan import name_of
 from ebbtide_store.sweep.model import PARTIAL_KINDS, BoundUnit, Kind, Part, Unit
 from ebbtide_store.toml_text import toml, toml_key
 
+from .freshness import despite_migrations
 from .reach import Reach
 from .references import Column, Reference, Role, Target, by_name_and_values, names_for, snake_case
 
@@ -88,7 +89,9 @@ def take_inventory(
     columns anyway, can do without.
     """
     layouts = [layout for layout in layouts if layout.reach.own]
-    return _Inventory(database, layouts, accounts, windows_from).take(confirm) if layouts else []
+    if not layouts:
+        return []
+    return despite_migrations(lambda: _Inventory(database, layouts, accounts, windows_from).take(confirm))
 
 
 class _Inventory:
