@@ -7,8 +7,9 @@ import psycopg
 import pytest
 from sqlalchemy import Pool, event
 
+from ebbtide_worker.erasure import erasure
 from tests.erasure.chat_app import words_of
-from tests.erasure.support import holding, on_postgres, on_sqlite
+from tests.erasure.support import holding, on_postgres, on_sqlite, request, worker
 
 U1 = "--tenant", "acme", "--owner", "u1"
 
@@ -89,6 +90,21 @@ def test_a_copy_that_the_erasure_itself_makes_is_found(app):
     receipt = app.erase("--owner", "u1", status=1)
 
     assert (remainders(receipt), app.traces_of("u1")) == ([("archive", 2, "not in the policy")], {"archive"})
+
+
+@on_sqlite
+def test_a_table_that_may_hold_copies_is_reported_while_its_layout_is_stopped(app):
+    app.chat("c1", "u1")
+    request(app)
+    app.sql("CREATE TABLE bills (chat_id text REFERENCES chats ON DELETE CASCADE)")
+    app.sql("CREATE TABLE old_text AS SELECT 'hello' AS words")
+    app.sql("CREATE TRIGGER keep AFTER DELETE ON messages BEGIN INSERT INTO old_text VALUES (OLD.body); END")
+
+    with worker(app) as (runner, policy):
+        (receipt,) = erasure.Eraser(runner, lambda: policy).carry_on_erasures()
+
+    assert (receipt.state, receipt.not_searched.keys()) == ("pending", {"chats", "old_text"})
+    assert [each.leave for each in receipt.choices] == ['[layouts.chats]\nleave = ["old_text"]']
 
 
 def test_rows_that_name_a_conversation_which_was_swept_earlier_are_found(app):

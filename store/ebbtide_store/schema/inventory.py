@@ -67,6 +67,8 @@ class RelatedTable:
     tenant_column: str | None
     # The ways to settle it, by "erase", "leave" and "may_change". Each is text to add to the policy.
     policy_lines: Mapping[str, str]
+    # The line that lists it in `leave`, whether or not it needs that.
+    leave_line: str
 
     @property
     def confirmed(self) -> bool:
@@ -230,11 +232,11 @@ class _Inventory:
         standing, settled_in = self._standing(table)
         name = settled_in or next((each.name for each in (*unallowed, *changing)), None)
         layout = self._layouts[name or (references[0].layout if references else every[0].name)]
-        lines = {}
+        lines, leave_line = {}, layout.reach.policy_line("leave", [table])
         if standing in ("open", "may_change") and references:
             if erase := self._erase_lines(info, references):
                 lines["erase"] = erase
-            lines["leave"] = layout.reach.policy_line("leave", [table])
+            lines["leave"] = leave_line
         if unallowed:
             lines["may_change"] = unallowed[0].reach.policy_line("may_change", [table])
         return RelatedTable(
@@ -249,6 +251,7 @@ class _Inventory:
             readable=info.readable,
             tenant_column=self._tenant_column(info),
             policy_lines=lines,
+            leave_line=leave_line,
         )
 
     def _standing(self, table: TableName) -> tuple[Standing, str | None]:

@@ -153,10 +153,7 @@ class _TableSearch:
 
     def choice(self) -> Choice:
         related = self._related
-        leave = related.policy_lines.get("leave")
-        if leave is None:
-            leave = self._layouts[related.layout].reach.policy_line("leave", [related.table])
-        leave = f"[layouts.{related.layout}]\n{leave}"
+        leave = f"[layouts.{related.layout}]\n{related.leave_line}"
         return Choice(about=related.label, erase=related.policy_lines.get("erase"), leave=leave)
 
     def remainders(self) -> Iterator[Remainder]:
