@@ -5,6 +5,7 @@ Nothing is deleted while the swept database lacks something that a journal has.
 """
 
 import secrets
+import threading
 from datetime import timedelta
 from functools import cached_property
 
@@ -40,6 +41,7 @@ class Journal:
     def __init__(self, database: Database, url: str | None) -> None:
         """With no URL it is the local file. It connects only when used, and is read-only if `database` is."""
         self._database = database
+        self._comparing_holds = threading.Lock()
         self.is_on, self.is_local = url != OFF, url is None
         self._url = parse_url(url) if url and self.is_on else None
         if self._url and _place(self._url) == _place(database.url):
@@ -181,17 +183,22 @@ class Journal:
         return header
 
     def _compare(self, header: Header, *, thorough: bool, copy: bool) -> Lost:
-        database, storage, now = self._database, self.storage, self._database.now()
+        database, storage = self._database, self.storage
         lost = Lost(identity=None if self.is_local or self._has_shared_one() else header.identity)
         # A database with no name is not yet known to be this journal's.
         copy = copy and not lost.identity
-        recent = header.compared_at and abs(now - header.compared_at) < _COMPARE_EVERY_HOLD
-        if thorough or not recent or header.holds_revision != holds.revision(database):
-            found = comparing.compare_holds(storage, database)
-            lost.holds, lost.releases = found.lost, found.lost_releases
-            if copy:
-                agrees_with, was = None if lost else found.revision, header.holds_revision
-                storage.write_holds(found.unwritten, was=was, agrees_with=agrees_with, compared_at=now)
+        if thorough or self._holds_may_differ(header):
+            # Threads that notice a change together would each compare every hold, when one serves them all.
+            with self._comparing_holds:
+                header, now = self._header() or header, database.now()
+                if thorough or self._holds_may_differ(header):
+                    found = comparing.compare_holds(storage, database)
+                    lost.holds, lost.releases = found.lost, found.lost_releases
+                    if copy:
+                        agrees_with, was = None if lost else found.revision, header.holds_revision
+                        storage.write_holds(
+                            found.unwritten, was=was, agrees_with=agrees_with, compared_at=now
+                        )
         lost.erasures, unwritten = comparing.compare_erasures(storage, database)
         for start in range(0, len(unwritten) if copy else 0, _ERASURES_AT_ONCE):
             storage.write_erasures(
@@ -200,6 +207,10 @@ class Journal:
         if lost:
             lost.last_hold_id = storage.last_hold_id()
         return lost
+
+    def _holds_may_differ(self, header: Header) -> bool:
+        recent = header.compared_at and abs(self._database.now() - header.compared_at) < _COMPARE_EVERY_HOLD
+        return not recent or header.holds_revision != holds.revision(self._database)
 
     def _is_reported(self, lost: Lost) -> bool:
         database = self._database
