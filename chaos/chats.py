@@ -55,11 +55,13 @@ _LEFT = """
     FROM chats, LATERAL (SELECT count(*), count(body), sum(cost) FROM lines WHERE chat_id = id) AS lines
 """
 _WHOLE, _REDACTED, _WITHOUT_GUEST = (2, 2, 7, 2, 1), (2, 0, 7, 0, 0), (1, 1, 3, 2, 1)
-# One snapshot, in which a chat is either live or in the trash.
+# One snapshot, in which an upload's row is either live or in the trash. A chat that was redacted before it
+# was swept has an entry with no such row.
 _NEEDED_FILES = """
     SELECT chat_id, path FROM uploads
-    UNION SELECT context, context || '.txt' FROM ebbtide_trash
-    WHERE layout = 'chats' AND kind = 'context' AND resume_only IS NOT true
+    UNION SELECT context, context || '.txt'
+    FROM ebbtide_trash JOIN ebbtide_trash_pieces USING (batch, position)
+    WHERE layout = 'chats' AND context || '.txt' = ANY (cells)
 """
 
 
