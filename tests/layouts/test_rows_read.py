@@ -58,6 +58,25 @@ def test_holds_on_others_are_not_read_once_for_each_context(site, tables, scope)
     assert rows_read(tables, ["ebbtide_holds"]) < 20 * BACKLOG
 
 
+@on(kinds=["custom"], modes=["fast"])
+def test_status_does_not_compare_each_context_with_each_hold(site, tables):
+    """Comparisons in memory read no rows, so this counts the names that are folded for them."""
+    tables.add_many(Context(f"c{n}", RECENT) for n in range(BACKLOG))
+    site.sweep()
+    tables.run(
+        f"""INSERT INTO ebbtide_holds (tenant, owner, context, reason, actor, since)
+            SELECT 'tenant' || n, 'other' || n, '', '', '', now() FROM generate_series(1, {BACKLOG}) AS n""",
+        "ANALYZE",
+        f"ALTER DATABASE {site.url.rpartition('/')[2]} SET track_functions = pl",
+    )
+
+    assert "covers nothing" in site.command("status").out
+
+    wait_for_statistics(tables)
+    [(folded,)] = tables.query("SELECT calls FROM pg_stat_user_functions WHERE funcname = 'ebbtide_fold'")
+    assert folded < 100 * BACKLOG
+
+
 @on(kinds=[kind for kind in STORES if kind != "native"], modes=["fast"])
 def test_each_row_is_read_a_few_times_and_not_once_for_each_context(site):
     assert reads_per_row(site, indexed=True) < 10

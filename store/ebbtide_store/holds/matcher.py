@@ -90,7 +90,10 @@ def delimited(*names: Expr) -> Expr:
 def is_held(subject: Subject, dialect: Dialect, at: Expr | datetime) -> Expr:
     """Whether a hold that is in force at this time covers the subject. It is never NULL."""
     lists, keys = _keys_of_covering_holds(subject, dialect)
-    lookups = [_is_in_index(holds.c[name], wanted, at) for name, wanted in keys.items()]
+    lookups: list[Expr] = [
+        _in_index_order(holds.c[name], wanted, at).limit(1).scalar_subquery().is_not(None)
+        for name, wanted in keys.items()
+    ]
     if not dialect.stores_folded_names:
         lookups.append(_holds(_matches_before_keys_are_filled_in(keys), at).exists())
     found = sa.or_(*lookups)
@@ -107,12 +110,20 @@ def any_in_force(at: Expr | datetime) -> Expr:
 def with_covering_holds(rows: FromClause, subject: Subject, dialect: Dialect, at: Expr | datetime) -> Join:
     """Joins a table of subjects to `holds`: a row for each hold that covers one, perhaps more than once."""
     lists, keys = _keys_of_covering_holds(subject, dialect)
-    matches: list[Expr] = [holds.c[name].in_(wanted) for name, wanted in keys.items()]
-    if not dialect.stores_folded_names:
-        matches.append(_matches_before_keys_are_filled_in(keys))
     for names in lists:
         rows = rows.join(names, sa.true())
-    return rows.join(holds, sa.or_(*matches) & in_force_at(at))
+    if not dialect.stores_folded_names:
+        matches = (holds.c[name].in_(wanted) for name, wanted in keys.items())
+        return rows.join(holds, sa.or_(*matches, _matches_before_keys_are_filled_in(keys)) & in_force_at(at))
+    # In a plain join PostgreSQL would compare each subject with each hold. This looks them up for each row.
+    lookups = (
+        _in_index_order(holds.c[name], wanted, at)
+        .where(sa.or_(*(each.is_not(None) for each in wanted)))
+        .with_only_columns(holds.c.id)
+        for name, wanted in keys.items()
+    )
+    found = sa.union_all(*lookups).lateral()
+    return rows.join(found, sa.true()).join(holds, holds.c.id == found.c.id)
 
 
 # The outbox asks about the same stored subject for every job, and these expressions are slow to build.
@@ -170,14 +181,13 @@ def _holds(condition: Expr, at: Expr | datetime) -> Select[Any]:
     return sa.select(_ONE).select_from(holds).where(condition, in_force_at(at)).correlate_except(holds)
 
 
-def _is_in_index(key: Expr, wanted: Sequence[Expr], at: Expr | datetime) -> Expr:
-    """Whether a hold in force has one of these keys, asked so that PostgreSQL has to use the key's index.
+def _in_index_order(key: Expr, wanted: Sequence[Expr], at: Expr | datetime) -> Select[Any]:
+    """The holds in force that have one of these keys, asked for so that PostgreSQL uses the key's index.
 
     With EXISTS it expects an early match, and scans the table. Ordering prevents that, but it ignores the
     order of a key that can have only one value. So the list always has a second, which matches nothing.
     """
-    matches = _holds(key.in_([*wanted, sa.null()]), at)
-    return matches.order_by(key).limit(1).scalar_subquery().is_not(None)
+    return _holds(key.in_([*wanted, sa.null()]), at).order_by(key)
 
 
 def _matches_before_keys_are_filled_in(keys: Mapping[str, Sequence[Expr]]) -> Expr:
